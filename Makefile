@@ -52,7 +52,7 @@ studio: studio-setup $(STUDIO_DATA)/login
 	@echo "Label Studio will be at http://127.0.0.1:$(STUDIO_PORT). Its login is in $(STUDIO_DATA)/login."
 	@. "$(abspath $(STUDIO_DATA))/login" && \
 	COLLECT_ANALYTICS=false SENTRY_DSN= FRONTEND_SENTRY_DSN= LATEST_VERSION_CHECK=false \
-	PYTHONPATH=tests/curate/studio DJANGO_SETTINGS_MODULE=quiet_settings \
+	PYTHONPATH=tools/label_studio DJANGO_SETTINGS_MODULE=quiet_settings \
 	LABEL_STUDIO_BASE_DATA_DIR="$(abspath $(STUDIO_DATA))" \
 	LABEL_STUDIO_USER_TOKEN="$$LABEL_STUDIO_API_KEY" \
 	exec .venv-studio/bin/label-studio start --no-browser --enable-legacy-api-token \

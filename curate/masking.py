@@ -9,13 +9,15 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 from sqlalchemy import select
 
-from curate.formats import MAX_PICTURE_BYTES, DamagedPicture, open_picture
+from curate.pictures.formats import MAX_PICTURE_BYTES, DamagedPicture, open_picture
 from db import schema
-from db.atomic import whole
-from db.errors import UserError, unknown_choice
-from db.masks import Mask, learn_mask, save_mask, stored_mask
-from db.series import Series, find_series
-from db.targets import Target, site_targets
+from db.radar.places import Target
+from db.radar.series import Series
+from db.store.masks import Mask, learn_mask, save_mask, stored_mask
+from db.store.series import find_series
+from db.store.targets import site_targets
+from db.support.errors import UserError, unknown_choice
+from db.support.files import whole
 from db.workspace import Workspace
 
 MOST_HIDDEN_SHARE = 0.5

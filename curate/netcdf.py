@@ -17,18 +17,20 @@ from pyproj import CRS, Proj
 from sqlalchemy import Connection
 
 from db import schema
-from db.atomic import whole
-from db.errors import UserError
-from db.frames import Frames, coverage, good_frames
-from db.geography import projection
-from db.grids import HIDDEN, Levels, read_packed, unpack
-from db.masks import Mask, learn_mask, stored_mask
-from db.parallel import chunks, parallel_map
-from db.progress import progress
-from db.series import Series, find_series
-from db.targets import Place
-from db.times import MINUTE, iso, to_seconds
-from db.truth import PHANTOM, RAIN, truth_query
+from db.radar.geography import projection
+from db.radar.levels import HIDDEN, Levels
+from db.radar.places import Place
+from db.radar.series import Series
+from db.store.frames import Frames, coverage, good_frames
+from db.store.grids import read_packed, unpack
+from db.store.masks import Mask, learn_mask, stored_mask
+from db.store.series import find_series
+from db.store.truth import PHANTOM, RAIN, truth_query
+from db.support.errors import UserError
+from db.support.files import whole
+from db.support.progress import progress
+from db.support.times import MINUTE, iso, to_seconds
+from db.support.workers import chunks, parallel_map
 from db.workspace import Workspace
 
 VARIABLE = "rain_rate"

@@ -4,7 +4,7 @@ import json
 
 from pydantic import Field
 
-from db.toml import Section
+from db.support.toml import Section
 
 
 class Settings(Section):

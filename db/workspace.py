@@ -8,10 +8,10 @@ from pathlib import Path
 
 from sqlalchemy import URL, Connection, NullPool, create_engine, event
 
-from db.atomic import whole
-from db.errors import UserError
 from db.settings import Settings
-from db.toml import read_toml
+from db.support.errors import UserError
+from db.support.files import whole
+from db.support.toml import read_toml
 
 DATABASE = "curate.db"
 SETTINGS = "curate.toml"

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 import click
 
 import phantomnet
-from db.cli import Command, Commands, json_option, period_options, report, workspace_option
-from phantomnet import summaries
+from db.options import Commands, workspace_option
+from db.support.cli import Command, json_option, period_options, report
+from phantomnet.report import terminal as summaries
 
 if TYPE_CHECKING:
     from db.workspace import Workspace

@@ -6,17 +6,17 @@ from datetime import datetime
 
 import numpy as np
 
-from db.errors import UserError, unknown_choice
+from db.support.errors import UserError, unknown_choice
 from db.workspace import Workspace
-from phantomnet.cropper import Cropper, Judge
-from phantomnet.crops import Bools, Ints
-from phantomnet.design import Design
-from phantomnet.folds import NEVER_HELD_OUT
-from phantomnet.model import UNSEEN
-from phantomnet.points import Points, Selection, labelled_points
-from phantomnet.rules import RULES, rule_figures
+from phantomnet.data.cropper import Cropper, Judge
+from phantomnet.data.crops import Bools, Ints
+from phantomnet.data.folds import NEVER_HELD_OUT
+from phantomnet.data.points import Points, Selection, labelled_points
+from phantomnet.model.baselines import RULES, rule_figures
+from phantomnet.model.classifier import UNSEEN
+from phantomnet.model.design import Design
+from phantomnet.model.versions import ModelChoice, open_model
 from phantomnet.scores import Reliability, Scores, reliability, tally
-from phantomnet.versions import ModelChoice, open_model
 
 ENOUGH_SITES = 5
 

@@ -6,22 +6,22 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.random import Generator
 
-from db.grids import pack, unpack
-from db.progress import progress
-from db.times import DAY
-from phantomnet.augmentation import Scenery, augment
-from phantomnet.calibration import calibrate
-from phantomnet.cropper import Cropper, Judge
-from phantomnet.crops import Crops, Floats, Ints
-from phantomnet.design import Design, Fitting
-from phantomnet.folds import deal_folds
-from phantomnet.model import Card, Model
-from phantomnet.points import Points
-from phantomnet.rules import best_cutoff, rule_figures
-from phantomnet.texture import texture
+from db.store.grids import pack, unpack
+from db.support.progress import progress
+from db.support.times import DAY
+from phantomnet.data.augmentation import Scenery, augment
+from phantomnet.data.cropper import Cropper, Judge
+from phantomnet.data.crops import Crops, Floats, Ints
+from phantomnet.data.folds import deal_folds
+from phantomnet.data.points import Points
+from phantomnet.model.baselines import best_cutoff, rule_figures
+from phantomnet.model.calibration import calibrate
+from phantomnet.model.classifier import Card, Model
+from phantomnet.model.design import Design, Fitting
+from phantomnet.model.texture import texture
 
 if TYPE_CHECKING:
-    from phantomnet.fitting import Fit
+    from phantomnet.model.fitting import Fit
 
 # With this many days, a day is held out at all sites at once, as neighbours share their weather.
 MANY_DAYS = 20
@@ -121,7 +121,7 @@ def _texture_figures(
 
 
 def _learn_texture(figures: Floats, points: Points, folds: Ints, fitting: Fitting) -> "Fit":
-    from phantomnet.fitting import fit_texture
+    from phantomnet.model.fitting import fit_texture
 
     source = np.tile(np.arange(len(points)), len(figures))
     weight = np.where(points.by_people, PEOPLE_WEIGHT, 1.0)
@@ -131,7 +131,7 @@ def _learn_texture(figures: Floats, points: Points, folds: Ints, fitting: Fittin
 def _learn_classic(
     cropper: Cropper, points: Points, folds: Ints, fitting: Fitting, top_level: int
 ) -> "Fit":
-    from phantomnet.fitting import fit_classic
+    from phantomnet.model.fitting import fit_classic
 
     design = cropper.design
     batches = cropper.map(points, lambda _, crops: [pack(levels) for levels in crops.levels])

@@ -5,22 +5,16 @@ from dataclasses import dataclass, replace
 from sqlalchemy import Connection, delete, func, select
 
 from db import schema
-from db.errors import UserError
-from db.parallel import chunks
-from db.progress import progress
-from db.series import Series
-from db.state import current_model_id, recall, remember
+from db.radar.series import Series
+from db.store.state import current_model_id, recall, remember
+from db.support.errors import UserError
+from db.support.progress import progress
+from db.support.workers import chunks
 from db.workspace import Workspace
-from phantomnet.cropper import Judge
-from phantomnet.crops import Floats
-from phantomnet.points import EVERYTHING, Points, points_by_id, unjudged_ids
-from phantomnet.versions import (
-    ModelChoice,
-    file_named,
-    open_model,
-    register,
-    set_current,
-)
+from phantomnet.data.cropper import Judge
+from phantomnet.data.crops import Floats
+from phantomnet.data.points import EVERYTHING, Points, points_by_id, unjudged_ids
+from phantomnet.model.versions import ModelChoice, file_named, open_model, register, set_current
 
 # Verdicts are committed in lots, so an interrupted run loses little.
 LOTS = {"texture": 20_000, "classic": 5_000}

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.random import Generator
 
-from phantomnet.crops import Bools, Floats, Ints
+from phantomnet.data.crops import Bools, Floats, Ints
 
 RESAMPLES = 2000
 BINS = 10

@@ -10,21 +10,21 @@ from time import monotonic
 
 import numpy as np
 
-from db.atomic import SCRATCH_PREFIX, whole
-from db.errors import UserError
-from db.progress import note
-from db.state import current_model_id
+from db.store.state import current_model_id
+from db.support.errors import UserError
+from db.support.files import SCRATCH_PREFIX, whole
+from db.support.progress import note
 from db.workspace import Workspace
-from phantomnet.cropper import Cropper, Judge
-from phantomnet.crops import Bools, ExaminationBox
-from phantomnet.design import DEFAULT_NODES, Design
-from phantomnet.folds import NEVER_HELD_OUT
+from phantomnet.data.cropper import Cropper, Judge
+from phantomnet.data.crops import Bools, ExaminationBox
+from phantomnet.data.folds import NEVER_HELD_OUT
+from phantomnet.data.points import Points, Selection, labelled_points
 from phantomnet.learning import learn
-from phantomnet.model import Model
-from phantomnet.model_file import save_model
-from phantomnet.points import Points, Selection, labelled_points
+from phantomnet.model.classifier import Model
+from phantomnet.model.design import DEFAULT_NODES, Design
+from phantomnet.model.files import save_model
+from phantomnet.model.versions import open_model, register, set_current, stored_file
 from phantomnet.scores import Scores, tally
-from phantomnet.versions import open_model, register, set_current, stored_file
 
 MIN_LABELS_PER_CLASS = 10
 MAX_LABELS = 120_000
@@ -119,7 +119,7 @@ def train(
             with whole(copy) as draft:
                 shutil.copyfile(file, draft)
 
-    from phantomnet.networks import DEVICE
+    from phantomnet.model.networks import DEVICE
 
     card = model.card
     return Training(

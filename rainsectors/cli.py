@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 import click
 
 import rainsectors
-from db.cli import Commands, json_option, period_options, report, series_option, workspace_option
-from rainsectors import summaries
+from db.options import Commands, series_option, workspace_option
+from db.support.cli import json_option, period_options, report
+from rainsectors.report import terminal as summaries
 
 if TYPE_CHECKING:
     from db.workspace import Workspace

@@ -7,8 +7,8 @@ import numpy as np
 from click.testing import CliRunner
 
 from curate.demo.drawing import draw_frame
-from curate.importing import import_pictures
-from db.times import to_datetime
+from curate.workspace.importing import import_pictures
+from db.support.times import to_datetime
 from db.workspace import Workspace
 
 START = int(datetime(2024, 7, 1, tzinfo=UTC).timestamp())

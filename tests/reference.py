@@ -1,4 +1,4 @@
-"""Writes docs/commands.md and docs/python.md from the code: python -m tests.reference"""
+"""Writes the command and Python references from the code: python -m tests.reference"""
 
 import inspect
 import re
@@ -80,7 +80,7 @@ def python_page():
     return "\n".join(parts)
 
 
-PAGES = {"commands.md": command_page, "python.md": python_page}
+PAGES = {"reference/commands.md": command_page, "reference/python.md": python_page}
 
 if __name__ == "__main__":
     for name, write in PAGES.items():

@@ -6,7 +6,7 @@ import pytest
 from tests.reference import DOCS, PACKAGES, PAGES, commands
 
 CONTEXTS = {context.command_path: context for context in commands()}
-MANUAL = [DOCS.parent / "README.md", *sorted(DOCS.glob("*.md"))]
+MANUAL = [DOCS.parent / "README.md", *sorted(DOCS.rglob("*.md"))]
 
 
 @pytest.mark.parametrize("name", PAGES)

@@ -5,7 +5,7 @@ from pkgutil import iter_modules
 
 import click
 
-from db.cli import Commands
+from db.options import Commands
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})

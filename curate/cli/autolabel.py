@@ -5,7 +5,8 @@ from pathlib import Path
 
 import click
 
-from db.cli import json_option, period_options, report, workspace_option
+from db.options import workspace_option
+from db.support.cli import json_option, period_options, report
 
 
 @click.command()
@@ -43,7 +44,7 @@ def autolabel(
     Example:
       curate autolabel && phantomnet train && phantomnet relabel
     """
-    from curate.autolabelling import autolabel
+    from curate.labels.derived import autolabel
     from db.workspace import Workspace
 
     result = autolabel(Workspace(folder), series=series, start=start, end=end, per_day=per_day)

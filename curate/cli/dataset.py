@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import click
 
-from db.cli import json_option, report, series_option, some_lines, table, workspace_option
+from db.options import series_option, workspace_option
+from db.support.cli import json_option, report, some_lines, table
 
 if TYPE_CHECKING:
     from db.workspace import Workspace
@@ -64,7 +65,7 @@ def build_dataset(
       curate build-dataset ottawa-set --train 2015..2017 --validation 2018 --holdout 2019
     """
     from db.workspace import Workspace
-    from rainsectors import build
+    from rainsectors.dataset import build
 
     manifest = build.build_dataset(
         Workspace(folder),
@@ -91,7 +92,7 @@ def _relabel(workspace: "Workspace") -> None:
 
 
 def _summary(out: Path, manifest: dict[str, Any]) -> str:
-    from rainsectors.selection import REASONS
+    from rainsectors.dataset.selection import REASONS
 
     rows = [
         [

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from db.cli import json_option, report
+from db.support.cli import json_option, report
 
 
 @click.command()
@@ -48,7 +48,7 @@ at the target are right
 Try next:
   {tools}curate serve {where}     then open /forecast, /label and /coverage
   {tools}phantomnet audit {where}
-  {tools}curate import FOLDER -w my-radar     with your own pictures; see docs/guide.md"""
+  {tools}curate import FOLDER -w my-radar     with your own pictures; see docs/guides/start.md"""
     report(done, text, as_json=as_json)
 
 

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import click
 
-from db.cli import json_option, period_options, report, series_option, workspace_option
+from db.options import series_option, workspace_option
+from db.support.cli import json_option, period_options, report
 
 
 @click.command()

@@ -11,20 +11,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from db.cli import (
-    json_option,
-    period_options,
-    product_option,
-    profile_option,
-    report,
-    series_option,
-    site_option,
-    some_lines,
-    table,
-    workspace_option,
-)
-from db.errors import UserError
-from db.times import parse_time
+from db.options import product_option, profile_option, series_option, site_option, workspace_option
+from db.support.cli import json_option, period_options, report, some_lines, table
+from db.support.errors import UserError
+from db.support.times import parse_time
 
 if TYPE_CHECKING:
     from curate.fetch.client import Access
@@ -209,7 +199,7 @@ def watch(
       curate watch --site Franktown --product DPQPE
     """
     from curate.fetch.watch import watch
-    from db.progress import note
+    from db.support.progress import note
     from db.workspace import Workspace
 
     updates = watch(

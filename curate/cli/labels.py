@@ -4,16 +4,8 @@ from pathlib import Path
 
 import click
 
-from db.cli import (
-    json_option,
-    product_option,
-    profile_option,
-    report,
-    site_option,
-    some_lines,
-    table,
-    workspace_option,
-)
+from db.options import product_option, profile_option, site_option, workspace_option
+from db.support.cli import json_option, report, some_lines, table
 
 
 @click.group()

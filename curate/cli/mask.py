@@ -5,8 +5,9 @@ from pathlib import Path
 
 import click
 
-from db.cli import json_option, report, series_option, site_option, workspace_option
-from db.errors import UserError
+from db.options import series_option, site_option, workspace_option
+from db.support.cli import json_option, report
+from db.support.errors import UserError
 
 
 @click.command()

@@ -5,17 +5,9 @@ from pathlib import Path
 
 import click
 
-from db.cli import (
-    json_option,
-    product_option,
-    profile_option,
-    report,
-    site_option,
-    some_lines,
-    table,
-    workspace_option,
-)
-from db.errors import UserError
+from db.options import product_option, profile_option, site_option, workspace_option
+from db.support.cli import json_option, report, some_lines, table
+from db.support.errors import UserError
 
 
 @click.command()
@@ -31,7 +23,7 @@ def inspect(file: Path, profile: str | None, as_json: bool) -> None:
     Example:
       curate inspect 202509020148_CASFT_CAPPI_1.5_RAIN.gif
     """
-    from curate.inspecting import inspect_picture
+    from curate.pictures.inspection import inspect_picture
 
     found = inspect_picture(file, profile=profile)
     facts = {
@@ -47,7 +39,9 @@ def inspect(file: Path, profile: str | None, as_json: bool) -> None:
     }
     text = "\n".join(f"{name:<10}{value}" for name, value in facts.items() if value)
     if found.colours:
-        text += "\n\nNo profile fits. To write one (docs/profiles.md), start from its colours:\n"
+        text += (
+            "\n\nNo profile fits. To write one (docs/guides/profiles.md), start from its colours:\n"
+        )
         text += table(["colour", "pixels"], found.colours.items())
     report(found, text, as_json=as_json)
 
@@ -76,7 +70,7 @@ def import_(
     Example:
       curate import ~/radar --site XFT --product PRECIPET_RAIN
     """
-    from curate.importing import import_pictures
+    from curate.workspace.importing import import_pictures
     from db.workspace import Workspace
 
     workspace = Workspace(folder, create=True)

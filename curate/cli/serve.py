@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from db.cli import workspace_option
+from db.options import workspace_option
 
 
 @click.command()
@@ -44,7 +44,7 @@ def serve(port: int, host: str, random_share: float, overlap: float, folder: Pat
     Example:
       curate serve --port 8080
     """
-    from curate.queue import Shares
+    from curate.queue.lanes import Shares
     from curate.web.serving import serve as serve_pages
     from db.workspace import Workspace
 

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import click
 
-from db.cli import json_option, report, some_lines, workspace_option
+from db.options import workspace_option
+from db.support.cli import json_option, report, some_lines
 
 
 @click.command()
@@ -21,7 +22,7 @@ def check(mend: bool, folder: Path | None, as_json: bool) -> None:
     Example:
       curate check -w ottawa
     """
-    from curate.checking import check_workspace, mend_frames
+    from curate.workspace.check import check_workspace, mend_frames
     from db.workspace import Workspace
 
     workspace = Workspace(folder)
@@ -52,7 +53,7 @@ def backup(out: Path | None, labels_only: bool, folder: Path | None, as_json: bo
     Example:
       curate backup /mnt/safe/ottawa-june
     """
-    from curate.backup import back_up
+    from curate.workspace.backup import back_up
     from db.workspace import Workspace
 
     path = back_up(Workspace(folder), out, labels_only=labels_only)

@@ -4,18 +4,9 @@ from pathlib import Path
 
 import click
 
-from db.cli import (
-    json_option,
-    product_option,
-    profile_option,
-    report,
-    series_option,
-    site_option,
-    some_lines,
-    table,
-    workspace_option,
-)
-from db.errors import UserError
+from db.options import product_option, profile_option, series_option, site_option, workspace_option
+from db.support.cli import json_option, report, some_lines, table
+from db.support.errors import UserError
 
 
 @click.command()
@@ -33,7 +24,7 @@ def init(
     Example:
       curate init --site Franktown --product CAPPI_RAIN -w ottawa
     """
-    from curate.starting import init_workspace
+    from curate.workspace.creation import init_workspace
 
     workspace = init_workspace(folder, site=site, product=product, profile=profile)
     text = (
@@ -55,7 +46,7 @@ def status(series: str | None, site: str | None, folder: Path | None, as_json: b
     Example:
       curate status --json
     """
-    from curate.status import workspace_status
+    from curate.workspace.status import workspace_status
     from db.workspace import Workspace
 
     found = workspace_status(Workspace(folder), series=series, site=site)
@@ -140,7 +131,7 @@ def add(
     Example:
       curate target add kingston --site CASFT --lat 44.23 --lon -76.48
     """
-    from curate.targets import add_target
+    from curate.workspace.targets import add_target
     from db.workspace import Workspace
 
     position = None if lat is None or lon is None else (lat, lon)

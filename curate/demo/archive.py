@@ -10,9 +10,9 @@ import numpy as np
 from curate.demo.drawing import draw_frame
 from curate.demo.weather import CENTRE, Weather
 from curate.profiles import load_profile
-from db.grids import Levels
-from db.profile import Profile, Site
-from db.times import DAY, HOUR, MINUTE, to_datetime
+from db.radar.levels import Levels
+from db.radar.profile import Profile, Site
+from db.support.times import DAY, HOUR, MINUTE, to_datetime
 
 SITE, PRODUCT, TARGET = "DEMO", "CAPPI_RAIN", "town"
 TARGET_PIXEL = (196, 262)

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from curate.profiles import load_profile
-from db.grids import HIDDEN, Levels
+from db.radar.levels import HIDDEN, Levels
 
 _LAND, _WATER, _BLACK, _WHITE, _ROAD = 0, 15, 16, 17, 18
 _RED = 11

@@ -20,15 +20,16 @@ from curate.fetch.repair import repair
 from curate.fetch.watch import watch
 from curate.labels.importing import import_labels
 from db import schema
-from db.errors import UserError
-from db.masks import current_mask
-from db.progress import note
-from db.series import Series, ensure_series
-from db.targets import Place
-from db.times import to_datetime
-from db.truth import PHANTOM, truth_query
+from db.radar.places import Place
+from db.radar.series import Series
+from db.store.masks import current_mask
+from db.store.series import ensure_series
+from db.store.truth import PHANTOM, truth_query
+from db.support.errors import UserError
+from db.support.progress import note
+from db.support.times import to_datetime
 from db.workspace import Workspace
-from rainsectors import summaries
+from rainsectors.report import terminal as summaries
 
 DEFAULT_FOLDER = "radar-demo"
 FAULT_SHARE = 0.1

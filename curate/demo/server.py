@@ -17,10 +17,10 @@ from typing import Any, NamedTuple, Self
 from urllib.parse import parse_qsl, urlsplit
 from zoneinfo import ZoneInfo
 
-from curate.names import NameReader
+from curate.pictures.names import NameReader
 from curate.profiles import load_profile
-from db.errors import UserError
-from db.times import DAY, HOUR, MINUTE, to_datetime, to_seconds
+from db.support.errors import UserError
+from db.support.times import DAY, HOUR, MINUTE, to_datetime, to_seconds
 
 FAULTS = ("truncated", "cut short", "empty", "html", "reset", "stall", "429", "500")
 ROUTES = ("page", "image", "datamart")

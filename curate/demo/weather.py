@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from db.grids import Levels
-from db.times import DAY, HOUR
+from db.radar.levels import Levels
+from db.support.times import DAY, HOUR
 
 SIDE, CENTRE, RANGE_KM = 480, (239, 240), 240
 WIND_KM_H = (-9.0, 33.0)  # Southward and eastward.

@@ -13,10 +13,10 @@ import httpx
 import tenacity
 from pydantic import ValidationError
 
-from db.errors import UserError
 from db.settings import Settings
-from db.times import MINUTE, to_seconds
-from db.toml import describe
+from db.support.errors import UserError
+from db.support.times import MINUTE, to_seconds
+from db.support.toml import describe
 
 MAX_REPLY_BYTES = 16 << 20
 MAX_REDIRECTS = 5

@@ -7,17 +7,17 @@ from pathlib import Path
 
 import numpy as np
 
-from curate.fetch.choosing import choose_products, choose_site, no_live_feed, series_of
 from curate.fetch.client import Access, Client
 from curate.fetch.fetcher import Fetcher, Problem
+from curate.fetch.gaps import expected, recheck_files
 from curate.fetch.ledger import Ledger
+from curate.fetch.request import choose_products, choose_site, no_live_feed, series_of
 from curate.fetch.sources import Offer, sources_of
-from curate.fetch.survey import expected, recheck_files
-from db.cadence import LONG_GAP
-from db.errors import UserError
-from db.frames import coverage
-from db.series import Series
-from db.times import DAY, HOUR, iso, to_seconds
+from db.radar.cadence import LONG_GAP
+from db.radar.series import Series
+from db.store.frames import coverage
+from db.support.errors import UserError
+from db.support.times import DAY, HOUR, iso, to_seconds
 from db.workspace import Workspace
 
 

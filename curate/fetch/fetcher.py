@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from curate.fetch.client import Client, Unreachable
 from curate.fetch.ledger import Ledger
+from curate.fetch.outages import Visit
 from curate.fetch.routes import FrameRoute, PageRoute
-from curate.fetch.shelf import Shelf
 from curate.fetch.sources import Source
-from curate.fetch.visit import Visit
+from curate.fetch.storage import Shelf
 
 
 class Problem(NamedTuple):

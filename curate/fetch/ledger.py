@@ -9,12 +9,13 @@ from typing import Self
 from sqlalchemy import Connection, delete, select, update
 from sqlalchemy.dialects.sqlite import insert
 
-from curate.register import CheckedFile, Tally, register
+from curate.workspace.registration import CheckedFile, Tally, register
 from db import schema
-from db.frames import frame_times
-from db.parallel import chunks
-from db.series import Series, all_series, ensure_series
-from db.state import recall, remember
+from db.radar.series import Series
+from db.store.frames import frame_times
+from db.store.series import all_series, ensure_series
+from db.store.state import recall, remember
+from db.support.workers import chunks
 from db.workspace import Workspace
 
 SECONDS_PER_COMMIT = 1.0

@@ -8,19 +8,20 @@ from pathlib import Path
 
 import numpy as np
 
-from curate.fetch.choosing import with_profile
 from curate.fetch.client import Access, Client
 from curate.fetch.fetcher import Fetcher
+from curate.fetch.gaps import Recheck, expected, recheck_files
 from curate.fetch.ledger import Ledger, failed_times
+from curate.fetch.request import with_profile
 from curate.fetch.sources import no_sources, sources_of
-from curate.fetch.survey import Recheck, expected, recheck_files
-from curate.register import Tally, register
-from db.errors import UserError, unknown_choice
-from db.frames import Coverage, coverage, damaged_files
-from db.parallel import chunks
-from db.series import Series, all_series, matching_series
-from db.state import current_model_id
-from db.times import HOUR, iso, to_seconds
+from curate.workspace.registration import Tally, register
+from db.radar.series import Series
+from db.store.frames import Coverage, coverage, damaged_files
+from db.store.series import all_series, matching_series
+from db.store.state import current_model_id
+from db.support.errors import UserError, unknown_choice
+from db.support.times import HOUR, iso, to_seconds
+from db.support.workers import chunks
 from db.workspace import Workspace
 
 COUNTS = ("damaged", "missing", "repaired", "still_damaged", "unavailable", "failed")

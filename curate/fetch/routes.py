@@ -9,14 +9,14 @@ from time import monotonic
 from typing import NamedTuple
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
+from curate.fetch.archive_page import read_page
 from curate.fetch.client import Client, Fault, NotFound
-from curate.fetch.page import read_page
-from curate.fetch.shelf import Shelf
 from curate.fetch.sources import Source, fill
-from curate.register import CheckedFile
-from db.errors import UserError
-from db.series import Series
-from db.times import MINUTE
+from curate.fetch.storage import Shelf
+from curate.workspace.registration import CheckedFile
+from db.radar.series import Series
+from db.support.errors import UserError
+from db.support.times import MINUTE
 
 # Pages begin on the half hour, which is a mark of every usual cadence.
 PAGE_STEP = 30 * MINUTE

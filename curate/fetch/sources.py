@@ -8,10 +8,10 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, ValidationError, model_validator
 
-from db.errors import UserError, unknown_choice
-from db.profile import Code, Profile
-from db.times import DAY, HOUR, MINUTE, to_datetime
-from db.toml import Section, describe
+from db.radar.profile import Code, Profile
+from db.support.errors import UserError, unknown_choice
+from db.support.times import DAY, HOUR, MINUTE, to_datetime
+from db.support.toml import Section, describe
 
 # How long past its usual delay a frame may still turn up. Only then is its absence an outage.
 GRACE = HOUR
@@ -46,7 +46,7 @@ class Offer(Era):
 
 
 class Source(Era):
-    """One server. docs/profiles.md explains each key."""
+    """One server. docs/guides/profiles.md explains each key."""
 
     name: str
     url: str | None = None
@@ -193,7 +193,7 @@ def sources_of(profile: Profile, only: str | None = None) -> list[Source]:
 def no_sources(profile: Profile) -> str:
     return (
         f"Profile '{profile.name}' names no server to fetch from. Add a [sources] table to a copy "
-        "of it (docs/profiles.md) and give that with --profile."
+        "of it (docs/guides/profiles.md) and give that with --profile."
     )
 
 

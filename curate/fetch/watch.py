@@ -7,22 +7,17 @@ from datetime import datetime
 from itertools import count
 from pathlib import Path
 
-from curate.fetch.choosing import (
-    choose_products,
-    choose_site,
-    no_live_feed,
-    series_of,
-    with_profile,
-)
 from curate.fetch.client import Access, Client
 from curate.fetch.fetcher import Fetcher
 from curate.fetch.ledger import Ledger
+from curate.fetch.request import choose_products, choose_site, no_live_feed, series_of, with_profile
 from curate.fetch.sources import no_sources, sources_of
-from db.cadence import LONG_GAP
-from db.errors import UserError
-from db.frames import frame_times
-from db.series import Series, all_series
-from db.times import MINUTE, iso, to_seconds
+from db.radar.cadence import LONG_GAP
+from db.radar.series import Series
+from db.store.frames import frame_times
+from db.store.series import all_series
+from db.support.errors import UserError
+from db.support.times import MINUTE, iso, to_seconds
 from db.workspace import Workspace
 
 # What a forecast needs. It is fetched before any older frame.

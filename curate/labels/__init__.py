@@ -1,1 +1,1 @@
-"""Label files: reading, importing and exporting them."""
+"""Labels: files, derived labels, review and Label Studio."""

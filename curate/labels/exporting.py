@@ -7,11 +7,11 @@ from functools import lru_cache
 from pathlib import Path
 
 from db import schema
-from db.atomic import whole
-from db.cells import as_text
-from db.errors import UserError
-from db.labels import latest_labels
-from db.times import iso
+from db.store.labels import latest_labels
+from db.support.errors import UserError
+from db.support.files import whole
+from db.support.spreadsheets import as_text
+from db.support.times import iso
 from db.workspace import DATABASE, SETTINGS, Workspace
 
 COLUMNS = "file row col label size annotator derived given_at series time in_run sampled"

@@ -8,18 +8,20 @@ from pathlib import Path, PureWindowsPath
 
 from sqlalchemy import Connection, select
 
-from curate.importing import absolute, import_pictures, name_readers
-from curate.labels.rows import LabelRow, Rejection, parse_labels, read_label_text
-from curate.labels.studio_exports import parse_export
-from curate.names import NameReader, identify
+from curate.labels.files import LabelRow, Rejection, parse_labels, read_label_text
+from curate.labels.studio.exports import parse_export
+from curate.pictures.names import NameReader, identify
+from curate.workspace.importing import absolute, import_pictures, name_readers
 from db import schema
-from db.candidates import ensure_candidates
-from db.errors import UserError
-from db.frames import GOOD
-from db.labels import Label, add_labels
-from db.parallel import chunks
-from db.series import Series, all_series
-from db.targets import Place, Target, find_targets
+from db.radar.places import Place, Target
+from db.radar.series import Series
+from db.store.candidates import ensure_candidates
+from db.store.frames import GOOD
+from db.store.labels import Label, add_labels
+from db.store.series import all_series
+from db.store.targets import find_targets
+from db.support.errors import UserError
+from db.support.workers import chunks
 from db.workspace import Workspace
 
 SOURCE = "file"

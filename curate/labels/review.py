@@ -8,8 +8,8 @@ from itertools import combinations, groupby
 import numpy as np
 from sqlalchemy import Connection, exists, func, select
 
+from curate.queue.pool import Basis, Pool, load_pool, read_columns
 from curate.queue_order import Bools, Ints
-from curate.queue_pool import Basis, Pool, load_pool, read_columns
 from db import schema
 from db.workspace import Workspace
 

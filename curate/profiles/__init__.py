@@ -3,10 +3,10 @@
 from functools import cache
 from pathlib import Path
 
-from db.errors import UserError
-from db.profile import Profile
-from db.series import all_series
-from db.toml import read_toml
+from db.radar.profile import Profile
+from db.store.series import all_series
+from db.support.errors import UserError
+from db.support.toml import read_toml
 from db.workspace import Workspace
 
 BUILT_IN = ("eccc", "arso")

@@ -10,15 +10,15 @@ from fastapi.responses import JSONResponse, RedirectResponse
 from sqlalchemy.exc import DatabaseError
 from starlette.exceptions import HTTPException
 
-from curate.queue import Shares
+from curate.queue.lanes import Shares
 from curate.web import coverage, forecast, labelling, pictures
 from curate.web.access import Guard
-from curate.web.board import Boards
 from curate.web.common import page
-from curate.web.desk import Desk
 from curate.web.drawing import Painters
-from db.cli import explain
-from db.errors import UserError
+from curate.web.leases import Desk
+from curate.web.snapshot import Boards
+from db.options import explain
+from db.support.errors import UserError
 from db.workspace import Workspace
 
 _TYPES = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}

@@ -6,8 +6,9 @@ from typing import Any
 
 from sqlalchemy import Connection, bindparam, select
 
-from curate.queue_episodes import part_around
-from curate.queue_pool import Pool
+from curate.queue.episodes import part_around
+from curate.queue.pool import Pool
+from curate.web.answers import stamp
 from curate.web.context import (
     CROP_REACH,
     LOOP_REACH,
@@ -17,12 +18,11 @@ from curate.web.context import (
     twin_of,
 )
 from curate.web.drawing import level_colours
-from curate.web.gestures import stamp
 from curate.web.pictures import MOST_TILES, frame_url
 from db import schema
-from db.labels import latest_labels
-from db.series import Series
-from db.targets import site_targets
+from db.radar.series import Series
+from db.store.labels import latest_labels
+from db.store.targets import site_targets
 
 _IDS: Any = bindparam("ids", expanding=True)
 _CANDIDATES = select(schema.candidates).where(

@@ -6,8 +6,8 @@ from fastapi import Depends, Request
 from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from curate.web.board import Boards
 from curate.web.drawing import Painters
+from curate.web.snapshot import Boards
 from db.workspace import Workspace
 
 MAX_ID = 2**53

@@ -6,8 +6,8 @@ from typing import Any
 from sqlalchemy import Connection, bindparam, select
 
 from db import schema
-from db.series import Series
-from db.times import MINUTE
+from db.radar.series import Series
+from db.support.times import MINUTE
 
 LOOP_SECONDS = 30 * MINUTE
 CROP_REACH, LOOP_REACH = 40, 80

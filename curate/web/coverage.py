@@ -11,16 +11,16 @@ import numpy as np
 from fastapi import APIRouter, Request, Response
 from sqlalchemy import Connection
 
+from curate.queue.pool import Basis, Pool
 from curate.queue_order import Bools, Ints
-from curate.queue_pool import Basis, Pool
 from curate.web.common import CurrentBoards, CurrentWorkspace, page
 from curate.web.context import frames_between
 from curate.web.pictures import frame_url
-from db.errors import unknown_choice
-from db.frames import damaged_files
-from db.series import Series
-from db.targets import site_targets
-from db.times import DAY, parse_time, to_datetime, to_seconds
+from db.radar.series import Series
+from db.store.frames import damaged_files
+from db.store.targets import site_targets
+from db.support.errors import unknown_choice
+from db.support.times import DAY, parse_time, to_datetime, to_seconds
 
 EPOCH = date(1970, 1, 1)
 

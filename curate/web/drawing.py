@@ -10,13 +10,14 @@ from numpy.typing import NDArray
 from PIL import Image
 from sqlalchemy import Connection, select
 
-from curate.decode import colour_code, colour_codes
-from curate.formats import MAX_PICTURE_BYTES, DamagedPicture, open_picture
+from curate.pictures.decoding import colour_code, colour_codes
+from curate.pictures.formats import MAX_PICTURE_BYTES, DamagedPicture, open_picture
 from db import schema
-from db.grids import HIDDEN, Levels
-from db.profile import TRANSPARENT
-from db.series import Series, all_series
-from db.targets import Place
+from db.radar.levels import HIDDEN, Levels
+from db.radar.places import Place
+from db.radar.profile import TRANSPARENT
+from db.radar.series import Series
+from db.store.series import all_series
 from db.workspace import Workspace
 
 Pixels = NDArray[np.uint8]

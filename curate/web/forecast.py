@@ -12,14 +12,14 @@ from fastapi import APIRouter, Request, Response
 from curate.web.common import CurrentWorkspace, page
 from curate.web.drawing import level_colours
 from curate.web.pictures import frame_url
-from db.errors import UserError
-from db.frames import Frames
-from db.times import HOUR, MINUTE, iso, parse_time, to_datetime, to_seconds
+from db.store.frames import Frames
+from db.support.errors import UserError
+from db.support.times import HOUR, MINUTE, iso, parse_time, to_datetime, to_seconds
 from db.workspace import Workspace
-from rainsectors.summaries import in_words, light, percent
+from rainsectors.report.terminal import in_words, light, percent
 
 if TYPE_CHECKING:
-    from rainsectors.forecasting import Forecaster, Forecasts
+    from rainsectors.forecast.forecaster import Forecaster, Forecasts
 
 STEP = 10 * MINUTE
 
@@ -41,7 +41,7 @@ def forecast(
 
     TensorFlow takes seconds to load, so the first answer is a frame that asks again with `wait`.
     """
-    from rainsectors.choosing import servable
+    from rainsectors.forecast.defaults import servable
 
     now = parse_time(time) if time else None
     places = {f"{series}/{target}": (series, target) for series, target in servable(workspace)}
@@ -66,7 +66,7 @@ def forecast(
 
 def _why_none(workspace: Workspace) -> str:
     """There is no model, it cannot be read, or it fits no series or target here."""
-    from rainsectors.choosing import choose
+    from rainsectors.forecast.defaults import choose
 
     try:
         choose(workspace, model=None, series=None, targets=())
@@ -77,9 +77,9 @@ def _why_none(workspace: Workspace) -> str:
 
 def _forecaster(request: Request, workspace: Workspace, series: str, target: str) -> "Forecaster":
     """Kept until a model file is added, replaced or removed. Its targets share one network."""
-    from rainsectors.choosing import choose
-    from rainsectors.forecasting import Forecaster
-    from rainsectors.model_file import model_files
+    from rainsectors.forecast.defaults import choose
+    from rainsectors.forecast.forecaster import Forecaster
+    from rainsectors.model.files import model_files
 
     state = request.app.state
     files = {path: path.stat().st_mtime_ns for path in model_files(workspace)}

@@ -11,18 +11,18 @@ from pydantic import BaseModel, Field
 from sqlalchemy import Connection
 
 from curate.labels.review import REVIEW
-from curate.queue import Reason
+from curate.queue.lanes import Reason
+from curate.queue.pool import Basis, Pool, read_columns
 from curate.queue_order import Bools, Ints
-from curate.queue_pool import Basis, Pool, read_columns
-from curate.web.board import Board, Boards
+from curate.web.answers import CandidateId, Gesture, Name, Token, last_gesture, store
 from curate.web.cards import cards, standing_answers
 from curate.web.common import CurrentBoards, CurrentWorkspace, page
-from curate.web.desk import Deal, Hand
-from curate.web.gestures import CandidateId, Gesture, Name, Token, last_gesture, store
+from curate.web.leases import Deal, Hand
+from curate.web.snapshot import Board, Boards
 from db import schema
-from db.labels import latest_labels
-from db.state import recall, remember
-from db.times import iso
+from db.store.labels import latest_labels
+from db.store.state import recall, remember
+from db.support.times import iso
 from db.workspace import Workspace
 
 LISTED = 100

@@ -8,8 +8,8 @@ from sqlalchemy import Connection, select
 from curate.web.common import MAX_ID, CurrentPainters, CurrentWorkspace
 from curate.web.drawing import png
 from db import schema
-from db.grids import read_grids
-from db.targets import Place
+from db.radar.places import Place
+from db.store.grids import read_grids
 
 MOST_TILES = 96
 TILE_REACH = 20

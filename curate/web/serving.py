@@ -8,11 +8,11 @@ from collections.abc import Callable
 
 import uvicorn
 
-from curate.queue import Shares
+from curate.queue.lanes import Shares
 from curate.web.access import is_loopback
 from curate.web.app import create_app
-from db.errors import UserError
-from db.progress import note
+from db.support.errors import UserError
+from db.support.progress import note
 from db.workspace import Workspace
 
 TOKEN_VARIABLE = "CURATE_TOKEN"

@@ -7,7 +7,7 @@ import numpy as np
 
 from raincheck.analysis.intervals import by_day, interval, listed, ratio, resampled
 from raincheck.errors import FailedRun
-from raincheck.models import Subject
+from raincheck.model.files import Subject
 from raincheck.workers import workers
 
 THRESHOLDS = (0.1, 1.0, 2.5)

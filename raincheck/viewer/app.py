@@ -16,12 +16,12 @@ from fastapi import Depends, FastAPI, HTTPException, Query, Request, Response
 from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
 
+from raincheck.analysis.attribution import SIGN_NOTE, Survey
 from raincheck.analysis.geometry import SEGMENT, by_segment
 from raincheck.analysis.intervals import listed
-from raincheck.analysis.survey import SIGN_NOTE, Survey
 from raincheck.errors import RaincheckError
 from raincheck.files import read_arrays
-from raincheck.models import Subject
+from raincheck.model.files import Subject
 from raincheck.reports.words import squared
 from raincheck.viewer import pictures
 from raincheck.viewer.guard import guard

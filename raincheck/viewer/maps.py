@@ -11,8 +11,8 @@ from pathlib import Path
 
 import numpy as np
 
+from raincheck.analysis.attribution import Survey
 from raincheck.analysis.geometry import region_of
-from raincheck.analysis.survey import Survey
 from raincheck.errors import RaincheckError
 from raincheck.files import digest, read_arrays, write_arrays
 

@@ -12,8 +12,8 @@ import numpy as np
 import xarray as xr
 
 from curate.demo.server import RadarServer
-from curate.importing import import_pictures
 from curate.netcdf import export_netcdf
+from curate.workspace.importing import import_pictures
 from db.workspace import Workspace
 from tests.benchmarks.fetch_faults import DOWNLOAD, FRAMES, finish
 

@@ -17,8 +17,8 @@ import httpx
 import numpy as np
 from sqlalchemy import func, select
 
-from curate.importing import import_pictures
-from curate.targets import add_target
+from curate.workspace.importing import import_pictures
+from curate.workspace.targets import add_target
 from db import schema
 from db.workspace import Workspace
 from tests.curate.web.browser import (

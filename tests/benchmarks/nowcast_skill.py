@@ -16,18 +16,18 @@ from pathlib import Path
 import numpy as np
 
 import rainsectors
-from curate.importing import import_pictures
-from curate.targets import add_target
-from db.cli import table
-from db.frames import coverage, good_frames
-from db.grids import read_grids
-from db.masks import usually_hidden
-from db.series import find_series
-from db.targets import site_targets
+from curate.workspace.importing import import_pictures
+from curate.workspace.targets import add_target
+from db.store.frames import coverage, good_frames
+from db.store.grids import read_grids
+from db.store.masks import usually_hidden
+from db.store.series import find_series
+from db.store.targets import site_targets
+from db.support.cli import table
 from db.workspace import Workspace
-from rainsectors import baselines
-from rainsectors.scores import count, estimate
-from rainsectors.timeline import Timeline
+from rainsectors.features.timeline import Timeline
+from rainsectors.verify import baselines
+from rainsectors.verify.scores import count, estimate
 from tests.benchmarks import nowcast_pysteps
 
 FOLDS = 5

@@ -15,8 +15,8 @@ from fastapi.testclient import TestClient
 
 import rainsectors
 from curate.web.app import create_app
-from db.grids import read_grids
-from db.times import iso, to_datetime
+from db.store.grids import read_grids
+from db.support.times import iso, to_datetime
 from db.workspace import Workspace
 from tests.benchmarks import nowcast_pysteps
 

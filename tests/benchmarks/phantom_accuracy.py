@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 import phantomnet
-from phantomnet.cropper import Judge
+from phantomnet.data.cropper import Judge
 from tests.benchmarks import phantom_data as data
 
 SEEDS = (0, 1, 2)

@@ -9,13 +9,13 @@ from pathlib import Path
 
 import numpy as np
 
-from curate.autolabelling import autolabel
-from curate.importing import import_pictures
+from curate.labels.derived import autolabel
 from curate.labels.importing import import_labels
-from db.masks import current_mask, save_mask
-from db.series import all_series, find_series
+from curate.workspace.importing import import_pictures
+from db.store.masks import current_mask, save_mask
+from db.store.series import all_series, find_series
 from db.workspace import Workspace
-from phantomnet.points import labelled_points
+from phantomnet.data.points import labelled_points
 from tests.shared import RADAR
 
 

@@ -14,12 +14,13 @@ from unittest import mock
 
 import numpy as np
 
-from phantomnet import calibration, fitting, learning, texture
-from phantomnet.augmentation import Scenery, augment
-from phantomnet.cropper import Cropper, Judge
-from phantomnet.crops import echo_of, middle
-from phantomnet.design import Design
-from phantomnet.networks import keras, make_repeatable
+from phantomnet import learning
+from phantomnet.data.augmentation import Scenery, augment
+from phantomnet.data.cropper import Cropper, Judge
+from phantomnet.data.crops import echo_of, middle
+from phantomnet.model import calibration, fitting, texture
+from phantomnet.model.design import Design
+from phantomnet.model.networks import keras, make_repeatable
 from phantomnet.scores import Scores, tally
 from tests.benchmarks import phantom_data as data
 

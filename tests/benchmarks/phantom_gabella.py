@@ -13,9 +13,9 @@ from pathlib import Path
 import numpy as np
 from wradlib.classify import filter_gabella_a, filter_gabella_b
 
-from db.grids import read_grids
-from db.series import all_series
-from phantomnet.crops import echo_of
+from db.store.grids import read_grids
+from db.store.series import all_series
+from phantomnet.data.crops import echo_of
 from phantomnet.scores import Scores, tally
 from tests.benchmarks import phantom_data as data
 

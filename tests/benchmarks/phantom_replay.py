@@ -14,9 +14,9 @@ from pathlib import Path
 import numpy as np
 
 from curate.queue_order import queue_order
-from phantomnet.cropper import Cropper, Judge
-from phantomnet.design import Design
+from phantomnet.data.cropper import Cropper, Judge
 from phantomnet.learning import learn
+from phantomnet.model.design import Design
 from phantomnet.training import MIN_LABELS_PER_CLASS
 from tests.benchmarks import phantom_data as data
 

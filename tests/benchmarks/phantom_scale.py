@@ -11,8 +11,8 @@ import time
 from pathlib import Path
 from unittest import mock
 
-from curate import autolabelling
-from curate.importing import import_pictures
+from curate.labels import derived as autolabelling
+from curate.workspace.importing import import_pictures
 from db.workspace import Workspace
 from tests.benchmarks.phantom_data import timed_command
 from tests.shared import RADAR

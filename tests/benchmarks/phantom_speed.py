@@ -14,8 +14,8 @@ from pathlib import Path
 from sqlalchemy import select
 
 from db import schema
-from db.grids import read_grids
-from db.series import all_series
+from db.store.grids import read_grids
+from db.store.series import all_series
 from db.workspace import Workspace
 from tests.benchmarks.phantom_data import timed_command
 

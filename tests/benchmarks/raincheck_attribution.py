@@ -14,8 +14,8 @@ import tensorflow as tf
 from scipy.ndimage import gaussian_filter
 
 import raincheck
-from raincheck.training import SIZES
-from raincheck.unet import unet
+from raincheck.model.training import SIZES
+from raincheck.model.unet import unet
 from tests.raincheck.gradients.networks import off_by, randomised
 
 SHAPE = (256, 256, 56)

@@ -78,8 +78,8 @@ def model_and_sample():
 def train():
     import keras
 
-    from raincheck.training import SIZES
-    from raincheck.unet import unet
+    from raincheck.model.training import SIZES
+    from raincheck.model.unet import unet
 
     for size in ("small", "full"):
         model = unet((256, 256, 56), widths=SIZES[size])

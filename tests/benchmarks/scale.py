@@ -18,7 +18,7 @@ import click
 import psutil
 from playwright.sync_api import sync_playwright
 
-from db.cli import table
+from db.support.cli import table
 from tests.benchmarks.archive import make_archive
 from tests.shared import DATA, RADAR
 
@@ -109,7 +109,8 @@ def command_steps(scratch, archive, frames):
 def time_function(scratch, archive, call):
     """The call alone, in a process that has opened the workspace and loaded the modules."""
     program = (
-        "import sys, time, curate.importing, curate.status, rainsectors.build\n"
+        "import sys, time, curate, rainsectors\n"
+        "curate.import_pictures, curate.workspace_status, rainsectors.build_dataset\n"
         "workspace, (archive, out) = curate.Workspace(), sys.argv[1:]\n"
         f"start = time.perf_counter(); {call}; print(time.perf_counter() - start)"
     )

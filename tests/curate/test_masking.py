@@ -4,9 +4,9 @@ from PIL import Image
 
 import rainsectors
 from curate.cli import main
-from curate.importing import import_pictures
-from db.masks import current_mask
-from db.series import find_series
+from curate.workspace.importing import import_pictures
+from db.store.masks import current_mask
+from db.store.series import find_series
 from db.workspace import Workspace
 from tests.pictures import frame_name, grid, run, workspace_with
 from tests.shared import RADAR, needs_data

@@ -5,11 +5,11 @@ from PIL import Image
 
 from curate.cli import main
 from curate.netcdf import read_for_pysteps
-from db.candidates import ensure_candidates
-from db.labels import Label, add_labels
-from db.series import find_series
-from db.targets import Place
-from db.times import parse_time
+from db.radar.places import Place
+from db.store.candidates import ensure_candidates
+from db.store.labels import Label, add_labels
+from db.store.series import find_series
+from db.support.times import parse_time
 from tests.pictures import grid, run, workspace_with
 from tests.shared import RADAR, needs_data
 

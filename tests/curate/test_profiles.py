@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from curate.cli import main
-from curate.decode import Decoder
-from curate.names import NameReader
+from curate.pictures.decoding import Decoder
+from curate.pictures.names import NameReader
 from curate.profiles import load_profile
-from db.errors import UserError
+from db.support.errors import UserError
 from tests.pictures import run
 from tests.shared import RADAR, needs_data
 

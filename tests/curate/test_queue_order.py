@@ -2,9 +2,9 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from curate.queue_episodes import episode_numbers, part_around
+from curate.queue.episodes import episode_numbers, part_around
 from curate.queue_order import interleave, queue_order, rank_within
-from db.times import DAY
+from db.support.times import DAY
 
 
 def order_of(time, *, probability=None, episode=None, labelled=None, **options):

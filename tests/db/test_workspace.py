@@ -13,7 +13,7 @@ from sqlalchemy.exc import IntegrityError
 from curate.cli import main
 from db import schema
 from db import workspace as module
-from db.errors import UserError
+from db.support.errors import UserError
 from db.workspace import REVISIONS, Workspace
 from tests.pictures import run
 

@@ -6,13 +6,13 @@ from functools import cache
 import numpy as np
 
 from curate.demo.weather import Weather
-from db.candidates import ensure_candidates
-from db.frames import good_frames
-from db.labels import Label, add_labels
-from db.series import find_series
-from db.targets import Place
+from db.radar.places import Place
+from db.store.candidates import ensure_candidates
+from db.store.frames import good_frames
+from db.store.labels import Label, add_labels
+from db.store.series import find_series
 from db.workspace import Workspace
-from phantomnet.crops import REACH, SIDE, Crops
+from phantomnet.data.crops import REACH, SIDE, Crops
 from tests.pictures import START, workspace_with
 
 weather = cache(Weather)

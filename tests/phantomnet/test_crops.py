@@ -4,12 +4,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from db.errors import UserError
-from db.grids import HIDDEN
-from phantomnet.augmentation import Scenery, augment
-from phantomnet.crops import REACH, SIDE, ExaminationBox, cut, heart_of
-from phantomnet.design import Design
-from phantomnet.texture import DISC_FIGURES, RADII, texture
+from db.radar.levels import HIDDEN
+from db.support.errors import UserError
+from phantomnet.data.augmentation import Scenery, augment
+from phantomnet.data.crops import REACH, SIDE, ExaminationBox, cut, heart_of
+from phantomnet.model.design import Design
+from phantomnet.model.texture import DISC_FIGURES, RADII, texture
 from tests.phantomnet.scenes import crops_of, shower, speckle
 
 

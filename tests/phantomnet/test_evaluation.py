@@ -3,9 +3,9 @@ import pytest
 from click.testing import CliRunner
 
 import phantomnet
-from db.errors import UserError
+from db.support.errors import UserError
 from phantomnet.cli import main
-from phantomnet.model import UNSEEN
+from phantomnet.model.classifier import UNSEEN
 from tests.phantomnet.scenes import rows, simulated
 from tests.pictures import run
 

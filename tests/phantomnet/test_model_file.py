@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import phantomnet
-from db.errors import UserError
-from phantomnet.networks import keras
-from phantomnet.saliency import saliency
+from db.support.errors import UserError
+from phantomnet.model.networks import keras
+from phantomnet.report.saliency import saliency
 from tests.phantomnet.scenes import crops_of, shower, speckle
 
 CROPS = crops_of(shower(), speckle())

@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 
 import phantomnet
-from curate.targets import add_target
-from db.errors import UserError
-from db.masks import save_mask
-from db.series import find_series
-from db.truth import truth_query
-from phantomnet.auditing import PER_FRAME
+from curate.workspace.targets import add_target
+from db.store.masks import save_mask
+from db.store.series import find_series
+from db.store.truth import truth_query
+from db.support.errors import UserError
 from phantomnet.cli import main
-from phantomnet.model_file import save_model
+from phantomnet.model.files import save_model
+from phantomnet.report.audit import PER_FRAME
 from tests.phantomnet.scenes import rows, simulated, speckle
 from tests.pictures import grid, run, workspace_with
 

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from phantomnet.calibration import Calibration, calibrate, sigmoid
-from phantomnet.folds import NEVER_HELD_OUT, deal_folds
-from phantomnet.rules import best_cutoff, rule_figures
+from phantomnet.data.folds import NEVER_HELD_OUT, deal_folds
+from phantomnet.model.baselines import best_cutoff, rule_figures
+from phantomnet.model.calibration import Calibration, calibrate, sigmoid
 from phantomnet.scores import Scores, reliability, tally
 from tests.phantomnet.scenes import crops_of, speckle
 

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 import phantomnet
-from db.errors import UserError
-from db.masks import save_mask
-from db.series import find_series
+from db.store.masks import save_mask
+from db.store.series import find_series
+from db.support.errors import UserError
 from db.workspace import Workspace
 from phantomnet.cli import main
-from phantomnet.summaries import training_text
+from phantomnet.report.terminal import training_text
 from phantomnet.training import most_useful
 from tests.benchmarks import phantom_data
 from tests.phantomnet.scenes import rows, simulated

@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 
 import raincheck
-from raincheck import RaincheckError, TrainSettings, training
-from raincheck import unet as unets
+from raincheck import RaincheckError, TrainSettings
 from raincheck.errors import FailedRun
-from raincheck.models import Subject
+from raincheck.model import training
+from raincheck.model import unet as unets
+from raincheck.model.files import Subject
 from tests.raincheck import toys
 from tests.raincheck.gradients import networks
 

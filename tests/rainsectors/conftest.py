@@ -6,7 +6,7 @@ import pytest
 
 import rainsectors
 from curate.demo.weather import Weather
-from curate.targets import add_target
+from curate.workspace.targets import add_target
 from db.workspace import Workspace
 from tests.pictures import START, workspace_with
 

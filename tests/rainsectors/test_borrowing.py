@@ -4,11 +4,12 @@ from sqlalchemy import func, insert, select
 
 import rainsectors
 from curate.cli import main
-from curate.targets import add_target
+from curate.workspace.targets import add_target
 from db import schema
-from db.errors import UserError
-from db.times import DAY, HOUR
-from rainsectors import borrowing, recipes
+from db.support.errors import UserError
+from db.support.times import DAY, HOUR
+from rainsectors.dataset import borrowing
+from rainsectors.features import recipes
 from tests.pictures import grid, run, workspace_with
 
 DRY = grid()

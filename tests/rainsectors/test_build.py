@@ -9,10 +9,10 @@ from PIL import Image
 
 import rainsectors
 from curate.cli import main
-from curate.importing import import_pictures
 from curate.labels.importing import import_labels
-from curate.targets import add_target
-from db.errors import UserError
+from curate.workspace.importing import import_pictures
+from curate.workspace.targets import add_target
+from db.support.errors import UserError
 from db.workspace import Workspace
 from tests.pictures import START, frame_name, grid, run, workspace_with, write_frames
 from tests.shared import RADAR, needs_data

@@ -9,16 +9,16 @@ from fastapi.testclient import TestClient
 from PIL import Image
 
 import rainsectors
-from curate.importing import import_pictures
 from curate.web.app import create_app
-from db.errors import UserError
-from db.masks import save_mask
-from db.series import find_series
-from db.times import to_datetime
-from rainsectors import panels
+from curate.workspace.importing import import_pictures
+from db.store.masks import save_mask
+from db.store.series import find_series
+from db.support.errors import UserError
+from db.support.times import to_datetime
 from rainsectors.cli import main
-from rainsectors.outcomes import OUTPUTS
-from rainsectors.summaries import in_words, light
+from rainsectors.dataset.outcomes import OUTPUTS
+from rainsectors.report import panels
+from rainsectors.report.terminal import in_words, light
 from tests.pictures import START, grid, run, workspace_with, write_frames
 
 NOON = datetime(2024, 7, 1, 12, tzinfo=UTC)

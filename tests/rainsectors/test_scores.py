@@ -3,8 +3,8 @@ import pytest
 import scores
 import xarray as xr
 
-from rainsectors import baselines
-from rainsectors.scores import Counts, count, estimate
+from rainsectors.verify import baselines
+from rainsectors.verify.scores import Counts, count, estimate
 
 
 def test_scores_agree_with_the_scores_library():

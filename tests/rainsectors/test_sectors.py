@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from db.errors import UserError
-from db.grids import HIDDEN
-from rainsectors.recipes import RECIPES, find_recipe
-from rainsectors.sectors import Dartboard
+from db.radar.levels import HIDDEN
+from db.support.errors import UserError
+from rainsectors.features.recipes import RECIPES, find_recipe
+from rainsectors.features.sectors import Dartboard
 
 
 def dartboard(hidden=None, shape=(480, 580), centre=(239, 240), km=1.0, top=14):

@@ -10,15 +10,15 @@ import numpy as np
 import pytest
 
 import rainsectors
-from db.errors import UserError
-from rainsectors import findings
+from db.support.errors import UserError
 from rainsectors.cli import main
-from rainsectors.design import Epoch, Scores
+from rainsectors.model.design import Epoch, Scores
+from rainsectors.report import findings
 from tests.pictures import run
 
 
 def test_the_loss_weighs_each_output_as_worked_by_hand(tmp_path):
-    from rainsectors.networks import WeightedCrossEntropy, keras
+    from rainsectors.model.networks import WeightedCrossEntropy, keras
 
     y = np.array([[1, 0, 1, 1, 0, 0, 0, 0, 1, 0]], np.float32)
     p = np.array([[0.9, 0.2, 0.5, 0.1, 0.3, 0.1, 0.6, 0.2, 0.8, 0.4]], np.float32)
@@ -74,7 +74,7 @@ def epochs(*rows):
 
 
 def test_an_earlier_epoch_is_kept_only_if_clearly_better():
-    from rainsectors.fitting import best_epoch
+    from rainsectors.model.fitting import best_epoch
 
     assert best_epoch(epochs((1, 1, 0.05), (1, 1, 0.04), (1, 1, 0.045)), monitor="brier") == 2
     assert best_epoch(epochs((1, 1, 0.0001), (1, 1, 0.0003)), monitor="brier") == 2
@@ -213,7 +213,7 @@ def test_overfitting_is_called_by_its_name(trained, borrowed_set):
 
 
 def test_a_lead_that_holds_only_on_training_days_is_overfitting(trained):
-    from rainsectors.scores import count
+    from rainsectors.verify.scores import count
 
     y = np.tile(np.arange(100)[:, None] % 2, 10)
 

@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
 
-from db.grids import HIDDEN
-from db.targets import Place
-from rainsectors import boards, motion, pooling
-from rainsectors.upwind import Upwind
+from db.radar.levels import HIDDEN
+from db.radar.places import Place
+from rainsectors.features import dartboards as boards
+from rainsectors.features import motion
+from rainsectors.features.upwind import Upwind
+from rainsectors.model import pooling
 
 TARGET = Place(200, 300, 2)
 EVERY_TEN = [0, 10, 20, 30, 40, 50]

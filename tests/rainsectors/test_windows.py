@@ -3,12 +3,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from db.cadence import cadences
-from db.errors import UserError
-from db.times import DAY, iso
-from rainsectors.outcomes import Readings, expected_times, outcomes
-from rainsectors.splits import assign, default_ranges, parse_ranges
-from rainsectors.windows import HORIZON, input_frames, issue_times, season
+from db.radar.cadence import cadences
+from db.support.errors import UserError
+from db.support.times import DAY, iso
+from rainsectors.dataset.outcomes import Readings, expected_times, outcomes
+from rainsectors.dataset.splits import assign, default_ranges, parse_ranges
+from rainsectors.dataset.windows import HORIZON, input_frames, issue_times, season
 from tests.pictures import START
 
 

@@ -12,7 +12,7 @@ from curate.demo.drawing import draw_frame
 from curate.demo.server import RadarServer
 from curate.fetch.client import Access
 from db import schema
-from db.times import iso, parse_time, to_seconds
+from db.support.times import iso, parse_time, to_seconds
 from db.workspace import Workspace
 from tests.pictures import START, frame_name, grid
 

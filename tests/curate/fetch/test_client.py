@@ -6,8 +6,8 @@ import pytest
 
 from curate.demo.server import RadarServer
 from curate.fetch.client import MAX_REPLY_BYTES, Access, Client, Fault, Refusal
-from db.errors import UserError
 from db.settings import Settings
+from db.support.errors import UserError
 from tests.curate.fetch.kit import Scripted, quick, reply
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from curate.cli import main
 from curate.demo.server import RadarServer
-from db.times import DAY
+from db.support.times import DAY
 from tests.curate.fetch.kit import (
     Scripted,
     counts,

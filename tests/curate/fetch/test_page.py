@@ -5,9 +5,9 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from curate.demo.server import archive_page
+from curate.fetch.archive_page import read_page
 from curate.fetch.client import Fault
-from curate.fetch.page import read_page
-from db.times import HOUR, iso, parse_time, to_seconds
+from db.support.times import HOUR, iso, parse_time, to_seconds
 from tests.shared import RADAR, needs_data
 
 TORONTO = ZoneInfo("America/Toronto")

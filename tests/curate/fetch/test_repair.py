@@ -7,8 +7,8 @@ from curate.cli import main
 from curate.demo.drawing import draw_frame
 from curate.demo.server import RadarServer
 from db import schema
-from db.labels import Label, add_labels
-from db.truth import truth_query
+from db.store.labels import Label, add_labels
+from db.store.truth import truth_query
 from db.workspace import Workspace
 from tests.curate.fetch.kit import (
     Scripted,

@@ -9,14 +9,14 @@ from PIL import Image
 from curate.cli import main
 from curate.fetch.sources import fill
 from curate.profiles import load_profile
-from db.geography import pixel_of
-from db.series import Series
-from db.times import DAY, to_datetime
+from db.radar.geography import pixel_of
+from db.radar.series import Series
+from db.support.times import DAY, to_datetime
 from tests.curate.fetch.kit import Scripted, counts, curate, period, reply
 from tests.pictures import START, run
 
 WINTER = to_datetime(START - 180 * DAY)
-GUIDE = Path(__file__).parents[3] / "docs" / "profiles.md"
+GUIDE = Path(__file__).parents[3] / "docs" / "guides" / "profiles.md"
 
 
 def example_profile(folder, *changes):

@@ -5,7 +5,7 @@ from itertools import count
 
 from fastapi.testclient import TestClient
 
-from curate.queue import Shares
+from curate.queue.lanes import Shares
 from curate.web.app import create_app
 
 _gestures = count()

@@ -7,7 +7,7 @@ from click.testing import CliRunner
 
 from curate.cli import main
 from curate.web.serving import access_token
-from db.errors import UserError
+from db.support.errors import UserError
 from tests.curate.web.client import Annotator, serving
 from tests.curate.web.workspaces import episodes, stored_labels
 

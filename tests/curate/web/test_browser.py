@@ -4,9 +4,9 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from curate.importing import import_pictures
 from curate.labels.exporting import export_labels
-from curate.targets import add_target
+from curate.workspace.importing import import_pictures
+from curate.workspace.targets import add_target
 from db.workspace import Workspace
 from tests.curate.web.browser import (
     LAPTOP,

@@ -1,6 +1,6 @@
 import re
 
-from curate.importing import import_pictures
+from curate.workspace.importing import import_pictures
 from db.workspace import Workspace
 from tests.curate.web.client import serving
 from tests.curate.web.workspaces import DRY, STRONG, WEAK, answer, candidates

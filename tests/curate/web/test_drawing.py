@@ -4,7 +4,7 @@ import shutil
 import numpy as np
 from PIL import Image
 
-from curate.importing import import_pictures
+from curate.workspace.importing import import_pictures
 from db.workspace import Workspace
 from tests.curate.web.client import serving
 from tests.pictures import grid, workspace_with

@@ -4,8 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 
-from curate.importing import import_pictures
-from curate.web import board, desk
+from curate.web import leases as desk
+from curate.web import snapshot as board
+from curate.workspace.importing import import_pictures
 from tests.curate.web.browser import Server
 from tests.curate.web.client import Annotator, serving
 from tests.curate.web.workspaces import (

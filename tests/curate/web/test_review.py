@@ -7,7 +7,7 @@ from sklearn.metrics import cohen_kappa_score
 
 from curate.cli import main
 from curate.labels.review import cohen_kappa, wilson_interval
-from curate.web import board
+from curate.web import snapshot as board
 from tests.curate.web.client import Annotator, serving
 from tests.curate.web.workspaces import answer, candidates, episodes, give_model, truths
 from tests.pictures import run

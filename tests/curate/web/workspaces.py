@@ -3,8 +3,8 @@
 from sqlalchemy import insert, select, update
 
 from db import schema
-from db.labels import Label, add_labels
-from db.truth import truth_query
+from db.store.labels import Label, add_labels
+from db.store.truth import truth_query
 from tests.pictures import grid, workspace_with
 
 DRY = grid()

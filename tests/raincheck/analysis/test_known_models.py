@@ -6,7 +6,7 @@ from sklearn.metrics import jaccard_score, mean_absolute_error
 
 import raincheck
 from raincheck import Dataset, RaincheckError
-from raincheck.analysis import survey
+from raincheck.analysis import attribution as survey
 from raincheck.errors import FailedRun
 from raincheck.gradients.sweeps import Sweeper
 from tests.raincheck import toys

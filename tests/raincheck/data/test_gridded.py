@@ -6,7 +6,7 @@ import xarray as xr
 
 import raincheck
 from raincheck import BuildSettings, Dataset, RaincheckError
-from raincheck.data import building
+from raincheck.data import build as building
 
 TIMES = np.datetime64("2026-07-16T00:00:00") + np.arange(16) * np.timedelta64(10, "m")
 SETTINGS = BuildSettings(lead="10min", history=2)

@@ -5,7 +5,7 @@ import numpy as np
 import tensorflow as tf
 from keras import layers
 
-from raincheck.unet import unet
+from raincheck.model.unet import unet
 
 
 def randomised(model, seed=0):

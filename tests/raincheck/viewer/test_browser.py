@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import uvicorn
 
-from raincheck.models import Subject
+from raincheck.model.files import Subject
 from raincheck.viewer.app import create_app
 
 CHROMIUM = shutil.which("chromium")

@@ -9,8 +9,8 @@ from fastapi.testclient import TestClient
 from PIL import Image
 
 from raincheck import RaincheckError
-from raincheck.analysis.survey import Survey
-from raincheck.models import Subject
+from raincheck.analysis.attribution import Survey
+from raincheck.model.files import Subject
 from raincheck.viewer import pictures
 from raincheck.viewer.app import create_app, serve
 from raincheck.viewer.maps import MapCache, Selection

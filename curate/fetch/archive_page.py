@@ -1,0 +1,150 @@
+"""The archive's page: embedded pictures, and captions in the site's local time."""
+
+import binascii
+import re
+from base64 import b64decode
+from collections.abc import Iterable, Sequence
+from datetime import date, timedelta
+from itertools import pairwise
+from typing import NamedTuple
+from zoneinfo import ZoneInfo
+
+from curate.fetch.client import Fault
+from db.support.times import DAY, HOUR, MINUTE, to_datetime
+
+# A page may begin or end a frame away from what was asked for.
+SLACK = 10 * MINUTE
+
+_STANDARD_HOURS = {"N": -3.5, "A": -4, "E": -5, "C": -6, "M": -7, "P": -8}
+_OFFSETS = {"UTC": 0, "GMT": 0} | {
+    f"{zone}{season}T": int((hours + shift) * HOUR)
+    for zone, hours in _STANDARD_HOURS.items()
+    for season, shift in (("S", 0), ("D", 1))
+}
+_CAPTION = re.compile(r"(\d{4})-(\d\d)-(\d\d),?\s+([01]?\d|2[0-4]):([0-5]\d)\s*([A-Z]*)", re.ASCII)
+_ITEM = re.compile(r"""\s*(?:'([^']*)'|"([^"]*)")\s*,?""")
+_END = re.compile(r"\s*\]")
+_HEADING = re.compile(r"<(?:title|h1)\b[^<>]{0,200}>([^<]*)", re.IGNORECASE)
+_TROUBLE = re.compile(r"error|maintenance|unavailable|busy|not found|denied|try again", re.I)
+
+
+class Caption(NamedTuple):
+    """`clock` is seconds after local midnight. `day` is None where the date is impossible."""
+
+    day: date | None
+    clock: int
+    zone: str
+
+
+def read_page(page: bytes, start: int, end: int, zone: ZoneInfo | None = None) -> dict[int, bytes]:
+    """By UTC time, the pictures on the page asked for from `start` to `end` seconds.
+
+    A page with no list gives none. The pictures are not checked. Fault if the page is cut short,
+    reports an error, or leaves any picture's time in doubt.
+    """
+    text = page.decode("latin-1")
+    pictures, captions = _listed(text, "imageArray"), _listed(text, "animationInfo")
+    if len(pictures) != len(captions):
+        raise Fault("a page whose pictures and captions do not pair up")
+    if not pictures:
+        lower = text.lower()
+        if "<" not in text or ("<html" in lower and "</html>" not in lower):
+            raise Fault("a page that is empty or cut short")
+        if any(_TROUBLE.search(heading) for heading in _HEADING.findall(text)):
+            raise Fault("an error page")
+        return {}
+    times = caption_times([_caption(one) for one in captions], start, end, zone)
+    return {time: _picture(one) for time, one in zip(times, pictures, strict=True)}
+
+
+def caption_times(
+    captions: Sequence[Caption], start: int, end: int, zone: ZoneInfo | None
+) -> list[int]:
+    """The clock time comes from each caption and the date from the interval asked for.
+
+    The zone that a caption names decides. Where that cannot be right, the site's zone does, if the
+    captions' order leaves one reading of the hour that repeats in autumn.
+    """
+    low, high = start - SLACK, end + SLACK
+
+    def readings(caption: Caption, offsets: Iterable[int]) -> dict[int, int]:
+        times = {low + (caption.clock - offset - low) % DAY: offset for offset in offsets}
+        return {
+            time: offset
+            for time, offset in times.items()
+            if time <= high and _date_fits(caption, time + offset)
+        }
+
+    named = [
+        readings(one, [_OFFSETS[one.zone]] if one.zone in _OFFSETS else []) for one in captions
+    ]
+    times = _only_order([list(one) for one in named])
+    if not times and zone:
+        offsets = {_offset(zone, low), _offset(zone, high)}
+        times = _only_order(
+            [
+                [
+                    time
+                    for time, used in readings(one, offsets).items()
+                    if _offset(zone, time) == used
+                ]
+                for one in captions
+            ]
+        )
+    if not times:
+        raise Fault("a page whose captions do not fit the time asked for")
+    return times
+
+
+def _only_order(choices: list[list[int]]) -> list[int]:
+    """The one way to take a time from each so that they rise; empty if there are more, or none."""
+    earliest, latest = [-1], [1 << 62]
+    for forward, backward in zip(choices, reversed(choices), strict=True):
+        earliest.append(min((time for time in forward if time > earliest[-1]), default=-1))
+        latest.append(max((time for time in backward if time < latest[-1]), default=-2))
+    rises = all(first < second for first, second in pairwise(earliest))
+    return earliest[1:] if rises and earliest[1:] == latest[:0:-1] else []
+
+
+def _date_fits(caption: Caption, local: int) -> bool:
+    """Dates are wrong at a month's turn. Elsewhere, another date means another day's picture."""
+    day = to_datetime(local).date()
+    at_turn = (day - timedelta(days=1)).month != (day + timedelta(days=1)).month
+    return at_turn or caption.day is None or abs(caption.day - day).days <= 1
+
+
+def _offset(zone: ZoneInfo, time: int) -> int:
+    return int((to_datetime(time).astimezone(zone).utcoffset() or timedelta()).total_seconds())
+
+
+def _caption(text: str) -> Caption:
+    found = _CAPTION.search(text)
+    if not found:
+        raise Fault("a page with a caption that gives no time")
+    year, month, day, hour, minute = map(int, found.groups()[:5])
+    try:
+        named = date(year, month, day)
+    except ValueError:
+        named = None
+    return Caption(named, hour * HOUR + minute * MINUTE, found[6])
+
+
+def _listed(text: str, name: str) -> list[str]:
+    """The strings of the first list of this name that is not empty."""
+    for start in re.finditer(rf"{name}\s*=\s*\[", text):
+        items, at = [], start.end()
+        while item := _ITEM.match(text, at):
+            items.append(item[1] or item[2] or "")
+            at = item.end()
+        if not _END.match(text, at):
+            raise Fault("a page that is cut short")
+        if items:
+            return items
+    return []
+
+
+def _picture(address: str) -> bytes:
+    try:
+        return b64decode(address.partition("base64,")[2].encode("latin-1"))
+    except binascii.Error:
+        return b""

@@ -1,0 +1,223 @@
+"""Working through one route, and telling a station's outage from a failure of the service.
+
+A time counts as an outage only on evidence that the service worked when it said so: the same page
+held other frames, a frame asked for afterwards arrived, or a control request for a held frame
+succeeded. The last few absences of a run need only follow a good frame closely.
+"""
+
+import queue
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import takewhile
+from multiprocessing.pool import ThreadPool
+from time import monotonic
+
+import numpy as np
+
+from curate.fetch.client import Fault, Unreachable
+from curate.fetch.ledger import Ledger
+from curate.fetch.routes import Answer, Ask, PageRoute, Route
+from curate.fetch.storage import BadPicture
+from db.support.progress import progress
+
+# A blank reply is believed the fifth time. A failure is tried in two rounds.
+BLANKS, FAILED_ROUNDS = 5, 2
+# After this many absences in a row, a control request shows whether the service still works.
+ABSENCES_PER_CONTROL = 20
+# A route that has given nothing is sampled over the whole period, then left.
+FIRST_ABSENCES, FIRST_FAILURES, PROBES, FEW_PROBES = 12, 4, 16, 4
+# One that has worked is left after this many failures in a row: 15 minutes at the usual rate.
+MOST_FAILURES = 200
+# What takes no longer than this many seconds is asked for in full.
+SHORT_JOB = 60
+SPARE_THREADS = 2
+
+
+class Visit:
+    """Asks for `times` and enters the outcome of each in the ledger.
+
+    `controls` are held frames that the source should have. An `unlikely` route is only sampled
+    unless that finds frames.
+    """
+
+    def __init__(
+        self, route: Route, ledger: Ledger, controls: Sequence[int], *, unlikely: bool = False
+    ) -> None:
+        self.route, self.ledger = route, ledger
+        self.alive = False
+        self.gave_up = False
+        self.all_not_found = True
+        self.fault: Fault | None = None
+        self.url = ""
+        self._unlikely = unlikely
+        self._lapsed = False
+        self._controls = np.array(controls, np.int64)
+        self._last_good: int | None = None
+        self._silent = self._failures_in_row = 0
+        self._blanks: Counter[int] = Counter()
+        self._failures: Counter[int] = Counter()
+        self._awaiting: list[tuple[float, Sequence[int]]] = []
+        self._open: set[int] = set()
+        self._unproven: set[int] = set()
+
+    def run(self, times: Sequence[int], welcome: range) -> None:
+        self._settle(times, welcome)
+        if self.alive and not self._lapsed:  # It works now, which it may not have done for these.
+            self._settle(sorted(self._unproven), welcome)
+        if self.went_silent:
+            self.ledger.not_reached(self._unproven, "the service stopped giving frames")
+
+    def _settle(self, times: Sequence[int], welcome: range) -> None:
+        route = self.route
+        self._open.update(times)
+        while not self.gave_up and (left := route.source.lacking(sorted(self._open), route.held)):
+            self._round(route.asks(left, welcome))
+        if self.gave_up and self.failing:
+            self.ledger.not_reached(self._open, str(self.fault))
+
+    def _round(self, asks: list[Ask]) -> None:
+        route = self.route
+        title = f"{route.series.name} from the {route.source.name}, {route.unit}"
+        with progress(title, len(asks)) as advance:
+            asked: set[int] = set()
+            counted: set[int] = set()
+
+            def count(ask: Ask) -> None:
+                advance(ask.times[0] not in counted)
+                counted.add(ask.times[0])
+
+            def run(some: Iterable[Ask], go_on: Callable[[], bool]) -> list[Ask]:
+                for answer in self._answers(takewhile(lambda _: go_on(), some)):
+                    asked.add(answer.ask.times[0])
+                    self._enter(answer)
+                    count(answer.ask)
+                return [ask for ask in asks if ask.times[0] not in asked]
+
+            rest = run(route.in_turn(asks, count), self._promising)
+            if rest and not self.alive and not self._promising():
+                few = self._unlikely or self.failing
+                if not isinstance(self.fault, Unreachable):
+                    rest = run(_spread(rest, FEW_PROBES if few else PROBES), lambda: not self.alive)
+                short = not few and len(rest) * route.client.interval <= SHORT_JOB
+                self.gave_up = not (self.alive or short)
+                if not self.gave_up:
+                    run(route.in_turn(rest, count), lambda: self._failures_in_row < MOST_FAILURES)
+            self.gave_up |= self._failures_in_row >= MOST_FAILURES
+        if self.alive and not self._lapsed and self._silent <= 2 * route.client.connections:
+            self._confirm(monotonic())
+        elif self._awaiting:
+            self._control()
+
+    def _promising(self) -> bool:
+        if self.alive:
+            return self._failures_in_row < MOST_FAILURES
+        patient = not self._unlikely and self._silent < FIRST_ABSENCES
+        return patient and self._failures_in_row < FIRST_FAILURES
+
+    def _answers(self, asks: Iterator[Ask]) -> Iterator[Answer]:
+        """In the order they come. Spare threads keep the connections busy while others decode."""
+        threads = self.route.client.connections + SPARE_THREADS
+        done: queue.SimpleQueue[Answer | BaseException] = queue.SimpleQueue()
+        under_way = 0
+        # Unlike an executor's, these threads do not hold up Ctrl-C while a server stalls.
+        with ThreadPool(threads) as pool:
+            while True:
+                while under_way < threads and (ask := next(asks, None)):
+                    pool.apply_async(self.route.answer, (ask,), {}, done.put, done.put)
+                    under_way += 1
+                if not under_way:
+                    return
+                answer = done.get()
+                under_way -= 1
+                if isinstance(answer, BaseException):
+                    raise answer
+                yield answer
+
+    def _enter(self, answer: Answer) -> None:
+        source, times = self.route.source, answer.ask.times
+        self.ledger.add_frames(answer.files, source.name)
+        self.url = self.url or answer.url
+        self.all_not_found &= answer.not_found and not (answer.alive or answer.fault)
+        self._silent += 1
+        if answer.alive:
+            self._shown_alive(answer)
+            self._outages(source.lacking(times, answer.listed) if answer.listed else [])
+            damaged = answer.listed.intersection(times) - self.route.held
+            self._open -= set(times) - damaged
+            self.ledger.forget_failures(time for time in times if time in self._failures)
+            times = sorted(damaged)
+        if answer.fault:
+            self._failed(times, answer.fault)
+        elif answer.alive:
+            self._open -= set(times)
+        elif answer.not_found and isinstance(self.route, PageRoute):
+            self._page_not_found(times)
+        else:
+            self._absent(times, sure=answer.not_found)
+
+    def _failed(self, times: Sequence[int], fault: Fault) -> None:
+        self.fault = fault
+        self._failures_in_row += not isinstance(fault, BadPicture)
+        self._failures.update(times)
+        self._open -= {time for time in times if self._failures[time] >= FAILED_ROUNDS}
+        self.ledger.add_failures(times, str(fault))
+
+    def _page_not_found(self, times: Sequence[int]) -> None:
+        """A time with no data still has a page, so a 404 there is never an outage."""
+        self._open -= set(times)
+        if self.alive:
+            self.ledger.add_failures(times, "HTTP 404 Not Found")
+
+    def _absent(self, times: Sequence[int], *, sure: bool) -> None:
+        self._failures_in_row = 0
+        self._blanks.update(times)
+        times = [time for time in times if sure or self._blanks[time] >= BLANKS]
+        self._open -= set(times)
+        self.ledger.forget_failures(time for time in times if time in self._failures)
+        settled = self.route.source.settled(self.route.clock())
+        if times := [time for time in times if time <= settled]:
+            self._awaiting.append((monotonic(), times))
+        if len(self._awaiting) >= ABSENCES_PER_CONTROL:
+            self._control()
+
+    def _control(self) -> None:
+        """Ask for a frame that should be there. If it is not, no absence can be believed."""
+        nearest = np.argsort(np.abs(self._controls - self._awaiting[0][1][0]), kind="stable")
+        known = [self._last_good] if self._last_good else []
+        for time in [*known, *self._controls[nearest[:2]].tolist()][:2]:
+            if (answer := self.route.answer(Ask((time,), control=True))).alive:
+                self._shown_alive(answer)
+                return
+        self._lapsed = True
+        self._unproven.update(*(times for _, times in self._awaiting))
+        self._awaiting.clear()
+
+    def _shown_alive(self, answer: Answer) -> None:
+        self.alive, self._lapsed = True, False
+        self._last_good = min(answer.listed, default=answer.ask.times[0])
+        self._silent = self._failures_in_row = 0
+        self._confirm(answer.asked_at)
+
+    def _confirm(self, until: float) -> None:
+        """The absences that were reported by then are outages."""
+        while self._awaiting and self._awaiting[0][0] <= until:
+            self._outages(self._awaiting.pop(0)[1])
+
+    def _outages(self, times: Sequence[int]) -> None:
+        settled = self.route.source.settled(self.route.clock())
+        self.ledger.add_outages([time for time in times if time <= settled], self.route.source.name)
+
+    @property
+    def failing(self) -> bool:
+        return self._failures_in_row > 0
+
+    @property
+    def went_silent(self) -> bool:
+        """Whether a service that worked has ended by denying even the frames that it gave."""
+        return self.alive and self._lapsed
+
+
+def _spread(asks: Sequence[Ask], count: int) -> list[Ask]:
+    """`count` of them, from the last to the first."""
+    chosen = np.unique(np.linspace(len(asks) - 1, 0, count).round().astype(int))
+    return [asks[index] for index in chosen[::-1]]

@@ -1,0 +1,105 @@
+"""Which profile, site and products a user means."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from curate.fetch.ledger import with_id
+from curate.fetch.sources import Offer, Source, no_sources, sources_of
+from curate.profiles import BUILT_IN, load_profile, profiles_to_try
+from db.radar.profile import Profile
+from db.radar.series import Series
+from db.store.series import all_series
+from db.support.errors import UserError, unknown_choice
+from db.workspace import Workspace
+
+
+def choose_site(
+    workspace: Workspace, site: str | None, profile: str | Path | None
+) -> tuple[Profile, str]:
+    """With no `site`: that of the settings, or the only one of the workspace or the profile."""
+    profiles = profiles_to_try(workspace, profile)
+    with workspace.read() as connection:
+        held = all_series(connection)
+    if profile and len(profiles[0].sites) == 1:
+        site = site or next(iter(profiles[0].sites))
+    site = site or workspace.settings.site
+    if not site and len(sites := {series.site for series in held}) == 1:
+        site = sites.pop()
+    if not site:
+        raise UserError("Say which radar with --site, by code or name, such as CASFT or Franktown.")
+
+    known = [series.profile for series in held if series.matches(site, None)]
+    listing = [one for one in profiles if _lists(one, site)]
+    chosen = profiles[0] if profile else current([*known, *listing, *profiles][0])
+    if not chosen.sources:
+        raise UserError(no_sources(chosen))
+    # A code that the profile lacks may be a new radar's; anything longer is a misspelt name.
+    longest = max(map(len, chosen.sites), default=len(site))
+    if not (known or _lists(chosen, site)) and len(site) > longest:
+        names = (f"{code} ({one.name})" if one.name else code for code, one in chosen.sites.items())
+        raise unknown_choice("site", site, names)
+    return chosen, chosen.site_code(site)
+
+
+def choose_products(
+    workspace: Workspace, profile: Profile, sources: list[Source], product: str | None
+) -> list[Offer]:
+    """The product asked for; else the sources' defaults, the preferred first, each with its era."""
+    usual = workspace.settings.product
+    if not product and usual and len(profile.products) > 1:
+        product = usual
+    if product:
+        return [Offer(product=profile.product_code(product))]
+    if defaults := max((source.defaults for source in sources), key=len):
+        return list(defaults)
+    if len(profile.products) > 1:
+        raise UserError(f"Choose one with --product: {', '.join(profile.products)}.")
+    return [Offer(product=next(iter(profile.products)))]
+
+
+def series_of(workspace: Workspace, profile: Profile, site: str, product: str) -> Series:
+    """The series, with id 0 if the workspace does not have it yet."""
+    with workspace.read() as connection:
+        return with_id(connection, Series(0, site, product, profile))
+
+
+def current(stored: Profile) -> Profile:
+    """A built-in profile as this release has it, since addresses change."""
+    return load_profile(stored.name) if stored.name in BUILT_IN else stored
+
+
+def with_profile(series: Series, given: str | Path | None) -> Series:
+    """A stored series with the profile to fetch it by: the `given` one, if that describes it."""
+    profile = load_profile(given) if given else None
+    fits = profile and series.product in profile.products
+    if profile and fits and replace(series, profile=profile).kind == series.kind:
+        return replace(series, profile=profile)
+    return replace(series, profile=current(series.profile))
+
+
+def live_products(profile: Profile, now: float) -> list[str]:
+    """The products that some source gives promptly today."""
+    live = [source for source in sources_of(profile) if source.live]
+    return [
+        product
+        for product in profile.products
+        if any(source.having(product, [int(now)]) for source in live)
+    ]
+
+
+def no_live_feed(series: Series, now: float) -> str | None:
+    """What to tell the user if the series' product has no live feed."""
+    live = live_products(series.profile, now)
+    if series.product in live:
+        return None
+    others = f" These have one: {', '.join(live)}." if live else ""
+    return (
+        f"{series.product} has no live feed, so there are no new frames to forecast from.{others}"
+    )
+
+
+def _lists(profile: Profile, site: str) -> bool:
+    try:
+        return profile.site_code(site) in profile.sites
+    except UserError:
+        return False

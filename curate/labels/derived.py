@@ -1,0 +1,306 @@
+"""Labels derived from a filtered twin: where CAPPI shows echo and same-time DPQPE does not."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+from sqlalchemy import Connection, select
+
+from db import schema
+from db.radar.levels import HIDDEN, Levels
+from db.radar.places import Place
+from db.radar.series import Series
+from db.store.candidates import Echo, add_candidates, candidate_ids, pixels_at
+from db.store.frames import good_frames
+from db.store.grids import read_packed, unpack
+from db.store.labels import Answer, Label, add_labels, latest_labels
+from db.store.masks import current_mask
+from db.store.series import all_series, matching_series
+from db.support.errors import UserError
+from db.support.progress import progress
+from db.support.times import DAY, to_seconds
+from db.support.workers import chunks, parallel_map
+from db.workspace import Workspace
+
+SOURCE = "autolabel"
+
+CLEAR_REACH_KM = 7
+RAIN_REACH_KM = 2
+RAIN_SHARE = 0.6
+# So close to the radar the two products look at different heights.
+NEAREST_KM = 10
+# Further out the beam is high and wide, and rain breaks up like a flock: a poor lesson for a model.
+FURTHEST_DRAWN_KM = 150
+# A twin that lacks most of so much strong echo may be blank through a fault, and proves nothing.
+FAULT_LEVEL, FAULT_AREA_KM2, FAULT_SHARE = 3, 500, 0.5
+
+PER_DAY = 480
+PER_FRAME = 160
+PIXEL_SHARE = 0.02
+STRONG_SHARE = 0.25
+
+_PAIRS_PER_JOB = 64
+_LABELS_PER_COMMIT = 10_000
+
+Bools = NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class Autolabelling:
+    """`phantom` and `rain` are the labels added. `withdrawn` earlier ones no longer hold.
+
+    `pairs` of frames were compared. `left_out` counts the other frames, by reason.
+    """
+
+    series: list[str]
+    pairs: int
+    phantom: int
+    rain: int
+    withdrawn: int
+    left_out: dict[str, int]
+
+
+def twin_answers(
+    raw: Levels, filtered: Levels, *, km_per_pixel: float = 1.0
+) -> tuple[Bools, Bools] | None:
+    """Which lit pixels of `raw` are surely phantom, and which surely rain. Others are doubtful.
+
+    Phantom: `filtered` has no echo within 7 km each way, and two thirds of that square is visible.
+    Rain: in both pictures echo fills over 60% of what is visible within 2 km, which is over half.
+    A pixel hidden in either picture is neither. None if `filtered` looks faulty.
+    """
+    seen = (filtered != HIDDEN) & (raw != HIDDEN)
+    lit, echo = (raw > 0) & seen, (filtered > 0) & (filtered != HIDDEN)
+    far, near = (max(round(km / km_per_pixel), 1) for km in (CLEAR_REACH_KM, RAIN_REACH_KM))
+    clear = lit & (_count_around(echo, far) == 0)
+
+    strong = lit & (raw >= FAULT_LEVEL)
+    vanished = np.count_nonzero(strong & clear)
+    if vanished > max(FAULT_AREA_KM2 / km_per_pixel**2, FAULT_SHARE * np.count_nonzero(strong)):
+        return None
+
+    seen_near = _count_around(seen, near)
+    fewer = np.minimum(_count_around(echo & seen, near), _count_around(lit, near))
+    filled = 10 * fewer.astype(np.uint16) > round(10 * RAIN_SHARE) * seen_near.astype(np.uint16)
+    phantom = clear & (_count_around(seen, far) >= (2 * far + 1) ** 2 * 2 // 3)
+    return phantom, lit & filled & (seen_near > (2 * near + 1) ** 2 // 2)
+
+
+def _count_around(plane: Bools, reach: int) -> NDArray[np.unsignedinteger]:
+    """How many pixels are set in the square of this reach around each."""
+    padded = np.pad(plane, reach).astype(np.min_scalar_type((2 * reach + 1) ** 2))
+    counts = padded.ravel()
+    for step in (1, padded.shape[1]):
+        line, counts = counts, counts.copy()
+        for shift in range(step, (reach + 1) * step, step):
+            counts[shift:] += line[:-shift]
+            counts[:-shift] += line[shift:]
+    return counts.reshape(padded.shape)[reach:-reach, reach:-reach]
+
+
+def autolabel(
+    workspace: Workspace,
+    *,
+    series: Sequence[str] = (),
+    start: datetime | None = None,
+    end: datetime | None = None,
+    per_day: int = PER_DAY,
+) -> Autolabelling:
+    """Add derived labels to each unfiltered frame that has a filtered twin.
+
+    Its candidates are labelled, and so is a sample of its pixels within 150 km: for each site, day
+    and class, up to about `per_day` of level 1 and a quarter as many stronger ones. `series` holds
+    sites, products or series. A second run adds nothing, and people's answers always rank higher.
+    """
+    if per_day < 0:
+        raise UserError(f"--per-day cannot be negative ({per_day}).")
+    with workspace.read() as connection:
+        twins = _find_twins(connection, series)
+        plans = [_pair_frames(connection, *twin, start, end, per_day) for twin in twins]
+    counts: Counter[str] = Counter()
+    left_out = sum((lacking for _, lacking in plans), Counter[str]())
+    total = sum(len(pairs) for pairs, _ in plans)
+    if not total:
+        raise UserError(
+            "No unfiltered frame has a filtered one of the same time"
+            f"{' in that period' if start or end else ''}. Download or import CAPPI and DPQPE "
+            "for the same days. Contingency pictures do not count."
+        )
+
+    with progress("Comparing frames", total) as advance:
+        for (raw, filtered), (pairs, _) in zip(twins, plans, strict=True):
+            unsaved: list[tuple[Echo, Answer]] = []
+            for found in _compare(workspace, raw, filtered, pairs):
+                advance(1)
+                if found is None:
+                    left_out["the twin lacks most of the strong echo"] += 1
+                counts["pairs"] += found is not None
+                unsaved += found or []
+                if len(unsaved) >= _LABELS_PER_COMMIT:
+                    counts += _save(workspace, unsaved)
+                    unsaved = []
+            counts += _save(workspace, unsaved)
+    names = [raw.name for raw, _ in twins]
+    return Autolabelling(
+        names, counts["pairs"], counts["y"], counts["n"], counts["withdrawn"], dict(left_out)
+    )
+
+
+class _Pair(NamedTuple):
+    raw_id: int
+    filtered_id: int
+    time: int
+    quota: float
+
+
+class _Known(NamedTuple):
+    """A candidate's standing derived label, if any. `stale` if its echo has changed since."""
+
+    answer: Answer | None
+    source: str | None
+    stale: bool | None
+
+
+def _find_twins(connection: Connection, names: Sequence[str]) -> list[tuple[Series, Series]]:
+    known = all_series(connection)
+    wanted = {found.id for name in names or [""] for found in matching_series(connection, name)}
+    twins = [
+        (raw, twin)
+        for raw in known
+        for twin in known
+        if twin.filtered and not raw.filtered and wanted & {raw.id, twin.id}
+        if raw.site == twin.site and raw.kind | {"product": ""} == twin.kind | {"product": ""}
+    ]
+    if not twins:
+        found = ", ".join(series.name for series in known if series.id in wanted)
+        raise UserError(
+            "Deriving labels takes an unfiltered and a filtered product of one site, such as "
+            f"CAPPI_RAIN and DPQPE_RAIN, and there is only {found}. Add the other with "
+            "`curate download --product ...` or `curate import`."
+        )
+    return twins
+
+
+def _pair_frames(
+    connection: Connection,
+    raw: Series,
+    filtered: Series,
+    start: datetime | None,
+    end: datetime | None,
+    per_day: int,
+) -> tuple[list[_Pair], Counter[str]]:
+    """The period's pairs, and the frames that have none. A day's pairs share its quota."""
+    ours, theirs = good_frames(connection, raw), good_frames(connection, filtered)
+    times, here, there = np.intersect1d(ours.time, theirs.time, return_indices=True)
+    single = ~ours.composite[here] & ~theirs.composite[there]
+    _, day, in_day = np.unique(times // DAY, return_inverse=True, return_counts=True)
+    quota = np.minimum(per_day / in_day[day], PER_FRAME * per_day / PER_DAY)
+
+    def in_period(seconds: NDArray[np.int64]) -> Bools:
+        first, last = to_seconds(start) if start else -np.inf, to_seconds(end) if end else np.inf
+        return (seconds >= first) & (seconds <= last)
+
+    columns = (ours.id[here], theirs.id[there], times, quota)
+    chosen = (column[single & in_period(times)].tolist() for column in columns)
+    left_out = {
+        "no twin of the same time": int(in_period(ours.time).sum() - in_period(times).sum()),
+        "a Contingency or composite picture": int((~single & in_period(times)).sum()),
+    }
+    return [_Pair(*row) for row in zip(*chosen, strict=True)], +Counter(left_out)
+
+
+def _compare(
+    workspace: Workspace, raw: Series, filtered: Series, pairs: list[_Pair]
+) -> Iterator[list[tuple[Echo, Answer]] | None]:
+    """For each pair, the labels to add; None if the twin looks faulty."""
+    picture, raw_mask = raw.picture, current_mask(workspace, raw)
+    twin_mask = current_mask(workspace, filtered)
+    km = picture.distance_km() if picture.centre else np.full(picture.shape, NEAREST_KM)
+    usable, drawable = km >= NEAREST_KM, km <= FURTHEST_DRAWN_KM
+    Job = list[tuple[_Pair, bytes, bytes, dict[Place, _Known]]]
+
+    def jobs() -> Iterator[Job]:
+        for some in chunks(pairs, _PAIRS_PER_JOB):
+            ids = [pair.raw_id for pair in some]
+            with workspace.read() as connection:
+                ours, known = read_packed(connection, ids), _known_places(connection, ids)
+                theirs = read_packed(connection, [pair.filtered_id for pair in some])
+            yield list(zip(some, ours, theirs, [known[key] for key in ids], strict=True))
+
+    def one(
+        pair: _Pair, ours: bytes, theirs: bytes, known: dict[Place, _Known]
+    ) -> list[tuple[Echo, Answer]] | None:
+        stored = unpack(ours, picture.shape)
+        levels, twin = raw_mask.apply(stored), twin_mask.apply(unpack(theirs, picture.shape))
+        answers = twin_answers(levels, twin, km_per_pixel=picture.km_per_pixel)
+        if answers is None:
+            return None
+        phantom, rain = (sure & usable for sure in answers)
+        rng = np.random.default_rng([abs(pair.time), *raw.site.encode()])
+        pools = (phantom & drawable, rain & drawable)
+        drawn = [place for pool in pools for place in _draw(levels, pool, pair.quota, rng)]
+        changes = []
+        for place, before in (dict.fromkeys(drawn, _Known(None, None, None)) | known).items():
+            answer = _answer_at(place, levels, phantom, rain)
+            news = answer != (before.answer or "withdrawn") or before.stale
+            if news and before.source in (None, SOURCE):
+                changes.append((Echo(pair.raw_id, place, pixels_at(stored, place)), answer))
+        return changes
+
+    for results in parallel_map(lambda job: [one(*item) for item in job], jobs()):
+        yield from results
+
+
+def _draw(levels: Levels, sure: Bools, quota: float, rng: Generator) -> list[Place]:
+    """A few of the `sure` pixels. A smaller quota draws a subset of what a larger one does."""
+    pixels = np.flatnonzero(sure)
+    weak, drawn = levels.ravel()[pixels] == 1, []
+    for pool, most in ((pixels[weak], quota), (pixels[~weak], quota * STRONG_SHARE)):
+        luck, *positions = np.random.default_rng(rng.integers(2**63)).random(int(most) + 2)
+        count = int(min(most, PIXEL_SHARE * len(pool)) + luck)
+        drawn += [int(pool[int(position * len(pool))]) for position in positions[:count]]
+    return [Place(*divmod(pixel, levels.shape[1])) for pixel in drawn]
+
+
+def _answer_at(place: Place, levels: Levels, phantom: Bools, rain: Bools) -> Answer:
+    """Rain if any of its strongest pixels is; phantom if all its echo is; else no answer."""
+    echo = levels[place.slices] * (levels[place.slices] != HIDDEN)
+    if rain[place.slices][echo == echo.max()].any():
+        return "n"
+    return "y" if echo.any() and phantom[place.slices][echo > 0].all() else "withdrawn"
+
+
+def _known_places(connection: Connection, frame_ids: list[int]) -> dict[int, dict[Place, _Known]]:
+    candidates = schema.candidates.c
+    derived = latest_labels().where(schema.labels.c.derived)
+    own = select(candidates.id).where(candidates.frame_id.in_(frame_ids))
+    label = derived.where(schema.labels.c.candidate_id.in_(own)).subquery()
+    query = (
+        select(candidates.frame_id, candidates.row, candidates.col, candidates.size)
+        .add_columns(label.c.answer, label.c.source, label.c.pixels != candidates.pixels)
+        .outerjoin(label, label.c.candidate_id == candidates.id)
+        .where(candidates.frame_id.in_(frame_ids))
+    )
+    known: dict[int, dict[Place, _Known]] = defaultdict(dict)
+    for frame_id, row, col, size, *rest in connection.execute(query):
+        known[frame_id][Place(row, col, size)] = _Known(*rest)
+    return known
+
+
+def _save(workspace: Workspace, changes: list[tuple[Echo, Answer]]) -> Counter[str]:
+    if not changes:
+        return Counter()
+    with workspace.write() as connection:
+        add_candidates(connection, [echo for echo, _ in changes])
+        ids = candidate_ids(connection, sorted({echo.frame_id for echo, _ in changes}))
+        labels = (
+            Label(ids[echo.frame_id, echo.place], answer, SOURCE, SOURCE, derived=True)
+            for echo, answer in changes
+        )
+        add_labels(connection, labels)
+    return Counter(answer for _, answer in changes)

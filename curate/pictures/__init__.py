@@ -1,0 +1,1 @@
+"""Reading one picture file: its format, its name and its levels."""

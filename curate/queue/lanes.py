@@ -1,0 +1,180 @@
+"""The queue: which candidates need a person, and in what order."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+import numpy as np
+from sqlalchemy import Connection, select
+
+from curate.queue.clutter import is_isolated, keeps_returning
+from curate.queue.pool import Basis, Pool, load_pool
+from curate.queue_order import (
+    RANDOM_SHARE,
+    Bools,
+    Ints,
+    Order,
+    interleave,
+    queue_order,
+    rank_within,
+    tickets,
+)
+from db import schema
+from db.store.grids import read_grids
+from db.store.labels import latest_labels
+from db.support.times import DAY
+from db.support.workers import chunks
+from db.workspace import Workspace
+
+OVERLAP_SHARE = 0.05
+
+# The places that each lesser lane gets for every one of the main lane.
+CLUTTER_LANE, ELSEWHERE_LANE, SECOND_OPINION_LANE = 0.125, 0.125, 0.25
+_OVERLAP_SEED = 1
+
+
+class Reason(IntEnum):
+    """Why a candidate is offered."""
+
+    USEFUL = 0
+    RANDOM = 1
+    ISOLATED = 2
+    RETURNING = 3
+    SECOND_OPINION = 4
+
+
+@dataclass(frozen=True)
+class Shares:
+    """`random` of the candidates are random picks; `overlap` of them go to a second person."""
+
+    random: float = RANDOM_SHARE
+    overlap: float = OVERLAP_SHARE
+
+
+@dataclass(frozen=True, eq=False)
+class Queue:
+    """`order` holds indices into `pool`, first to last; `reason` has an entry for all of `pool`.
+
+    `answered` gives, for each annotator, the second opinions that they cannot give themselves.
+    """
+
+    pool: Pool
+    order: Ints
+    reason: Ints
+    answered: dict[str, list[int]]
+
+    @property
+    def waiting(self) -> Ints:
+        """`order` without second opinions: the candidates that no one has answered."""
+        return self.order[self.reason[self.order] != Reason.SECOND_OPINION]
+
+
+@dataclass
+class Isolation:
+    """Remembers which strong candidates stand alone, since finding out takes a grid each.
+
+    At most `budget` more are looked at each time, spread over episodes; None is no limit.
+    """
+
+    weak_level: int
+    budget: int | None = None
+    unfinished: bool = False
+    _seen: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
+    _alone: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
+
+    def of(self, connection: Connection, pool: Pool, strong: Bools) -> Bools:
+        keys = pool.id << 8 | pool.level
+        new = np.flatnonzero(strong & ~np.isin(keys, self._seen))
+        ticket = tickets(pool.id[new], 0)
+        turn = rank_within(pool.episode[new], ticket)
+        chosen = new[np.lexsort((ticket, turn, ~pool.on_target[new]))][: self.budget]
+        alone = []
+        for series_id in np.unique(pool.series_id[chosen]).tolist():
+            its = chosen[pool.series_id[chosen] == series_id]
+            grids = read_grids(connection, pool.frame_id[its], pool.series[series_id].picture.shape)
+            alone += [
+                index
+                for index, levels in zip(its.tolist(), grids, strict=True)
+                if is_isolated(levels, pool.place_of(index), weak_level=self.weak_level)
+            ]
+        self._seen = np.concatenate([self._seen, keys[chosen]])
+        self._alone = np.concatenate([self._alone, keys[alone]])
+        self.unfinished = len(chosen) < len(new)
+        return strong & np.isin(keys, self._alone)
+
+
+def labelling_queue(workspace: Workspace, *, shares: Shares | None = None) -> Queue:
+    """The workspace's queue as it stands."""
+    with workspace.read() as connection:
+        pool = load_pool(connection, workspace.settings)
+        isolation = Isolation(workspace.settings.max_phantom_level)
+        return build_queue(connection, pool, isolation, shares or Shares())
+
+
+def build_queue(connection: Connection, pool: Pool, isolation: Isolation, shares: Shares) -> Queue:
+    """Merge four lanes. The main one has the targets' candidates that only a model could settle.
+
+    Beside it run strong echo that may be clutter, places that are no target's, and second
+    opinions. Random picks come from the main lane, so they measure the model where it is used.
+    """
+    unanswered = (pool.answers == 0) & ~pool.composite
+    open_ = unanswered & np.isin(pool.basis, [Basis.UNRESOLVED, Basis.MODEL])
+    main = open_ & pool.on_target if (open_ & pool.on_target).any() else open_
+    first = ordered(pool, main, random_share=shares.random)
+
+    strong = unanswered & (pool.basis == Basis.STRONG)
+    reason = np.full(len(pool), Reason.USEFUL.value)
+    reason[strong & _returning(pool, isolation.weak_level)] = Reason.RETURNING
+    reason[isolation.of(connection, pool, strong)] = Reason.ISOLATED
+    clutter = reason != Reason.USEFUL
+    reason[first.indices[first.sampled]] = Reason.RANDOM
+
+    ticket = tickets(pool.id, _OVERLAP_SEED)
+    again = np.flatnonzero((pool.answers == 1) & ~pool.disputed & (ticket < shares.overlap))
+    reason[again] = Reason.SECOND_OPINION
+    lanes = [
+        (first.indices, 1.0),
+        (ordered(pool, clutter, use_model=False).indices, CLUTTER_LANE),
+        (ordered(pool, open_ & ~main).indices, ELSEWHERE_LANE),
+        (again[np.argsort(ticket[again])], SECOND_OPINION_LANE),
+    ]
+    return Queue(pool, interleave(lanes), reason, _answered_by(connection, pool.id[again]))
+
+
+def ordered(pool: Pool, chosen: Bools, *, random_share: float = 0, use_model: bool = True) -> Order:
+    """`queue_order` of the `chosen` candidates, away from what people have answered."""
+    some = np.flatnonzero(chosen | (chosen.any() & (pool.answers > 0)))
+    answer = np.where(pool.phantom[some], 1, -1) * (pool.basis[some] == Basis.PEOPLE)
+    order = queue_order(
+        pool.probability[some] if use_model and pool.model_id else None,
+        pool.episode[some],
+        pool.series_id[some] << 32 | pool.time[some] // DAY,
+        pool.time[some],
+        ~chosen[some],
+        answer=None if pool.model_id else answer,
+        ids=pool.id[some],
+        threshold=pool.threshold,
+        random_share=random_share,
+    )
+    return Order(some[order.indices], order.sampled)
+
+
+def _returning(pool: Pool, weak_level: int) -> Bools:
+    returning = np.zeros(len(pool), bool)
+    strong = np.flatnonzero(pool.level > weak_level)
+    for series_id in np.unique(pool.series_id[strong]).tolist():
+        its = strong[pool.series_id[strong] == series_id]
+        returning[its] = keeps_returning(
+            pool.place[its], pool.episode[its], pool.time[its], pool.coverage[series_id].good
+        )
+    return returning
+
+
+def _answered_by(connection: Connection, candidate_ids: Ints) -> dict[str, list[int]]:
+    latest = latest_labels().where(~schema.labels.c.derived).subquery().c
+    answered = defaultdict(list)
+    for some in chunks(candidate_ids.tolist(), 10_000):
+        query = select(latest.annotator, latest.candidate_id).where(latest.candidate_id.in_(some))
+        for annotator, candidate_id in connection.execute(query):
+            answered[annotator].append(candidate_id)
+    return dict(answered)

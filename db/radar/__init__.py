@@ -1,0 +1,1 @@
+"""Radar pictures as values: profiles, series, levels, places, cadence and geography."""

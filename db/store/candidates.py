@@ -1,0 +1,88 @@
+"""Candidates: a frame and a place with visible echo on it."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from sqlalchemy import Connection, delete, exists, select, update
+from sqlalchemy.dialects.sqlite import insert
+
+from db import schema
+from db.radar.levels import Levels, highest_level
+from db.radar.places import Place
+from db.radar.series import Series
+from db.store.grids import read_grids
+from db.support.workers import chunks
+
+
+class Echo(NamedTuple):
+    """What a frame shows at a place: `pixels` are its levels, row by row."""
+
+    frame_id: int
+    place: Place
+    pixels: bytes
+
+
+def pixels_at(levels: Levels, place: Place) -> bytes:
+    return levels[place.slices].tobytes()
+
+
+def add_candidates(connection: Connection, echoes: Iterable[Echo]) -> None:
+    """Make a candidate of each one that shows visible echo and is not one already."""
+    rows = [
+        {"frame_id": frame_id, **place._asdict(), "level": level, "pixels": pixels}
+        for frame_id, place, pixels in echoes
+        if (level := highest_level(pixels))
+    ]
+    if rows:
+        connection.execute(insert(schema.candidates).on_conflict_do_nothing(), rows)
+
+
+def candidate_ids(connection: Connection, frame_ids: Sequence[int]) -> dict[tuple[int, Place], int]:
+    """The id of each candidate in these frames, by frame and place."""
+    table = schema.candidates
+    columns = select(table.c.id, table.c.frame_id, table.c.row, table.c.col, table.c.size)
+    return {
+        (frame_id, Place(*place)): candidate_id
+        for some in chunks(frame_ids, 10_000)
+        for candidate_id, frame_id, *place in connection.execute(
+            columns.where(table.c.frame_id.in_(some))
+        )
+    }
+
+
+def ensure_candidates(
+    connection: Connection, series: Series, wanted: Iterable[tuple[int, Place]]
+) -> dict[tuple[int, Place], int]:
+    """Candidate ids by frame and place, made where needed. Places without echo get none."""
+    wanted = list(wanted)
+    frame_ids = sorted({frame_id for frame_id, _ in wanted})
+    known = candidate_ids(connection, frame_ids)
+    lacking = defaultdict(list)
+    for frame_id, place in wanted:
+        if (frame_id, place) not in known:
+            lacking[frame_id].append(place)
+    grids = read_grids(connection, list(lacking), series.picture.shape)
+    add_candidates(
+        connection,
+        (
+            Echo(frame_id, place, pixels_at(levels, place))
+            for (frame_id, places), levels in zip(lacking.items(), grids, strict=True)
+            for place in places
+        ),
+    )
+    return known | candidate_ids(connection, list(lacking))
+
+
+def refresh_candidates(connection: Connection, frame_id: int, levels: Levels) -> None:
+    """Bring a frame's candidates in line with its new grid. Verdicts go; labels stay."""
+    table, verdicts = schema.candidates, schema.verdicts
+    in_frame = table.c.frame_id == frame_id
+    for (_, place), candidate_id in candidate_ids(connection, [frame_id]).items():
+        pixels = pixels_at(levels, place)
+        change = update(table).values(level=highest_level(pixels), pixels=pixels)
+        connection.execute(change.where(table.c.id == candidate_id))
+    stale = verdicts.c.candidate_id.in_(select(table.c.id).where(in_frame))
+    connection.execute(delete(verdicts).where(stale))
+    labelled = exists().where(schema.labels.c.candidate_id == table.c.id)
+    connection.execute(delete(table).where(in_frame, table.c.level == 0, ~labelled))

@@ -1,0 +1,72 @@
+"""Level grids as they are stored: compressed, and unmasked."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
+
+import numpy as np
+import zstandard
+from numpy.typing import NDArray
+from sqlalchemy import Connection, select
+
+from db import schema
+from db.radar.levels import Levels
+from db.support.errors import UserError
+from db.support.workers import chunks, parallel_map
+
+BATCH = 128
+
+FrameIds = Sequence[int] | NDArray[np.int64]
+Result = TypeVar("Result")
+
+
+class _Codec(threading.local):
+    def __init__(self) -> None:
+        self.compress = zstandard.ZstdCompressor(level=1, write_checksum=True).compress
+        self.decompress = zstandard.ZstdDecompressor().decompress
+
+
+_codec = _Codec()
+
+
+def pack(levels: Levels) -> bytes:
+    return _codec.compress(np.ascontiguousarray(levels).data)
+
+
+def unpack(packed: bytes, shape: tuple[int, int]) -> Levels:
+    """The grid, read-only."""
+    try:
+        return np.frombuffer(_codec.decompress(packed), np.uint8).reshape(shape)
+    except (zstandard.ZstdError, ValueError):
+        raise UserError("A stored grid is damaged. Run `curate check` to find it.") from None
+
+
+def read_packed(connection: Connection, frame_ids: FrameIds) -> list[bytes]:
+    """The packed grids of these frames, in the order asked for."""
+    table, ids = schema.grids, np.asarray(frame_ids).tolist()
+    found: dict[int, bytes] = {}
+    for some in chunks(ids, 10_000):
+        rows = connection.execute(select(table).where(table.c.frame_id.in_(some))).all()
+        found.update((frame_id, data) for frame_id, data in rows)
+    return [found.get(frame_id, b"") for frame_id in ids]
+
+
+def read_grids(
+    connection: Connection, frame_ids: FrameIds, shape: tuple[int, int]
+) -> Iterator[Levels]:
+    """The grids of these frames, unmasked and in order, with few in memory at a time."""
+    for some in chunks(np.asarray(frame_ids).tolist(), BATCH):
+        for packed in read_packed(connection, some):
+            yield unpack(packed, shape)
+
+
+def map_grids(
+    connection: Connection,
+    frame_ids: FrameIds,
+    shape: tuple[int, int],
+    work: Callable[[Levels], Result],
+) -> Iterator[Result]:
+    """`work(grid)` for each of these frames, in order, on all cores."""
+    jobs = (read_packed(connection, some) for some in chunks(np.asarray(frame_ids).tolist(), BATCH))
+    for results in parallel_map(lambda job: [work(unpack(one, shape)) for one in job], jobs):
+        yield from results

@@ -1,0 +1,1 @@
+"""What every package needs that has nothing to do with SQL or radar."""

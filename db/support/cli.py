@@ -1,0 +1,108 @@
+"""What all commands share: options, output and errors."""
+
+import atexit
+import dataclasses
+import errno
+import gc
+import json
+import os
+from collections.abc import Callable, Iterable, Sequence
+from datetime import datetime
+from typing import Any, TypeVar
+
+import click
+
+from db.support.errors import UserError
+from db.support.times import iso, parse_time, to_seconds
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+DISK_FULL = "The disk is full. What was finished is kept: free some space and run this again."
+
+
+class Commands(click.Group):
+    """A group that turns the errors a user can put right into one plain message."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """As a program of its own, it spares itself a quarter of a short command's time."""
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Our workers already fill the cores.
+        gc.set_threshold(50_000)
+        atexit.register(gc.freeze)  # No search for garbage as the process ends.
+        return super().__call__(*args, **kwargs)
+
+    def explain(self, error: BaseException) -> str | None:
+        return explain(error)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except Exception as error:
+            message = self.explain(error)
+            if message is None:
+                raise
+            raise click.ClickException(message) from error
+
+
+def explain(error: BaseException) -> str | None:
+    """The plain message for an error, or None if it is a fault of ours."""
+    if isinstance(error, UserError):
+        return str(error)
+    if isinstance(error, OSError) and error.errno != errno.EPIPE:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            return DISK_FULL
+        name = error.filename2 or error.filename
+        return f"{name}: {error.strerror}." if name else str(error)
+    return None
+
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+
+
+def period_options(command: Command) -> Command:
+    """`--from` and `--to`, passed on as `start` and `end`: aware datetimes or None."""
+    for flag, name, word in (("--to", "end", "Last"), ("--from", "start", "First")):
+        command = click.option(
+            flag,
+            name,
+            metavar="TIME",
+            callback=lambda _, option, text: text and parse_time(text, end=option.name == "end"),
+            help=f"{word} year, date or time, in UTC; included.",
+        )(command)
+    return command
+
+
+def report(result: Any, text: str, *, as_json: bool) -> None:
+    """Print `result` (a dataclass or dict) as one JSON object, or else `text`."""
+    click.echo(json.dumps(result, default=_plain, indent=2) if as_json else text)
+
+
+def _plain(value: Any) -> Any:
+    if dataclasses.is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if isinstance(value, datetime):
+        return iso(to_seconds(value))
+    return value.tolist() if hasattr(value, "tolist") else str(value)
+
+
+def some_lines(title: str, lines: Sequence[str], *, most: int = 10) -> str:
+    """The first few `lines` under `title`; empty if there are none."""
+    more = [f"and {len(lines) - most:,} more"] if len(lines) > most else []
+    return "\n  ".join([title, *lines[:most], *more]) if lines else ""
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+    """Aligned plain text, whole numbers to the right. No cell is cut or read as markup."""
+    from rich.console import Console
+    from rich.table import Table
+
+    body = list(rows)
+    grid = Table(box=None, pad_edge=False)
+    for column, title in enumerate(header):
+        numeric = body and all(isinstance(row[column], int) for row in body)
+        grid.add_column(title, justify="right" if numeric else "left")
+    for row in body:
+        grid.add_row(*(f"{cell:,}" if isinstance(cell, int) else str(cell) for cell in row))
+    console = Console(width=10_000, markup=False, emoji=False, color_system=None)
+    with console.capture() as capture:
+        console.print(grid)
+    return "\n".join(line.rstrip() for line in capture.get().splitlines())

@@ -1,0 +1,167 @@
+"""Cutting candidates' crops from a workspace's stored grids, under the right masks."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache
+from typing import TypeVar
+
+import numpy as np
+
+from db.radar.levels import HIDDEN, Levels
+from db.store.grids import read_packed, unpack
+from db.store.masks import Mask, current_mask
+from db.store.series import all_series
+from db.support.workers import parallel_map
+from db.workspace import Workspace
+from phantomnet.data.crops import Bools, Crops, Floats, Ints, cut, heart_of
+from phantomnet.data.points import Points
+from phantomnet.model.classifier import UNSEEN, Model
+from phantomnet.model.design import Design
+
+BATCH = 256
+MODELS_OWN = -1
+
+Result = TypeVar("Result")
+
+
+class Cropper:
+    """Crops as `design` wants them. A series not in `masks` takes its latest mask."""
+
+    def __init__(
+        self, workspace: Workspace, design: Design, masks: Mapping[str, Bools] | None = None
+    ) -> None:
+        self.workspace, self.design, self._own_masks = workspace, design, masks or {}
+        with workspace.read() as connection:
+            self.series = {series.id: series for series in all_series(connection)}
+        self._masks: dict[int, Mask] = {}
+
+    def mask(self, series_id: int) -> Mask:
+        """Its version is MODELS_OWN if it came with the model."""
+        if series_id not in self._masks:
+            series = self.series[series_id]
+            own = self._own_masks.get(series.name)
+            fits = own is not None and own.shape == series.picture.shape
+            self._masks[series_id] = (
+                Mask(MODELS_OWN, np.array(own)) if fits else current_mask(self.workspace, series)
+            )
+        return self._masks[series_id]
+
+    def visible(self, points: Points) -> Bools:
+        """Which points still show echo under the mask."""
+        return self._hearts(points)[1]
+
+    def in_box(self, points: Points) -> Bools:
+        box = self.design.box
+        return box.holds(*_middles(points).T) if box else np.ones(len(points), bool)
+
+    def centres(self, points: Points) -> Ints:
+        """(n, 2): the pixel that each point is judged at."""
+        return self._hearts(points)[0] if self.design.arch == "texture" else _middles(points)
+
+    def corners(self, points: Points) -> Ints:
+        """(n, 2): the top-left pixel of each crop."""
+        if box := self.design.box:
+            return np.tile((box.top, box.left), (len(points), 1))
+        return self.centres(points) - self.design.crop_shape[0] // 2
+
+    def map(self, points: Points, work: Callable[[slice, Crops], Result]) -> Iterator[Result]:
+        """`work(which, crops)` for each batch of points, in order, on all cores."""
+        corners, bearings = self.corners(points), self._bearings(points)
+        veils = {
+            series_id: self.mask(series_id).hidden * np.uint8(HIDDEN)
+            for series_id in np.unique(points.series_id).tolist()
+        }
+
+        def jobs() -> Iterator[tuple[slice, dict[int, bytes]]]:
+            with self.workspace.read() as connection:
+                for start in range(0, len(points), BATCH):
+                    which = slice(start, start + BATCH)
+                    frames = np.unique(points.frame_id[which]).tolist()
+                    yield which, dict(zip(frames, read_packed(connection, frames), strict=True))
+
+        def run(job: tuple[slice, dict[int, bytes]]) -> Result:
+            which, packed = job
+            levels = self._cut(points[which], corners[which], packed, veils)
+            return work(which, Crops(levels, bearings[which]))
+
+        return parallel_map(run, jobs())
+
+    def crops(self, points: Points) -> Crops:
+        """All of them at once, so for few points only."""
+        return Crops.join(list(self.map(points, lambda _, crops: crops)))
+
+    def _cut(
+        self, points: Points, corners: Ints, packed: dict[int, bytes], veils: dict[int, Levels]
+    ) -> Levels:
+        crops, last_frame = np.empty((len(points), *self.design.crop_shape), np.uint8), None
+        columns = (points.frame_id.tolist(), points.series_id.tolist(), corners.tolist(), crops)
+        for frame_id, series_id, corner, crop in zip(*columns, strict=True):
+            veil = veils[series_id]
+            if frame_id != last_frame:
+                levels, last_frame = unpack(packed[frame_id], veil.shape), frame_id
+            cut(levels, veil, corner, crop)
+        return crops
+
+    def _bearings(self, points: Points) -> Floats:
+        bearings = np.zeros((len(points), 2), np.float32)
+        for series_id in np.unique(points.series_id).tolist():
+            if radar := self.series[series_id].picture.centre:
+                chosen = (points.series_id == series_id) & ~points.composite
+                bearings[chosen] = _middles(points)[chosen] - radar
+        return bearings
+
+    def _hearts(self, points: Points) -> tuple[Ints, Bools]:
+        hearts, visible = _middles(points), np.zeros(len(points), bool)
+        columns = (points.series_id, points.row, points.col, points.size, points.pixels)
+        rows = zip(*(column.tolist() for column in columns), strict=True)
+        for index, (series_id, row, col, size, pixels) in enumerate(rows):
+            hidden = self.mask(series_id).hidden[row : row + size, col : col + size]
+            if heart := _masked_heart(pixels, hidden.tobytes(), size):
+                hearts[index], visible[index] = (row + heart[0], col + heart[1]), True
+        return hearts, visible
+
+
+@lru_cache(4096)
+def _masked_heart(pixels: bytes, hidden: bytes, size: int) -> tuple[int, int] | None:
+    place = np.frombuffer(pixels, np.uint8) * ~np.frombuffer(hidden, bool)
+    return heart_of(place.reshape(size, size))
+
+
+def _middles(points: Points) -> Ints:
+    return np.stack([points.row, points.col], 1) + (points.size[:, None] - 1) // 2
+
+
+class Judge(Cropper):
+    """A model at work on a workspace."""
+
+    def __init__(self, workspace: Workspace, model: Model) -> None:
+        super().__init__(workspace, model.design, model.masks)
+        self.model = model
+
+    def fits(self, points: Points) -> Bools:
+        """Which points are of a scale, and in a box, that the model is for."""
+        fitting = [key for key, series in self.series.items() if not self.model.misfit(series)]
+        return np.isin(points.series_id, fitting) & self.in_box(points)
+
+    def member_scores(self, points: Points) -> Floats:
+        """(n, members): the raw scores."""
+        model = self.model
+        if self.design.arch == "texture":
+            batches = self.map(points, lambda _, crops: model.member_scores(model.inputs(crops)))
+        else:  # TensorFlow cannot run in a forked worker.
+            crops = self.map(points, lambda _, crops: crops)
+            batches = (model.member_scores(model.inputs(some)) for some in crops)
+        return np.concatenate([np.empty((0, self.design.members), np.float32), *batches])
+
+    def probability(self, points: Points) -> Floats:
+        return self.model.card.calibration.probability(self.member_scores(points).mean(1))
+
+    def folds(self, points: Points) -> Ints:
+        """The model's fold of each point's day; UNSEEN if it learnt nothing from that day."""
+        days = self.model.card.days
+        pairs = zip(points.site.tolist(), points.date.tolist(), strict=True)
+        return np.array([days.get(site, {}).get(date, UNSEEN) for site, date in pairs], int)
+
+    def blind_probability(self, points: Points) -> Floats:
+        """The probability by members that did not learn from the point's day; else NaN."""
+        scores = self.model.blind_scores(self.member_scores(points), self.folds(points))
+        return self.model.card.calibration.probability(scores)

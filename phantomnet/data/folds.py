@@ -1,0 +1,31 @@
+"""Dealing whole days into folds. Frames minutes apart are near copies, so a day is never split."""
+
+import numpy as np
+from numpy.random import Generator
+
+from phantomnet.data.crops import Bools, Ints
+
+FOLDS = 5
+NEVER_HELD_OUT = -1
+
+
+def deal_folds(groups: Ints, phantom: Bools, *, rng: Generator, held_out: int = FOLDS) -> Ints:
+    """The fold of each label: 0 to `held_out` - 1, or NEVER_HELD_OUT.
+
+    A group's labels share a fold, and each fold gets about a fifth of each class. A fold is not
+    held out if that would leave less than a tenth of a class to learn from. The folds that are
+    the best tests, with most of the rarer class, come first.
+    """
+    _, group = np.unique(groups, return_inverse=True)
+    shares = np.stack([np.bincount(group, side) / side.sum() for side in (phantom, ~phantom)], 1)
+    loads, fold_of = np.zeros((FOLDS, 2)), np.zeros(len(shares), int)
+    for index in np.argsort(-shares.sum(1) * rng.uniform(0.7, 1.3, len(shares))):
+        fold_of[index] = (loads @ shares[index] + 1e-6 * loads.sum(1)).argmin()
+        loads[fold_of[index]] += shares[index]
+
+    usable = np.flatnonzero((loads.max(1) > 0) & (loads.max(1) <= 0.9))
+    fitness = loads[usable].min(1) - 0.5 * loads[usable].max(1)
+    chosen = usable[np.argsort(-fitness, kind="stable")][:held_out]
+    number = np.full(FOLDS, NEVER_HELD_OUT)
+    number[chosen] = range(len(chosen))
+    return number[fold_of[group]]

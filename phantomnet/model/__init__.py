@@ -1,0 +1,1 @@
+"""Networks, their fitting and their files."""

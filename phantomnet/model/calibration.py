@@ -1,0 +1,48 @@
+"""From a network's raw score to a probability that means what it says."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from phantomnet.data.crops import Bools, Floats
+
+# Erasing real rain is the costly mistake, so the network must give phantom these odds.
+ODDS_TO_ERASE = 2
+
+
+def sigmoid(values: Floats) -> Floats:
+    return 0.5 + 0.5 * np.tanh(values / 2)
+
+
+class Calibration(NamedTuple):
+    """Platt scaling: the probability of phantom is sigmoid(slope * score + offset)."""
+
+    slope: float = 1.0
+    offset: float = 0.0
+
+    def probability(self, scores: Floats) -> Floats:
+        return sigmoid(self.slope * scores.astype(float) + self.offset)
+
+    @property
+    def threshold(self) -> float:
+        """Phantom is called only where the network is clear about it and it is the likelier answer.
+
+        So a label set that is mostly phantom does not make the model quicker to erase rain.
+        """
+        return max(0.5, float(self.probability(np.log([ODDS_TO_ERASE]))[0]))
+
+
+def calibrate(scores: Floats, phantom: Bools) -> Calibration:
+    """The best fit to scores of labels that the network did not learn from.
+
+    A weak pull towards no change keeps it sane on few labels, one class or no errors.
+    """
+    from scipy.optimize import minimize
+
+    sign, unchanged = np.where(phantom, 1.0, -1.0), np.array(Calibration())
+
+    def loss(guess: Floats) -> float:
+        margins = sign * (guess[0] * scores + guess[1])
+        return float(np.logaddexp(0, -margins).sum() + ((guess - unchanged) ** 2).sum())
+
+    return Calibration(*minimize(loss, unchanged, bounds=[(0.05, 10), (-8, 8)]).x.tolist())

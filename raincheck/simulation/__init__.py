@@ -1,0 +1,1 @@
+"""Simulated weather with planted facts, and the demo that finds them."""

@@ -1,0 +1,14 @@
+from .dataset.build import build_dataset as build_dataset
+from .dataset.files import Split as Split
+from .dataset.files import load as load
+from .forecast.forecaster import Forecaster as Forecaster
+from .forecast.forecaster import Forecasts as Forecasts
+from .forecast.forecaster import predict as predict
+from .model.files import load_model as load_model
+from .model.nowcaster import Model as Model
+from .model.training import Training as Training
+from .model.training import train as train
+from .report.animation import render as render
+from .report.page import write_report as write_report
+from .verify.evaluation import Evaluation as Evaluation
+from .verify.evaluation import evaluate as evaluate

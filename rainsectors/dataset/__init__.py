@@ -1,0 +1,1 @@
+"""Training sets: outcomes, windows, splits and files."""

@@ -1,0 +1,86 @@
+"""Splitting windows by time, so that no frame serves two splits."""
+
+from bisect import bisect_left
+from collections.abc import Mapping
+from itertools import pairwise, product
+
+import numpy as np
+from numpy.typing import NDArray
+
+from db.radar.cadence import Times
+from db.support.errors import UserError
+from db.support.times import DAY, parse_time, to_seconds
+
+SPLITS = ("train", "validation", "holdout")
+SHARES = (0.6, 0.2, 0.2)
+NO_SPLIT = -1
+
+Span = tuple[int, int]
+Ranges = dict[str, list[Span]]
+
+
+def parse_ranges(given: Mapping[str, str | None]) -> Ranges:
+    """First and last second of each range, such as `2015..2017`, `2018` or `2015,2019-07`."""
+    ranges: Ranges = {}
+    for split, text in given.items():
+        for part in text.split(",") if text else ():
+            first, dots, last = part.partition("..")
+            span = parse_time(first), parse_time(last if dots else first, end=True)
+            if span[0] > span[1]:
+                raise UserError(f"--{split} {part} ends before it begins.")
+            ranges.setdefault(split, []).append((to_seconds(span[0]), to_seconds(span[1])))
+    in_order = sorted((span, split) for split, spans in ranges.items() for span in spans)
+    for (earlier, one), (later, other) in pairwise(in_order):
+        if later[0] <= earlier[1]:
+            raise UserError(f"The ranges of --{one} and --{other} overlap. Keep them apart.")
+    return ranges
+
+
+def assign(first: Times, last: Times, ranges: Ranges) -> NDArray[np.int8]:
+    """Each window's index in SPLITS, or NO_SPLIT unless all of it lies in one split's ranges.
+
+    `first` is the time of its first input frame and `last` the end of its last hour.
+    """
+    split = np.full(len(first), NO_SPLIT, np.int8)
+    for name, spans in ranges.items():
+        joined: list[Span] = []
+        for start, end in sorted(spans):
+            touches = joined and joined[-1][1] + 1 == start
+            joined.append((joined.pop()[0] if touches else start, end))
+        for start, end in joined:
+            split[(first >= start) & (last <= end)] = SPLITS.index(name)
+    return split
+
+
+def default_ranges(first: Times, last: Times) -> Ranges:
+    """Ranges that keep 60, 20 and 20% of the windows in order, cut at midnights if possible."""
+    first, last = np.sort(first), np.sort(last)
+
+    def cuts_keeping(total: int) -> list[int] | None:
+        """Windows across a cut are lost, so each split starts after the one before has ended."""
+        start, cuts = 0, []
+        for share in SHARES:
+            end = start + max(round(share * total), 1)
+            if end > len(last):
+                return None
+            cuts.append(int(last[end - 1]) + 1)
+            start = int(np.searchsorted(first, cuts[-1]))
+        return cuts[:2]
+
+    too_many = bisect_left(range(len(first) + 1), True, key=lambda n: cuts_keeping(n) is None)
+    exact = cuts_keeping(too_many - 1) if too_many else None
+    if exact is None:
+        raise UserError(
+            f"The {len(first):,} usable windows are too few for three splits, since each cut costs "
+            "about six hours. Bring in more frames, or give ranges, such as --train 2024."
+        )
+
+    def ranges_of(cuts: tuple[int, ...]) -> Ranges:
+        edges = [min(int(first[0]), cuts[0]), *cuts, int(last[-1]) + 1]
+        return {name: [(a, b - 1)] for name, (a, b) in zip(SPLITS, pairwise(edges), strict=True)}
+
+    midnights = product(*((cut // DAY * DAY, cut // DAY * DAY + DAY) for cut in exact))
+    for cuts in sorted(midnights, key=lambda cuts: np.abs(np.subtract(cuts, exact)).sum()):
+        if np.isin(range(len(SPLITS)), assign(first, last, ranges_of(cuts))).all():
+            return ranges_of(cuts)
+    return ranges_of(tuple(exact))

@@ -1,0 +1,1 @@
+"""From level grids to the numbers that a nowcaster is fed."""

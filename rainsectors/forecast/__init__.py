@@ -1,0 +1,1 @@
+"""Forecasts from a workspace's frames."""

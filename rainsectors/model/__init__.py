@@ -1,0 +1,1 @@
+"""Nowcasters: networks, training and files."""

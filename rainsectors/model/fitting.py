@@ -1,0 +1,98 @@
+"""The training loop: arrays in, the best checkpoint and the training curves out."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from db.support.errors import UserError
+from db.support.progress import progress
+from rainsectors.model import networks
+from rainsectors.model.design import HABITS, OUTPUT_WEIGHTS, Design, Epoch, Scores
+
+Floats = NDArray[np.float32]
+
+# An epoch draws at most this many windows, so five years train in minutes too.
+EPOCH_WINDOWS = 100_000
+SCORED_WINDOWS = 20_000
+
+# A later checkpoint has had more to learn from, so an earlier one must beat its Brier score by
+# this much. Otherwise a few dry validation days would choose a network that has learnt nothing.
+CLEARLY_BETTER = 0.001
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Windows to learn from. `inputs(indices)` gives those windows' x as the network takes it."""
+
+    inputs: Callable[[NDArray[np.intp]], Floats]
+    season: Floats
+    y: Floats
+    weight: Floats
+
+
+def fit(
+    design: Design, train: Examples, validation: Examples, *, epochs: int, seed: int
+) -> tuple[list[Floats], list[Epoch], int]:
+    """The weights of the best epoch, the scores of each, and the best one's number, from 1."""
+    habits, random = HABITS[design.arch], np.random.default_rng(seed)
+    networks.make_repeatable(seed)
+    network = networks.build(design)
+    steps = -(-min(len(train.y), EPOCH_WINDOWS) // habits.batch)
+    learner = networks.learner(network, design, steps=steps * epochs)
+    batches = _batches(len(train.y), min(habits.batch, len(train.y)), random)
+    seen = random.permutation(len(train.y))[: SCORED_WINDOWS // 4]
+    unseen = random.permutation(len(validation.y))[:SCORED_WINDOWS]
+
+    history, checkpoints = [], []
+    with progress("Training", steps * epochs) as advance:
+        for _ in range(epochs):
+            for _ in range(steps):
+                which = next(batches)
+                y = np.repeat(train.y[which, None], design.members, axis=1)
+                inputs = [train.inputs(which), train.season[which]]
+                if not np.isfinite(learner.train_on_batch(inputs, y, train.weight[which, None])):
+                    raise UserError(
+                        "Training diverged: the loss is not finite, so no model was saved. "
+                        "Try --batch-norm, smaller layers or another --seed."
+                    )
+                advance(1)
+            checked = _scores(network, validation, unseen) if len(unseen) else None
+            history.append(Epoch(train=_scores(network, train, seen), validation=checked))
+            checkpoints.append(network.get_weights())
+    best = best_epoch(history, monitor=habits.monitor)
+    return checkpoints[best - 1], history, best
+
+
+def best_epoch(history: list[Epoch], *, monitor: str) -> int:
+    """By validation `accuracy` or `brier`; the later among equals, the last with no validation."""
+    scores = [epoch.validation for epoch in history if epoch.validation]
+    if not scores:
+        return len(history)
+    if monitor == "accuracy":
+        good = [one.accuracy == max(s.accuracy for s in scores) for one in scores]
+    else:
+        good = [one.brier <= min(s.brier for s in scores) + CLEARLY_BETTER for one in scores]
+    return int(np.flatnonzero(good)[-1]) + 1
+
+
+def _batches(count: int, size: int, random: np.random.Generator) -> Iterator[NDArray[np.intp]]:
+    while True:
+        yield from random.permutation(count)[: count // size * size].reshape(-1, size)
+
+
+def _scores(network: Any, examples: Examples, which: NDArray[np.intp]) -> Scores:
+    parts = np.array_split(which, -(-len(which) // 1024))
+    found = [networks.run(network, examples.inputs(p), examples.season[p]) for p in parts]
+    p, y = np.concatenate(found).astype(float).clip(1e-7, 1 - 1e-7), examples.y[which]
+
+    def mean(values: NDArray[Any]) -> float:
+        return float(np.average(values.mean(axis=1), weights=examples.weight[which]))
+
+    return Scores(
+        loss=mean(-np.log(np.where(y, p, 1 - p)) * OUTPUT_WEIGHTS),
+        brier=mean((p - y) ** 2),
+        accuracy=mean((p > 0.5) == y),
+    )

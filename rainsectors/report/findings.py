@@ -1,0 +1,121 @@
+"""What an evaluation's numbers amount to, in plain sentences."""
+
+from collections.abc import Iterable, Sequence
+from itertools import compress
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rainsectors.dataset.files import Split
+from rainsectors.dataset.outcomes import OUTPUTS
+from rainsectors.model.nowcaster import Card
+from rainsectors.verify.scores import Counts, Estimate
+
+# Below this, a forecast is no more use than climatology, however sure we are of the number.
+LEAST_SKILL = 0.02
+FEW_DAYS = 10
+DAYS_TO_BEAT = 5
+
+# Overfitting: a lead over the baseline that is this much larger on the training days, or a
+# validation loss that has risen by this factor from its lowest.
+LEAD_GAP = 0.15
+LOSS_RISE = 1.1
+
+
+def without_skill(counts: dict[str, Counts], happened: NDArray[Any]) -> list[str]:
+    """Of the outputs that ever happened, those that climatology or always-dry forecast as well."""
+    ours, usual, dry = (
+        counts[name].squared_error.sum(axis=0) for name in ("model", "climatology", "always_dry")
+    )
+    lacking = (ours > (1 - LEAST_SKILL) * np.minimum(usual, dry)) & (happened > 0)
+    return list(compress(OUTPUTS, lacking))
+
+
+def on_skill(
+    skills: Sequence[Estimate],
+    lead: Sequence[Estimate],
+    *,
+    lacking: list[str],
+    happened: NDArray[Any],
+    rival: str,
+    days: int,
+) -> list[str]:
+    judged, plain = list(compress(OUTPUTS, happened)), "climatology or always saying dry"
+    if not judged:
+        return ["It never rained in these windows, so they cannot show any skill."]
+    if lacking == judged:
+        return [f"The model has no skill: it is no better than {plain}. Do not rely on it."]
+
+    def those(tests: Iterable[bool]) -> list[str]:
+        return [output for output in compress(OUTPUTS, tests) if output in judged]
+
+    sure = [one for one in those((skill.low or 0) > 0 for skill in skills) if one not in lacking]
+    enough = days >= DAYS_TO_BEAT
+    sentences = {
+        "The model has skill in {}.": sure,
+        f"The model has no skill in {{}}: it is no better than {plain}.": lacking,
+        "Its skill in {} could be chance.": [one for one in judged if one not in sure + lacking],
+        f"It beats {rival} in {{}}.": those(enough and (one.low or 0) > 0 for one in lead),
+        f"It is worse than {rival} in {{}}.": those((one.high or 0) < 0 for one in lead),
+        "{} never happened here and cannot be judged.": list(compress(OUTPUTS, happened == 0)),
+    }
+    return [text.format(_listed(outputs)) for text, outputs in sentences.items() if outputs]
+
+
+def overfitting(
+    card: Card, *, scored: dict[str, Counts], learnt: dict[str, Counts] | None, rival: str
+) -> list[str]:
+    """Empty unless there are signs of it. `learnt` are the counts on training windows."""
+    advice = "More days, --borrow 40, more --dropout or fewer --epochs will help."
+    if learnt:
+        before, after = _mean_lead(learnt, rival), _mean_lead(scored, rival)
+        # Where it hardly rained, skill is a ratio of two tiny numbers and proves nothing.
+        wet = scored["model"].total().table[0, 0, ..., 1].sum() >= 30
+        if wet and before - after > LEAD_GAP and after < before / 2:
+            return [
+                f"The model is overfitting: its Brier skill minus that of {rival} is {before:+.2f} "
+                f"on the training days but {after:+.2f} here. {advice}"
+            ]
+    kept = card.history[: card.best_epoch]
+    losses = [epoch.validation.loss for epoch in kept if epoch.validation]
+    if losses and losses[-1] > LOSS_RISE * min(losses) + 0.005:
+        lowest = int(np.argmin(losses))
+        if kept[-1].train.loss < kept[lowest].train.loss:
+            return [
+                f"The model is overfitting: from epoch {lowest + 1} to {len(kept)} its training "
+                f"loss fell while its validation loss rose from {losses[lowest]:.3f} to "
+                f"{losses[-1]:.3f}. {advice}"
+            ]
+    return []
+
+
+def on_sample(windows: Split, *, split: str, days: int) -> list[str]:
+    notes = []
+    if days < FEW_DAYS:
+        unused = windows.manifest["borrowed"] and windows.target.max() < len(
+            windows.manifest["targets"]
+        )
+        more = " --borrowed scores more places." if unused else ""
+        notes.append(
+            f"{days} days are few: intervals are rough, and other weather will differ.{more}"
+            if days > 1
+            else f"One day gives no intervals, and other weather will score otherwise.{more}"
+        )
+    if split == "validation":
+        notes.append("Validation chose the epoch. For a final figure, give --split holdout once.")
+    if split == "train":
+        notes.append("These are the training windows, so the scores flatter the model.")
+    return notes
+
+
+def _mean_lead(counts: dict[str, Counts], rival: str) -> float:
+    """Over the five hours of any rain."""
+    ours, theirs, usual = (
+        counts[name].squared_error[:, ::2].sum() for name in ("model", rival, "climatology")
+    )
+    return float((theirs - ours) / usual) if usual else 0.0
+
+
+def _listed(outputs: list[str]) -> str:
+    return "every output" if len(outputs) == len(OUTPUTS) else ", ".join(outputs)

@@ -1,0 +1,94 @@
+"""An evaluation as one HTML file, with its plots inside."""
+
+import base64
+import io
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from db.support.files import whole
+from rainsectors.report import terminal as summaries
+from rainsectors.verify.evaluation import Evaluation
+
+HOURS = range(1, 6)
+KINDS = {"rain": "Any rain", "heavy": "Heavy rain"}
+COLOURS = {"model": "#1463c2", "extrapolation": "#d97a00", "persistence": "#7a8294"}
+
+
+def write_report(result: Evaluation, path: str | Path) -> None:
+    """The file needs nothing else, so it can be mailed."""
+    templates = Environment(
+        loader=PackageLoader("rainsectors.report"), autoescape=True, undefined=StrictUndefined
+    )
+    page = templates.get_template("report.html").render(
+        result=result,
+        name=Path(result.model or "The model").name,
+        heading=summaries.heading(result),
+        tables=summaries.tables(result, every_interval=True),
+        plots={plot.__name__: _embedded(plot(result)) for plot in (skill, reliability, training)},
+    )
+    with whole(Path(path)) as draft:
+        draft.write_text(page, "utf-8")
+
+
+def skill(result: Evaluation) -> Figure:
+    figure, axes = _figure(len(KINDS), sharey=True)
+    for axis, (kind, title) in zip(axes, KINDS.items(), strict=True):
+        for name in (name for name in COLOURS if name in result.scores["rain_1h"]):
+            found = [result.scores[f"{kind}_{hour}h"][name].brier_skill for hour in HOURS]
+            value, low, high = np.array([(s.value, s.low, s.high) for s in found], float).T
+            axis.plot(HOURS, value, "o-", color=COLOURS[name], label=name)
+            axis.fill_between(HOURS, low, high, color=COLOURS[name], alpha=0.13, linewidth=0)
+        axis.axhline(0, color="black", linewidth=0.8, label="climatology")
+        axis.set(title=title, xlabel="hour", xticks=HOURS)
+    axes[0].set(ylabel="Brier skill", ylim=(max(axes[0].get_ylim()[0], -0.5), 1))
+    axes[-1].legend(frameon=False)
+    return figure
+
+
+def reliability(result: Evaluation) -> Figure:
+    figure, axes = _figure(len(KINDS), sharey=True)
+    for axis, (kind, title) in zip(axes, KINDS.items(), strict=True):
+        axis.plot([0, 1], [0, 1], color="black", linewidth=0.8)
+        for hour in HOURS:
+            windows, said, happened = np.array(result.scores[f"{kind}_{hour}h"]["model"].curve).T
+            (line,) = axis.plot(said, happened, linewidth=1, label=f"hour {hour}")
+            sizes = 4 + 150 * np.sqrt(windows / windows.sum())
+            axis.scatter(said, happened, sizes, color=line.get_color(), alpha=0.6, linewidth=0)
+        axis.set(title=title, xlabel="forecast probability")
+    axes[0].set(ylabel="how often it happened")
+    axes[-1].legend(frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
+    return figure
+
+
+def training(result: Evaluation) -> Figure:
+    titles = {"loss": "Weighted loss", "brier": "Brier score", "accuracy": "Binary accuracy"}
+    figure, axes = _figure(len(titles), sharey=False)
+    epochs = range(1, len(result.history) + 1)
+    for axis, (score, title) in zip(axes, titles.items(), strict=True):
+        for split in ("train", "validation"):
+            if result.history[0][split]:
+                axis.plot(epochs, [one[split][score] for one in result.history], ".-", label=split)
+        axis.axvline(result.best_epoch, color="black", linestyle=":", label="kept")
+        axis.set(title=title, xlabel="epoch")
+        axis.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes[0].legend(frameon=False)
+    return figure
+
+
+def _figure(columns: int, *, sharey: bool) -> tuple[Figure, Any]:
+    figure = Figure(figsize=(10, 3.4), layout="constrained")
+    axes = figure.subplots(1, columns, sharey=sharey)
+    for axis in axes:
+        axis.spines[["top", "right"]].set_visible(False)
+    return figure, axes
+
+
+def _embedded(figure: Figure) -> str:
+    stream = io.BytesIO()
+    figure.savefig(stream, format="svg", metadata={"Date": None})
+    return f"data:image/svg+xml;base64,{base64.b64encode(stream.getvalue()).decode()}"

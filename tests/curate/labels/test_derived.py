@@ -1,0 +1,122 @@
+import csv
+
+import numpy as np
+import pytest
+from scipy import ndimage
+
+from curate.cli import main
+from curate.labels.derived import autolabel, twin_answers
+from curate.labels.importing import import_labels
+from curate.workspace.importing import import_pictures
+from db.radar.levels import HIDDEN
+from db.store.grids import read_grids
+from db.store.labels import Label, add_labels
+from db.store.truth import truth_query
+from db.workspace import Workspace
+from tests.phantomnet.scenes import rows
+from tests.pictures import grid, run, workspace_with, write_frames
+from tests.shared import RADAR, needs_data
+
+SHOWER = ((260, 260, 60, 1), (275, 275, 30, 3))
+FLOCK = (170, 230, 50, 1)  # It covers the built-in target.
+
+
+def with_twins(folder, frames, twins, **options):
+    workspace_with(folder, frames)
+    return workspace_with(folder, twins, product="DPQPE_RAIN", **options)
+
+
+def labelled(workspace):
+    with workspace.read() as connection:
+        found = connection.execute(truth_query(workspace.settings)).all()
+    return [row for row in found if row.basis in ("derived", "people")]
+
+
+def test_the_rule_worked_by_hand():
+    raw, twin = grid((100, 100, 40, 1)), grid((100, 100, 10, 1))
+    raw[104, 102] = twin[104, 103] = twin[104, 130] = HIDDEN
+    phantom, rain = twin_answers(raw, twin)
+    # Rain needs 4 of 5 columns filled; phantom starts 8 pixels past the twin's last echo.
+    assert np.flatnonzero(rain[104]).tolist() == [101, 104, 105, 106, 107, 108]
+    assert np.flatnonzero(phantom[104]).tolist() == [*range(117, 130), *range(131, 140)]
+
+
+def test_the_rule_agrees_with_scipy_at_half_a_kilometre():
+    noise = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(2, 200, 200)), (0, 6, 6))
+    raw, twin = (noise > [[[-0.02]], [[0.07]]]).astype(np.uint8)
+    phantom, rain = twin_answers(raw, twin, km_per_pixel=0.5)
+    inner = np.s_[14:-14, 14:-14]
+    share = np.minimum(*(ndimage.uniform_filter(one * 1.0, 9) for one in (raw, twin)))
+    assert (phantom == (raw > ndimage.maximum_filter(twin, 29)))[inner].all() and phantom.any()
+    assert (rain == ((raw > 0) & (share > 0.6)))[inner].all() and rain.any()
+
+
+def test_a_twin_that_hides_much_or_lacks_a_whole_storm_proves_nothing():
+    twin = grid((90, 90, 30, HIDDEN))
+    twin[105, 105] = 0
+    assert not twin_answers(grid((105, 105, 1, 1)), twin)[0].any()
+    assert twin_answers(grid(*SHOWER), grid()) is None
+    assert twin_answers(grid((105, 105, 4, 6)), grid())[0].sum() == 16
+
+
+def test_labels_are_derived_for_pixels_and_targets_and_only_once(tmp_path):
+    raw, twin = grid(*SHOWER, FLOCK), grid(*SHOWER)
+    workspace = with_twins(tmp_path, {0: raw, 6: raw, 12: raw}, {0: twin, 6: twin})
+    result = run(main, "autolabel", "-w", tmp_path)
+    assert (result["pairs"], result["left_out"]) == (2, {"no twin of the same time": 1})
+
+    found = labelled(workspace)
+    assert len(found) == result["phantom"] + result["rain"] > 100
+    assert all(row.truth == ("rain" if row.row >= 260 else "phantom") for row in found)
+    assert {(row.level, row.size) for row in found} == {(1, 1), (3, 1), (1, 2)}
+    assert {row.basis for row in found} == {"derived"}
+    again = autolabel(workspace)
+    assert (again.phantom, again.rain, again.withdrawn) == (0, 0, 0)
+
+
+def test_peoples_answers_stay_on_top(tmp_path):
+    workspace = with_twins(tmp_path, {0: grid(FLOCK)}, {0: grid()})
+    with workspace.write() as connection:
+        add_labels(connection, [Label(1, "n", "ann", "page")])
+    assert autolabel(workspace, per_day=0).phantom == 1
+    assert [(row.truth, row.basis) for row in labelled(workspace)] == [("rain", "people")]
+
+
+def test_a_better_twin_withdraws_a_label_that_no_longer_holds(tmp_path):
+    workspace = with_twins(tmp_path / "w", {0: grid((204, 264, 2, 1))}, {0: grid()}, archive=True)
+    assert autolabel(workspace, per_day=0).phantom == 1
+    live = write_frames(tmp_path / "live", {0: grid((207, 267, 2, 1))}, product="DPQPE_RAIN")
+    import_pictures(workspace, live)
+    assert autolabel(workspace, per_day=0).withdrawn == 1
+    assert labelled(workspace) == []
+
+
+def test_contingency_frames_and_a_missing_product_are_explained(tmp_path):
+    workspace = workspace_with(tmp_path, {0: grid(FLOCK)})
+    assert "only CASFT/CAPPI_RAIN" in run(main, "autolabel", "-w", tmp_path, fails=True)
+    [twin] = write_frames(tmp_path / "twins", {0: grid()}, product="DPQPE_RAIN")
+    import_pictures(workspace, [twin.rename(twin.with_stem(f"{twin.stem}-Contingency"))])
+    assert "Contingency" in run(main, "autolabel", "-w", tmp_path, fails=True)
+    assert rows(workspace, "SELECT * FROM labels") == []
+
+
+@needs_data
+@pytest.mark.parametrize("site", ["CASCL", "CASSF"])
+def test_the_rule_never_contradicts_the_published_labels(tmp_path, site):
+    workspace = Workspace(tmp_path, create=True)
+    import_pictures(workspace, [RADAR / "canada-2025" / site])
+    with (RADAR / "phantom-train.csv").open() as file:
+        lines = [[RADAR / name, *rest] for name, *rest in csv.reader(file) if site in name]
+    with (tmp_path / "labels.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([["file", "row", "col", "label"], *lines])
+    import_labels(workspace, tmp_path / "labels.csv", derived=True)
+    twins = dict(rows(workspace, "SELECT a.id, b.id FROM frames a JOIN frames b "
+                      "ON a.time = b.time AND a.id != b.id"))  # fmt: skip
+    answers = []
+    with workspace.read() as connection:
+        for row in labelled(workspace):
+            grids = read_grids(connection, [row.frame_id, twins[row.frame_id]], (480, 580))
+            phantom, rain = (sure[row.row, row.col] for sure in twin_answers(*grids))
+            answers.append((phantom, rain) if row.truth == "phantom" else (rain, phantom))
+    agrees, contradicts = np.mean(answers, 0)
+    assert agrees > 0.9 and contradicts == 0

@@ -1,0 +1,139 @@
+import csv
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from curate.cli import main
+from curate.demo.drawing import draw_frame
+from curate.labels.files import LabelRow, parse_labels
+from curate.labels.importing import import_labels
+from curate.workspace.status import workspace_status
+from db.store.labels import Label, add_labels
+from db.store.truth import truth_query
+from db.support.errors import UserError
+from db.workspace import Workspace
+from tests.pictures import frame_name, grid, run, workspace_with
+from tests.shared import RADAR, needs_data
+
+DRIZZLE = grid((200, 260, 10, 1))
+FIRST, SECOND = frame_name(0), frame_name(10)
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    return workspace_with(tmp_path / "w", {0: DRIZZLE, 10: DRIZZLE})
+
+
+def load(workspace, text, **options):
+    path = workspace.root / "labels.csv"
+    path.write_bytes(text.encode())
+    return import_labels(workspace, path, **options)
+
+
+def labelled(workspace):
+    with workspace.read() as connection:
+        rows = connection.execute(truth_query(workspace.settings)).all()
+    return sorted((r.time % 3600 // 60, r.row, r.col, r.size, r.truth) for r in rows if r.basis)
+
+
+def test_an_old_list_brings_its_pictures_in(tmp_path):
+    (tmp_path / "my gifs").mkdir()
+    for minute in ("00", "10"):
+        (tmp_path / f"my gifs/radar_2015_06_01_03_{minute}.gif").write_bytes(draw_frame(DRIZZLE))
+    (tmp_path / "list.txt").write_text(
+        "my gifs/radar_2015_06_01_03_00.gif  y\n"
+        "my gifs/radar_2015_06_01_03_10.gif\ty\n"
+        "/old/disk/radar_2015_06_01_03_10.gif  n\n"
+    )
+    command = ("labels", "import", tmp_path / "list.txt", "-w", tmp_path / "w")
+    assert "--site and --product" in run(main, *command, fails=True)
+    options = ("--site", "XFT", "--product", "PRECIPET_RAIN")
+    assert [run(main, *command, *options)["imported"] for _ in range(2)] == [2, 0]
+    assert run(main, *command)["rejected"] == 0
+    assert labelled(Workspace(tmp_path / "w")) == [
+        (0, 204, 264, 2, "phantom"),
+        (10, 204, 264, 2, "rain"),
+    ]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"file,row,col,label\n{FIRST},201,262,y\n{SECOND},203,260,n\n",
+        f"\ufeffFile;Row;Col;Label\r\n{FIRST};201;262;Y\r\n;;;\r\n{SECOND};203,0;260;No\r\n",
+        f"July\n\nlabel\tcol\trow\tfile\tby\ny\t262\t201\t{FIRST}\tx\nn\t260\t203\t{SECOND}",
+        f'"file", "row", "col", "label"\n"pictures\\{FIRST}", 201, 262, y\n'
+        f"{SECOND.lower()},203,260,n",
+        f"{FIRST},201,262,phantom\n\n{SECOND},203,260,rain\n",
+        f"file,row,col,label\n{FIRST},201,262,y\nfile,row,col,label\n{SECOND},203,260,n\n",
+    ],
+)
+def test_a_file_as_people_save_it_reads_like_a_clean_one(workspace, text):
+    assert load(workspace, text).rejected == 0
+    assert labelled(workspace) == [(0, 201, 262, 1, "phantom"), (10, 203, 260, 1, "rain")]
+
+
+def test_each_bad_row_is_reported_with_its_line_and_the_rest_go_in(workspace):
+    (workspace.root / frame_name(30)).write_bytes(b"GIF89a")
+    bad = {
+        f"{FIRST},201,262,maybe": "maybe",
+        f"{FIRST},20x,262,y": "whole number",
+        f"{FIRST},201,,y": "whole number",
+        f"{FIRST},900,262,y": "off the picture",
+        f"{FIRST},100,100,y": "no visible echo",
+        f"{frame_name(20)},201,262,y": "nor among the imported",
+        f"{frame_name(30)},201,262,y": "truncated",
+        f'"{FIRST},201,262,y': "label",
+        f"{FIRST},201,262,y,n": "5 cells",
+    }
+    done = load(workspace, "\n".join(["file,row,col,label", *bad, f"{SECOND},201,262,y"]))
+    assert done.imported == 1
+    assert [problem.line for problem in done.problems] == list(range(2, 2 + len(bad)))
+    for problem, cause in zip(done.problems, bad.values(), strict=True):
+        assert cause in problem.cause
+
+
+def test_importing_again_does_not_undo_a_later_answer(workspace):
+    load(workspace, f"{FIRST} y", annotator="ann")
+    with workspace.write() as connection:
+        add_labels(connection, [Label(1, "n", "ann", "page")])
+    assert load(workspace, f"{FIRST} y\n{SECOND} y", annotator="ann").imported == 1
+    assert [row[-1] for row in labelled(workspace)] == ["rain", "phantom"]
+
+
+def test_an_export_restores_everything_and_holds_no_formula(workspace, tmp_path):
+    load(workspace, f"{FIRST} y", annotator="=1+1")
+    load(workspace, f"{FIRST} unsure", annotator='\'-Zoé, "Z"')
+    load(workspace, f"{SECOND},201,262,n", derived=True)
+    first, second = tmp_path / "first.csv", tmp_path / "second.csv"
+    assert run(main, "labels", "export", first, "-w", workspace.root)["exported"] == 3
+    with first.open(encoding="utf-8") as stream:
+        assert not any(cell.startswith(("=", "-")) for row in csv.reader(stream) for cell in row)
+    assert import_labels(workspace, first).imported == 0
+    assert run(main, "labels", "import", first, "-w", tmp_path / "new")["imported"] == 3
+    run(main, "labels", "export", second, "-w", tmp_path / "new")
+    assert second.read_bytes() == first.read_bytes()
+
+
+@settings(max_examples=300, derandomize=True, deadline=None)
+@given(
+    st.lists(st.sampled_from([*',;\t "\n\0#-', "file", "label", "row", "col", "a.gif", "y", "12"]))
+)
+def test_mangled_text_gives_rows_on_real_lines_or_a_plain_error(pieces):
+    for text in ("".join(pieces), "file,row,col,label\n" + "".join(pieces)):
+        try:
+            rows = list(parse_labels(text))
+        except UserError:
+            continue
+        for row in rows:
+            line = text.split("\n")[row.line - 1]
+            assert "y" in line if isinstance(row, LabelRow) else row.cause
+
+
+@needs_data
+def test_the_real_derived_labels_all_go_in_once(tmp_path):
+    workspace = Workspace(tmp_path, create=True)
+    runs = [import_labels(workspace, RADAR / "phantom-train.csv", derived=True) for _ in range(2)]
+    assert [(done.imported, done.rejected) for done in runs] == [(1263, 0), (0, 0)]
+    assert workspace_status(workspace).labelled == 1263

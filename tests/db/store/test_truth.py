@@ -1,0 +1,70 @@
+import pytest
+from sqlalchemy import delete, insert, update
+from sqlalchemy.exc import IntegrityError
+
+from db import schema
+from db.store.labels import Label, add_labels
+from db.store.truth import truth_query
+from tests.pictures import grid, workspace_with
+
+
+def truth(folder, answers="", *, level=1, product="CAPPI_RAIN", probability=None):
+    """`answers` is like "ann:y rule:n"; a name starting with `rule` gives a derived label."""
+    workspace = workspace_with(folder, {0: grid((204, 264, 1, level))}, product=product)
+    with workspace.write() as connection:
+        for name, answer in (pair.split(":") for pair in answers.split()):
+            add_labels(
+                connection, [Label(1, answer, name, "file", derived=name.startswith("rule"))]
+            )
+        if probability is not None:
+            for model_id, verdict in ((1, 1 - probability), (2, probability)):
+                model = {"path": "", "sha256": b"", "arch": "", "created_at": 0, "details": {}}
+                connection.execute(
+                    insert(schema.models).values(threshold=0.5, current=model_id == 2, **model)
+                )
+                connection.execute(insert(schema.verdicts).values((1, model_id, verdict)))
+        row = connection.execute(truth_query(workspace.settings)).one()
+    return row.truth, row.basis, bool(row.disputed)
+
+
+@pytest.mark.parametrize(
+    ("answers", "options", "expected"),
+    [
+        ("", {}, (None, None, False)),
+        ("", {"probability": 0.9}, ("phantom", "model", False)),
+        ("", {"probability": 0.1}, ("rain", "model", False)),
+        ("", {"probability": 0.9, "level": 2}, ("rain", "strong", False)),
+        ("", {"probability": 0.9, "product": "DPQPE_RAIN"}, ("rain", "filtered", False)),
+        ("rule:y", {"level": 5}, ("phantom", "derived", False)),
+        ("rule:y rule2:n", {}, ("rain", "derived", False)),
+        ("ann:n rule:y", {}, ("rain", "people", False)),
+        ("ann:n ann:y", {"product": "DPQPE_RAIN"}, ("phantom", "people", False)),
+        ("ann:y bo:y cy:n", {}, ("phantom", "people", True)),
+        ("ann:y ann:y bo:n rule:n", {}, ("rain", "derived", True)),
+        ("ann:y ann:unsure", {}, (None, None, True)),
+        ("ann:y bo:unsure", {}, ("phantom", "people", True)),
+        ("ann:y ann:withdrawn", {"probability": 0.1}, ("rain", "model", False)),
+    ],
+)
+def test_the_first_rule_that_applies_wins(tmp_path, answers, options, expected):
+    assert truth(tmp_path, answers, **options) == expected
+
+
+def test_a_changed_echo_keeps_its_label_and_goes_to_review(tmp_path):
+    truth(tmp_path, "ann:y", probability=0.9)
+    workspace = workspace_with(tmp_path, {0: grid((204, 264, 2, 1))})
+    with workspace.write() as connection:
+        row = connection.execute(truth_query(workspace.settings)).one()
+        assert (row.truth, row.disputed, row.probability) == ("phantom", True, None)
+        add_labels(connection, [Label(1, "y", "ann", "page")])
+        assert not connection.execute(truth_query(workspace.settings)).one().disputed
+
+
+def test_labels_cannot_be_changed_deleted_or_doubled(tmp_path):
+    workspace = workspace_with(tmp_path, {0: grid((204, 264, 1, 1))})
+    with workspace.write() as connection:
+        label = Label(1, "y", "ann", "page", key="once")
+        assert [add_labels(connection, [label]) for _ in range(2)] == [1, 0]
+        for change in (delete(schema.labels), update(schema.labels).values(answer="n")):
+            with pytest.raises(IntegrityError, match="append-only"):
+                connection.execute(change)
