@@ -1,11 +1,11 @@
 """Which frames a series has, and which it lacks."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import Connection, Row, exists, func, select
+from sqlalchemy import Connection, Row, bindparam, exists, select
 
 from db import schema
 from db.radar.cadence import Times, cadences, long_gaps, missing_times
@@ -53,13 +53,32 @@ def good_frames(
     )
 
 
+class FrameRow(NamedTuple):
+    id: int
+    time: int
+    sha256: bytes
+    composite: bool
+
+
+_BETWEEN = (
+    select(*(schema.frames.c[name] for name in FrameRow._fields))
+    .where(schema.frames.c.series_id == bindparam("series"))
+    .where(schema.frames.c.time.between(bindparam("start"), bindparam("end")))
+    .order_by(schema.frames.c.time)
+)
+
+
+def frames_between(connection: Connection, series: Series, start: int, end: int) -> list[FrameRow]:
+    """The few frames from `start` to `end` seconds, both included, one by one."""
+    rows = connection.execute(_BETWEEN, {"series": series.id, "start": start, "end": end})
+    return list(map(FrameRow._make, rows))
+
+
 def frame_times(connection: Connection, series: Series) -> Times:
     """The sorted times of the good frames; several times quicker than `good_frames`."""
     table = schema.frames
-    joined = connection.scalar(
-        select(func.group_concat(table.c.time)).where(table.c.series_id == series.id)
-    )
-    return np.sort(np.fromstring(joined or "", np.int64, sep=","))
+    query = select(table.c.time).where(table.c.series_id == series.id).order_by(table.c.time)
+    return np.array(connection.scalars(query).all(), np.int64)
 
 
 def damaged_files(connection: Connection, series: Series | None) -> list[Row[Any]]:
