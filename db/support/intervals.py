@@ -1,0 +1,68 @@
+"""Bootstrap intervals for scores that are derived from sums.
+
+Neighbouring samples share their weather, so whole groups of them, such as days, are drawn with
+replacement. One group gives no interval.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from db.support.arrays import Array, Floats
+from db.support.scores import plain
+
+DRAWS = 2000
+CONFIDENCE = 0.95
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A score and its 95% interval. None where there is nothing to count, or only one group."""
+
+    value: float | None
+    low: float | None
+    high: float | None
+
+
+def group_sums(sums: Array, groups: Array) -> Floats:
+    """(samples, ...) added up to (distinct `groups`, ...), in sorted order."""
+    distinct, index = np.unique(groups, return_inverse=True)
+    totals = np.zeros((len(distinct), *sums.shape[1:]))
+    np.add.at(totals, index, sums)
+    return totals
+
+
+def resampled(sums: Array, *, seed: int = 0) -> Floats:
+    """(groups, ...) gives (DRAWS, ...): the total of each draw; NaN with under two groups.
+
+    Arrays with as many groups get the same draws, so their differences are paired.
+    """
+    groups = len(sums)
+    if groups < 2:
+        return np.full((DRAWS, *sums.shape[1:]), np.nan)
+    times_drawn = np.random.default_rng(seed).multinomial(groups, [1 / groups] * groups, DRAWS)
+    return np.tensordot(times_drawn.astype(float), sums, 1)
+
+
+def interval(scores: Array) -> tuple[float, float] | None:
+    """The middle 95% of one score's (DRAWS,) values, or None if none is defined."""
+    defined, tail = scores[np.isfinite(scores)], (1 - CONFIDENCE) / 2
+    if not defined.size:
+        return None
+    low, high = np.quantile(defined, [tail, 1 - tail]).tolist()
+    return low, high
+
+
+def estimates(values: Array, drawn: Array) -> list[Estimate]:
+    """From (columns,) scores of the total, and (DRAWS, columns) scores of `resampled` totals."""
+    return [
+        Estimate(plain(value), *(interval(column) or (None, None)))
+        for value, column in zip(values, drawn.T, strict=True)
+    ]
+
+
+def estimate(score: Callable[[Floats], Array], sums: Array, *, seed: int = 0) -> Estimate:
+    """`score` takes (n, ...) totals of the (groups, ...) `sums` and gives (n,) values."""
+    total = sums.sum(axis=0, keepdims=True, dtype=float)
+    return estimates(score(total), score(resampled(sums, seed=seed))[:, None])[0]
