@@ -1,14 +1,19 @@
 """Reading a TOML file into a checked model."""
 
+import re
 import tomllib
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from db.support.errors import UserError
 
 MAX_TOML_BYTES = 1 << 20
+MAX_DEPTH = 16
+
+_KEY_PART = r"""\.[ \t]*(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*"""
+_LONG_KEY = re.compile(f"(?:{_KEY_PART}){{{MAX_DEPTH}}}")
 
 
 class Section(BaseModel):
@@ -21,16 +26,49 @@ Model = TypeVar("Model", bound=Section)
 
 
 def read_toml(path: Path, model: type[Model]) -> Model:
-    if path.stat().st_size > MAX_TOML_BYTES:
+    """A file that a person has edited, checked against `model`."""
+    return checked(read_table(path), model, name=str(path))
+
+
+def read_table(path: Path) -> dict[str, Any]:
+    """A file that a person has edited, as plain values."""
+    with path.open("rb") as file:
+        data = file.read(MAX_TOML_BYTES + 1)
+    if len(data) > MAX_TOML_BYTES:
         raise UserError(f"{path} is over 1 MB, too large to be settings or a profile.")
     try:
-        return model.model_validate(tomllib.loads(path.read_text("utf-8-sig")))
+        text = data.decode("utf-8-sig")
+        if _LONG_KEY.search(text):  # The parser's memory grows with the square of a key's parts.
+            raise RecursionError
+        table = tomllib.loads(text)
+        _check_limits(table, MAX_DEPTH)
     except UnicodeDecodeError:
         raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
         raise UserError(f"{path} is not valid TOML: {error}.") from None
+    except RecursionError:
+        raise UserError(f"{path} nests keys or lists over {MAX_DEPTH} deep.") from None
+    except ValueError:
+        raise UserError(f"{path} has a whole number of over 18 digits.") from None
+    return table
+
+
+def checked(table: dict[str, Any], model: type[Model], *, name: str) -> Model:
+    """`table` as a `model`. `name` says in an error what needs the correction."""
+    try:
+        return model.model_validate(table)
     except ValidationError as error:
-        raise UserError(f"{path} needs a correction: {describe(error)}.") from None
+        raise UserError(f"{name} needs a correction: {describe(error)}.") from None
+
+
+def _check_limits(value: Any, depth: int) -> None:
+    if depth < 0:
+        raise RecursionError
+    if isinstance(value, int) and value.bit_length() > 63:
+        raise ValueError
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            _check_limits(item, depth - 1)
 
 
 def describe(error: ValidationError) -> str:
