@@ -9,7 +9,7 @@ from itertools import pairwise
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from curate.fetch.client import Fault
+from db.support.http import Fault
 from db.support.times import DAY, HOUR, MINUTE, to_datetime
 
 # A page may begin or end a frame away from what was asked for.

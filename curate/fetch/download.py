@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from curate.fetch.client import Access, Client
+from curate.fetch.client import Access, open_client
 from curate.fetch.fetcher import Fetcher, Problem
 from curate.fetch.gaps import expected, recheck_files
 from curate.fetch.ledger import Ledger
@@ -73,7 +73,7 @@ def download(
     chosen, code = choose_site(workspace, site, profile)
     sources = sources_of(chosen, source)
     parts: list[_Part] = []
-    with Client(workspace.settings, access or Access()) as client:
+    with open_client(workspace.settings, access) as client:
         fetcher = Fetcher(client, sources, insist=source is not None)
         offers = choose_products(workspace, chosen, sources, product)
         marks = [_marks(fetcher, offer, period) for offer in offers]

@@ -5,12 +5,12 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from curate.fetch.client import Client, Unreachable
 from curate.fetch.ledger import Ledger
 from curate.fetch.outages import Visit
 from curate.fetch.routes import FrameRoute, PageRoute
 from curate.fetch.sources import Source
 from curate.fetch.storage import Shelf
+from db.support.http import Client, Unreachable
 
 
 class Problem(NamedTuple):

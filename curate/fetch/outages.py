@@ -14,10 +14,10 @@ from time import monotonic
 
 import numpy as np
 
-from curate.fetch.client import Fault, Unreachable
 from curate.fetch.ledger import Ledger
 from curate.fetch.routes import Answer, Ask, PageRoute, Route
 from curate.fetch.storage import BadPicture
+from db.support.http import Fault, Unreachable
 from db.support.progress import progress
 
 # A blank reply is believed the fifth time. A failure is tried in two rounds.

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from curate.fetch.client import Access, Client
+from curate.fetch.client import Access, open_client
 from curate.fetch.fetcher import Fetcher
 from curate.fetch.gaps import Recheck, expected, recheck_files
 from curate.fetch.ledger import Ledger, failed_times
@@ -91,7 +91,7 @@ def repair(
     done = Repair(damaged=len(unplaced), still_damaged=len(unplaced), dry_run=dry_run)
     for row in unplaced:
         done.files.append(_file(str(workspace.full_path(row.path)), row.health, None, None, False))
-    with Client(workspace.settings, access or Access()) as client:
+    with open_client(workspace.settings, access) as client:
         for one in chosen:
             sources = sources_of(one.profile)
             sources = [

@@ -10,12 +10,12 @@ from typing import NamedTuple
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from curate.fetch.archive_page import read_page
-from curate.fetch.client import Client, Fault, NotFound
 from curate.fetch.sources import Source, fill
 from curate.fetch.storage import Shelf
 from curate.workspace.registration import CheckedFile
 from db.radar.series import Series
 from db.support.errors import UserError
+from db.support.http import Client, Fault, NotFound
 from db.support.times import MINUTE
 
 # Pages begin on the half hour, which is a mark of every usual cadence.

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
-from curate.fetch.client import Fault, Refusal
 from curate.fetch.sources import fill, sources_of
 from curate.pictures.decoding import Decoder
 from curate.pictures.formats import CORRUPT, TRUNCATED, UNKNOWN_LEGEND, WRONG_SIZE
@@ -16,6 +15,7 @@ from db.radar.series import Series
 from db.store.frames import GOOD
 from db.store.targets import site_targets
 from db.support.errors import UserError
+from db.support.http import Fault, Refusal
 from db.workspace import Workspace
 
 FOLDER = "frames"

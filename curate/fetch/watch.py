@@ -7,7 +7,7 @@ from datetime import datetime
 from itertools import count
 from pathlib import Path
 
-from curate.fetch.client import Access, Client
+from curate.fetch.client import Access, open_client
 from curate.fetch.fetcher import Fetcher
 from curate.fetch.ledger import Ledger
 from curate.fetch.request import choose_products, choose_site, no_live_feed, series_of, with_profile
@@ -57,7 +57,7 @@ def watch(
     days, or for the last 90 minutes. With `once`, it ends after that.
     """
     chosen = _choose(workspace, series, site, product, profile, clock())
-    with Client(workspace.settings, access or Access()) as client:
+    with open_client(workspace.settings, access) as client:
         followers = [
             _Follower(
                 workspace,

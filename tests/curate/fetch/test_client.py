@@ -5,14 +5,15 @@ from email.utils import formatdate
 import pytest
 
 from curate.demo.server import RadarServer
-from curate.fetch.client import MAX_REPLY_BYTES, Access, Client, Fault, Refusal
+from curate.fetch.client import Access, open_client
 from db.settings import Settings
 from db.support.errors import UserError
+from db.support.http import MAX_REPLY_BYTES, Fault, Refusal
 from tests.curate.fetch.kit import Scripted, quick, reply
 
 
 def get(server, path="/a", **access):
-    with Client(Settings(), quick(server, **access)) as client:
+    with open_client(Settings(), quick(server, **access)) as client:
         return client.get(server.url + path, bytes)
 
 
@@ -29,7 +30,7 @@ def test_requests_say_who_asks_and_let_caches_answer():
 
 
 def test_the_base_url_replaces_only_scheme_and_host():
-    with Client(Settings(), Access("http://127.0.0.1:81/")) as client:
+    with open_client(Settings(), Access("http://127.0.0.1:81/")) as client:
         address = client.address("https://radar.example:8443/a/b.gif?x=1&y=%20")
     assert str(address) == "http://127.0.0.1:81/a/b.gif?x=1&y=%20"
 
@@ -48,7 +49,7 @@ def test_the_base_url_replaces_only_scheme_and_host():
 )
 def test_impossible_access_is_refused(access):
     with pytest.raises(UserError):
-        Client(Settings(), access)
+        open_client(Settings(), access)
 
 
 def test_back_off_doubles():
@@ -124,3 +125,15 @@ def test_a_redirect_is_followed_only_within_the_server():
                 with pytest.raises(Refusal, match=cause):
                     get(server, path)
     assert not other.requests
+
+
+def test_a_span_asks_for_a_byte_range_and_refuses_the_whole_file():
+    def script(client):
+        asked = client.headers["Range"].encode()
+        return reply(client, 206 if client.path == "/ranges" else 200, asked)
+
+    with Scripted({}, script) as server, open_client(Settings(), quick(server)) as client:
+        assert client.get(server.url + "/ranges", bytes, span=(5, 9)) == b"bytes=5-8"
+        assert client.get(server.url + "/ranges", bytes, span=(5, None)) == b"bytes=5-"
+        with pytest.raises(Refusal, match="ignores byte ranges"):
+            client.get(server.url + "/whole", bytes, span=(5, 9))

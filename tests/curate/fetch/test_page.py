@@ -6,7 +6,7 @@ import pytest
 
 from curate.demo.server import archive_page
 from curate.fetch.archive_page import read_page
-from curate.fetch.client import Fault
+from db.support.http import Fault
 from db.support.times import HOUR, iso, parse_time, to_seconds
 from tests.shared import RADAR, needs_data
 
