@@ -1,6 +1,5 @@
 """Rain rates as CF NetCDF, written a frame at a time, and read back for pysteps."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
@@ -16,16 +15,14 @@ from numpy.typing import NDArray
 from pyproj import CRS, Proj
 from sqlalchemy import Connection
 
-from db import schema
 from db.radar.geography import projection
-from db.radar.levels import HIDDEN, Levels
-from db.radar.places import Place
 from db.radar.series import Series
+from db.store.cleaning import Truths, frame_truths, without_phantoms
 from db.store.frames import Frames, coverage, good_frames
 from db.store.grids import read_packed, unpack
 from db.store.masks import Mask, learn_mask, stored_mask
 from db.store.series import find_series
-from db.store.truth import PHANTOM, RAIN, truth_query
+from db.store.truth import PHANTOM
 from db.support.errors import UserError
 from db.support.files import whole
 from db.support.progress import progress
@@ -36,8 +33,6 @@ from db.workspace import Workspace
 VARIABLE = "rain_rate"
 FRAMES_PER_JOB = 32
 STATES = ("missing", "live", "archive", "composite")
-
-Truths = dict[int, dict[str | None, list[Place]]]
 
 
 @dataclass(frozen=True)
@@ -74,7 +69,7 @@ def export_netcdf(
     with workspace.read() as connection:
         chosen = find_series(connection, series, settings=workspace.settings)
         frames, times = _timeline(connection, chosen, start, end)
-        truths = _truths(workspace, connection, chosen, frames)
+        truths = frame_truths(connection, workspace.settings, chosen, frames)
         mask = _mask(connection, chosen)
         slots = np.searchsorted(times, frames.time)
         states = np.zeros(len(times), np.int8)
@@ -148,35 +143,12 @@ def _timeline(
     return frames, times[(times >= (first or 0)) & (times <= (last or times[-1]))]
 
 
-def _truths(workspace: Workspace, connection: Connection, series: Series, frames: Frames) -> Truths:
-    """By frame, the places of its candidates by their truth."""
-    table = schema.frames
-    query = truth_query(workspace.settings).where(
-        table.c.series_id == series.id, table.c.time.between(*frames.time[[0, -1]].tolist())
-    )
-    truths: Truths = defaultdict(dict)
-    for row in connection.execute(query):
-        truths[row.frame_id].setdefault(row.truth, []).append(Place(row.row, row.col, row.size))
-    return truths
-
-
 def _mask(connection: Connection, series: Series) -> Mask:
     """The mask that a dataset would take now. An export stores none."""
     if mask := stored_mask(connection, series):
         return mask
     learnt = learn_mask(connection, series)
     return Mask(0, series.picture.unobserved() | (False if learnt is None else learnt))
-
-
-def _without_phantoms(levels: Levels, places: dict[str | None, list[Place]]) -> Levels:
-    """Where a phantom place overlaps one of real rain, the rain stays."""
-    if PHANTOM not in places:
-        return levels
-    phantom = np.zeros(levels.shape, bool)
-    for truth in (PHANTOM, RAIN):
-        for place in places.get(truth, ()):
-            phantom[place.slices] = truth == PHANTOM
-    return np.where(phantom & (levels != HIDDEN), np.uint8(0), levels)
 
 
 def _pieces(
@@ -190,7 +162,7 @@ def _pieces(
     shape, area = series.picture.shape, series.picture.area.slices
 
     def piece(frame_id: int, packed: bytes) -> bytes:
-        levels = _without_phantoms(mask.apply(unpack(packed, shape)), truths.get(frame_id, {}))
+        levels = without_phantoms(mask.apply(unpack(packed, shape)), truths.get(frame_id, {}))
         pixels = levels[area].tobytes()
         return isal_zlib.compress(b"".join(pixels.translate(plane) for plane in planes), 1)
 
