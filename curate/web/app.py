@@ -12,13 +12,13 @@ from starlette.exceptions import HTTPException
 
 from curate.queue.lanes import Shares
 from curate.web import coverage, forecast, labelling, pictures
-from curate.web.access import Guard
 from curate.web.common import page
 from curate.web.drawing import Painters
 from curate.web.leases import Desk
 from curate.web.snapshot import Boards
 from db.options import explain
 from db.support.errors import UserError
+from db.support.server import Guard
 from db.workspace import Workspace
 
 _TYPES = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}

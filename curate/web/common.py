@@ -8,6 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from curate.web.drawing import Painters
 from curate.web.snapshot import Boards
+from db.support.server import CONTENT_POLICY
 from db.workspace import Workspace
 
 MAX_ID = 2**53
@@ -45,4 +46,5 @@ def page(
 ) -> HTMLResponse:
     """Fill in a template of `templates/`. Values are escaped, so users' text stays text."""
     html = _templates.get_template(template).render(values, pages=PAGES, here=request.url.path)
-    return HTMLResponse(html, status)
+    policy = f"{CONTENT_POLICY}; style-src 'self' 'unsafe-inline'"
+    return HTMLResponse(html, status, {"Content-Security-Policy": policy})

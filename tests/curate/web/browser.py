@@ -47,7 +47,7 @@ class Server:
         )
 
     def wait(self):
-        self.port = int(re.search(r":(\d+)/label", self.process.stdout.readline())[1])
+        self.port = int(re.search(r":(\d+)/", self.process.stdout.readline())[1])
         self.url = f"http://127.0.0.1:{self.port}"
         return self
 

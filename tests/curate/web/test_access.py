@@ -6,8 +6,8 @@ import pytest
 from click.testing import CliRunner
 
 from curate.cli import main
-from curate.web.serving import access_token
 from db.support.errors import UserError
+from db.support.server import access_token
 from tests.curate.web.client import Annotator, serving
 from tests.curate.web.workspaces import episodes, stored_labels
 
@@ -102,11 +102,15 @@ def test_with_a_token_nothing_is_served_without_it(workspace):
 
 def test_any_address_but_loopback_gets_a_token(monkeypatch):
     monkeypatch.delenv("CURATE_TOKEN", raising=False)
-    assert [access_token(host) for host in ("127.0.0.1", "::1", "localhost")] == [None] * 3
-    assert all(len(access_token(host)) >= 32 for host in ("0.0.0.0", "::", "", "192.0.2.1"))
+    assert [access_token(host, "CURATE_TOKEN") for host in ("127.0.0.1", "::1", "localhost")] == [
+        None
+    ] * 3
+    assert all(
+        len(access_token(host, "CURATE_TOKEN")) >= 32 for host in ("0.0.0.0", "::", "", "192.0.2.1")
+    )
     monkeypatch.setenv("CURATE_TOKEN", "short")
     with pytest.raises(UserError, match="16 to 200"):
-        access_token("0.0.0.0")
+        access_token("0.0.0.0", "CURATE_TOKEN")
 
 
 def test_a_busy_port_gets_a_plain_message(workspace):

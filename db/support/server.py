@@ -1,22 +1,30 @@
-"""Who is let in: this machine's own pages, or whoever has the token."""
+"""Running a web application, and who is let in: this machine's own pages, or a token's holder."""
 
 import hashlib
 import ipaddress
+import os
+import re
 import secrets
+import socket
+from collections.abc import Callable
 
+import uvicorn
 from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from db.support.errors import UserError
+
 MAX_BODY_BYTES = 4 << 20
 COOKIE_SECONDS = 30 * 86400
+CONTENT_POLICY = (
+    "default-src 'self'; img-src 'self' data:; base-uri 'none'; form-action 'self'; "
+    "frame-ancestors 'none'"
+)
 
 _HEADERS = {
-    "Content-Security-Policy": (
-        "default-src 'self'; img-src 'self' data: blob:; style-src 'self' 'unsafe-inline'; "
-        "base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
-    ),
+    "Content-Security-Policy": CONTENT_POLICY,
     "X-Content-Type-Options": "nosniff",
     "Cross-Origin-Resource-Policy": "same-origin",
     "Referrer-Policy": "same-origin",
@@ -24,7 +32,56 @@ _HEADERS = {
 }
 
 
-def is_loopback(host: str) -> bool:
+def run_server(
+    make_app: Callable[[str | None], ASGIApp],
+    *,
+    host: str,
+    port: int,
+    token_variable: str,
+    announce: Callable[[str], None],
+) -> None:
+    """Serve `make_app(token)` until interrupted. `announce` is given the address to open.
+
+    The application must pass the token to `Guard`. Port 0 takes a free one.
+    """
+    token = access_token(host, token_variable)
+    with _listen(host, port) as listener:
+        app = make_app(token)
+        name = socket.gethostname() if host in ("0.0.0.0", "::") else host
+        address = f"[{name}]" if ":" in name else name
+        query = f"?token={token}" if token else ""
+        announce(f"http://{address}:{listener.getsockname()[1]}/{query}")
+        config = uvicorn.Config(
+            app, log_level="warning", ws="none", server_header=False, timeout_graceful_shutdown=5
+        )
+        uvicorn.Server(config).run([listener])
+
+
+def access_token(host: str, variable: str) -> str | None:
+    """The token in the environment `variable`, or else a new one. None only on loopback."""
+    token = os.environ.get(variable, "").strip()
+    if token and not re.fullmatch(r"[A-Za-z0-9_.~-]{16,200}", token):
+        raise UserError(
+            f"{variable} must be 16 to 200 letters, digits, '-' and '_'. Unset it to have one made."
+        )
+    return token or (None if _is_loopback(host) else secrets.token_urlsafe(24))
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family, backlog=256)
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such address"
+        raise UserError(
+            f"Cannot listen on {host} port {port}: {cause}. Choose another --port or --host."
+        ) from None
+    # Connections inherit this. Without it, each small answer waits 40 ms for an acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def _is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host.strip("[]")).is_loopback
     except ValueError:
@@ -35,12 +92,13 @@ class Guard:
     """Middleware. With no `token`, the Host must be a loopback name, which stops DNS rebinding.
 
     Requests made by another site's page are refused either way; a plain link from one is not.
+    Any request but GET and HEAD must carry JSON, which a form on another site cannot send.
     """
 
     def __init__(self, app: ASGIApp, token: str | None) -> None:
         self.app, self.token = app, token
         # Cookies are shared between ports, so each token has a cookie of its own.
-        self.cookie = f"curate-{hashlib.sha256((token or '').encode()).hexdigest()[:8]}"
+        self.cookie = f"token-{hashlib.sha256((token or '').encode()).hexdigest()[:8]}"
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -61,7 +119,7 @@ class Guard:
         if not self.token:
             host = request.headers.get("host", "")
             name, colon, port = host.rpartition(":")
-            if is_loopback(name if colon and port.isdecimal() else host):
+            if _is_loopback(name if colon and port.isdecimal() else host):
                 return None
             return PlainTextResponse("Open this server as localhost or 127.0.0.1.", 403)
         if request.method == "GET" and self._is_token(request.query_params.get("token", "")):
@@ -73,7 +131,7 @@ class Guard:
         bearer = request.headers.get("authorization", "").removeprefix("Bearer ")
         if self._is_token(bearer) or self._is_token(request.cookies.get(self.cookie, "")):
             return None
-        return PlainTextResponse("Open the link with a token that `curate serve` printed.", 401)
+        return PlainTextResponse("Open the link with a token that the server printed.", 401)
 
     def _is_token(self, given: str) -> bool:
         assert self.token
