@@ -28,7 +28,6 @@ docs: setup
 	$(BIN)/python -m tests.reference
 
 bench: setup
-	$(BIN)/python -m pip install --quiet --editable ".[bench]"
 	$(BIN)/python -m tests.benchmarks.scale $(BENCH)
 
 # Label Studio pins libraries that clash with ours, so it has an environment of its own.

@@ -1,11 +1,8 @@
 """What all commands share: options, output and errors."""
 
-import atexit
 import dataclasses
 import errno
-import gc
 import json
-import os
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
 from typing import Any, TypeVar
@@ -13,7 +10,9 @@ from typing import Any, TypeVar
 import click
 
 from db.support.errors import UserError
+from db.support.imports import own_the_process
 from db.support.times import iso, parse_time, to_seconds
+from db.support.workers import limit_jobs
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -24,11 +23,13 @@ class Commands(click.Group):
     """A group that turns the errors a user can put right into one plain message."""
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        """As a program of its own, it spares itself a quarter of a short command's time."""
-        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Our workers already fill the cores.
-        gc.set_threshold(50_000)
-        atexit.register(gc.freeze)  # No search for garbage as the process ends.
+        """Reached only as a program of its own, never through `main`."""
+        own_the_process()
         return super().__call__(*args, **kwargs)
+
+    def add_command(self, cmd: click.Command, name: str | None = None) -> None:
+        _add_jobs_option(cmd)
+        super().add_command(cmd, name)
 
     def explain(self, error: BaseException) -> str | None:
         return explain(error)
@@ -41,6 +42,21 @@ class Commands(click.Group):
             if message is None:
                 raise
             raise click.ClickException(message) from error
+
+
+def _add_jobs_option(command: click.Command) -> None:
+    if isinstance(command, click.Group):
+        for subcommand in command.commands.values():
+            _add_jobs_option(subcommand)
+        return
+    click.option(
+        "--jobs",
+        type=click.IntRange(1, 1024),
+        metavar="N",
+        expose_value=False,
+        callback=lambda context, _, jobs: context.with_resource(limit_jobs(jobs)),
+        help="At most this many workers. Default: one a core.",
+    )(command)
 
 
 def explain(error: BaseException) -> str | None:

@@ -1,6 +1,13 @@
-"""The exceptions that commands turn into one plain message."""
+"""The errors that commands turn into one plain message, and the wording that they share."""
 
+import shlex
 from collections.abc import Iterable
+from os import PathLike
+from typing import TypeVar, cast
+
+import click
+
+Item = TypeVar("Item")
 
 
 class UserError(Exception):
@@ -12,3 +19,26 @@ def unknown_choice(what: str, given: str, valid: Iterable[str]) -> UserError:
     choices = ", ".join(sorted(valid))
     advice = f"Choose from: {choices}." if choices else "There is none yet."
     return UserError(f"There is no {what} '{given}'. {advice}")
+
+
+def argument(name: str, value: object = None, *, flag: str | None = None) -> str:
+    """An option as the user gives it: `--site CASFT` under a command, else `site='CASFT'`.
+
+    `flag` is needed only where the running command has no option that is passed on as `name`, and
+    the flag is not the name with dashes.
+    """
+    context = click.get_current_context(silent=True)
+    if context is None:
+        return f"{name}=" if value is None else f"{name}={value!r}"
+    flags = (max(one.opts, key=len) for one in context.command.params if one.name == name)
+    flag = flag or next(flags, f"--{name.replace('_', '-')}")
+    return flag if value is None or value is True else f"{flag} {shlex.quote(str(value))}"
+
+
+def listed(given: Item | Iterable[Item] | None) -> list[Item]:
+    """Names or paths as a list, so that one by itself is not taken for its letters."""
+    if given is None:
+        return []
+    if isinstance(given, str | PathLike) or not isinstance(given, Iterable):
+        return [cast(Item, given)]
+    return list(given)

@@ -1,33 +1,120 @@
-"""Outputs that appear whole or not at all."""
+"""Outputs that appear whole or not at all and destroy nothing, and the hashes of files."""
 
+import hashlib
 import os
+import secrets
 import shutil
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
+
+from db.support.errors import UserError
+from db.support.progress import note
 
 SCRATCH_PREFIX = ".partial-"
 
+Supersedes = Callable[[Path, Path], bool]
+
+
+def sha256_of(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
+
+
+def always(old: Path, new: Path) -> bool:
+    """For `whole`, where the old content is ours and can be made again, such as a cache's."""
+    return True
+
+
+def holds_all(old: Path, new: Path) -> bool:
+    """Whether `new` has the bytes of `old`, or for folders, of every file in `old`."""
+    if old.is_dir():
+        return new.is_dir() and all(holds_all(part, new / part.name) for part in old.iterdir())
+    return old.is_file() and new.is_file() and _same_bytes(old, new)
+
 
 @contextmanager
-def whole(path: Path) -> Iterator[Path]:
+def whole(path: Path, *, supersedes: Supersedes = holds_all) -> Iterator[Path]:
     """Yields a scratch path of the same name, to write a file or folder at.
 
-    It takes the place of `path` if the block ends without error. A folder at `path` is replaced
-    only by a folder, and the caller must have checked that it may go.
+    It takes the place of `path` if the block ends without error. What was there is kept beside it,
+    as `NAME.old-1.SUFFIX`, unless `supersedes(old, new)` says that nothing in it would be lost.
     """
-    path = path.absolute()
+    path = path.resolve()
+    if path.exists() and not (path.is_file() or path.is_dir()):
+        raise UserError(f"{path} is not a file or folder. Choose another name for the output.")
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = Path(tempfile.mkdtemp(prefix=SCRATCH_PREFIX, dir=path.parent))
-    draft = scratch / path.name
-    try:
+    with scratch_folder(path.parent) as scratch:
+        draft = scratch / path.name
         yield draft
-        if draft.is_file():
-            with draft.open("rb+") as file:
-                os.fsync(file.fileno())
+        _sync(draft)
+        if not path.exists():
+            draft.rename(path)
+        elif path.is_dir() != draft.is_dir():
+            kind = "folder" if path.is_dir() else "file"
+            raise UserError(f"{path} is a {kind} already. Choose another name for the output.")
+        elif not supersedes(path, draft):
+            note(f"The earlier {path.name} is kept as {_swap(draft, path)}.")
         elif path.is_dir():
-            path.rename(scratch / f"{path.name}.old")
+            _swap(draft, path).rename(draft)
+        else:
+            draft.replace(path)
+
+
+@contextmanager
+def scratch_folder(parent: Path) -> Iterator[Path]:
+    """A hidden folder that goes when the block ends. Those that killed commands left go too."""
+    for name in {left.stem for left in parent.glob(f"{SCRATCH_PREFIX}*")}:
+        # The first release could leave the only copy of a dataset in one, as `NAME.old`.
+        if not any((parent / name).glob("*.old")):
+            with suppress(OSError), _owning(parent / name):
+                pass
+    with _owning(parent / f"{SCRATCH_PREFIX}{secrets.token_hex(6)}") as scratch:
+        scratch.mkdir()
+        yield scratch
+
+
+@contextmanager
+def _owning(scratch: Path) -> Iterator[Path]:
+    """Removes `scratch` at the end. An OSError if a running command owns it."""
+    from filelock import FileLock  # It loads asyncio, which a command that only reads is spared.
+
+    lock = scratch.with_suffix(".lock")
+    with FileLock(lock, blocking=False):
+        try:
+            yield scratch
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+            with suppress(OSError):  # Windows removes it on release.
+                lock.unlink()
+
+
+def _swap(draft: Path, path: Path) -> Path:
+    """Puts `draft` at `path`, and returns the name beside it that the old content now has."""
+    names = (path.with_name(f"{path.stem}.old-{number}{path.suffix}") for number in count(1))
+    kept = next(name for name in names if not os.path.lexists(name))
+    try:
+        try:
+            kept.hardlink_to(path)  # So that `path` is there at every moment.
+        except OSError:  # A folder, or a disk that has no links.
+            path.rename(kept)
         draft.replace(path)
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
+    except BaseException:
+        if not path.exists():
+            kept.rename(path)
+        elif draft.exists():
+            kept.unlink(missing_ok=True)
+        raise
+    return kept
+
+
+def _same_bytes(one: Path, other: Path) -> bool:
+    return one.stat().st_size == other.stat().st_size and sha256_of(one) == sha256_of(other)
+
+
+def _sync(draft: Path) -> None:
+    for path in (draft, *draft.rglob("*")):
+        if path.is_file():
+            with path.open("rb+") as file:
+                os.fsync(file.fileno())

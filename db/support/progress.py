@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 
-LOG_EVERY_SECONDS = 5.0
+DRAW_EVERY_SECONDS, LOG_EVERY_SECONDS = 0.1, 5.0
 
 
 def note(text: str) -> None:
@@ -25,10 +25,22 @@ def progress(title: str, total: int) -> Iterator[Callable[[int], None]]:
     from rich.markup import escape
     from rich.progress import MofNCompleteColumn, Progress
 
+    # A thread to redraw the bar would make it unsafe to fork workers.
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+    with Progress(
+        *columns, console=Console(stderr=True), transient=True, auto_refresh=False
+    ) as bar:
         task = bar.add_task(escape(title), total=total)
-        yield lambda count: bar.advance(task, count)
+        drawn = 0.0
+
+        def advance(count: int) -> None:
+            nonlocal drawn
+            bar.advance(task, count)
+            if time.monotonic() - drawn >= DRAW_EVERY_SECONDS:
+                drawn = time.monotonic()
+                bar.refresh()
+
+        yield advance
 
 
 def _logger(title: str, total: int) -> Callable[[int], None]:

@@ -1,9 +1,11 @@
 """UTC times: aware datetimes at the edges, whole seconds since 1970 in tables and arrays."""
 
 import re
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 
 from db.support.errors import UserError
+
+When = str | date
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
 
@@ -26,11 +28,12 @@ def iso(seconds: float) -> str:
     return to_datetime(seconds).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
-def parse_time(text: str, *, end: bool = False) -> datetime:
+def parse_time(when: When, *, end: bool = False) -> datetime:
     """A typed year, month, date or time, in UTC unless it gives an offset.
 
     With `end`, a year, month or date stands for its last second, so that ranges include it.
     """
+    text = str(when)
     try:
         return _parse(text.strip(), end)
     except (ValueError, OverflowError):
@@ -40,10 +43,20 @@ def parse_time(text: str, *, end: bool = False) -> datetime:
         ) from None
 
 
+def period_seconds(start: When | None, end: When | None) -> tuple[int | None, int | None]:
+    """The first and last second of a period, both included. None leaves that end open."""
+    first = None if start is None else to_seconds(parse_time(start))
+    last = None if end is None else to_seconds(parse_time(end, end=True))
+    if first is not None and last is not None and first > last:
+        raise UserError(f"{iso(first)} is after {iso(last)}. Give the earlier time first.")
+    return first, last
+
+
 def _parse(text: str, end: bool) -> datetime:
     typed = _TYPED.fullmatch(re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3", text))
     if not typed:
-        return to_datetime(to_seconds(datetime.fromisoformat(text)))
+        spelt = text.upper().replace("/", "-").removesuffix("UTC").strip()
+        return to_datetime(to_seconds(datetime.fromisoformat(spelt)))
     year, month, day, hour, minute = (int(part) if part else None for part in typed.groups())
     assert year is not None
     start = datetime(

@@ -6,16 +6,22 @@ import os
 import signal
 import sys
 import threading
-import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
 from itertools import chain, islice
 from typing import Any, TypeVar
+
+from db.support.imports import keep_freed_memory
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
+_THREADED_LIBRARIES = ("tensorflow", "torch", "jax")
+
+_jobs: ContextVar[int | None] = ContextVar("jobs", default=None)
 _work: Callable[[Any], Any]
 
 
@@ -23,30 +29,37 @@ def chunks(items: Sequence[Job], size: int) -> Iterator[Sequence[Job]]:
     return (items[start : start + size] for start in range(0, len(items), size))
 
 
-def parallel_map(work: Callable[[Job], Result], jobs: Iterable[Job]) -> Iterator[Result]:
-    """`work(job)` for each job, in order. `work` may be a closure; it must not use the database.
+@contextmanager
+def limit_jobs(jobs: int | None) -> Iterator[None]:
+    """Within this block, work is shared among at most `jobs` workers, as with `--jobs`."""
+    token = _jobs.set(jobs)
+    try:
+        yield
+    finally:
+        _jobs.reset(token)
 
-    Linux forks, which costs no start-up and needs no `__main__` guard in the caller's script.
-    Forking is unsafe elsewhere, so threads do the work there.
+
+def worker_count() -> int:
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
+    return _jobs.get() or cores or 1
+
+
+def parallel_map(work: Callable[[Job], Result], jobs: Iterable[Job]) -> Iterator[Result]:
+    """`work(job)` for each job, in order.
+
+    `work` may be a closure. It must be safe in threads, and must not use the database.
     """
-    # Once it has freed one large block, glibc keeps picture-sized ones instead of handing each
-    # back to the kernel. That halves the time to decode a WebP.
-    bytes(30 << 20)
-    jobs = iter(jobs)
+    jobs, cores = iter(jobs), worker_count()
     head = list(islice(jobs, 2))
-    if len(head) < 2:
-        yield from map(work, head)
+    if len(head) < 2 or cores == 1:
+        yield from map(work, chain(head, jobs))
         return
 
     pool: ProcessPoolExecutor | ThreadPoolExecutor
-    if sys.platform == "linux":
-        cores = len(os.sched_getaffinity(0))
+    if _may_fork():
         pool = ProcessPoolExecutor(cores, multiprocessing.get_context("fork"), _adopt, (work,))
         work = _call
-        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-            pool.submit(int)  # Forks now. The workers touch no lock of this process's threads.
     else:
-        cores = os.cpu_count() or 1
         pool = ThreadPoolExecutor(cores)
     pending: deque[Future[Result]] = deque()
     try:
@@ -60,10 +73,24 @@ def parallel_map(work: Callable[[Job], Result], jobs: Iterable[Job]) -> Iterator
         pool.shutdown(cancel_futures=True)
 
 
+def _may_fork() -> bool:
+    """Forking costs no start-up and needs no `__main__` guard in the caller's script.
+
+    It is safe only on Linux, and only while no other thread may be holding a lock.
+    """
+    return (
+        sys.platform == "linux"
+        and threading.active_count() == 1
+        and not multiprocessing.current_process().daemon
+        and sys.modules.keys().isdisjoint(_THREADED_LIBRARIES)
+    )
+
+
 def _adopt(work: Callable[[Any], Any]) -> None:
     global _work
     _work = work
     gc.freeze()  # An inherited database connection must never be finalised here.
+    keep_freed_memory()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
 
