@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from importlib.resources import files
+from pathlib import Path
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -11,16 +11,18 @@ from sqlalchemy.exc import DatabaseError
 from starlette.exceptions import HTTPException
 
 from curate.queue.lanes import Shares
-from curate.web import coverage, forecast, labelling, pictures
-from curate.web.common import page
+from curate.web import coverage, forecast, pictures
 from curate.web.drawing import Painters
-from curate.web.leases import Desk
-from curate.web.snapshot import Boards
+from curate.web.label import routes as labelling
+from curate.web.label.leases import Leases
+from curate.web.pages import page
+from curate.web.snapshot import Snapshots
 from db.options import explain
 from db.support.errors import UserError
 from db.support.server import Guard
 from db.workspace import Workspace
 
+_STATIC = Path(__file__).with_name("static")
 _TYPES = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 
 
@@ -32,8 +34,8 @@ def create_app(
     app.state.workspace = workspace
     app.state.painters = Painters(workspace)
     app.state.identity = labelling.identity(workspace)
-    app.state.boards = Boards(workspace, shares or Shares())
-    app.state.desk = Desk()
+    app.state.snapshots = Snapshots(workspace, shares or Shares())
+    app.state.leases = Leases()
     app.add_middleware(Guard, token=token)
     for kind in (HTTPException, RequestValidationError, UserError, DatabaseError, OSError):
         app.add_exception_handler(kind, _explained)
@@ -41,9 +43,9 @@ def create_app(
         app.include_router(module.router)
 
     # Read once, so that no name in a request is ever looked for on disk.
-    assets = {one.name: one.read_bytes() for one in (files("curate.web") / "static").iterdir()}
+    assets = {one.relative_to(_STATIC).as_posix(): one.read_bytes() for one in _STATIC.rglob("*.*")}
 
-    @app.get("/static/{name}")
+    @app.get("/static/{name:path}")
     async def static(name: str) -> Response:
         if name not in assets:
             raise HTTPException(404)
@@ -59,7 +61,7 @@ def create_app(
 @asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     yield
-    app.state.boards.close()
+    app.state.snapshots.close()
 
 
 def _explained(request: Request, error: Exception) -> Response:

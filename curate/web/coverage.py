@@ -12,13 +12,12 @@ from fastapi import APIRouter, Request, Response
 from sqlalchemy import Connection
 
 from curate.queue.pool import Basis, Pool
-from curate.queue_order import Bools, Ints
-from curate.web.common import CurrentBoards, CurrentWorkspace, page
-from curate.web.context import frames_between
+from curate.web.pages import CurrentSnapshots, CurrentWorkspace, page
 from curate.web.pictures import frame_url
 from db.radar.series import Series
-from db.store.frames import damaged_files
+from db.store.frames import damaged_files, frames_between
 from db.store.targets import site_targets
+from db.support.arrays import Bools, Ints
 from db.support.errors import unknown_choice
 from db.support.times import DAY, parse_time, to_datetime, to_seconds
 
@@ -27,7 +26,7 @@ EPOCH = date(1970, 1, 1)
 router = APIRouter()
 
 
-class Counts(NamedTuple):
+class DayCounts(NamedTuple):
     """Frames by their state, then candidates by their truth."""
 
     good: int
@@ -44,18 +43,18 @@ class Month:
 
     name: str
     blanks: int
-    days: list[tuple[date, Counts | None]]
+    days: list[tuple[date, DayCounts | None]]
 
 
 @router.get("/coverage")
 def coverage_page(
     request: Request,
     workspace: CurrentWorkspace,
-    boards: CurrentBoards,
+    snapshots: CurrentSnapshots,
     series: str = "",
     day: str = "",
 ) -> Response:
-    pool = boards.latest(patient=True).pool
+    pool = snapshots.latest(patient=True).pool
     known = {one.name: one for one in pool.series.values() if len(pool.coverage[one.id].known)}
     if series and series.upper() not in known:
         raise unknown_choice("series", series, known)
@@ -78,11 +77,11 @@ def coverage_page(
         if day:
             shown = _day(connection, pool, chosen, counted, days, to_seconds(parse_time(day)))
             return page(request, "day.html", values | shown)
-    totals = Counts(*map(sum, zip(*days.values(), strict=True)))
+    totals = DayCounts(*map(sum, zip(*days.values(), strict=True)))
     return page(request, "coverage.html", values | {"years": _years(days), "totals": totals})
 
 
-def day_counts(pool: Pool, series: Series, counted: Bools) -> dict[int, Counts]:
+def day_counts(pool: Pool, series: Series, counted: Bools) -> dict[int, DayCounts]:
     """By UTC day since 1970, for the days that have anything, in order."""
     times, settled = pool.coverage[series.id], pool.basis != Basis.UNRESOLVED
     truths = settled & ~pool.phantom, pool.phantom, ~settled
@@ -91,7 +90,7 @@ def day_counts(pool: Pool, series: Series, counted: Bools) -> dict[int, Counts]:
     first, last = times.known[0] // DAY, times.known[-1] // DAY
     table = np.array([np.bincount(one // DAY - first, minlength=last - first + 1) for one in kinds])
     return {
-        int(first + offset): Counts(*table[:, offset].tolist())
+        int(first + offset): DayCounts(*table[:, offset].tolist())
         for offset in np.flatnonzero(table.any(axis=0))
     }
 
@@ -102,7 +101,7 @@ def _counted(pool: Pool, series: Series) -> Bools:
     return its & pool.on_target if (its & pool.on_target).any() else its
 
 
-def _years(days: dict[int, Counts]) -> dict[int, list[Month]]:
+def _years(days: dict[int, DayCounts]) -> dict[int, list[Month]]:
     """Every month that has something. A month left out is part of a long gap."""
     by_date = {EPOCH + timedelta(day): counts for day, counts in days.items()}
     years = defaultdict(list)
@@ -119,7 +118,7 @@ def _day(
     pool: Pool,
     series: Series,
     counted: Bools,
-    days: dict[int, Counts],
+    days: dict[int, DayCounts],
     seconds: int,
 ) -> dict[str, Any]:
     number = seconds // DAY
@@ -148,7 +147,7 @@ def _day(
         "date": as_date(number),
         "earlier": as_date(max((day for day in days if day < number), default=None)),
         "later": as_date(min((day for day in days if day > number), default=None)),
-        "totals": days.get(number, Counts(0, 0, 0, 0, 0, 0)),
+        "totals": days.get(number, DayCounts(0, 0, 0, 0, 0, 0)),
         "slots": [
             slots[time] | {"clock": f"{to_datetime(time):%H:%M}", "candidates": candidates[time]}
             for time in sorted(slots)

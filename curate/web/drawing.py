@@ -8,16 +8,17 @@ from contextlib import suppress
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection
 
 from curate.pictures.decoding import colour_code, colour_codes
 from curate.pictures.formats import MAX_PICTURE_BYTES, DamagedPicture, open_picture
-from db import schema
 from db.radar.levels import HIDDEN, Levels
 from db.radar.places import Place
 from db.radar.profile import TRANSPARENT
 from db.radar.series import Series
+from db.store.pages import recent_pictures
 from db.store.series import all_series
+from db.support.times import MINUTE
 from db.workspace import Workspace
 
 Pixels = NDArray[np.uint8]
@@ -26,6 +27,8 @@ Pixels = NDArray[np.uint8]
 OUTSIDE, PLAIN, SHADED, MAP_COLOURS = 0, 128, 192, 64
 SHADE = 0.62
 MAP_PICTURES, MAP_FROM_LATEST = 8, 400
+# What is shown around a place: pixels in its crop and its loop, and time before and after.
+CROP_REACH, LOOP_REACH, LOOP_SECONDS = 40, 80, 30 * MINUTE
 _WHITE = 0xFFFFFF
 
 
@@ -119,12 +122,9 @@ def base_map(workspace: Workspace, connection: Connection, series: Series) -> ND
 
     It is plain background where no picture is left on disk.
     """
-    frames = schema.frames
-    query = select(frames.c.path, frames.c.colours).where(frames.c.series_id == series.id)
-    query = query.where(~frames.c.composite).order_by(frames.c.time.desc()).limit(MAP_FROM_LATEST)
-    rows = connection.execute(query).all()
-    fullest = max((row.colours for row in rows), default=0)
-    paths = [workspace.full_path(row.path) for row in rows if row.colours == fullest]
+    paths = [
+        workspace.full_path(one) for one in recent_pictures(connection, series, MAP_FROM_LATEST)
+    ]
     echo = [colour_code(colour) for legend in series.profile.legends for colour in legend.colours]
 
     ground = np.full(series.picture.shape, colour_code(series.picture.background[0]), np.uint32)

@@ -9,8 +9,8 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from fastapi import APIRouter, Request, Response
 
-from curate.web.common import CurrentWorkspace, page
 from curate.web.drawing import level_colours
+from curate.web.pages import CurrentWorkspace, page
 from curate.web.pictures import frame_url
 from db.store.frames import Frames
 from db.support.errors import UserError

@@ -3,13 +3,13 @@
 from typing import Annotated
 
 from fastapi import APIRouter, HTTPException, Path, Query, Response
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection
 
-from curate.web.common import MAX_ID, CurrentPainters, CurrentWorkspace
 from curate.web.drawing import png
-from db import schema
+from curate.web.pages import MAX_ID, CurrentPainters, CurrentWorkspace
 from db.radar.places import Place
 from db.store.grids import read_grids
+from db.store.pages import series_ids
 
 MOST_TILES = 96
 TILE_REACH = 20
@@ -60,8 +60,7 @@ def tiles(
 
 
 def _series_of(connection: Connection, frame_ids: list[int]) -> int:
-    table = schema.frames
-    found = connection.scalars(select(table.c.series_id).where(table.c.id.in_(frame_ids))).all()
+    found = series_ids(connection, frame_ids)
     if len(found) != len(frame_ids) or len(set(found)) != 1:
         raise HTTPException(404, "There are no such frames.")
     return found[0]

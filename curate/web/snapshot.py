@@ -1,6 +1,5 @@
 """The server's picture of the workspace, kept up to date without holding up any page."""
 
-import sqlite3
 import threading
 import time
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -12,18 +11,19 @@ import numpy as np
 from curate.labels.review import Accuracy, Agreement, agreements, model_accuracy, review_order
 from curate.queue.lanes import Isolation, Queue, Shares, build_queue, ordered
 from curate.queue.pool import Pool, load_pool
-from curate.queue_order import Ints
+from db.store.pages import ChangeWatcher
+from db.support.arrays import Ints
 from db.workspace import Workspace
 
 QUICK_SECONDS = 0.04
 LONGEST_WAIT_SECONDS = 0.5
 REST_TO_WORK = 10
-# Grids to search for isolated echo while someone waits for the board, and while no one does.
+# Grids to search for isolated echo while someone waits for the snapshot, and while no one does.
 FEW_GRIDS, MANY_GRIDS = 100, 2000
 
 
 @dataclass(frozen=True, eq=False)
-class Board:
+class Snapshot:
     """Everything that takes a pass over all candidates, as of one moment."""
 
     pool: Pool
@@ -46,8 +46,8 @@ class Board:
         return f"{self.pool.model_id}:{-(-4 * judged // max(len(self.pool), 1))}"
 
 
-class Boards:
-    """Gives the latest board. A small workspace's is always current.
+class Snapshots:
+    """Gives the latest snapshot. A small workspace's is always current.
 
     A large one's is remade in the background, for about a tenth of the time, and may be some
     seconds old: callers add the labels after `pool.last_label` themselves.
@@ -59,20 +59,19 @@ class Boards:
         self._lock = threading.Lock()
         self._worker = ThreadPoolExecutor(1)
         self._making: Future[None] | None = None
-        # Staying open also spares every other connection the work of being the last to close.
-        self._watcher = sqlite3.connect(workspace.database, check_same_thread=False)
-        self._make(self._ask("PRAGMA data_version"), FEW_GRIDS)
+        self._watcher = ChangeWatcher(workspace.database)
+        self._make(self._watcher.version(), FEW_GRIDS)
 
-    def latest(self, *, patient: bool = False) -> Board:
-        """A `patient` caller, or any after a change of model, waits briefly for a new board."""
+    def latest(self, *, patient: bool = False) -> Snapshot:
+        """A `patient` caller, or any after a change of model, waits briefly for a new snapshot."""
         with self._lock:
             if self._making and self._making.done():
                 made, self._making = self._making, None
                 made.result()
-            version = self._ask("PRAGMA data_version")
+            version = self._watcher.version()
             stale = version != self._version
-            model_id = self._ask("SELECT max(id) FROM models WHERE current")
-            wanted = stale and (patient or model_id != self._board.pool.model_id)
+            model_id = self._watcher.model_id()
+            wanted = stale and (patient or model_id != self._snapshot.pool.model_id)
             rested = time.monotonic() - self._made_at > REST_TO_WORK * self._cost
             if self._making:
                 pass
@@ -84,7 +83,7 @@ class Boards:
             making = self._making
         if wanted and making:
             wait([making], LONGEST_WAIT_SECONDS)
-        return self._board
+        return self._snapshot
 
     def close(self) -> None:
         self._worker.shutdown()
@@ -94,7 +93,7 @@ class Boards:
         started, self._isolation.budget = time.thread_time(), grids
         with self._workspace.read() as connection:
             pool = load_pool(connection, self._workspace.settings)
-            self._board = Board(
+            self._snapshot = Snapshot(
                 pool,
                 build_queue(connection, pool, self._isolation, self._shares),
                 review_order(connection, pool),
@@ -103,6 +102,3 @@ class Boards:
             )
         self._version = version
         self._cost, self._made_at = time.thread_time() - started, time.monotonic()
-
-    def _ask(self, question: str) -> int:
-        return self._watcher.execute(question).fetchall()[0][0]

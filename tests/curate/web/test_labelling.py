@@ -4,8 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 
-from curate.web import leases as desk
-from curate.web import snapshot as board
+from curate.web import snapshot
+from curate.web.label import leases
 from curate.workspace.importing import import_pictures
 from tests.curate.web.browser import Server
 from tests.curate.web.client import Annotator, serving
@@ -23,7 +23,7 @@ from tests.pictures import grid, workspace_with, write_frames
 
 @pytest.fixture(autouse=True)
 def always_current(monkeypatch):
-    monkeypatch.setattr(board, "QUICK_SECONDS", 60)
+    monkeypatch.setattr(snapshot, "QUICK_SECONDS", 60)
 
 
 def truth_of(workspace):
@@ -145,7 +145,7 @@ def test_work_returns_when_its_page_leaves_or_falls_silent(tmp_path, monkeypatch
         ann.visit()
         assert (bo.visit()["held"], bo.ahead) == (3, [])
         client.post("/api/leave", json={"tab": ann.tab})
-        monkeypatch.setattr(desk, "LEASE_SECONDS", -1)
+        monkeypatch.setattr(leases, "LEASE_SECONDS", -1)
         assert len(bo.visit()["cards"]) == 3
         assert len(cy.visit()["cards"]) == 3
 
@@ -162,8 +162,8 @@ def test_skipped_and_unsaved_candidates_are_not_dealt_again(tmp_path):
 
 @pytest.mark.parametrize("quick_seconds", [60, 0])
 def test_a_new_model_reorders_a_hand_already_dealt(tmp_path, monkeypatch, quick_seconds):
-    monkeypatch.setattr(board, "QUICK_SECONDS", quick_seconds)
-    monkeypatch.setattr(board, "LONGEST_WAIT_SECONDS", 60)
+    monkeypatch.setattr(snapshot, "QUICK_SECONDS", quick_seconds)
+    monkeypatch.setattr(snapshot, "LONGEST_WAIT_SECONDS", 60)
     workspace = episodes(tmp_path, *[1] * 20)
     with serving(workspace, random=0) as client:
         ann = Annotator(client, "ann")
@@ -175,9 +175,9 @@ def test_a_new_model_reorders_a_hand_already_dealt(tmp_path, monkeypatch, quick_
     assert ann.ahead[:3] == [*in_hand, doubtful]
 
 
-def test_an_old_board_still_knows_the_newest_labels(tmp_path, monkeypatch):
-    monkeypatch.setattr(board, "QUICK_SECONDS", 0)
-    monkeypatch.setattr(board, "REST_TO_WORK", 1e9)
+def test_an_old_snapshot_still_knows_the_newest_labels(tmp_path, monkeypatch):
+    monkeypatch.setattr(snapshot, "QUICK_SECONDS", 0)
+    monkeypatch.setattr(snapshot, "REST_TO_WORK", 1e9)
     workspace = episodes(tmp_path, 4)
     with serving(workspace) as client:
         ann = Annotator(client, "ann")

@@ -1,10 +1,10 @@
 // /label and /review: from keys to answers, and from cards to what is on screen.
 
-import { ask, explain, randomId } from "./api.js";
+import { ask, explain, randomId } from "../api.js";
 import { Filmstrip } from "./filmstrip.js";
-import { cardsOf, Hand } from "./hand.js";
-import { Outbox } from "./outbox.js";
-import { Pictures } from "./pictures.js";
+import { cardsOf, Cards } from "./cards.js";
+import { Outbox } from "../outbox.js";
+import { Pictures } from "../pictures.js";
 import * as status from "./status.js";
 import { loopOf, Viewer } from "./viewer.js";
 
@@ -28,7 +28,7 @@ const undoable = [];
 let undoing = 0;
 let undone = Promise.resolve();
 
-/** `card` is in hand; `onScreen` is its member whose picture is drawn, or null while that loads. */
+/** `card` is the current one; `onScreen` is its member whose picture is drawn, or null while that loads. */
 let card;
 let onScreen = null;
 let walking = false;
@@ -43,7 +43,7 @@ const pictures = new Pictures((url) => {
 const viewer = new Viewer(pictures);
 const film = new Filmstrip(pictures, { answerOf, onMove: moveCursor });
 const outbox = new Outbox(workspace, { onChange: showSaving, onRefused });
-const hand = new Hand({ workspace, annotator, mode }, { unsaved, onChange: onNews });
+const cards = new Cards({ workspace, annotator, mode }, { unsaved, onChange: onNews });
 
 function tidy(name) {
   return [...(name ?? "").replace(/\p{Cc}|\p{Cs}/gu, " ").trim()].slice(0, 100).join("").trim();
@@ -69,12 +69,12 @@ function frameOf({ strip }, index) {
 // What is on screen
 
 function showCard(cursor) {
-  card = hand.card;
+  card = cards.card;
   walking = false;
   film.open(card?.strip, cursor ?? card?.at);
   for (const id of ["work", "episode"]) byId(id).hidden = !card;
   byId("rest").hidden = Boolean(card);
-  if (!card) status.showRest(hand);
+  if (!card) status.showRest(cards);
   else if (scrollY) scrollTo(0, 0);
   draw();
 }
@@ -104,10 +104,10 @@ function draw() {
 function prefetch() {
   if (!card) return;
   const loops = performance.now() - drawnAt >= DWELL_MS;
-  const { coming } = hand;
+  const { coming } = cards;
   const parts = (one, at = one.at) => [frameOf(one, at), one.strip.members[at].twin, one.strip.tiles];
   const loop = (one, at = one?.at) => (loops && one ? loopOf(one.strip, one.strip.members[at]).map((frame) => frame.url) : []);
-  const [near, previous] = [coming.slice(0, DECODED_CARDS), hand.trail[hand.position - 1]];
+  const [near, previous] = [coming.slice(0, DECODED_CARDS), cards.trail[cards.position - 1]];
   pictures.want(
     [
       ...parts(card, film.cursor),
@@ -145,13 +145,13 @@ async function showOpinions({ asked = false } = {}) {
 
 function showSaving() {
   status.showSaving(outbox);
-  status.warn(outbox.trouble || hand.trouble);
-  if (!card && !outbox.gestures.length) hand.refill();
+  status.warn(outbox.trouble || cards.trouble);
+  if (!card && !outbox.gestures.length) cards.refill();
 }
 
 function onNews() {
-  status.warn(outbox.trouble || hand.trouble);
-  if (hand.news) status.showProgress(hand.news.progress, mode);
+  status.warn(outbox.trouble || cards.trouble);
+  if (cards.news) status.showProgress(cards.news.progress, mode);
   if (card) prefetch();
   else showCard();
 }
@@ -197,7 +197,7 @@ function give(given, { inRun }) {
       return { candidate: id, stamp, answer: given[index][1], sampled: id === card.id && card.reason === "random" };
     }),
   };
-  const before = members.map((member) => [member.id, answerOf(member), hand.answered.has(member.id)]);
+  const before = members.map((member) => [member.id, answerOf(member), cards.answered.has(member.id)]);
   undoable.push({ id: gesture.id, card, before, cursor: film.cursor, exceptions: new Set(film.exceptions) });
   remember(gesture);
   outbox.add(gesture);
@@ -207,22 +207,22 @@ function give(given, { inRun }) {
 function remember(gesture) {
   for (const { candidate, answer } of gesture.answers) {
     answers.set(candidate, { answer, inRun: gesture.in_run });
-    hand.answered.add(candidate);
+    cards.answered.add(candidate);
   }
 }
 
 function forget(id, earlier, stillAnswered = false) {
   answers.set(id, earlier);
-  if (!stillAnswered) hand.answered.delete(id);
+  if (!stillAnswered) cards.answered.delete(id);
 }
 
 /** To the next card; or, to `stay` in this episode, to its next frame without an answer. */
 function goOn(stay) {
   const open = card.strip.members.flatMap((member, index) => (answerOf(member) ? [] : [index]));
-  const offered = hand.answered.has(card.id) ? undefined : card.at;
+  const offered = cards.answered.has(card.id) ? undefined : card.at;
   const next = (stay ? (open.find((index) => index > film.cursor) ?? offered ?? open[0]) : offered) ?? null;
   if (next !== null) return moveCursor(next);
-  hand.advance();
+  cards.advance();
   showCard();
 }
 
@@ -235,7 +235,7 @@ function undo() {
   }
   outbox.add({ id: last.id, annotator, undo: true });
   for (const one of last.before) forget(...one);
-  hand.goTo(last.card);
+  cards.goTo(last.card);
   showCard(last.cursor);
   walking = last.cursor !== last.card.at;
   film.exceptions = last.exceptions;
@@ -252,14 +252,14 @@ async function undoEarlier() {
   await outbox.emptied();
   const [earlier] = cardsOf(await ask(`/api/candidates/${last.candidates[0]}?${name}`));
   for (const id of last.candidates) forget(id, earlier.strip.members.find((member) => member.id === id)?.mine);
-  hand.goTo({ ...earlier, reason: last.sampled ? "random" : "undone" });
+  cards.goTo({ ...earlier, reason: last.sampled ? "random" : "undone" });
   showCard();
 }
 
 // Keys and buttons
 
 function step(by) {
-  hand.step(by);
+  cards.step(by);
   showCard();
 }
 
@@ -284,8 +284,8 @@ const actions = {
   opinion: () => onScreen && showOpinions({ asked: true }),
   help: () => (byId("help").open ? byId("help").close() : byId("help").showModal()),
   again() {
-    hand.passed.clear();
-    hand.refill();
+    cards.passed.clear();
+    cards.refill();
   },
   async rename() {
     localStorage.setItem("curate.annotator", await askName(annotator));
@@ -337,6 +337,6 @@ for (const gesture of lastById.values()) {
 }
 if (query.has("candidate")) {
   const path = `/api/candidates/${encodeURIComponent(query.get("candidate"))}?${new URLSearchParams({ annotator })}`;
-  await ask(path).then((reply) => hand.trail.push(...cardsOf(reply)), (error) => status.tell(explain(error)));
+  await ask(path).then((reply) => cards.trail.push(...cardsOf(reply)), (error) => status.tell(explain(error)));
 }
-hand.keepFilled();
+cards.keepFilled();

@@ -8,15 +8,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from curate.queue.lanes import Queue, Reason
-from curate.queue_order import Ints
+from db.support.arrays import Ints
 
 LEASE_SECONDS = 90
-FEWEST_IN_HAND, MOST_IN_HAND = 6, 80
+FEWEST_HELD, MOST_HELD = 6, 80
 LOOK_AHEAD = 2000
 
 
 @dataclass(frozen=True)
-class Hand:
+class Holding:
     """Candidate ids that a page has: `ahead` to come, `unsaved` answered, `passed` skipped."""
 
     ahead: Sequence[int] = ()
@@ -25,8 +25,8 @@ class Hand:
 
 
 @dataclass(frozen=True)
-class Deal:
-    """Of its hand a page may `keep` these ids, and adds the candidates at the indices `new`.
+class Lease:
+    """Of its cards a page may `keep` these ids, and adds the candidates at the indices `new`.
 
     It will be given `more` if it asks again; others hold `held` candidates that it could do.
     """
@@ -37,10 +37,10 @@ class Deal:
     held: int
 
 
-class Desk:
+class Leases:
     """Who holds what. Each page says so with every request, so a restart forgets nothing.
 
-    Hold `turn` from reading the newest labels to the end of `deal`. Otherwise a candidate could be
+    Hold `turn` from reading the newest labels to the end of `renew`. Otherwise a candidate could be
     answered and let go in between, and be dealt again.
     """
 
@@ -48,23 +48,23 @@ class Desk:
         self.turn = threading.Lock()
         self._leases: dict[str, tuple[float, list[int]]] = {}
 
-    def deal(self, page: str, hand: Hand, queue: Queue, offer: Ints, *, most: int) -> Deal:
+    def renew(self, page: str, holding: Holding, queue: Queue, offer: Ints, *, most: int) -> Lease:
         """Give `page` up to `most` more of `offer`: the indices open to it, first to last.
 
-        A hand is large enough to work on through a server restart, but never more than a fair
+        A lease is large enough to work on through a server restart, but never more than a fair
         share of a short queue. Episodes that others hold come last: one key labels them whole.
         """
         pool, now = queue.pool, time.monotonic()
-        offer = offer[~pool.among([*hand.unsaved, *hand.passed])[offer]]
+        offer = offer[~pool.among([*holding.unsaved, *holding.passed])[offer]]
         self._leases = {
             other: lease
             for other, lease in self._leases.items()
             if other != page and lease[0] > now
         }
         theirs = pool.among([one for _, ids in self._leases.values() for one in ids])
-        room = np.clip(len(offer) // (len(self._leases) + 2), FEWEST_IN_HAND, MOST_IN_HAND)
+        room = np.clip(len(offer) // (len(self._leases) + 2), FEWEST_HELD, MOST_HELD)
         free = offer[~theirs[offer]]
-        ahead = pool.index_of(hand.ahead)
+        ahead = pool.index_of(holding.ahead)
         keep = ahead[np.isin(ahead, free)][:room]
 
         fresh = free[~np.isin(free, keep)][:LOOK_AHEAD]
@@ -72,9 +72,9 @@ class Desk:
         crowded &= queue.reason[fresh] != Reason.RANDOM
         wanted = fresh[np.argsort(crowded, kind="stable")][: room - len(keep)]
         new = wanted[:most]
-        holds = [*pool.id[keep].tolist(), *pool.id[new].tolist(), *hand.unsaved]
+        holds = [*pool.id[keep].tolist(), *pool.id[new].tolist(), *holding.unsaved]
         self._leases[page] = now + LEASE_SECONDS, holds
-        return Deal(pool.id[keep].tolist(), new, len(wanted) > most, len(offer) - len(free))
+        return Lease(pool.id[keep].tolist(), new, len(wanted) > most, len(offer) - len(free))
 
     def leave(self, page: str) -> None:
         with self.turn:

@@ -118,19 +118,19 @@ function accuracyText(model, score) {
 }
 
 /** What stands in place of the pictures when there is no card. */
-export function showRest(hand) {
-  const { progress, held } = hand.news ?? {};
-  const done = progress && !hand.trouble && !held && progress.waiting <= hand.passed.size;
+export function showRest(cards) {
+  const { progress, held } = cards.news ?? {};
+  const done = progress && !cards.trouble && !held && progress.waiting <= cards.passed.size;
   let text = "Loading…";
-  if (hand.trouble) text = "Waiting for the server.";
+  if (cards.trouble) text = "Waiting for the server.";
   else if (held) text = `The remaining ${count(held)} are with other annotators.`;
-  else if (done && hand.mode === "review") text = "Nothing is waiting for your review.";
+  else if (done && cards.mode === "review") text = "Nothing is waiting for your review.";
   else if (done && !progress.candidates) text = "There are no candidates yet. Name a place with: curate target add NAME --pixel ROW,COL";
   else if (done) text = "Nothing more needs a label.";
   say("rest-text", text);
-  byId("again").hidden = !(done && hand.passed.size);
-  say("to-review", `Review ${count(progress?.review ?? 0)}`).hidden = !(done && progress.review && hand.mode !== "review");
-  byId("to-settled").hidden = !(done && hand.mode === "queue" && progress.candidates > progress.labelled + progress.waiting);
+  byId("again").hidden = !(done && cards.passed.size);
+  say("to-review", `Review ${count(progress?.review ?? 0)}`).hidden = !(done && progress.review && cards.mode !== "review");
+  byId("to-settled").hidden = !(done && cards.mode === "queue" && progress.candidates > progress.labelled + progress.waiting);
 }
 
 let lasting = "";

@@ -4,32 +4,18 @@ import hashlib
 from collections.abc import Iterable
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection
 
 from curate.queue.episodes import part_around
 from curate.queue.pool import Pool
-from curate.web.answers import stamp
-from curate.web.context import (
-    CROP_REACH,
-    LOOP_REACH,
-    LOOP_SECONDS,
-    frames_between,
-    twin_frames,
-    twin_of,
-)
-from curate.web.drawing import level_colours
+from curate.web.drawing import CROP_REACH, LOOP_REACH, LOOP_SECONDS, level_colours
+from curate.web.label.gestures import stamp
 from curate.web.pictures import MOST_TILES, frame_url
-from db import schema
 from db.radar.series import Series
-from db.store.labels import latest_labels
+from db.store.frames import frames_between
+from db.store.pages import lit_candidates, standing_labels
 from db.store.targets import site_targets
-
-_IDS: Any = bindparam("ids", expanding=True)
-_CANDIDATES = select(schema.candidates).where(
-    schema.candidates.c.id.in_(_IDS), schema.candidates.c.level > 0
-)
-_STANDING = latest_labels().where(schema.labels.c.candidate_id.in_(_IDS))
-_OWN = _STANDING.where(~schema.labels.c.derived, schema.labels.c.annotator == bindparam("name"))
+from db.store.twins import twin_frames, twin_of
 
 
 def cards(
@@ -52,18 +38,16 @@ def cards(
 
 def standing_answers(connection: Connection, candidate_id: int) -> list[dict[str, Any]]:
     """Everyone's answer for a candidate. One marked `changed` was given for another echo."""
-    echo = connection.execute(_CANDIDATES, {"ids": [candidate_id]}).first()
+    echoes = [row.pixels for row in lit_candidates(connection, [candidate_id])]
     return [
         {
             "annotator": row.annotator,
             "answer": row.answer,
             "derived": row.derived,
             "in_run": row.in_run,
-            "changed": not echo or row.pixels != echo.pixels,
+            "changed": row.pixels not in echoes,
         }
-        for row in connection.execute(
-            _STANDING.order_by(schema.labels.c.id), {"ids": [candidate_id]}
-        )
+        for row in standing_labels(connection, [candidate_id])
     ]
 
 
@@ -72,9 +56,13 @@ def _strip(connection: Connection, pool: Pool, part: slice, annotator: str) -> d
     start, end = int(pool.time[part.start]), int(pool.time[part.stop - 1])
     frames = frames_between(connection, series, start - LOOP_SECONDS, end + LOOP_SECONDS)
     twins = twin_frames(connection, twin_of(series, pool.series.values()), start, end)
-    ids = {"ids": pool.id[part].tolist()}
-    by_frame = {row.frame_id: row for row in connection.execute(_CANDIDATES, ids)}
-    own = {row.candidate_id: row for row in connection.execute(_OWN, ids | {"name": annotator})}
+    ids = pool.id[part].tolist()
+    by_frame = {row.frame_id: row for row in lit_candidates(connection, ids)}
+    own = {
+        row.candidate_id: row
+        for row in standing_labels(connection, ids)
+        if not row.derived and row.annotator == annotator
+    }
 
     members, shown = [], []
     for number, frame in enumerate(frames):

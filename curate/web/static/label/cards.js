@@ -3,7 +3,7 @@
 // A card is a candidate as offered: {id, reason, strip, at}, where `at` is its place among the
 // `members` of the filmstrip.
 
-import { ask, explain, pause, randomId } from "./api.js";
+import { ask, explain, pause, randomId } from "../api.js";
 
 const HEARTBEAT_MS = 2000;
 const RETRY_MS = 400;
@@ -11,7 +11,7 @@ const REFILL_AFTER = 6;
 const FIRST_CARDS = 4;
 const MORE_CARDS = 16;
 
-export class Hand {
+export class Cards {
   ahead = [];
   trail = [];
   position = 0;
@@ -29,7 +29,7 @@ export class Hand {
 
   constructor({ workspace, annotator, mode }, { unsaved, onChange }) {
     Object.assign(this, { workspace, annotator, mode, unsaved, onChange });
-    // Stored only between pages, so that a reload keeps its hand and a duplicated tab does not.
+    // Stored only between pages, so that a reload keeps its cards and a duplicated tab does not.
     sessionStorage.removeItem("curate.tab");
     addEventListener("pagehide", () => {
       sessionStorage.setItem("curate.tab", this.#tab);

@@ -12,21 +12,20 @@ from sqlalchemy import Connection
 
 from curate.labels.review import REVIEW
 from curate.queue.lanes import Reason
-from curate.queue.pool import Basis, Pool, read_columns
-from curate.queue_order import Bools, Ints
-from curate.web.answers import CandidateId, Gesture, Name, Token, last_gesture, store
-from curate.web.cards import cards, standing_answers
-from curate.web.common import CurrentBoards, CurrentWorkspace, page
-from curate.web.leases import Deal, Hand
-from curate.web.snapshot import Board, Boards
-from db import schema
-from db.store.labels import latest_labels
+from curate.queue.pool import Basis, Pool
+from curate.web.label.cards import cards, standing_answers
+from curate.web.label.gestures import CandidateId, Gesture, Name, Token, last_gesture, store
+from curate.web.label.leases import Holding, Lease
+from curate.web.pages import CurrentSnapshots, CurrentWorkspace, page
+from curate.web.snapshot import Snapshot, Snapshots
+from db.store.pages import answered_after, answered_in
 from db.store.state import recall, remember
+from db.support.arrays import Ints
 from db.support.times import iso
 from db.workspace import Workspace
 
 LISTED = 100
-REVIEW_HAND = 24
+MOST_HELD_IN_REVIEW = 24
 KEPT_ON_REORDER = 2
 IDENTITY_KEY = "web.identity"
 
@@ -34,7 +33,7 @@ router = APIRouter()
 Ids = Annotated[list[CandidateId], Field(default_factory=list, max_length=200_000)]
 
 
-class Visit(BaseModel):
+class CardRequest(BaseModel):
     """A page says what it holds and asks for up to `most` more cards."""
 
     workspace: str
@@ -53,7 +52,7 @@ class Delivery(BaseModel):
     gestures: list[Gesture] = Field(max_length=200)
 
 
-class Farewell(BaseModel):
+class Leaving(BaseModel):
     tab: Token
 
 
@@ -76,9 +75,9 @@ def label_page(request: Request) -> Response:
 
 
 @router.get("/review")
-def review_page(request: Request, boards: CurrentBoards) -> Response:
-    board = boards.latest(patient=True)
-    pool = board.pool
+def review_page(request: Request, snapshots: CurrentSnapshots) -> Response:
+    snapshot = snapshots.latest(patient=True)
+    pool = snapshot.pool
     listed = [
         {
             "id": pool.id[index],
@@ -87,49 +86,54 @@ def review_page(request: Request, boards: CurrentBoards) -> Response:
             "pixel": f"{pool.row[index]},{pool.col[index]}",
             "why": _why_review(pool, index),
         }
-        for index in board.review[:LISTED]
+        for index in snapshot.review[:LISTED]
     ]
-    values = {"identity": request.app.state.identity, "mode": REVIEW, "total": len(board.review)}
-    return page(request, "review.html", values | {"listed": listed, "pairs": board.agreements})
+    values = {"identity": request.app.state.identity, "mode": REVIEW, "total": len(snapshot.review)}
+    return page(request, "review.html", values | {"listed": listed, "pairs": snapshot.agreements})
 
 
 @router.post("/api/visit")
 def visit(
-    request: Request, asked: Visit, workspace: CurrentWorkspace, boards: CurrentBoards
+    request: Request, asked: CardRequest, workspace: CurrentWorkspace, snapshots: CurrentSnapshots
 ) -> Response:
-    """Renew a page's hand, and tell it how the work stands."""
+    """Renew a page's lease, and tell it how the work stands."""
     _require_same_workspace(request, asked.workspace)
-    board, desk = boards.latest(), request.app.state.desk
-    pool = board.pool
-    ahead = asked.ahead if asked.edition == board.edition else asked.ahead[:KEPT_ON_REORDER]
-    hand = Hand(ahead, asked.unsaved, asked.passed)
+    snapshot, leases = snapshots.latest(), request.app.state.leases
+    pool = snapshot.pool
+    ahead = asked.ahead if asked.edition == snapshot.edition else asked.ahead[:KEPT_ON_REORDER]
+    holding = Holding(ahead, asked.unsaved, asked.passed)
     with workspace.read() as connection:
-        with desk.turn:
-            answered = _answered_since(connection, pool)
-            offer = _offer(connection, board, asked)
+        with leases.turn:
+            answered = pool.among(answered_after(connection, pool.last_label))
+            offer = _offer(connection, snapshot, asked)
             offer = offer[~answered[offer]]
             if asked.mode == REVIEW:
-                deal = _deal_to_all(pool, offer, hand, asked.most)
+                lease = _offer_to_all(pool, offer, holding, asked.most)
             else:
-                deal = desk.deal(asked.tab, hand, board.queue, offer, most=asked.most)
-        offers = [(index, _reason(board, index, asked.mode)) for index in deal.new.tolist()]
+                lease = leases.renew(asked.tab, holding, snapshot.queue, offer, most=asked.most)
+        offers = [(index, _reason(snapshot, index, asked.mode)) for index in lease.new.tolist()]
         dealt = cards(connection, pool, offers, asked.annotator)
-    waiting = offer if asked.mode != "queue" else board.queue.waiting
+    waiting = offer if asked.mode != "queue" else snapshot.queue.waiting
     progress = {
         "labelled": int(np.count_nonzero(answered | (pool.answers > 0))),
         "waiting": int(np.count_nonzero(~answered[waiting])),
-        "review": len(board.review),
+        "review": len(snapshot.review),
         "candidates": len(pool),
         "model": pool.model_id,
-        "accuracy": board.accuracy and asdict(board.accuracy),
+        "accuracy": snapshot.accuracy and asdict(snapshot.accuracy),
     }
-    hand_now = {"edition": board.edition, "keep": deal.keep, "more": deal.more, "held": deal.held}
-    return JSONResponse(dealt | hand_now | {"progress": progress})
+    renewed = {
+        "edition": snapshot.edition,
+        "keep": lease.keep,
+        "more": lease.more,
+        "held": lease.held,
+    }
+    return JSONResponse(dealt | renewed | {"progress": progress})
 
 
 @router.post("/api/leave")
-def leave(request: Request, farewell: Farewell) -> None:
-    request.app.state.desk.leave(farewell.tab)
+def leave(request: Request, leaving: Leaving) -> None:
+    request.app.state.leases.leave(leaving.tab)
 
 
 @router.post("/api/gestures")
@@ -153,19 +157,19 @@ def card(
     candidate_id: CandidateId,
     annotator: Annotated[Name, Query()],
     workspace: CurrentWorkspace,
-    boards: CurrentBoards,
+    snapshots: CurrentSnapshots,
 ) -> Response:
-    pool, index = _find(boards, candidate_id)
+    pool, index = _find(snapshots, candidate_id)
     with workspace.read() as connection:
         return JSONResponse(cards(connection, pool, [(index, "chosen")], annotator))
 
 
 @router.get("/api/candidates/{candidate_id}/opinions")
 def opinions(
-    candidate_id: CandidateId, workspace: CurrentWorkspace, boards: CurrentBoards
+    candidate_id: CandidateId, workspace: CurrentWorkspace, snapshots: CurrentSnapshots
 ) -> dict[str, Any]:
     """The model's verdict and everyone's answers. /label asks only when the annotator does."""
-    pool, index = _find(boards, candidate_id)
+    pool, index = _find(snapshots, candidate_id)
     probability = float(pool.probability[index])
     with workspace.read() as connection:
         return {
@@ -181,48 +185,38 @@ def _require_same_workspace(request: Request, given: str) -> None:
         raise HTTPException(409, "The server now has another workspace. Reload the page.")
 
 
-def _find(boards: Boards, candidate_id: int) -> tuple[Pool, int]:
+def _find(snapshots: Snapshots, candidate_id: int) -> tuple[Pool, int]:
     for patient in (False, True):
-        pool = boards.latest(patient=patient).pool
+        pool = snapshots.latest(patient=patient).pool
         for index in pool.index_of([candidate_id]).tolist():
             return pool, index
     raise HTTPException(404, f"This workspace has no candidate {candidate_id}.")
 
 
-def _answered_since(connection: Connection, pool: Pool) -> Bools:
-    """The candidates with a person's answer that is newer than the pool."""
-    labels = schema.labels
-    recent = latest_labels().where(labels.c.id > pool.last_label, ~labels.c.derived).subquery()
-    return pool.among(read_columns(connection, recent.c.candidate_id)[0])
-
-
-def _offer(connection: Connection, board: Board, asked: Visit) -> Ints:
+def _offer(connection: Connection, snapshot: Snapshot, asked: CardRequest) -> Ints:
     """What is open to this annotator, first to last."""
     if asked.mode == "settled":
-        return board.settled
+        return snapshot.settled
     if asked.mode == REVIEW:
-        labels = schema.labels
-        mine = latest_labels().where(labels.c.source == REVIEW)
-        mine = mine.where(labels.c.annotator == asked.annotator)
-        order, done = board.review, read_columns(connection, mine.subquery().c.candidate_id)[0]
+        order, done = snapshot.review, answered_in(connection, REVIEW, asked.annotator)
     else:
-        order, done = board.queue.order, np.array(board.queue.answered.get(asked.annotator, []))
-    return order[~board.pool.among(done)[order]]
+        order, done = snapshot.queue.order, snapshot.queue.answered.get(asked.annotator, [])
+    return order[~snapshot.pool.among(done)[order]]
 
 
-def _deal_to_all(pool: Pool, offer: Ints, hand: Hand, most: int) -> Deal:
+def _offer_to_all(pool: Pool, offer: Ints, holding: Holding, most: int) -> Lease:
     """Review is not dealt out: a dispute is better for several pairs of eyes."""
-    offer = offer[~pool.among([*hand.unsaved, *hand.passed])[offer]]
-    ahead = pool.index_of(hand.ahead)
-    keep = ahead[np.isin(ahead, offer)][:REVIEW_HAND]
-    wanted = offer[~np.isin(offer, keep)][: REVIEW_HAND - len(keep)]
-    return Deal(pool.id[keep].tolist(), wanted[:most], len(wanted) > most, 0)
+    offer = offer[~pool.among([*holding.unsaved, *holding.passed])[offer]]
+    ahead = pool.index_of(holding.ahead)
+    keep = ahead[np.isin(ahead, offer)][:MOST_HELD_IN_REVIEW]
+    wanted = offer[~np.isin(offer, keep)][: MOST_HELD_IN_REVIEW - len(keep)]
+    return Lease(pool.id[keep].tolist(), wanted[:most], len(wanted) > most, 0)
 
 
-def _reason(board: Board, index: int, mode: str) -> str:
+def _reason(snapshot: Snapshot, index: int, mode: str) -> str:
     if mode == REVIEW:
-        return _why_review(board.pool, index)
-    return Reason(board.queue.reason[index]).name.lower()
+        return _why_review(snapshot.pool, index)
+    return Reason(snapshot.queue.reason[index]).name.lower()
 
 
 def _why_review(pool: Pool, index: int) -> str:

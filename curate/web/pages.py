@@ -7,7 +7,7 @@ from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from curate.web.drawing import Painters
-from curate.web.snapshot import Boards
+from curate.web.snapshot import Snapshots
 from db.support.server import CONTENT_POLICY
 from db.workspace import Workspace
 
@@ -32,11 +32,11 @@ async def _painters(request: Request) -> Painters:
     return request.app.state.painters
 
 
-async def _boards(request: Request) -> Boards:
-    return request.app.state.boards
+async def _snapshots(request: Request) -> Snapshots:
+    return request.app.state.snapshots
 
 
-CurrentBoards = Annotated[Boards, Depends(_boards)]
+CurrentSnapshots = Annotated[Snapshots, Depends(_snapshots)]
 CurrentWorkspace = Annotated[Workspace, Depends(_workspace)]
 CurrentPainters = Annotated[Painters, Depends(_painters)]
 

@@ -1,0 +1,1 @@
+"""/label and /review: answering candidates one at a time, or in runs."""
