@@ -2,16 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, delete, exists, select, update
+import numpy as np
+from sqlalchemy import Connection, Select, delete, exists, select, update
 from sqlalchemy.dialects.sqlite import insert
 
 from db import schema
 from db.radar.levels import Levels, highest_level
 from db.radar.places import Place
 from db.radar.series import Series
+from db.store.columns import Ids, positions, read_columns
 from db.store.grids import read_grids
+from db.support.arrays import Array
 from db.support.workers import chunks
 
 
@@ -21,6 +25,44 @@ class Echo(NamedTuple):
     frame_id: int
     place: Place
     pixels: bytes
+
+
+@dataclass(frozen=True)
+class Scope:
+    """Which candidates are meant. What is None is no limit; `start` and `end` are seconds."""
+
+    series: Sequence[Series] | None = None
+    place: Place | None = None
+    start: int | None = None
+    end: int | None = None
+    ids: Ids | None = None
+    frame_ids: Ids | None = None
+
+    def read(self, connection: Connection, query: Select[Any]) -> dict[str, Array]:
+        """The columns of a query that joins `candidates` and `frames`, for these candidates."""
+        candidates, frames = schema.candidates.c, schema.frames.c
+        if self.series is not None:
+            query = query.where(frames.series_id.in_([series.id for series in self.series]))
+        if self.place:
+            query = query.where(*(candidates[n] == at for n, at in self.place._asdict().items()))
+        if self.start is not None:
+            query = query.where(frames.time >= int(self.start))
+        if self.end is not None:
+            query = query.where(frames.time <= int(self.end))
+        if self.ids is not None:
+            return read_columns(connection, query, among=(candidates.id, self.ids))
+        if self.frame_ids is not None:
+            return read_columns(connection, query, among=(frames.id, self.frame_ids))
+        return read_columns(connection, query)
+
+
+def candidate_contents(connection: Connection, ids: Ids) -> tuple[Array, Array]:
+    """For each of these candidates its pixels and its frame's SHA-256, both as bytes."""
+    table = schema.candidates
+    query = select(table.c.id, table.c.pixels, schema.frames.c.sha256).join(schema.frames)
+    found = read_columns(connection, query, among=(table.c.id, ids))
+    at = positions(found["id"], np.asarray(ids, np.int64))
+    return found["pixels"][at], found["sha256"][at]
 
 
 def pixels_at(levels: Levels, place: Place) -> bytes:

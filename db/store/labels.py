@@ -5,10 +5,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
+import numpy as np
 from sqlalchemy import Connection, Select, bindparam, exists, select
 from sqlalchemy.dialects.sqlite import insert
 
 from db import schema
+from db.store.candidates import Scope
+from db.store.columns import Columns
+from db.support.arrays import Array, Bools, Floats, Ints
 
 Answer = Literal["y", "n", "unsure", "withdrawn"]
 
@@ -56,3 +60,52 @@ def latest_labels() -> Select[Any]:
         later.c.id > labels.c.id,
     )
     return select(labels).where(~superseded, labels.c.answer != "withdrawn")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Labels(Columns):
+    """Stored labels as parallel arrays. One that is `changed` was given for another echo."""
+
+    id: Ints
+    candidate_id: Ints
+    answer: Array
+    annotator: Array
+    derived: Bools
+    source: Array
+    given_at: Floats
+    in_run: Bools
+    sampled: Bools
+    changed: Bools
+
+    @property
+    def voter(self) -> Ints:
+        """A number for each person, and -1 for derived labels, which have one voice together."""
+        numbers = {name: number for number, name in enumerate(set(self.annotator))}
+        return np.where(self.derived, -1, np.fromiter(map(numbers.get, self.annotator), np.int64))
+
+    def latest(self) -> "Labels":
+        """Each voter's last label for each candidate."""
+        voter = self.voter
+        order = np.lexsort((self.id, voter, self.candidate_id))
+        last = np.ones(len(self), bool)
+        last[:-1] = (np.diff(self.candidate_id[order]) != 0) | (np.diff(voter[order]) != 0)
+        return self[order[last]]
+
+    def standing(self) -> "Labels":
+        latest = self.latest()
+        return latest[latest.answer != "withdrawn"]
+
+
+def read_labels(connection: Connection, scope: Scope) -> Labels:
+    """Every label of these candidates, superseded ones included."""
+    labels, candidates = schema.labels, schema.candidates
+    changed = (labels.c.pixels != candidates.c.pixels).label("changed")
+    query = select(
+        *(labels.c[name] for name in Labels.__annotations__ if name in labels.c), changed
+    )
+    return Labels(**scope.read(connection, query.join(candidates).join(schema.frames)))
+
+
+def count_labels(connection: Connection) -> int:
+    """How many labels stand."""
+    return len(read_labels(connection, Scope()).standing())

@@ -1,18 +1,154 @@
 """The one rule that says whether a candidate is rain or phantom."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from enum import IntEnum
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import ColumnElement, Select, case, func, select
+from sqlalchemy import ColumnElement, Connection, Select, case, func, select
 
 from db import schema
 from db.radar.levels import Levels
+from db.radar.places import Place
 from db.radar.series import Series
 from db.settings import Settings
-from db.store.labels import latest_labels
+from db.store.candidates import Scope
+from db.store.columns import Columns, Ids, positions
+from db.store.labels import Labels, latest_labels, read_labels
+from db.store.series import all_series
+from db.store.state import current_model
+from db.support.arrays import Array, Bools, Floats, Ints
+from db.support.errors import listed
 
 RAIN, PHANTOM = "rain", "phantom"
+
+
+class Basis(IntEnum):
+    """What settles a candidate: the first of these after UNRESOLVED that applies."""
+
+    UNRESOLVED = 0
+    PEOPLE = 1
+    DERIVED = 2
+    FILTERED = 3
+    STRONG = 4
+    MODEL = 5
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Candidates(Columns):
+    """Candidates with echo and their truth, as parallel arrays sorted by series, place and time.
+
+    - `basis` is a `Basis`. What is neither `phantom` nor `rain` is unresolved.
+    - `answers` counts the people who have a standing answer, `unsure` included.
+    - `disputed`: they disagree, one is unsure, or a label was given for an echo since changed.
+    - `probability` is the current model's verdict, or NaN.
+    """
+
+    id: Ints
+    frame_id: Ints
+    series_id: Ints
+    time: Ints
+    row: Ints
+    col: Ints
+    size: Ints
+    level: Ints
+    composite: Bools
+    probability: Floats
+    basis: Ints
+    phantom: Bools
+    answers: Ints
+    disputed: Bools
+
+    @property
+    def rain(self) -> Bools:
+        return ~self.phantom & (self.basis != Basis.UNRESOLVED)
+
+    @property
+    def labelled(self) -> Bools:
+        return (self.basis == Basis.PEOPLE) | (self.basis == Basis.DERIVED)
+
+    def place_of(self, index: int) -> Place:
+        return Place(int(self.row[index]), int(self.col[index]), int(self.size[index]))
+
+
+def load_candidates(
+    connection: Connection,
+    settings: Settings,
+    *,
+    series: Series | Sequence[Series] | None = None,
+    place: Place | None = None,
+    start: int | None = None,
+    end: int | None = None,
+    ids: Ids | None = None,
+    frame_ids: Ids | None = None,
+    labelled: bool = False,
+) -> Candidates:
+    """All candidates, or those that fit the options. `start` and `end` are seconds, included.
+
+    `labelled` keeps those whose truth comes from a label.
+    """
+    scope = Scope(None if series is None else listed(series), place, start, end, ids, frame_ids)
+    labels = read_labels(connection, scope).standing()
+    if labelled:
+        scope = replace(scope, ids=labels.candidate_id)
+    model = current_model(connection)
+    found = _read_candidates(connection, scope, model.id if model else None)
+    people, derived, answers, disputed = _tally(found["id"], labels)
+    filtered = [one.id for one in all_series(connection) if one.filtered]
+    probability = found["probability"]
+    rules = {
+        Basis.PEOPLE: (people != 0, people > 0),
+        Basis.DERIVED: (derived != 0, derived > 0),
+        Basis.FILTERED: (np.isin(found["series_id"], filtered), False),
+        Basis.STRONG: (found["level"] > settings.max_phantom_level, False),
+        Basis.MODEL: (~np.isnan(probability), probability >= (model.threshold if model else 1)),
+    }
+    applies, says_phantom = zip(*rules.values(), strict=True)
+    candidates = Candidates(
+        **found,
+        basis=np.select(applies, list(map(int, rules)), Basis.UNRESOLVED.value),
+        phantom=np.select(applies, says_phantom, False),
+        answers=answers,
+        disputed=disputed,
+    )
+    return candidates[candidates.labelled] if labelled else candidates
+
+
+def _read_candidates(
+    connection: Connection, scope: Scope, model_id: int | None
+) -> dict[str, Array]:
+    table, frames, verdicts = schema.candidates, schema.frames, schema.verdicts
+    query = (
+        select(*table.c["id", "frame_id", "row", "col", "size", "level"], verdicts.c.probability)
+        .add_columns(*frames.c["series_id", "time", "composite"])
+        .join_from(table, frames)
+        .outerjoin(
+            verdicts, (verdicts.c.candidate_id == table.c.id) & (verdicts.c.model_id == model_id)
+        )
+        .where(table.c.level > 0)
+    )
+    found = scope.read(connection, query)
+    order = np.lexsort([found[name] for name in ("time", "size", "col", "row", "series_id")])
+    return {name: column[order] for name, column in found.items()}
+
+
+def _tally(ids: Ints, labels: Labels) -> tuple[Ints, Ints, Ints, Bools]:
+    """For each candidate: people's lead for phantom, the same of its derived label, how many people
+    answered, and whether it is disputed.
+    """
+    at, people = positions(ids, labels.candidate_id), ~labels.derived
+
+    def count(which: Bools) -> Ints:
+        return np.bincount(at[which & (at >= 0)], minlength=len(ids))
+
+    said_y, said_n = labels.answer == "y", labels.answer == "n"
+    y, n, answers = count(people & said_y), count(people & said_n), count(people)
+    # Once a person has answered, a derived label's older echo no longer calls for review.
+    changed = np.where(answers > 0, count(people & labels.changed), count(labels.changed))
+    disputed = (y * n > 0) | (answers > y + n) | (changed > 0)
+    return y - n, count(~people & said_y) - count(~people & said_n), answers, disputed
 
 
 def may_be_phantom(levels: Levels, series: Series, settings: Settings) -> NDArray[np.bool_]:

@@ -1,10 +1,11 @@
+import numpy as np
 import pytest
 from sqlalchemy import delete, insert, update
 from sqlalchemy.exc import IntegrityError
 
 from db import schema
 from db.store.labels import Label, add_labels
-from db.store.truth import truth_query
+from db.store.truth import Basis, load_candidates
 from tests.pictures import grid, workspace_with
 
 
@@ -23,8 +24,9 @@ def truth(folder, answers="", *, level=1, product="CAPPI_RAIN", probability=None
                     insert(schema.models).values(threshold=0.5, current=model_id == 2, **model)
                 )
                 connection.execute(insert(schema.verdicts).values((1, model_id, verdict)))
-        row = connection.execute(truth_query(workspace.settings)).one()
-    return row.truth, row.basis, bool(row.disputed)
+        found = load_candidates(connection, workspace.settings)
+    state = "phantom" if found.phantom.item() else "rain" if found.rain.item() else None
+    return state, state and Basis(found.basis.item()).name.lower(), found.disputed.item()
 
 
 @pytest.mark.parametrize(
@@ -54,10 +56,10 @@ def test_a_changed_echo_keeps_its_label_and_goes_to_review(tmp_path):
     truth(tmp_path, "ann:y", probability=0.9)
     workspace = workspace_with(tmp_path, {0: grid((204, 264, 2, 1))})
     with workspace.write() as connection:
-        row = connection.execute(truth_query(workspace.settings)).one()
-        assert (row.truth, row.disputed, row.probability) == ("phantom", True, None)
+        found = load_candidates(connection, workspace.settings)
+        assert found.phantom.item() and found.disputed.item() and np.isnan(found.probability.item())
         add_labels(connection, [Label(1, "y", "ann", "page")])
-        assert not connection.execute(truth_query(workspace.settings)).one().disputed
+        assert not load_candidates(connection, workspace.settings).disputed.item()
 
 
 def test_labels_cannot_be_changed_deleted_or_doubled(tmp_path):
