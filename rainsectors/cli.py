@@ -9,7 +9,7 @@ import click
 import rainsectors
 from db.options import Commands, series_option, workspace_option
 from db.support.cli import json_option, period_options, report
-from rainsectors.report import terminal as summaries
+from rainsectors.report import terminal
 
 if TYPE_CHECKING:
     from db.workspace import Workspace
@@ -107,7 +107,7 @@ def train(
         members=members,
         seed=seed,
     )
-    report(result, summaries.training(result), as_json=as_json)
+    report(result, terminal.training(result), as_json=as_json)
 
 
 @main.command()
@@ -152,7 +152,7 @@ def evaluate(
     )
     page = page or Path(f"{dataset.resolve()}-{split}.html")
     rainsectors.write_report(result, page)
-    text = f"{summaries.evaluation(result)}\nPlots and training curves: {page}"
+    text = f"{terminal.evaluation(result)}\nPlots and training curves: {page}"
     report({**vars(result), "report": page}, text, as_json=as_json)
 
 
@@ -192,7 +192,7 @@ def predict(
         key: getattr(result, key) for key in ("series", "model", "targets", "skipped", "reason")
     }
     facts["forecasts"] = list(result.rows()) if as_json else []
-    report(facts, summaries.forecasts(result, csv=csv), as_json=as_json)
+    report(facts, terminal.forecasts(result, csv=csv), as_json=as_json)
 
 
 @main.command()

@@ -1,30 +1,75 @@
-"""Building a training set from a workspace."""
+"""Building a training set: frames, features, outcomes, windows, files."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, get_args
 
 import numpy as np
-from numpy.typing import NDArray
 from sqlalchemy import Connection
 
-from db.store.masks import current_mask, require_visible
+from db.radar.levels import HIDDEN, Levels
+from db.radar.places import Target
+from db.radar.series import Series
+from db.store.masks import current_mask, require_visible, usually_hidden
+from db.store.readings import label_state, settled_frames
 from db.store.series import find_series
 from db.store.targets import find_targets
-from db.support.errors import UserError, unknown_choice
+from db.store.truth import may_be_phantom
+from db.support.arrays import Array, Bools
+from db.support.errors import UserError, argument, listed, unknown_choice
 from db.support.times import iso
 from db.workspace import Workspace
-from rainsectors.dataset import layout
-from rainsectors.dataset.borrowing import MOST_PLACES, Borrowed
+from rainsectors.dataset import borrowing
 from rainsectors.dataset.files import require_replaceable, write_dataset
-from rainsectors.dataset.outcomes import OUTPUTS, outcomes, raining
-from rainsectors.dataset.places import Survey, survey
-from rainsectors.dataset.readings import label_state
-from rainsectors.dataset.selection import Selection, Unresolved, select_windows
-from rainsectors.dataset.splits import SPLITS, Ranges, parse_ranges
-from rainsectors.features import dartboards as boards
-from rainsectors.features.cache import digest
-from rainsectors.features.recipes import DEFAULT_RECIPE, RECIPES
+from rainsectors.dataset.outcomes import OUTPUTS, Readings, expected_times, outcomes, raining
+from rainsectors.dataset.selection import (
+    REASONS,
+    KeptWindows,
+    PlaceWindows,
+    Unresolved,
+    select_windows,
+)
+from rainsectors.dataset.splits import SPLITS, Ranges, describe_ranges, parse_ranges
+from rainsectors.features.cache import FrameReader, digest
+from rainsectors.features.recipes import DEFAULT_RECIPE, find_recipe
+from rainsectors.features.views import View, make_view
+from rainsectors.features.windows import Timeline
+
+
+@dataclass(frozen=True)
+class BuildOptions:
+    """The manifest's `settings`."""
+
+    recipe: str
+    borrow: int
+    unresolved: Unresolved
+    keep_dry: float
+    seed: int
+
+    def __post_init__(self) -> None:
+        find_recipe(self.recipe)
+        if not 0 <= self.borrow <= borrowing.MOST_PLACES:
+            most = borrowing.MOST_PLACES
+            raise UserError(f"{argument('borrow', self.borrow)}: borrow from 0 to {most} places.")
+        if self.unresolved not in (ways := get_args(Unresolved)):
+            raise unknown_choice("way with unresolved candidates", self.unresolved, ways)
+        if not 0 < self.keep_dry <= 1:
+            raise UserError(f"{argument('keep_dry', self.keep_dry)} is no share above 0, up to 1.")
+
+
+@dataclass(frozen=True)
+class SeriesPart:
+    """What one series gives. The `view` has its `targets`, then its borrowed places.
+
+    `wanted` (issue times, places) says which windows each place offers.
+    """
+
+    targets: Sequence[Target]
+    view: View
+    timeline: Timeline
+    reader: FrameReader
+    wanted: Bools
 
 
 def build_dataset(
@@ -32,7 +77,7 @@ def build_dataset(
     out: str | Path,
     *,
     series: str | None = None,
-    targets: Sequence[str] = (),
+    targets: str | Sequence[str] = (),
     recipe: str = DEFAULT_RECIPE,
     borrow: int = 0,
     train: str | None = None,
@@ -50,147 +95,210 @@ def build_dataset(
     `borrow` adds the windows of so many other places. Their weak echo needs the phantom model's
     verdict: pass `phantomnet.relabel` as `relabel` to have that done on the way.
     """
-    out = Path(out).resolve()
+    out, options = Path(out).resolve(), BuildOptions(recipe, borrow, unresolved, keep_dry, seed)
     ranges = parse_ranges(dict(zip(SPLITS, (train, validation, holdout), strict=True)))
-    _check_options(recipe, borrow, unresolved, keep_dry)
     require_replaceable(out)
     with workspace.read() as connection:
         chosen = find_series(connection, series, settings=workspace.settings)
-        found = find_targets(connection, chosen.site, targets)
-    mask = current_mask(workspace, chosen)
-    for target in found:
-        require_visible(target, mask.hidden)
+    current_mask(workspace, chosen)  # The first is stored, which the snapshot below must show.
 
-    settings: dict[str, Any] = {"recipe": recipe, "borrow": borrow, "unresolved": unresolved}
-    settings |= {"keep_dry": keep_dry, "seed": seed}
     # One snapshot for all the frames, so that one repaired meanwhile cannot mix two states.
     with workspace.read() as connection:
-        seen = survey(
-            workspace, connection, chosen,
-            targets=found, mask=mask, recipe=recipe, borrow=borrow, ranges=ranges,
-        )  # fmt: skip
-        seen.loan.ask_model(workspace, relabel)
-        windows, counts = _windows(
-            workspace, seen, ranges=ranges, unresolved=unresolved, keep_dry=keep_dry, seed=seed
+        part = _frames(workspace, connection, chosen, listed(targets), options, ranges)
+        levels = _measure(connection, part)
+        count = len(part.targets)
+        borrowing.ask_model(
+            workspace, part.view, part.timeline, part.wanted, levels, first=count, relabel=relabel
         )
-        stored = _layout(connection, seen, windows)
-        windows["rows"] = stored.rows
-        return write_dataset(
-            out,
-            lambda: _describe(seen, stored, settings) | counts,
-            windows=windows,
-            features=stored.pieces,
-            shape=stored.shape,
-            mask=mask.hidden,
-        )
+        with workspace.read() as later:
+            places = _outcomes(workspace, later, part, levels)
+            labels = label_state(later, workspace.settings)
+        windows, counts = _windows(places[:count], places[count:], options, ranges)
+        return _write(out, part, windows, options, {"label_state": labels, **counts})
 
 
-def _check_options(recipe: str, borrow: int, unresolved: str, keep_dry: float) -> None:
-    if recipe not in (recipes := [*RECIPES, boards.RECIPE]):
-        raise unknown_choice("recipe", recipe, recipes)
-    if not 0 <= borrow <= MOST_PLACES:
-        raise UserError(f"--borrow is a number of places from 0 to {MOST_PLACES}, not {borrow}.")
-    if unresolved not in get_args(Unresolved):
-        raise unknown_choice("way with unresolved candidates", unresolved, get_args(Unresolved))
-    if not 0 < keep_dry <= 1:
-        raise UserError(f"--keep-dry is a share above 0 and up to 1, not {keep_dry}.")
+def _frames(
+    workspace: Workspace,
+    connection: Connection,
+    series: Series,
+    names: Sequence[str],
+    options: BuildOptions,
+    ranges: Ranges,
+) -> SeriesPart:
+    """The series' frames within `ranges`, and the places to look from."""
+    targets, mask = find_targets(connection, series.site, names), current_mask(workspace, series)
+    for target in targets:
+        require_visible(target, mask.hidden)
+    edges = [edge for spans in ranges.values() for span in spans for edge in span]
+    timeline = Timeline.read(connection, series, min(edges, default=None), max(edges, default=None))
+    if not len(timeline.frames):
+        where = " in the ranges given" if ranges else ""
+        raise UserError(f"{series.name} has no good frame{where}. `curate status` shows its dates.")
+    places = [target.place for target in targets]
+    if options.borrow:
+        hidden = usually_hidden(connection, series)
+        places += borrowing.borrow_places(
+            options.borrow, picture=series.picture, hidden=hidden, targets=places
+        )
+    lent = borrowing.lent_windows(timeline.issued, timeline.usable, options.borrow)
+    return SeriesPart(
+        targets,
+        make_view(options.recipe, series, mask, places, on_radar=not options.borrow),
+        timeline,
+        FrameReader(workspace, connection, series, timeline.frames),
+        np.hstack([np.ones((len(lent), len(targets)), bool), lent]),
+    )
+
+
+def _measure(connection: Connection, part: SeriesPart) -> Levels:
+    """Caches the features of single frames, and gives the level of each place in each frame.
+
+    Composites give no y-values, so they are not among those frames.
+    """
+    view, timeline = part.view, part.timeline
+    at_places = view.place_levels(~timeline.frames.composite)
+    part.reader.measure([*view.measures(timeline, part.wanted), at_places])
+    levels = np.concatenate([*part.reader.measured(at_places)])
+    for target, seen in zip(part.targets, levels.T, strict=False):
+        if (seen == HIDDEN).all():
+            require_visible(target, usually_hidden(connection, view.series))
+    return levels
+
+
+def _outcomes(
+    workspace: Workspace, connection: Connection, part: SeriesPart, levels: Levels
+) -> list[PlaceWindows]:
+    """The y-values of the windows that each place offers."""
+    series, settings, timeline = part.view.series, workspace.settings, part.timeline
+    frames, heavy = timeline.frames[~timeline.frames.composite], series.heavy_level
+    expected = expected_times(timeline.coverage.known, timeline.coverage.cadence)
+    found = []
+    for number, place in enumerate(part.view.places):
+        seen = levels[:, number] != HIDDEN
+        level, ids, own = levels[seen, number], frames.id[seen], timeline[part.wanted[:, number]]
+        settled = settled_frames(connection, settings, series, place)
+        phantom, rain = (np.isin(ids, some) & (level > 0) for some in settled)
+        unresolved = may_be_phantom(level, series, settings) & ~phantom & ~rain
+        readings = Readings(frames.time[seen], level, phantom, unresolved)
+        found.append(
+            PlaceWindows(
+                own.issued,
+                own.first_input,
+                raining(readings, own.last_input, heavy_level=heavy),
+                outcomes(own.issued, readings, expected=expected, heavy_level=heavy),
+                readings.time[unresolved],
+            )
+        )
+    return found
 
 
 def _windows(
-    workspace: Workspace,
-    seen: Survey,
-    *,
-    ranges: Ranges,
-    unresolved: Unresolved,
-    keep_dry: float,
-    seed: int,
-) -> tuple[NDArray[np.void], dict[str, Any]]:
+    targets: list[PlaceWindows], borrowed: list[PlaceWindows], options: BuildOptions, ranges: Ranges
+) -> tuple[Array, dict[str, Any]]:
     """The records by time and place, and the manifest's counts. The targets decide the cuts."""
-    timeline, heavy, random = seen.timeline, seen.series.heavy_level, np.random.default_rng(seed)
-    with workspace.read() as connection:
-        readings = seen.readings(connection, workspace.settings)
-        selection = select_windows(
-            timeline.issued,
-            timeline.first_input,
-            readings,
-            [
-                outcomes(timeline.issued, r, expected=seen.expected, heavy_level=heavy)
-                for r in readings
-            ],
+    random = np.random.default_rng(options.seed)
+
+    def select(places: list[PlaceWindows], ranges: Ranges) -> KeptWindows:
+        return select_windows(
+            places,
             ranges=ranges,
-            unresolved=unresolved,
-            keep_dry=keep_dry,
+            unresolved=options.unresolved,
+            keep_dry=options.keep_dry,
             random=random,
         )
-        borrowed = seen.loan.windows(
-            connection,
-            workspace.settings,
-            expected=seen.expected,
-            ranges=selection.ranges,
-            unresolved=unresolved,
-            keep_dry=keep_dry,
-            random=random,
-        )
-        labels = label_state(connection, workspace.settings)
-    now = [raining(one, timeline.last_input, heavy_level=heavy) for one in readings]
-    own = selection.records(timeline.issued, now=np.stack(now, axis=1))
-    borrowed.records["target"] += len(seen.targets)
-    windows = np.concatenate([own, borrowed.records])
-    counts = {"label_state": labels, **_counts(selection, own, borrowed)}
-    return windows[np.lexsort((windows["target"], windows["time"]))], counts
 
+    own = select(targets, ranges)
+    _require_windows(own, ranges)
+    lent = [select([place], own.ranges) for place in borrowed]
+    if options.unresolved == "stop":
+        _require_resolved(own, lent)
+    for number, one in enumerate(lent, len(targets)):
+        one.records["target"] = number
+    windows = np.concatenate([one.records for one in (own, *lent)])
+    windows = windows[np.lexsort((windows["target"], windows["time"]))]
 
-def _layout(connection: Connection, seen: Survey, windows: NDArray[np.void]) -> layout.Layout:
-    views, timeline = seen.views, seen.timeline
-    kept = np.zeros((len(timeline.issued), len(views.places)), bool)
-    kept[np.searchsorted(timeline.issued, windows["time"]), windows["target"]] = True
-    if views.by_frame:
-        return layout.by_frame(views, timeline, kept, store=seen.store, measures=seen.measures)
-    return layout.by_window(views, timeline, kept, store=seen.store, source=connection)
-
-
-def _describe(seen: Survey, stored: layout.Layout, settings: dict[str, Any]) -> dict[str, Any]:
-    """Called once the features are written, when it is known which are dead."""
-    series, views, frames = seen.series, seen.views, seen.timeline.frames
-    names = [target.name for target in seen.targets]
-    places = views.describe(names + [f"borrowed {n + 1}" for n in range(len(seen.loan.places))])
-    for place, watch in zip(places[: len(names)], stored.watches, strict=False):
-        place["dead_features"] = layout.dead_features(views, watch, place)
-    return {
-        "series": series.name,
-        "kind": series.kind,
-        "credit": series.profile.credit,
-        "settings": settings,
-        "features": list(views.by_frame.features if views.by_frame else boards.CHANNELS),
-        "centred_on": views.centred_on,
-        "outputs": list(OUTPUTS),
-        "heavy_level": series.heavy_level,
-        "mask": views.mask.version,
-        "targets": places[: len(names)],
-        "borrowed": places[len(names) :],
-        "frames": {
-            "count": len(frames),
-            "sha256": digest(frames.time.tobytes(), frames.sha256.tobytes()),
-        },
+    at_target = windows["target"] < len(targets)
+    within = {name: windows["split"] == index for index, name in enumerate(SPLITS)}
+    loaded = {name: windows[one & (at_target | (name == "train"))] for name, one in within.items()}
+    return windows, {
+        "ranges": describe_ranges(own.ranges),
+        "windows": {name: len(one) for name, one in loaded.items()},
+        "positives": {name: one["y"].sum(axis=0).tolist() for name, one in loaded.items()},
+        "left_out": own.left_out,
+        "corrected": own.corrected,
+        "unresolved": len(own.unresolved),
+        "borrowed_windows": {name: int((one & ~at_target).sum()) for name, one in within.items()},
+        "borrowed_corrected": sum(one.corrected for one in lent),
+        "borrowed_unresolved": sum(len(one.unresolved) for one in lent),
     }
 
 
-def _counts(selection: Selection, own: NDArray[np.void], borrowed: Borrowed) -> dict[str, Any]:
-    """`windows` and `positives` count what `load` gives: borrowed windows in training only."""
-    lent = {s: borrowed.records[borrowed.records["split"] == i] for i, s in enumerate(SPLITS)}
-    given = {s: own[own["split"] == i] for i, s in enumerate(SPLITS)}
-    given["train"] = np.concatenate([given["train"], lent["train"]])
-    return {
-        "ranges": {
-            split: [[iso(start), iso(end)] for start, end in spans]
-            for split, spans in selection.ranges.items()
-        },
-        "windows": {split: len(records) for split, records in given.items()},
-        "positives": {split: one["y"].sum(axis=0).tolist() for split, one in given.items()},
-        "left_out": selection.left_out,
-        "corrected": selection.corrected,
-        "unresolved": selection.unresolved,
-        "borrowed_windows": {split: len(records) for split, records in lent.items()},
-        "borrowed_corrected": borrowed.corrected,
-        "borrowed_unresolved": borrowed.unresolved,
-    }
+def _require_windows(kept: KeptWindows, ranges: Ranges) -> None:
+    if not len(kept.records):
+        causes = "; ".join(f"{n:,}: {REASONS[name]}" for name, n in kept.left_out.items() if n)
+        raise UserError(
+            "There is no usable window. One needs six hours of nearly unbroken frames"
+            f"{' inside a range' if ranges else ''}. Left out: {causes or 'none; no frames'}. "
+            "`curate status` shows the gaps."
+        )
+
+
+def _require_resolved(own: KeptWindows, lent: Sequence[KeptWindows]) -> None:
+    ways = f"or give {argument('unresolved', 'rain')} or {argument('unresolved', 'drop')}."
+    if len(own.unresolved):
+        raise UserError(
+            f"{len(own.unresolved):,} candidates are unresolved "
+            f"(from {iso(own.unresolved.min())}): nothing says whether they are rain or phantom. "
+            "Run `phantomnet relabel` (after `phantomnet train`), label them in `curate serve`, "
+            + ways
+        )
+    if count := sum(len(one.unresolved) for one in lent):
+        raise UserError(
+            f"{count:,} weak echoes at the borrowed places are unresolved: nothing says whether "
+            "they are rain or phantom. Run `phantomnet train` if there is no model, else "
+            f"`phantomnet relabel`, and build again; {ways}"
+        )
+
+
+def _write(
+    out: Path, part: SeriesPart, windows: Array, options: BuildOptions, counts: dict[str, Any]
+) -> dict[str, Any]:
+    view, frames, count = part.view, part.timeline.frames, len(part.targets)
+    kept = np.zeros_like(part.wanted)
+    kept[np.searchsorted(part.timeline.issued, windows["time"]), windows["target"]] = True
+    stored = view.stored(part.reader, part.timeline, part.wanted, kept)
+    windows["rows"] = stored.rows
+
+    def describe() -> dict[str, Any]:
+        """Called once the features are written, when it is known which are dead."""
+        names = [target.name for target in part.targets]
+        places = view.describe(names + [f"borrowed {n + 1}" for n in range(options.borrow)])
+        for number in range(count):
+            places[number]["dead_features"] = view.dead_features(number)
+        return {
+            "series": view.series.name,
+            "kind": view.series.kind,
+            "credit": view.series.profile.credit,
+            "settings": asdict(options),
+            "features": list(find_recipe(options.recipe).features),
+            "centred_on": view.centred_on,
+            "outputs": list(OUTPUTS),
+            "heavy_level": view.series.heavy_level,
+            "mask": view.mask.version,
+            "targets": places[:count],
+            "borrowed": places[count:],
+            "frames": {
+                "count": len(frames),
+                "sha256": digest(frames.time.tobytes(), frames.sha256.tobytes()),
+            },
+            **counts,
+        }
+
+    return write_dataset(
+        out,
+        describe,
+        windows=windows,
+        features=stored.pieces,
+        shape=(stored.count, view.width),
+        mask=view.mask.hidden,
+    )

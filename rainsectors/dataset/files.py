@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from db.support.arrays import Array, Bools
 from db.support.errors import UserError, unknown_choice
-from db.support.files import whole
+from db.support.files import always, sha256_of, whole
 from rainsectors.dataset.outcomes import OUTPUTS
 from rainsectors.dataset.splits import SPLITS
-from rainsectors.dataset.windows import SLOTS, season
+from rainsectors.features.windows import SLOTS, season
 
 FORMAT = 1
 MANIFEST, FEATURES, MASK = "manifest.json", "features.npy", "mask.npy"
@@ -60,7 +61,11 @@ class Split:
     def __len__(self) -> int:
         return len(self.time)
 
-    def __getitem__(self, which: slice | NDArray[Any]) -> "Split":
+    def __repr__(self) -> str:
+        span = f", {self.time[0]} to {self.time[-1]}" if len(self) else ""
+        return f"<Split of {len(self):,} windows of {self.manifest['series']}{span}>"
+
+    def __getitem__(self, which: slice | Array) -> "Split":
         """Some of the windows."""
         columns = [field.name for field in fields(self)][2:]
         return replace(self, **{name: getattr(self, name)[which] for name in columns})
@@ -70,7 +75,7 @@ class Split:
         """The manifest's targets, then its borrowed places."""
         return [*self.manifest["targets"], *self.manifest["borrowed"]]
 
-    def inputs(self, which: slice | NDArray[Any]) -> NDArray[np.float32]:
+    def inputs(self, which: slice | Array) -> NDArray[np.float32]:
         """`x[which]`, read from disk without building all of `x`."""
         return np.divide(self.features[self.rows[which]], 255, dtype=np.float32)
 
@@ -107,7 +112,7 @@ def load(folder: str | Path, split: str = "train", *, borrowed: bool | None = No
     try:
         features = np.load(folder / FEATURES, mmap_mode="r")
         windows = np.load(folder / f"{split}.npy")
-        intact = _sha256(folder / f"{split}.npy") == manifest["files"][f"{split}.npy"]
+        intact = sha256_of(folder / f"{split}.npy").hex() == manifest["files"][f"{split}.npy"]
         intact &= manifest.keys() >= _NEEDED
         if not (split == "train" if borrowed is None else borrowed):
             windows = windows[windows["target"] < len(manifest["targets"])]
@@ -132,11 +137,11 @@ def verify(folder: str | Path) -> None:
     """Check the features and the mask against the manifest, which `load` is too quick to do."""
     files = read_manifest(folder)["files"]
     for path in (Path(folder) / FEATURES, Path(folder) / MASK):
-        if not path.is_file() or _sha256(path) != files.get(path.name):
+        if not path.is_file() or sha256_of(path).hex() != files.get(path.name):
             raise _damaged(folder)
 
 
-def load_mask(folder: str | Path) -> NDArray[np.bool_]:
+def load_mask(folder: str | Path) -> Bools:
     """(rows, cols): the pixels that were hidden when the features were made."""
     return np.asarray(np.load(Path(folder) / MASK), bool)
 
@@ -171,14 +176,14 @@ def write_dataset(
     windows: NDArray[np.void],
     features: Iterable[NDArray[np.uint8]],
     shape: tuple[int, int],
-    mask: NDArray[np.bool_],
+    mask: Bools,
 ) -> dict[str, Any]:
     """`features` come in pieces that add up to `shape`; `describe` is called after the last.
 
     Returns the manifest as written.
     """
     require_replaceable(folder)
-    with whole(folder) as draft:
+    with whole(folder, supersedes=always) as draft:
         draft.mkdir()
         with (draft / FEATURES).open("wb") as stream:
             header = {"descr": "|u1", "fortran_order": False, "shape": shape}
@@ -188,12 +193,7 @@ def write_dataset(
         np.save(draft / MASK, mask)
         for index, split in enumerate(SPLITS):
             np.save(draft / f"{split}.npy", windows[windows["split"] == index])
-        files = {path.name: _sha256(path) for path in sorted(draft.iterdir())}
+        files = {path.name: sha256_of(path).hex() for path in sorted(draft.iterdir())}
         manifest = {"dataset_format": FORMAT, **describe(), "files": files}
         (draft / MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n", "utf-8")
     return manifest
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()

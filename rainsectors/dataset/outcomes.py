@@ -1,17 +1,17 @@
 """The y-values of windows: rain and heavy rain at a place in each of the next five hours."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from db.radar.cadence import LONG_GAP, Times, missing_times
+from db.support.arrays import Bools
 from db.support.times import HOUR
-from rainsectors.dataset.windows import HORIZON, HOURS
+from rainsectors.features.windows import HORIZON, HOURS
 
 OUTPUTS = tuple(f"{kind}_{hour}h" for hour in range(1, HOURS + 1) for kind in ("rain", "heavy"))
-
-Bools = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
@@ -27,8 +27,7 @@ class Readings:
     unresolved: Bools
 
 
-@dataclass(frozen=True)
-class Outcomes:
+class Outcomes(NamedTuple):
     """For n windows. The (n, 10) arrays are in the order of OUTPUTS.
 
     `y` counts only echo known to be rain, `y_at_most` unresolved echo too, and `y_uncorrected`

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from db.radar.cadence import Times
-from db.support.errors import UserError
-from db.support.times import DAY, parse_time, to_seconds
+from db.support.errors import UserError, argument
+from db.support.times import DAY, iso, parse_time, to_seconds
 
 SPLITS = ("train", "validation", "holdout")
 SHARES = (0.6, 0.2, 0.2)
@@ -23,17 +23,22 @@ def parse_ranges(given: Mapping[str, str | None]) -> Ranges:
     """First and last second of each range, such as `2015..2017`, `2018` or `2015,2019-07`."""
     ranges: Ranges = {}
     for split, text in given.items():
-        for part in text.split(",") if text else ():
+        for part in str(text).split(",") if text else ():
             first, dots, last = part.partition("..")
             span = parse_time(first), parse_time(last if dots else first, end=True)
             if span[0] > span[1]:
-                raise UserError(f"--{split} {part} ends before it begins.")
+                raise UserError(f"{argument(split, part)} ends before it begins.")
             ranges.setdefault(split, []).append((to_seconds(span[0]), to_seconds(span[1])))
     in_order = sorted((span, split) for split, spans in ranges.items() for span in spans)
     for (earlier, one), (later, other) in pairwise(in_order):
         if later[0] <= earlier[1]:
-            raise UserError(f"The ranges of --{one} and --{other} overlap. Keep them apart.")
+            raise UserError(f"The {one} and {other} ranges overlap. Keep them apart.")
     return ranges
+
+
+def describe_ranges(ranges: Ranges) -> dict[str, list[list[str]]]:
+    """As a manifest lists them."""
+    return {name: [[iso(a), iso(b)] for a, b in spans] for name, spans in ranges.items()}
 
 
 def assign(first: Times, last: Times, ranges: Ranges) -> NDArray[np.int8]:
@@ -72,7 +77,8 @@ def default_ranges(first: Times, last: Times) -> Ranges:
     if exact is None:
         raise UserError(
             f"The {len(first):,} usable windows are too few for three splits, since each cut costs "
-            "about six hours. Bring in more frames, or give ranges, such as --train 2024."
+            "some. Bring in more frames, or give ranges, such as "
+            f"{argument('train', iso(last[0])[:4])}."
         )
 
     def ranges_of(cuts: tuple[int, ...]) -> Ranges:

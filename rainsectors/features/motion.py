@@ -15,17 +15,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from db.radar.levels import HIDDEN, Levels
-
-Floats = NDArray[np.float32]
+from db.support.arrays import Floats
 
 CELL_KM = 2.0
 FASTEST_KM_A_STEP = 27.0
 WIND_CELLS = 4
 WIND_SMOOTHING = 2.5
 FALLBACK_WEIGHT = 0.1
-
-# Builds already use every core, and OpenCV's own threads do not survive a fork.
-cv2.setNumThreads(0)
 
 
 def cell_pixels(km_per_pixel: float) -> int:

@@ -1,24 +1,31 @@
-"""Recipes: the features of each sector. A new one is a function and a line in RECIPES."""
+"""Recipes: the features that a network gets of each frame. RECIPES is their one table.
+
+A new recipe on the classic dartboard is a function and a line there.
+"""
 
 from collections.abc import Callable
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from db.radar.levels import Levels
+from db.support.arrays import Floats, Ints
 from db.support.errors import unknown_choice
-from rainsectors.features.sectors import SECTORS, Counts, Dartboard
+from rainsectors.features import boards
+from rainsectors.features.cache import Rows
+from rainsectors.features.sectors import SECTORS, Dartboard
 
-Floats = NDArray[np.float64]
-Tally = Callable[[Dartboard, Levels], Counts]
+Tally = Callable[[Dartboard, Levels], Ints]
 
 DEFAULT_RECIPE = "fraction-mean-rms"
+BEST_RECIPE = "nowcast"
 
 
-class Recipe(NamedTuple):
-    """Each of `tallies` counts a grid's pixels by sector and class; recipes share their cache.
+class SectorRecipe(NamedTuple):
+    """Features of the classic dartboard's 400 sectors.
 
+    Each of `tallies` counts a grid's pixels by sector and class; recipes share their cache.
     `compute` takes those counts, each (..., 400, classes), and gives one (..., 400) array in
     [0, 1] for each of `features`.
     """
@@ -28,48 +35,60 @@ class Recipe(NamedTuple):
     tallies: tuple[Tally, ...] = (Dartboard.counts,)
 
     @property
-    def width(self) -> int:
-        return SECTORS * len(self.features)
+    def shape(self) -> tuple[int, int, int]:
+        """Boards, sectors and channels of one frame."""
+        return 1, SECTORS, len(self.features)
 
-    def from_counts(self, *counts: Counts) -> NDArray[np.uint8]:
-        """(..., width): one byte a feature, sector by sector. A sector with no pixel is 0."""
+    def from_counts(self, *counts: Ints) -> Rows:
+        """(..., F): one byte a feature, sector by sector. A sector with no pixel is 0."""
         features = [np.rint(255 * feature).astype(np.uint8) for feature in self.compute(*counts)]
-        return np.stack(features, axis=-1).reshape(*counts[0].shape[:-2], self.width)
+        return np.stack(features, axis=-1).reshape(*counts[0].shape[:-2], prod(self.shape))
 
-    def apply(self, levels: Levels, board: Dartboard) -> NDArray[np.uint8]:
-        """(width,): the features of one grid."""
+    def apply(self, levels: Levels, board: Dartboard) -> Rows:
+        """(F,): the features of one grid."""
         return self.from_counts(*(tally(board, levels) for tally in self.tallies))
 
 
-def fraction_mean_rms(counts: Counts) -> list[Floats]:
+class UpwindRecipe(NamedTuple):
+    """Features of the small `boards` that ride the wind."""
+
+    features: tuple[str, ...] = boards.CHANNELS
+    shape: tuple[int, int, int] = boards.SHAPE
+
+
+Recipe = SectorRecipe | UpwindRecipe
+
+
+def fraction_mean_rms(counts: Ints) -> list[Floats]:
     """Share of visible pixels with rain; mean and root-mean-square level of those."""
     visible, wet, total, squares = _sums(counts)
     top = counts.shape[-1] - 1
-    return [_ratio(wet, visible), _ratio(total, wet) / top, np.sqrt(_ratio(squares, wet)) / top]
+    return [_share(wet, visible), _share(total, wet) / top, np.sqrt(_share(squares, wet)) / top]
 
 
-def mean_max(counts: Counts) -> list[Floats]:
+def mean_max(counts: Ints) -> list[Floats]:
     """Mean level over all visible pixels; highest level."""
     visible, wet, total, _ = _sums(counts)
     top = counts.shape[-1] - 1
     highest = (top - np.argmax(counts[..., ::-1] > 0, axis=-1)) * (wet > 0)
-    return [_ratio(total, visible) / top, highest / top]
+    return [_share(total, visible) / top, highest / top]
 
 
-def mean_max_interior(counts: Counts, interior: Counts) -> list[Floats]:
+def mean_max_interior(counts: Ints, interior: Ints) -> list[Floats]:
     """Those two, and within 100 km the share of rain pixels whose neighbours all have rain."""
     edge, inside = interior[..., 1], interior[..., 2]
-    return [*mean_max(counts), _ratio(inside, edge + inside)]
+    return [*mean_max(counts), _share(inside, edge + inside)]
 
 
-RECIPES = {
-    DEFAULT_RECIPE: Recipe(("fraction", "mean", "rms"), fraction_mean_rms),
-    "mean-max": Recipe(("mean", "max"), mean_max),
-    "mean-max-interior": Recipe(
+RECIPES: dict[str, Recipe] = {
+    DEFAULT_RECIPE: SectorRecipe(("fraction", "mean", "rms"), fraction_mean_rms),
+    "mean-max": SectorRecipe(("mean", "max"), mean_max),
+    "mean-max-interior": SectorRecipe(
         ("mean", "max", "interior"),
         mean_max_interior,
         (Dartboard.counts, Dartboard.interior_counts),
     ),
+    BEST_RECIPE: UpwindRecipe(),
 }
 
 
@@ -79,7 +98,7 @@ def find_recipe(name: str) -> Recipe:
     return RECIPES[name]
 
 
-def _sums(counts: Counts) -> Floats:
+def _sums(counts: Ints) -> Floats:
     """(4, ..., 400): visible pixels, wet pixels, the sum of their levels, and of their squares."""
     level = np.arange(counts.shape[-1], dtype=np.float64)
     powers = np.stack([np.ones_like(level), level > 0, level, level**2])
@@ -87,5 +106,5 @@ def _sums(counts: Counts) -> Floats:
     return np.moveaxis(powers @ counts.astype(np.float64).swapaxes(-1, -2), -2, 0)
 
 
-def _ratio(part: Floats | Counts, pixels: Floats | Counts) -> Floats:
-    return part / np.maximum(pixels, 1)
+def _share(part: Floats | Ints, pixels: Floats | Ints) -> Floats:
+    return np.asarray(part / np.maximum(pixels, 1))

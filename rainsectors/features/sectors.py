@@ -6,13 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from db.radar.levels import HIDDEN, Levels
+from db.support.arrays import Bools, Ints
 
 RINGS = WEDGES = 20
 SECTORS = RINGS * WEDGES
 RADIUS_KM = 240
 INTERIOR_KM = 100
-
-Counts = NDArray[np.integer]
 
 
 class Dartboard:
@@ -23,7 +22,7 @@ class Dartboard:
 
     def __init__(
         self,
-        hidden: NDArray[np.bool_],
+        hidden: Bools,
         *,
         centre: tuple[int, int],
         km_per_pixel: float,
@@ -53,7 +52,7 @@ class Dartboard:
     def _levels(self) -> "_Histogram":
         return _Histogram(self.sector, self.top_level)
 
-    def counts(self, levels: Levels) -> Counts:
+    def counts(self, levels: Levels) -> Ints:
         """(400, top level + 1): each sector's visible pixels by level, dry first."""
         return self._levels.count(levels)
 
@@ -64,7 +63,7 @@ class Dartboard:
         sector = np.where(self._polar()[0] < INTERIOR_KM, self.sector, -1)[rows, cols]
         return (rows, cols), self.hidden[rows, cols] * np.uint8(HIDDEN), _Histogram(sector, 2)
 
-    def interior_counts(self, levels: Levels) -> Counts:
+    def interior_counts(self, levels: Levels) -> Ints:
         """(400, 3): within 100 km, the pixels that are dry, at the edge of rain, and inside it.
 
         A rain pixel is inside if none of its eight neighbours is dry. Hidden ones are not dry.
@@ -92,7 +91,7 @@ class _Histogram:
         self.first_bin = first_bin.astype(np.min_scalar_type(SECTORS * self.bins)).reshape(-1, 8)
         self.area = np.bincount(flat[flat >= 0], minlength=SECTORS)
 
-    def count(self, values: Levels) -> Counts:
+    def count(self, values: Levels) -> Ints:
         kept = np.empty(self.first_bin.size, np.uint8)
         kept[-8:] = 0
         np.bitwise_and(values.ravel(), self.keep, out=kept[: values.size])

@@ -11,11 +11,10 @@ from numpy.typing import NDArray
 
 from db.radar.levels import Levels
 from db.radar.places import Place
-from rainsectors.features import dartboards as boards
-from rainsectors.features import motion
-from rainsectors.features.motion import Floats
+from db.support.arrays import Floats
+from rainsectors.features import boards, motion
+from rainsectors.features.windows import STEP, WindowRequest
 
-STEP_SECONDS = 600
 STEPS_AN_HOUR = 6
 LEADS = np.arange(1, 31, dtype=np.float32)
 MARGIN = 8
@@ -75,9 +74,7 @@ class Upwind:
         return Scene(motion.echo_image(sharpest), sheet, overall)
 
     def windows(
-        self,
-        read: Callable[[int], Levels],
-        wanted: Iterable[tuple[int, Sequence[int], Sequence[Place]]],
+        self, read: Callable[[int], Levels], wanted: Iterable[WindowRequest]
     ) -> Iterator[NDArray[np.uint8]]:
         """(places, 6, FEATURES) for each issue time, the times of its six frames and its places.
 
@@ -87,9 +84,7 @@ class Upwind:
         return starmap(self.features, self.follow(read, wanted))
 
     def follow(
-        self,
-        read: Callable[[int], Levels],
-        wanted: Iterable[tuple[int, Sequence[int], Sequence[Place]]],
+        self, read: Callable[[int], Levels], wanted: Iterable[WindowRequest]
     ) -> Iterator[tuple[list[Scene], NDArray[np.complex64]]]:
         """For each of `windows`' requests, its six scenes and the `tracks` of its boards."""
         scene = lru_cache(8)(lambda time: self.scene(read(time)))
@@ -97,16 +92,14 @@ class Upwind:
         @lru_cache(16)
         def track(earlier: int, later: int) -> Floats:
             images = scene(earlier).image, scene(later).image
-            return motion.track(
-                *images, steps=(later - earlier) / STEP_SECONDS, cell_km=self.cell_km
-            )
+            return motion.track(*images, steps=(later - earlier) / STEP, cell_km=self.cell_km)
 
         for issued, times, places in wanted:
             scenes = [scene(time) for time in times]
             wind = motion.upwind_field(
                 [w * track(times[a], times[b]) for (a, b), w in PAIRS.items()]
             )
-            ages = (issued - np.array(times)) / STEP_SECONDS
+            ages = (issued - np.array(times)) / STEP
             yield scenes, self.tracks(wind, places, ages=ages)
 
     def tracks(

@@ -14,7 +14,7 @@ from db.store.targets import site_targets
 from db.support.errors import UserError, unknown_choice
 from db.workspace import Workspace
 from rainsectors.model.files import kept_models, load_model, model_files
-from rainsectors.model.nowcaster import Card, Model
+from rainsectors.model.nowcaster import Model, NowcasterCard
 
 NO_MODEL = (
     "This workspace has no nowcaster yet. Run `curate build-dataset rain-set --recipe nowcast "
@@ -72,11 +72,11 @@ def servable(workspace: Workspace) -> list[tuple[str, str]]:
     return list(dict.fromkeys(pairs))
 
 
-def _misfit(card: Card, series: Series) -> str | None:
+def _misfit(card: NowcasterCard, series: Series) -> str | None:
     return card.misfit(series.name, series.kind, series.heavy_level)
 
 
-def _targets(connection: Connection, card: Card, series: Series) -> dict[str, Target]:
+def _targets(connection: Connection, card: NowcasterCard, series: Series) -> dict[str, Target]:
     """The site's targets by lower-case name, and the model's own where the site lacks them."""
     known = {target.name.casefold(): target for target in site_targets(connection, series.site)}
     if series.site == card.site or not known:
@@ -87,14 +87,14 @@ def _targets(connection: Connection, card: Card, series: Series) -> dict[str, Ta
     return known
 
 
-def _served(targets: dict[str, Target], card: Card) -> list[Target]:
+def _served(targets: dict[str, Target], card: NowcasterCard) -> list[Target]:
     return [target for target in targets.values() if card.serves(target.place)]
 
 
 def _fit(
     connection: Connection,
     settings: Settings,
-    card: Card,
+    card: NowcasterCard,
     found: list[Series],
     names: Sequence[str],
 ) -> tuple[Series, list[Target]]:

@@ -12,17 +12,18 @@ from numpy.typing import NDArray
 from sqlalchemy import Connection
 
 from db.radar.cadence import Times
-from db.store.frames import Coverage, Frames, coverage, good_frames
+from db.store.frames import Frames, coverage, good_frames
 from db.store.masks import Mask, current_mask, require_visible
-from db.support.errors import UserError
+from db.support.arrays import Bools
+from db.support.errors import listed
 from db.support.files import whole
 from db.support.spreadsheets import as_text
-from db.support.times import DAY, MINUTE, iso, to_seconds
+from db.support.times import DAY, MINUTE, When, iso, parse_time, period_seconds, to_seconds
 from db.workspace import Workspace
 from rainsectors.dataset.outcomes import OUTPUTS
-from rainsectors.dataset.windows import SLOTS, STEP, issue_times, season
-from rainsectors.features.extraction import Viewpoints
-from rainsectors.features.timeline import Timeline
+from rainsectors.features.cache import FrameReader
+from rainsectors.features.views import make_view
+from rainsectors.features.windows import SLOTS, STEP, Timeline, issue_times, season
 from rainsectors.forecast.defaults import choose
 from rainsectors.model.nowcaster import BATCH, Model
 
@@ -73,11 +74,11 @@ class Forecaster:
         *,
         model: Model | str | Path | None = None,
         series: str | None = None,
-        targets: Sequence[str] = (),
+        targets: str | Sequence[str] = (),
     ) -> None:
         self.workspace = workspace
         self.model, self.series, self.targets = choose(
-            workspace, model=model, series=series, targets=targets
+            workspace, model=model, series=series, targets=listed(targets)
         )
         card = self.model.card
         # Overlays belong to a site, so the model's own mask is right only there.
@@ -88,40 +89,38 @@ class Forecaster:
         for target in self.targets:
             require_visible(target, mask.hidden)
         places, on_radar = [target.place for target in self.targets], card.centred_on == "radar"
-        self._views = Viewpoints(self.series, mask, places, recipe=card.recipe, on_radar=on_radar)
+        self._view = make_view(card.recipe, self.series, mask, places, on_radar=on_radar)
         self._names = [target.name for target in self.targets]
-        self._feed = self.model.feeder(self._views.describe(self._names))
+        self._feed = self.model.feeder(self._view.describe(self._names))
 
-    def between(self, start: datetime | None = None, end: datetime | None = None) -> Forecasts:
+    def between(self, start: When | None = None, end: When | None = None) -> Forecasts:
         """For each 10-minute mark from `start` to `end` that has its six inputs."""
-        first, last = (to_seconds(time) if time else None for time in (start, end))
-        if first is not None and last is not None and first > last:
-            raise UserError("--from is later than --to. Swap them.")
+        first, last = period_seconds(start, end)
         with self.workspace.read() as connection:
             times = coverage(connection, self.series)
             issued = issue_times(times.good)
             issued = issued if first is None else issued[issued >= first]
             issued = issued if last is None else issued[issued <= last]
-            timeline = self._timeline(connection, issued, times)
-            if timeline.whole.any():
-                return self._forecasts(connection, timeline, timeline.whole)
+            timeline = self._timeline(connection, issued)
+            if timeline.usable.any():
+                return self._forecasts(connection, timeline, timeline.usable)
         reason = f"{self.series.name} has no hour of unbroken frames in that period."
         if len(times.good):
             reason += f" Its frames run from {_clock(times.good[0])} to {_clock(times.good[-1])}."
         return self._nothing(reason, skipped=len(issued))
 
-    def latest(self, now: datetime | None = None) -> tuple[Forecasts, Frames]:
+    def latest(self, now: When | None = None) -> tuple[Forecasts, Frames]:
         """From the latest whole set of inputs within 30 minutes of `now`, with those frames.
 
         If there is none, the frames are the last ones that came before `now`.
         """
-        clock = to_seconds(now or datetime.now(UTC))
+        clock = to_seconds(parse_time(now or datetime.now(UTC)))
         marks = np.arange(-((FRESH - clock) // STEP) * STEP, clock + 1, STEP)
         with self.workspace.read() as connection:
             times = coverage(connection, self.series)
-            timeline = self._timeline(connection, marks, times)
-            if timeline.whole.any():
-                chosen = np.arange(len(marks)) == np.flatnonzero(timeline.whole)[-1]
+            timeline = self._timeline(connection, marks)
+            if timeline.usable.any():
+                chosen = np.arange(len(marks)) == np.flatnonzero(timeline.usable)[-1]
                 forecasts = self._forecasts(connection, timeline, chosen)
                 return forecasts, timeline.frames[timeline.frames_in(chosen)]
             before = times.good[times.good <= clock][-SLOTS:]
@@ -135,24 +134,21 @@ class Forecaster:
             times = coverage(connection, self.series)
             issued = issue_times(times.good)
             for some in (issued[-DAY // STEP :], issued):
-                if (whole := self._timeline(connection, some, times).whole).any():
+                if (whole := self._timeline(connection, some).usable).any():
                     return int(some[whole][-1])
         return None
 
-    def _timeline(self, connection: Connection, issued: Times, times: Coverage) -> Timeline:
+    def _timeline(self, connection: Connection, issued: Times) -> Timeline:
         start, end = (issued[0] - DAY, issued[-1]) if len(issued) else (0, 0)
-        return Timeline.of(
-            good_frames(connection, self.series, start=start, end=end), issued, times
-        )
+        return Timeline.read(connection, self.series, start, end, issued=issued)
 
-    def _forecasts(
-        self, connection: Connection, timeline: Timeline, chosen: NDArray[np.bool_]
-    ) -> Forecasts:
+    def _forecasts(self, connection: Connection, timeline: Timeline, chosen: Bools) -> Forecasts:
         issued, count = timeline.issued[chosen], len(self.targets)
         seasons, place = np.repeat(season(issued), count)[:, None], np.arange(len(issued) * count)
         found, done = np.empty((len(place), len(OUTPUTS)), np.float32), 0
         wanted = np.repeat(chosen[:, None], count, axis=1)
-        for features in _batches(self._views.by_day(connection, timeline, wanted)):
+        reader = FrameReader(self.workspace, connection, self.series, timeline.frames)
+        for features in _batches(self._view.by_day(reader, timeline, wanted, cached=False)):
             some = slice(done, done := done + len(features))
             x = self._feed(np.divide(features, 255, dtype=np.float32), place[some] % count)
             found[some] = self.model.run(x, seasons[some])
@@ -162,7 +158,7 @@ class Forecaster:
             self._names,
             issued.astype("datetime64[s]"),
             found.reshape(len(issued), count, -1),
-            skipped=int((~timeline.whole).sum()),
+            skipped=int((~timeline.usable).sum()),
         )
 
     def _nothing(self, reason: str, *, skipped: int = 0) -> Forecasts:
@@ -197,9 +193,9 @@ def predict(
     *,
     model: Model | str | Path | None = None,
     series: str | None = None,
-    targets: Sequence[str] = (),
-    start: datetime | None = None,
-    end: datetime | None = None,
+    targets: str | Sequence[str] = (),
+    start: When | None = None,
+    end: When | None = None,
 ) -> Forecasts:
     """Ten probabilities a target: for now, or for each past time from `start` to `end`."""
     forecaster = Forecaster(workspace, model=model, series=series, targets=targets)

@@ -9,7 +9,7 @@ import numpy as np
 from db.support.errors import UserError
 from db.support.model_files import SUFFIX, open_archive, write_archive
 from db.workspace import Workspace
-from rainsectors.model.nowcaster import FORMAT, Card, Model
+from rainsectors.model.nowcaster import FORMAT, Model, NowcasterCard
 
 _open = partial(open_archive, package="rainsectors", newest_format=FORMAT)
 
@@ -22,7 +22,7 @@ def save_model(model: Model, path: Path) -> None:
 def load_model(path: str | Path) -> Model:
     """The model in a file that `rainsectors train` wrote. No code from the file is run."""
     with _open(path) as entries:
-        card, hidden = Card.model_validate(entries.card), entries.array("mask", bool)
+        card, hidden = NowcasterCard.model_validate(entries.card), entries.array("mask", bool)
         if hidden.shape != (card.kind["height"], card.kind["width"]):
             raise ValueError("mask")
         weights = [entries.array(f"weights/{one}", np.float32) for one in entries.names("weights")]
@@ -43,10 +43,10 @@ def beside(dataset: str | Path) -> Path:
     return folder.with_name(folder.name + SUFFIX)
 
 
-def kept_models(workspace: Workspace) -> dict[Path, Card]:
+def kept_models(workspace: Workspace) -> dict[Path, NowcasterCard]:
     """The readable files in the workspace's `models/nowcast`, the latest trained first."""
     cards = {}
     for path in model_files(workspace):
         with suppress(UserError, OSError), _open(path) as entries:
-            cards[path] = Card.model_validate(entries.card)
+            cards[path] = NowcasterCard.model_validate(entries.card)
     return dict(sorted(cards.items(), key=lambda item: -item[1].trained.timestamp()))

@@ -5,14 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from db.support.errors import UserError
+from db.support.arrays import Array, Floats, Ints
+from db.support.errors import UserError, argument
 from db.support.progress import progress
 from rainsectors.model import networks
-from rainsectors.model.design import HABITS, OUTPUT_WEIGHTS, Design, Epoch, Scores
-
-Floats = NDArray[np.float32]
+from rainsectors.model.architectures import OUTPUT_WEIGHTS, Epoch, EpochScores, NetworkDesign
 
 # An epoch draws at most this many windows, so five years train in minutes too.
 EPOCH_WINDOWS = 100_000
@@ -27,22 +25,21 @@ CLEARLY_BETTER = 0.001
 class Examples:
     """Windows to learn from. `inputs(indices)` gives those windows' x as the network takes it."""
 
-    inputs: Callable[[NDArray[np.intp]], Floats]
+    inputs: Callable[[Ints], Floats]
     season: Floats
     y: Floats
     weight: Floats
 
 
 def fit(
-    design: Design, train: Examples, validation: Examples, *, epochs: int, seed: int
+    design: NetworkDesign, train: Examples, validation: Examples, *, epochs: int, seed: int
 ) -> tuple[list[Floats], list[Epoch], int]:
     """The weights of the best epoch, the scores of each, and the best one's number, from 1."""
-    habits, random = HABITS[design.arch], np.random.default_rng(seed)
-    networks.make_repeatable(seed)
-    network = networks.build(design)
-    steps = -(-min(len(train.y), EPOCH_WINDOWS) // habits.batch)
+    how, random = design.architecture, np.random.default_rng(seed)
+    network = networks.build(design, seed=seed)
+    steps = -(-min(len(train.y), EPOCH_WINDOWS) // how.batch)
     learner = networks.learner(network, design, steps=steps * epochs)
-    batches = _batches(len(train.y), min(habits.batch, len(train.y)), random)
+    batches = _batches(len(train.y), min(how.batch, len(train.y)), random)
     seen = random.permutation(len(train.y))[: SCORED_WINDOWS // 4]
     unseen = random.permutation(len(validation.y))[:SCORED_WINDOWS]
 
@@ -56,13 +53,13 @@ def fit(
                 if not np.isfinite(learner.train_on_batch(inputs, y, train.weight[which, None])):
                     raise UserError(
                         "Training diverged: the loss is not finite, so no model was saved. "
-                        "Try --batch-norm, smaller layers or another --seed."
+                        f"Try {argument('batch_norm', True)}, smaller layers or another seed."
                     )
                 advance(1)
             checked = _scores(network, validation, unseen) if len(unseen) else None
             history.append(Epoch(train=_scores(network, train, seen), validation=checked))
             checkpoints.append(network.get_weights())
-    best = best_epoch(history, monitor=habits.monitor)
+    best = best_epoch(history, monitor=how.monitor)
     return checkpoints[best - 1], history, best
 
 
@@ -78,20 +75,20 @@ def best_epoch(history: list[Epoch], *, monitor: str) -> int:
     return int(np.flatnonzero(good)[-1]) + 1
 
 
-def _batches(count: int, size: int, random: np.random.Generator) -> Iterator[NDArray[np.intp]]:
+def _batches(count: int, size: int, random: np.random.Generator) -> Iterator[Ints]:
     while True:
         yield from random.permutation(count)[: count // size * size].reshape(-1, size)
 
 
-def _scores(network: Any, examples: Examples, which: NDArray[np.intp]) -> Scores:
+def _scores(network: Any, examples: Examples, which: Ints) -> EpochScores:
     parts = np.array_split(which, -(-len(which) // 1024))
     found = [networks.run(network, examples.inputs(p), examples.season[p]) for p in parts]
     p, y = np.concatenate(found).astype(float).clip(1e-7, 1 - 1e-7), examples.y[which]
 
-    def mean(values: NDArray[Any]) -> float:
+    def mean(values: Array) -> float:
         return float(np.average(values.mean(axis=1), weights=examples.weight[which]))
 
-    return Scores(
+    return EpochScores(
         loss=mean(-np.log(np.where(y, p, 1 - p)) * OUTPUT_WEIGHTS),
         brier=mean((p - y) ** 2),
         accuracy=mean((p > 0.5) == y),

@@ -1,24 +1,23 @@
-"""The two networks in Keras, and their loss. Importing this module loads TensorFlow."""
+"""The networks in Keras, and their loss. Importing this module loads TensorFlow."""
 
+import random
 from collections.abc import Sequence
 from math import prod
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from db.support.arrays import Floats
 from db.support.imports import loading_tensorflow
-from rainsectors.dataset.windows import HOURS, SLOTS
-from rainsectors.features import dartboards as boards
-from rainsectors.model.design import OUTPUT_WEIGHTS, Design
+from rainsectors.features import boards
+from rainsectors.features.windows import HOURS, SLOTS
+from rainsectors.model.architectures import OUTPUT_WEIGHTS, NetworkDesign
 
 with loading_tensorflow():
     import keras
-    import tensorflow as tf
     from keras import layers, ops
 
 Tensor = Any
-Floats = NDArray[np.float32]
 
 PENALTY = 2e-5
 CHANGE_GAIN = 3.0
@@ -53,15 +52,16 @@ class WeightedCrossEntropy(keras.losses.Loss):
         return super().get_config() | {"output_weights": self.output_weights}
 
 
-def make_repeatable(seed: int) -> None:
-    keras.utils.set_random_seed(seed)
-    tf.config.experimental.enable_op_determinism()
-
-
-def build(design: Design) -> keras.Model:
+def build(design: NetworkDesign, *, seed: int = 0) -> keras.Model:
     """An untrained network from `[x, season]` to ten probabilities, the mean of its members'."""
     x, season = keras.Input((SLOTS, prod(design.shape)), name="x"), keras.Input((1,), name="season")
-    members = (_classic if design.arch == "classic" else _nowcast)(design, x, season)
+    # Keras draws each layer's seed from Python's own generator, which is then put back as it was.
+    state = random.getstate()
+    random.seed(seed)
+    try:
+        members = globals()[design.architecture.layers](design, x, season)
+    finally:
+        random.setstate(state)
     members = layers.Reshape((design.members, 2 * HOURS), name="members")(members)
     return keras.Model([x, season], ops.mean(members, axis=1), name=design.arch)
 
@@ -71,17 +71,19 @@ def run(network: keras.Model, x: Floats, season: Floats) -> Floats:
     return np.asarray(network([x, season], training=False))
 
 
-def learner(network: keras.Model, design: Design, *, steps: int) -> keras.Model:
+def learner(network: keras.Model, design: NetworkDesign, *, steps: int) -> keras.Model:
     """The same layers compiled to train, with one output a member, so each learns on its own."""
     model = keras.Model(network.inputs, network.get_layer("members").output)
-    rate = 1e-3 if design.arch == "classic" else keras.optimizers.schedules.CosineDecay(6e-3, steps)
+    rate = design.architecture.learning_rate
+    if design.architecture.decays:
+        rate = keras.optimizers.schedules.CosineDecay(rate, steps)
     # Clipping keeps the classic LSTM's ReLU from running away.
     optimizer = keras.optimizers.Adam(rate, global_clipnorm=1.0)
     model.compile(optimizer, WeightedCrossEntropy(), jit_compile=False)
     return model
 
 
-def _classic(design: Design, x: Tensor, season: Tensor) -> Tensor:
+def classic_lstm(design: NetworkDesign, x: Tensor, season: Tensor) -> Tensor:
     def steadied(values: Tensor) -> Tensor:
         values = layers.BatchNormalization()(values) if design.batch_norm else values
         return layers.Dropout(design.dropout)(values)
@@ -92,7 +94,7 @@ def _classic(design: Design, x: Tensor, season: Tensor) -> Tensor:
     return layers.Dense(2 * HOURS, "sigmoid")(joined)
 
 
-def _nowcast(design: Design, x: Tensor, season: Tensor) -> Tensor:
+def corrected_extrapolation(design: NetworkDesign, x: Tensor, season: Tensor) -> Tensor:
     """Extrapolation, plus a correction from one GRU that reads each hour's board in turn."""
     count, sectors, channels = design.shape
     width, penalty = sectors * channels, keras.regularizers.L2(PENALTY)

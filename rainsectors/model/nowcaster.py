@@ -7,30 +7,26 @@ from functools import cached_property
 from typing import Any, Literal, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import BaseModel, model_validator
 
 from db.radar.places import Place
+from db.support.arrays import Array, Bools, Floats
 from db.support.errors import UserError
 from rainsectors.dataset.files import Split
 from rainsectors.dataset.outcomes import OUTPUTS
-from rainsectors.features import dartboards as boards
-from rainsectors.features.recipes import RECIPES
-from rainsectors.features.sectors import SECTORS
+from rainsectors.features.recipes import RECIPES, SectorRecipe
 from rainsectors.model import pooling
-from rainsectors.model.design import Design, Epoch
+from rainsectors.model.architectures import ARCHITECTURES, Epoch, NetworkDesign
 
 FORMAT = 1
 BATCH = 1024
 
-Floats = NDArray[np.float32]
 
-
-class Card(BaseModel, frozen=True):
+class NowcasterCard(BaseModel, frozen=True):
     """What a model was trained on, and how that went. `learnt_from` are spans of seconds."""
 
     format: int = FORMAT
-    design: Design
+    design: NetworkDesign
     recipe: str
     centred_on: Literal["radar", "target"]
     series: str
@@ -99,20 +95,22 @@ class Card(BaseModel, frozen=True):
 
 def input_shape(arch: str, recipe: str) -> tuple[int, int, int]:
     """Boards, sectors and channels of one frame, as that network takes that recipe."""
-    if recipe == boards.RECIPE:
-        return boards.SHAPE
-    features = len(RECIPES[recipe].features)
-    return (1, SECTORS, features) if arch == "classic" else pooling.pooled_shape(features)
+    shape = RECIPES[recipe].shape
+    return pooling.pooled_shape(shape[-1]) if _pools(arch, recipe) else shape
+
+
+def _pools(arch: str, recipe: str) -> bool:
+    return ARCHITECTURES[arch].pools and isinstance(RECIPES[recipe], SectorRecipe)
 
 
 def feeder(
-    design: Design, recipe: str, places: Sequence[dict[str, Any]], *, km_per_pixel: float
-) -> Callable[[Floats, NDArray[Any]], Floats]:
+    design: NetworkDesign, recipe: str, places: Sequence[dict[str, Any]], *, km_per_pixel: float
+) -> Callable[[Floats, Array], Floats]:
     """A function from windows' x and their indices into `places` to the network's input.
 
     `places` are described as in a dataset's manifest.
     """
-    if design.arch == "classic" or recipe == boards.RECIPE:
+    if not _pools(design.arch, recipe):
         return lambda x, _: x
 
     def weights(place: dict[str, Any]) -> Floats:
@@ -128,10 +126,13 @@ def feeder(
 class Model:
     """`hidden` is the mask of the series it was trained on. TensorFlow loads at the first use."""
 
-    card: Card
+    card: NowcasterCard
     weights: list[Floats]
-    hidden: NDArray[np.bool_]
+    hidden: Bools
     path: str | None = None
+
+    def __repr__(self) -> str:
+        return f"<Model {self.path}: the {self.card.design.arch} network of {self.card.series}>"
 
     @cached_property
     def network(self) -> Any:
@@ -147,7 +148,7 @@ class Model:
             ) from None
         return network
 
-    def feeder(self, places: Sequence[dict[str, Any]]) -> Callable[[Floats, NDArray[Any]], Floats]:
+    def feeder(self, places: Sequence[dict[str, Any]]) -> Callable[[Floats, Array], Floats]:
         km = self.card.kind["km_per_pixel"]
         return feeder(self.card.design, self.card.recipe, places, km_per_pixel=km)
 

@@ -7,12 +7,10 @@ standing still, wherever on the dartboard the target lies.
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
-from rainsectors.features import dartboards as boards
+from db.support.arrays import Floats
+from rainsectors.features import boards
 from rainsectors.features.sectors import RADIUS_KM, RINGS, SECTORS, WEDGES
-
-Floats = NDArray[np.float32]
 
 RING_KM = RADIUS_KM / RINGS
 

@@ -1,7 +1,7 @@
 """Training a nowcaster on a dataset."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,20 +10,17 @@ import numpy as np
 from pydantic import ValidationError
 
 from db.radar.places import Place
-from db.support.errors import UserError, unknown_choice
+from db.support.errors import UserError, argument
 from db.support.model_files import SUFFIX
 from db.support.times import parse_time, to_seconds
 from db.workspace import Workspace
 from rainsectors.dataset.files import Split, dataset_id, load, load_mask, verify
-from rainsectors.model.design import HABITS, Design, Epoch
+from rainsectors.model.architectures import DEFAULT_ARCH, Epoch, NetworkDesign, find_architecture
 from rainsectors.model.files import beside, models_folder, save_model
-from rainsectors.model.nowcaster import Card, Model, feeder, input_shape
+from rainsectors.model.nowcaster import Model, NowcasterCard, feeder, input_shape
 
 if TYPE_CHECKING:
     from rainsectors.model.fitting import Examples
-
-# With fewer of the season's seven values, it would only tell one spell of weather from another.
-SEASONS_NEEDED = 6
 
 
 @dataclass(frozen=True)
@@ -36,7 +33,7 @@ class Training:
     windows: dict[str, int]
     any_target: bool
     best_epoch: int
-    history: list[dict[str, Any]]
+    history: list[dict[str, Any]] = field(repr=False)
     seconds: float
     notes: list[str]
 
@@ -46,7 +43,7 @@ def train(
     *,
     workspace: Workspace | None = None,
     out: str | Path | None = None,
-    arch: str = "nowcast",
+    arch: str = DEFAULT_ARCH,
     epochs: int | None = None,
     dense: int | None = None,
     recurrent: int | None = None,
@@ -62,11 +59,11 @@ def train(
     and `/forecast` use; with neither, beside the dataset. Sizes left out are the `arch`'s own.
     """
     started = time.monotonic()
-    if arch not in HABITS:
-        raise unknown_choice("architecture", arch, HABITS)
-    epochs = HABITS[arch].epochs if epochs is None else epochs
-    if epochs < 1 or not 0 <= seed < 2**32:
-        raise UserError("--epochs must be at least 1, and --seed from 0 to 4294967295.")
+    epochs = find_architecture(arch).epochs if epochs is None else epochs
+    if epochs < 1:
+        raise UserError(f"{argument('epochs', epochs)}: there must be at least 1.")
+    if not 0 <= seed < 2**32:
+        raise UserError(f"{argument('seed', seed)}: a seed is from 0 to 4294967295.")
     learn, check = (load(dataset, split, borrowed=True) for split in ("train", "validation"))
     verify(dataset)
     _require_learnable(dataset, learn, arch)
@@ -97,26 +94,30 @@ def train(
 def _require_learnable(dataset: str | Path, learn: Split, arch: str) -> None:
     if not len(learn):
         raise UserError(f"{dataset} has no training windows. Build it with another --train range.")
-    manifest = learn.manifest
-    if arch == "classic" and manifest["centred_on"] == "radar" and len(manifest["targets"]) > 1:
+    shared = learn.manifest["centred_on"] == "radar" and len(learn.manifest["targets"]) > 1
+    if shared and not find_architecture(arch).pools:
         raise UserError(
             f"The targets of {dataset} share the radar's dartboard, so the classic network cannot "
             "tell them apart. Build it with one --target or with --borrow, or leave out --arch."
         )
 
 
-def _design(arch: str, learn: Split, given: dict[str, Any]) -> Design:
-    habits = vars(HABITS[arch])
-    chosen = {name: habits[name] if value is None else value for name, value in given.items()}
-    if arch == "classic" and chosen["members"] != 1:
-        raise UserError("The classic network is a single one. Leave out --members.")
-    season = arch == "classic" or len(np.unique(learn.season)) >= SEASONS_NEEDED
+def _design(arch: str, learn: Split, given: dict[str, Any]) -> NetworkDesign:
+    how = find_architecture(arch)
+    chosen = how.sizes | {name: value for name, value in given.items() if value is not None}
+    if "members" not in how.sizes and chosen.get("members", 1) != 1:
+        raise UserError(f"The {arch} network is a single one. Leave out {argument('members')}.")
+    season = len(np.unique(learn.season)) >= how.seasons
     shape = input_shape(arch, learn.manifest["settings"]["recipe"])
     try:
-        return Design.model_validate({"arch": arch, "shape": shape, "season": season, **chosen})
+        return NetworkDesign.model_validate(
+            {"arch": arch, "shape": shape, "season": season, **chosen}
+        )
     except ValidationError as error:
         first = error.errors()[0]
-        raise UserError(f"--{first['loc'][0]} {first['input']}: {first['msg']}.") from None
+        raise UserError(
+            f"{argument(str(first['loc'][0]), first['input'])}: {first['msg']}."
+        ) from None
 
 
 def _destinations(
@@ -132,7 +133,7 @@ def _destinations(
     return paths or [beside(dataset)]
 
 
-def _examples(design: Design, windows: Split) -> "Examples":
+def _examples(design: NetworkDesign, windows: Split) -> "Examples":
     from rainsectors.model.fitting import Examples
 
     manifest = windows.manifest
@@ -146,9 +147,9 @@ def _examples(design: Design, windows: Split) -> "Examples":
     )
 
 
-def _card(design: Design, learn: Split, history: list[Epoch], best: int) -> Card:
+def _card(design: NetworkDesign, learn: Split, history: list[Epoch], best: int) -> NowcasterCard:
     manifest = learn.manifest
-    return Card(
+    return NowcasterCard(
         design=design,
         recipe=manifest["settings"]["recipe"],
         **{key: manifest[key] for key in ("centred_on", "series", "kind", "heavy_level", "mask")},

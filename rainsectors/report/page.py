@@ -1,17 +1,14 @@
 """An evaluation as one HTML file, with its plots inside."""
 
-import base64
-import io
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from db.support.files import whole
-from rainsectors.report import terminal as summaries
+from db.support.reports import chart_style, write_page
+from rainsectors.report import terminal
 from rainsectors.verify.evaluation import Evaluation
 
 HOURS = range(1, 6)
@@ -21,18 +18,15 @@ COLOURS = {"model": "#1463c2", "extrapolation": "#d97a00", "persistence": "#7a82
 
 def write_report(result: Evaluation, path: str | Path) -> None:
     """The file needs nothing else, so it can be mailed."""
-    templates = Environment(
-        loader=PackageLoader("rainsectors.report"), autoescape=True, undefined=StrictUndefined
-    )
-    page = templates.get_template("report.html").render(
-        result=result,
-        name=Path(result.model or "The model").name,
-        heading=summaries.heading(result),
-        tables=summaries.tables(result, every_interval=True),
-        plots={plot.__name__: _embedded(plot(result)) for plot in (skill, reliability, training)},
-    )
-    with whole(Path(path)) as draft:
-        draft.write_text(page, "utf-8")
+    with chart_style():
+        context = {
+            "result": result,
+            "name": Path(result.model or "The model").name,
+            "heading": terminal.heading(result),
+            "tables": terminal.tables(result, every_interval=True),
+            "plots": {plot.__name__: plot(result) for plot in (skill, reliability, training)},
+        }
+    write_page(Path(path), "rainsectors.report", "report.html", context)
 
 
 def skill(result: Evaluation) -> Figure:
@@ -46,7 +40,7 @@ def skill(result: Evaluation) -> Figure:
         axis.axhline(0, color="black", linewidth=0.8, label="climatology")
         axis.set(title=title, xlabel="hour", xticks=HOURS)
     axes[0].set(ylabel="Brier skill", ylim=(max(axes[0].get_ylim()[0], -0.5), 1))
-    axes[-1].legend(frameon=False)
+    axes[-1].legend()
     return figure
 
 
@@ -61,7 +55,7 @@ def reliability(result: Evaluation) -> Figure:
             axis.scatter(said, happened, sizes, color=line.get_color(), alpha=0.6, linewidth=0)
         axis.set(title=title, xlabel="forecast probability")
     axes[0].set(ylabel="how often it happened")
-    axes[-1].legend(frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
+    axes[-1].legend(loc="center left", bbox_to_anchor=(1, 0.5))
     return figure
 
 
@@ -76,19 +70,10 @@ def training(result: Evaluation) -> Figure:
         axis.axvline(result.best_epoch, color="black", linestyle=":", label="kept")
         axis.set(title=title, xlabel="epoch")
         axis.xaxis.set_major_locator(MaxNLocator(integer=True))
-    axes[0].legend(frameon=False)
+    axes[0].legend()
     return figure
 
 
 def _figure(columns: int, *, sharey: bool) -> tuple[Figure, Any]:
-    figure = Figure(figsize=(10, 3.4), layout="constrained")
-    axes = figure.subplots(1, columns, sharey=sharey)
-    for axis in axes:
-        axis.spines[["top", "right"]].set_visible(False)
-    return figure, axes
-
-
-def _embedded(figure: Figure) -> str:
-    stream = io.BytesIO()
-    figure.savefig(stream, format="svg", metadata={"Date": None})
-    return f"data:image/svg+xml;base64,{base64.b64encode(stream.getvalue()).decode()}"
+    figure = Figure(figsize=(10, 3.4))
+    return figure, figure.subplots(1, columns, sharey=sharey)

@@ -1,7 +1,6 @@
 """Drawing a frame and its features side by side, in one palette that a GIF holds exactly."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +9,8 @@ from PIL import Image, ImageDraw, ImageFont
 from db.radar.levels import HIDDEN, Levels
 from db.radar.places import Place
 from db.radar.series import Series
-from rainsectors.features import dartboards as boards
+from db.support.arrays import Array
+from rainsectors.features import boards
 from rainsectors.features.sectors import SECTORS, Dartboard
 
 SIDE, GAP, LINE = 440, 10, 22
@@ -31,7 +31,7 @@ _RAMPED = [
 PALETTE = np.vstack([np.transpose(_RAMPED), _OTHERS]).astype(np.uint8).tobytes()
 
 
-def shade(shares: NDArray[Any]) -> NDArray[np.uint8]:
+def shade(shares: Array) -> NDArray[np.uint8]:
     """Only exactly 0 is white."""
     return np.ceil(np.minimum(shares, 1) * (SHADES - 1)).astype(np.uint8)
 

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 from db.support.cli import table
 
 if TYPE_CHECKING:
+    from db.support.intervals import Estimate
     from rainsectors.forecast.forecaster import Forecasts
     from rainsectors.model.training import Training
     from rainsectors.verify.evaluation import Evaluation
-    from rainsectors.verify.scores import Estimate
 
 GREEN_UNDER, RED_OVER = 0.2, 0.8
 MOST_ROWS = 60

@@ -2,23 +2,20 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from db.radar.places import Place
-from db.store.frames import coverage, good_frames
 from db.store.masks import Mask
 from db.store.series import all_series
+from db.support.arrays import Array
 from db.workspace import Workspace
 from rainsectors.dataset.files import Split, load_mask
-from rainsectors.features import dartboards as boards
-from rainsectors.features.cache import DayCache
-from rainsectors.features.extraction import Viewpoints
-from rainsectors.features.timeline import Timeline
-
-Array = NDArray[Any]
+from rainsectors.features import boards
+from rainsectors.features.cache import FrameReader
+from rainsectors.features.recipes import BEST_RECIPE, RECIPES, UpwindRecipe
+from rainsectors.features.views import make_view
+from rainsectors.features.windows import Timeline
 
 # Steps at which the extrapolated amount, from 0 to 1, is given its own probability.
 KNOTS = 20
@@ -55,7 +52,7 @@ def extrapolated(
     and is None if they are not there.
     """
     manifest = splits[0].manifest
-    if manifest["settings"]["recipe"] == boards.RECIPE:
+    if isinstance(RECIPES[manifest["settings"]["recipe"]], UpwindRecipe):
         return [one.features[one.rows[:, -1:], boards.EXTRAPOLATED] / 255 for one in splits]
     if workspace is None:
         return None
@@ -70,13 +67,12 @@ def extrapolated(
         series = {one.name: one for one in all_series(connection)}.get(manifest["series"])
         if series is None or series.kind != manifest["kind"]:
             return None
-        timeline = Timeline.of(
-            good_frames(connection, series), issued, coverage(connection, series)
-        )
-        if not timeline.whole.all():
+        timeline = Timeline.read(connection, series, issued=issued)
+        if not timeline.usable.all():
             return None
-        views = Viewpoints(series, mask, places, recipe=boards.RECIPE, on_radar=False)
-        days = views.by_day(connection, timeline, wanted, cache=DayCache(workspace, series))
+        reader = FrameReader(workspace, connection, series, timeline.frames)
+        view = make_view(BEST_RECIPE, series, mask, places)
+        days = view.by_day(reader, timeline, wanted, cached=True)
         found = np.concatenate([day[:, -1, boards.EXTRAPOLATED] for day in days])
     order = np.searchsorted(np.flatnonzero(wanted), np.ravel_multi_index(cells, wanted.shape))
     return np.split(found[order] / 255, np.cumsum([len(one) for one in splits[:-1]]))

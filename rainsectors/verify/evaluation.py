@@ -5,26 +5,27 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from db.support.errors import UserError
+from db.support.arrays import Array
+from db.support.errors import UserError, argument
+from db.support.intervals import Estimate
+from db.support.scores import plain, reliability_curve
 from db.workspace import Workspace
 from rainsectors.dataset.files import Split, dataset_id, load, verify
 from rainsectors.dataset.outcomes import OUTPUTS
-from rainsectors.dataset.windows import HORIZON, HOURS, SLOTS, STEP
+from rainsectors.features.windows import HORIZON, HOURS, SLOTS, STEP
 from rainsectors.model.files import beside, kept_models, load_model
-from rainsectors.model.nowcaster import Card, Model
-from rainsectors.report import findings
-from rainsectors.verify import baselines
-from rainsectors.verify.scores import Counts, Estimate, count, estimate, plain
+from rainsectors.model.nowcaster import Model, NowcasterCard
+from rainsectors.verify import baselines, findings
+from rainsectors.verify.scores import ForecastCounts, by_output, count
 
 CALIBRATION_WINDOWS = 20_000
 
-Forecasts = dict[str, NDArray[Any]]
+ByForecast = dict[str, Array]
 
 
 @dataclass(frozen=True)
-class Score:
+class OutputScore:
     """One forecast's scores for one output. Skill is against climatology.
 
     `curve` has, for each tenth of probability that was used, the windows, the mean probability
@@ -65,7 +66,7 @@ class Evaluation:
     days: int
     places: list[str]
     happened: dict[str, float]
-    scores: dict[str, dict[str, Score]]
+    scores: dict[str, dict[str, OutputScore]]
     rival: str
     lead: dict[str, Estimate]
     starts: dict[str, list[Change]]
@@ -75,6 +76,12 @@ class Evaluation:
     findings: list[str]
     history: list[dict[str, Any]]
     best_epoch: int
+
+    def __repr__(self) -> str:
+        skills = (self.scores[output]["model"].brier_skill.value for output in OUTPUTS[::2])
+        hours = ", ".join("-" if skill is None else f"{skill:.2f}" for skill in skills)
+        title = f"{self.model} on {self.windows:,} {self.split} windows of {self.dataset}"
+        return "\n".join([title, f"Brier skill for rain, by hour: {hours}", *self.findings])
 
 
 def evaluate(
@@ -92,7 +99,7 @@ def evaluate(
     """
     windows = load(dataset, split, borrowed=borrowed)
     if not len(windows):
-        raise UserError(f"{dataset} has no {split} windows. Choose another with --split.")
+        raise UserError(f"{dataset} has no {split} windows. Choose another {argument('split')}.")
     verify(dataset)
     model = _model_for(dataset, windows, model, workspace)
     card = model.card
@@ -114,7 +121,7 @@ def evaluate(
         )
     rival = list(signals)[-1]
     counts = _count(windows, _forecasts(model, windows, both[1], signals, which=0))
-    lead = estimate(
+    lead = by_output(
         lambda ours, theirs, usual: ours.skill(usual) - theirs.skill(usual),
         *(counts[name] for name in ("model", rival, "climatology")),
     )
@@ -189,7 +196,7 @@ def _model_for(
     )
 
 
-def _unseen(windows: Split, card: Card) -> tuple[Split, list[str]]:
+def _unseen(windows: Split, card: NowcasterCard) -> tuple[Split, list[str]]:
     """Without the windows that share a frame with the model's training."""
     time, seen = windows.time.astype(np.int64), np.zeros(len(windows), bool)
     for start, end in card.learnt_from if windows.manifest["series"] == card.series else ():
@@ -215,12 +222,12 @@ def _forecasts(
     model: Model,
     windows: Split,
     known: Split,
-    signals: dict[str, list[NDArray[Any]]],
+    signals: dict[str, list[Array]],
     *,
     which: int,
-) -> Forecasts:
+) -> ByForecast:
     """Each of `signals` has the scored windows' values, then the known; `windows` are `which`."""
-    forecasts: Forecasts = {
+    forecasts: ByForecast = {
         "model": model.predict(windows),
         "always_dry": np.zeros(windows.y.shape),
         "climatology": baselines.climatology(known.y, known.weight, len(windows)),
@@ -230,7 +237,7 @@ def _forecasts(
     return forecasts
 
 
-def _count(windows: Split, forecasts: Forecasts) -> dict[str, Counts]:
+def _count(windows: Split, forecasts: ByForecast) -> dict[str, ForecastCounts]:
     day, now = windows.time.astype("datetime64[D]"), np.tile(windows.now, HOURS)
     return {
         name: count(probability, windows.y, day=day, now=now, weight=windows.weight)
@@ -238,23 +245,23 @@ def _count(windows: Split, forecasts: Forecasts) -> dict[str, Counts]:
     }
 
 
-def _scores(counts: Counts, usual: Counts) -> list[Score]:
+def _scores(counts: ForecastCounts, usual: ForecastCounts) -> list[OutputScore]:
     total = counts.total()
-    curves = [[(n, p / n, y / n) for n, p, y in bins if n] for bins in total.bins[0].tolist()]
+    curves = [list(reliability_curve(bins).values()) for bins in total.bins[0]]
     columns = (
-        map(plain, total.brier()[0]),
-        estimate(Counts.skill, counts, usual),
-        estimate(Counts.csi, counts),
-        estimate(Counts.accuracy, counts),
-        estimate(Counts.reliability, counts),
+        plain(total.brier()[0]),
+        by_output(ForecastCounts.skill, counts, usual),
+        by_output(ForecastCounts.csi, counts),
+        by_output(ForecastCounts.accuracy, counts),
+        by_output(ForecastCounts.reliability, counts),
         curves,
     )
-    return [Score(*one) for one in zip(*columns, strict=True)]
+    return [OutputScore(*one) for one in zip(*columns, strict=True)]
 
 
-def _changes(counts: Counts, *, starting: bool) -> list[Change]:
+def _changes(counts: ForecastCounts, *, starting: bool) -> list[Change]:
     """For rain of any strength, by hour."""
     events = counts.total().changes(starting=starting)[0][0].tolist()
-    warned = estimate(lambda drawn: drawn.changes(starting=starting)[1], counts)
-    false = estimate(lambda drawn: drawn.changes(starting=starting)[2], counts)
+    warned = by_output(lambda drawn: drawn.changes(starting=starting)[1], counts)
+    false = by_output(lambda drawn: drawn.changes(starting=starting)[2], counts)
     return [Change(*one) for one in zip(events, warned, false, strict=True)][::2]

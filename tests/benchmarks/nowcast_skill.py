@@ -18,16 +18,16 @@ import numpy as np
 import rainsectors
 from curate.workspace.importing import import_pictures
 from curate.workspace.targets import add_target
-from db.store.frames import coverage, good_frames
+from db.store.frames import good_frames
 from db.store.grids import read_grids
 from db.store.masks import usually_hidden
 from db.store.series import find_series
 from db.store.targets import site_targets
 from db.support.cli import table
 from db.workspace import Workspace
-from rainsectors.features.timeline import Timeline
+from rainsectors.features.windows import Timeline
 from rainsectors.verify import baselines
-from rainsectors.verify.scores import count, estimate
+from rainsectors.verify.scores import by_output, count
 from tests.benchmarks import nowcast_pysteps
 
 FOLDS = 5
@@ -88,7 +88,7 @@ def pysteps_shares(workspace, folder, windows):
     with workspace.read() as connection:
         series = find_series(connection)
         picture, frames = series.picture, good_frames(connection, series)
-        inputs = Timeline.of(frames, issued, coverage(connection, series)).inputs[:, -4:]
+        inputs = Timeline.read(connection, series, issued=issued).inputs[:, -4:]
 
         @lru_cache(8)
         def field(index):
@@ -152,11 +152,11 @@ def show(counts):
             return np.column_stack([hours, hours.mean(axis=1)])
 
         rows = [
-            [name, *(f"{found.value:.3f}" for found in estimate(skill, one, usual))]
+            [name, *(f"{found.value:.3f}" for found in by_output(skill, one, usual))]
             for name, one in counts.items()
         ]
         for rival in ("pysteps", "classic"):
-            leads = estimate(
+            leads = by_output(
                 lambda ours, theirs, reference: skill(ours, reference) - skill(theirs, reference),
                 counts["default"], counts[rival], usual,
             )  # fmt: skip

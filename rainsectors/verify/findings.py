@@ -2,15 +2,15 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import compress
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from db.support.arrays import Array
+from db.support.intervals import Estimate
 from rainsectors.dataset.files import Split
 from rainsectors.dataset.outcomes import OUTPUTS
-from rainsectors.model.nowcaster import Card
-from rainsectors.verify.scores import Counts, Estimate
+from rainsectors.model.nowcaster import NowcasterCard
+from rainsectors.verify.scores import ForecastCounts
 
 # Below this, a forecast is no more use than climatology, however sure we are of the number.
 LEAST_SKILL = 0.02
@@ -23,7 +23,7 @@ LEAD_GAP = 0.15
 LOSS_RISE = 1.1
 
 
-def without_skill(counts: dict[str, Counts], happened: NDArray[Any]) -> list[str]:
+def without_skill(counts: dict[str, ForecastCounts], happened: Array) -> list[str]:
     """Of the outputs that ever happened, those that climatology or always-dry forecast as well."""
     ours, usual, dry = (
         counts[name].squared_error.sum(axis=0) for name in ("model", "climatology", "always_dry")
@@ -37,7 +37,7 @@ def on_skill(
     lead: Sequence[Estimate],
     *,
     lacking: list[str],
-    happened: NDArray[Any],
+    happened: Array,
     rival: str,
     days: int,
 ) -> list[str]:
@@ -64,7 +64,11 @@ def on_skill(
 
 
 def overfitting(
-    card: Card, *, scored: dict[str, Counts], learnt: dict[str, Counts] | None, rival: str
+    card: NowcasterCard,
+    *,
+    scored: dict[str, ForecastCounts],
+    learnt: dict[str, ForecastCounts] | None,
+    rival: str,
 ) -> list[str]:
     """Empty unless there are signs of it. `learnt` are the counts on training windows."""
     advice = "More days, --borrow 40, more --dropout or fewer --epochs will help."
@@ -109,7 +113,7 @@ def on_sample(windows: Split, *, split: str, days: int) -> list[str]:
     return notes
 
 
-def _mean_lead(counts: dict[str, Counts], rival: str) -> float:
+def _mean_lead(counts: dict[str, ForecastCounts], rival: str) -> float:
     """Over the five hours of any rain."""
     ours, theirs, usual = (
         counts[name].squared_error[:, ::2].sum() for name in ("model", rival, "climatology")

@@ -12,8 +12,8 @@ import pytest
 import rainsectors
 from db.support.errors import UserError
 from rainsectors.cli import main
-from rainsectors.model.design import Epoch, Scores
-from rainsectors.report import findings
+from rainsectors.model.architectures import Epoch, EpochScores
+from rainsectors.verify import findings
 from tests.pictures import run
 
 
@@ -66,8 +66,8 @@ def epochs(*rows):
     """Each row is training loss, validation loss and validation Brier score."""
     return [
         Epoch(
-            train=Scores(loss=train, brier=0, accuracy=1),
-            validation=Scores(loss=loss, brier=brier, accuracy=1),
+            train=EpochScores(loss=train, brier=0, accuracy=1),
+            validation=EpochScores(loss=loss, brier=brier, accuracy=1),
         )
         for train, loss, brier in rows
     ]

@@ -8,7 +8,7 @@ from db.support.errors import UserError
 from db.support.times import DAY, iso
 from rainsectors.dataset.outcomes import Readings, expected_times, outcomes
 from rainsectors.dataset.splits import assign, default_ranges, parse_ranges
-from rainsectors.dataset.windows import HORIZON, input_frames, issue_times, season
+from rainsectors.features.windows import HORIZON, input_frames, issue_times, season
 from tests.pictures import START
 
 

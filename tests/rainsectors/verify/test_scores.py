@@ -4,7 +4,7 @@ import scores
 import xarray as xr
 
 from rainsectors.verify import baselines
-from rainsectors.verify.scores import Counts, count, estimate
+from rainsectors.verify.scores import ForecastCounts, by_output, count
 
 
 def test_scores_agree_with_the_scores_library():
@@ -46,7 +46,7 @@ def test_a_weight_counts_as_so_many_windows():
     p, y = np.array([[0.1], [0.8]]), np.array([[0], [0]])
     weighted = count(p, y, day=np.zeros(2), weight=np.array([3.0, 1.0]))
     repeated = count(p[[0, 0, 0, 1]], y[[0, 0, 0, 1]], day=np.zeros(4))
-    for score in (Counts.brier, Counts.accuracy, Counts.reliability):
+    for score in (ForecastCounts.brier, ForecastCounts.accuracy, ForecastCounts.reliability):
         assert score(weighted) == pytest.approx(score(repeated))
 
 
@@ -55,14 +55,14 @@ def test_intervals_come_from_days_not_windows():
     for windows in (1, 200):
         day = np.repeat(np.arange(20), windows)
         counts = count(np.zeros((len(day), 1)), day[:, None] % 2, day=day)
-        (found,) = estimate(Counts.accuracy, counts)
+        (found,) = by_output(ForecastCounts.accuracy, counts)
         assert (found.low, found.value, found.high) == pytest.approx((0.3, 0.5, 0.7), abs=0.051)
 
 
 def test_nothing_to_count_or_one_day_gives_none():
     counts = count(np.zeros((4, 1)), np.zeros((4, 1)), day=np.zeros(4))
-    assert estimate(Counts.csi, counts)[0].value is None
-    (accuracy,) = estimate(Counts.accuracy, counts)
+    assert by_output(ForecastCounts.csi, counts)[0].value is None
+    (accuracy,) = by_output(ForecastCounts.accuracy, counts)
     assert (accuracy.value, accuracy.low) == (1, None)
 
 

@@ -10,8 +10,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-RECIPE = "nowcast"
-
 # Raise this when the features change, so that none are served from an older cache.
 VERSION = 1
 

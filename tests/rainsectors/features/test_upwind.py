@@ -3,8 +3,7 @@ import pytest
 
 from db.radar.levels import HIDDEN
 from db.radar.places import Place
-from rainsectors.features import dartboards as boards
-from rainsectors.features import motion
+from rainsectors.features import boards, motion
 from rainsectors.features.upwind import Upwind
 from rainsectors.model import pooling
 

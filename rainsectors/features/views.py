@@ -1,0 +1,282 @@
+"""Places of a series as a recipe sees them: the features of their windows, on all cores."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache
+from itertools import compress
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from db.radar.levels import HIDDEN, Levels
+from db.radar.places import Place
+from db.radar.series import Series
+from db.store.masks import Mask
+from db.support.arrays import Bools, Ints
+from db.support.progress import progress
+from db.support.times import DAY
+from db.support.workers import parallel_map
+from rainsectors.features import boards
+from rainsectors.features.cache import FrameReader, Measure, Packed, Rows, digest
+from rainsectors.features.recipes import SectorRecipe, Tally, UpwindRecipe, find_recipe
+from rainsectors.features.sectors import INTERIOR_KM, RADIUS_KM, RINGS, SECTORS, WEDGES, Dartboard
+from rainsectors.features.windows import SLOTS, Timeline, WindowRequest
+
+Read = Callable[[int], Levels]
+
+
+class StoredFeatures(NamedTuple):
+    """`pieces` add up to `count` rows of features, and `rows` (windows, 6) point into them."""
+
+    rows: Ints
+    pieces: Iterator[Rows]
+    count: int
+
+
+class View(ABC):
+    """Dartboards lie on each of `places`, or with `on_radar` on the radar if the recipe can."""
+
+    def __init__(
+        self, name: str, series: Series, mask: Mask, places: Sequence[Place], *, on_radar: bool
+    ) -> None:
+        self.name, self.series, self.mask, self.places = name, series, mask, places
+        self.shape = find_recipe(name).shape
+        self.width = prod(self.shape)
+        radar = series.picture.centre if on_radar else None
+        self.centred_on = "radar" if radar else "target"
+        self.centres = [radar or place.centre for place in places]
+        self._extremes: dict[object, tuple[Rows, Rows]] = {}
+
+    @abstractmethod
+    def windows(self, read: Read, wanted: Iterable[WindowRequest]) -> Iterator[Rows]:
+        """(places, 6, F) for each request. `read(time)` gives a frame with the mask applied."""
+
+    @abstractmethod
+    def stored(
+        self, reader: FrameReader, timeline: Timeline, wanted: Bools, kept: Bools
+    ) -> StoredFeatures:
+        """For a dataset of the windows `kept` among those `wanted`, both (times, places)."""
+
+    @abstractmethod
+    def dead_features(self, place: int) -> dict[str, list[int]]:
+        """Once the `stored` pieces have been read: by feature, the sectors that never changed."""
+
+    def measures(self, timeline: Timeline, wanted: Bools) -> list[Measure]:
+        """What `stored` needs the reader to have measured, frame by frame."""
+        return []
+
+    def blind_sectors(self, place: int) -> list[int]:
+        return []
+
+    def place_levels(self, wanted: Bools) -> Measure:
+        """Each place's highest visible level, or HIDDEN where none of it shows."""
+        hidden = self.mask.hidden
+        flat = np.arange(hidden.size).reshape(hidden.shape)
+        visible = [flat[place.slices][~hidden[place.slices]] for place in self.places]
+        pixels, starts = np.concatenate(visible), np.cumsum([0, *map(len, visible[:-1])])
+        # As a signed byte HIDDEN is -1, below every level.
+        assert np.uint8(HIDDEN).view(np.int8) == -1
+
+        def highest(levels: Levels) -> Rows:
+            return np.maximum.reduceat(levels.take(pixels).view(np.int8), starts).view(np.uint8)
+
+        return Measure(digest(pixels.tobytes(), starts.tobytes()), len(starts), wanted, highest)
+
+    def describe(self, names: Sequence[str]) -> list[dict[str, Any]]:
+        """The places as a manifest lists them."""
+        return [
+            {
+                "name": name,
+                **self.places[index]._asdict(),
+                "centre": list(self.centres[index]),
+                "blind_sectors": self.blind_sectors(index),
+            }
+            for index, name in enumerate(names)
+        ]
+
+    def reading(self, reader: FrameReader, packed: Packed) -> Read:
+        """The `read` that `windows` takes."""
+        times = reader.frames.time
+        return lambda time: self.mask.apply(reader.grid(int(times.searchsorted(time)), packed))
+
+    def by_day(
+        self, reader: FrameReader, timeline: Timeline, wanted: Bools, *, cached: bool
+    ) -> Iterator[Rows]:
+        """Pieces of (n, 6, F), in the order of `np.nonzero(wanted)`.
+
+        `wanted` is (issue times, places), and true only where the inputs are there.
+        """
+        times, series, when = timeline.frames.time, self.series, np.flatnonzero(wanted.any(axis=1))
+        starts = np.flatnonzero(np.diff(timeline.issued[when] // DAY)) + 1
+        days = np.split(when, starts) if len(when) else []
+        setting = self.name, series.kind, series.heavy_level, [*self.places], self.centres
+        key = digest(str((boards.VERSION, *setting)), self.mask.hidden.tobytes())
+
+        def compute(job: tuple[Ints, Packed]) -> Rows:
+            some, packed = job
+            issued, inputs = timeline.issued[some], timeline.inputs[some]
+            parts = issued, wanted[some], times[inputs], reader.keys[inputs]
+            entry = key, issued[0] // DAY, digest(*(part.tobytes() for part in parts))
+            shape = int(wanted[some].sum()), SLOTS * self.width
+            rows = reader.load(*entry, shape) if cached else None
+            if rows is None:
+                places = (list(compress(self.places, row)) for row in wanted[some])
+                requests = zip(issued.tolist(), times[inputs].tolist(), places, strict=True)
+                rows = np.concatenate([*self.windows(self.reading(reader, packed), requests)])
+                if cached:
+                    reader.save(*entry, rows)
+            return rows.reshape(-1, SLOTS, self.width)
+
+        jobs = ((some, reader.fetch(np.unique(timeline.inputs[some]))) for some in days)
+        if len(days) == 1:  # One forecast must not draw a progress bar on a server's terminal.
+            yield from map(compute, jobs)
+            return
+        with progress("Working out days of windows", len(days)) as advance:
+            for features in parallel_map(compute, jobs):
+                yield features
+                advance(1)
+
+    def _watched(self, group: object, pieces: Iterable[Rows]) -> Iterator[Rows]:
+        """Notes each feature's lowest and highest value while its rows stream past."""
+        low, high = np.full(self.width, 255, np.uint8), np.zeros(self.width, np.uint8)
+        self._extremes[group] = low, high
+        for rows in pieces:
+            np.minimum(low, rows.min(axis=0, initial=255), out=low)
+            np.maximum(high, rows.max(axis=0, initial=0), out=high)
+            yield rows
+
+    def _constant(self, group: object) -> dict[str, Bools]:
+        """By feature, the sectors in which a `_watched` group's value never changed."""
+        names = find_recipe(self.name).features
+        constant = np.equal(*self._extremes[group]).reshape(-1, len(names))
+        return dict(zip(names, constant.T, strict=True))
+
+
+class SectorView(View):
+    """The classic dartboard stands still, so a frame is stored once for all of its windows."""
+
+    def __init__(
+        self, name: str, series: Series, mask: Mask, places: Sequence[Place], *, on_radar: bool
+    ) -> None:
+        super().__init__(name, series, mask, places, on_radar=on_radar)
+        recipe, km, top = find_recipe(name), series.picture.km_per_pixel, series.top_level
+        assert isinstance(recipe, SectorRecipe)
+        self.recipe = recipe
+        self.dartboards = {
+            centre: Dartboard(mask.hidden, centre=centre, km_per_pixel=km, top_level=top)
+            for centre in self.centres
+        }
+
+    def windows(self, read: Read, wanted: Iterable[WindowRequest]) -> Iterator[Rows]:
+        centre_of, grid = dict(zip(self.places, self.centres, strict=True)), lru_cache(SLOTS)(read)
+
+        @lru_cache(2 * SLOTS * len(self.dartboards))
+        def row(time: int, centre: tuple[int, int]) -> Rows:
+            return self.recipe.apply(grid(time), self.dartboards[centre])
+
+        for _, times, places in wanted:
+            yield np.array([[row(time, centre_of[place]) for time in times] for place in places])
+
+    def measures(self, timeline: Timeline, wanted: Bools) -> list[Measure]:
+        return [
+            self._measure(board, timeline.frames_in(wanted[:, self._on(centre)].any(axis=1)))
+            for centre, board in self.dartboards.items()
+        ]
+
+    def stored(
+        self, reader: FrameReader, timeline: Timeline, wanted: Bools, kept: Bools
+    ) -> StoredFeatures:
+        def used_rows(measure: Measure, used: Bools) -> Iterator[Rows]:
+            keep, start = used[measure.wanted], 0
+            for rows in reader.measured(measure):
+                yield rows[keep[start : (start := start + len(rows))]]
+
+        when, place = np.nonzero(kept)
+        rows, count, streams = np.empty((len(when), SLOTS), np.int64), 0, []
+        for centre, measure in zip(self.dartboards, self.measures(timeline, wanted), strict=True):
+            here = self._on(centre)[place]
+            used = timeline.frames_in(when[here])
+            rows[here] = count + (np.cumsum(used) - 1)[timeline.inputs[when[here]]]
+            count += int(used.sum())
+            streams.append(self._watched(centre, used_rows(measure, used)))
+        return StoredFeatures(rows, (piece for stream in streams for piece in stream), count)
+
+    def dead_features(self, place: int) -> dict[str, list[int]]:
+        """Leaves out what is constant by design: blind sectors, and `interior` far out."""
+        constant = self._constant(self.centres[place])
+        for sectors in constant.values():
+            sectors[self.blind_sectors(place)] = False
+        if "interior" in constant:
+            constant["interior"][-(-INTERIOR_KM * RINGS // RADIUS_KM) * WEDGES :] = False
+        return _listed(constant)
+
+    def blind_sectors(self, place: int) -> list[int]:
+        return self.dartboards[self.centres[place]].blind
+
+    def _on(self, centre: tuple[int, int]) -> Bools:
+        """Which places have this dartboard."""
+        return np.array([one == centre for one in self.centres])
+
+    def _measure(self, board: Dartboard, wanted: Bools) -> Measure:
+        geometry = board.centre, board.km_per_pixel, board.top_level
+        key = digest(str(geometry), board.hidden.tobytes())
+        dry = np.zeros(board.hidden.shape, np.uint8)
+        count_type = np.min_scalar_type(int(board.counts(dry).max()))
+
+        def tallied(tally: Tally) -> Measure:
+            def compute(levels: Levels) -> Rows:
+                return tally(board, levels).astype(count_type).ravel().view(np.uint8)
+
+            return Measure(digest(tally.__name__, key), len(compute(dry)), wanted, compute)
+
+        def features(*days: Rows) -> Rows:
+            counts = (rows.view(count_type).reshape(len(rows), SECTORS, -1) for rows in days)
+            return self.recipe.from_counts(*counts)
+
+        sources = tuple(map(tallied, self.recipe.tallies))
+        return Measure(digest(self.name, key), self.width, wanted, features, sources)
+
+
+class UpwindView(View):
+    """Boards that ride the wind lie elsewhere in each window, so windows share no rows."""
+
+    def __init__(
+        self, name: str, series: Series, mask: Mask, places: Sequence[Place], *, on_radar: bool
+    ) -> None:
+        from rainsectors.features.upwind import Upwind  # Only this recipe needs OpenCV.
+
+        super().__init__(name, series, mask, places, on_radar=False)
+        self.upwind = Upwind(
+            series.picture.shape,
+            km_per_pixel=series.picture.km_per_pixel,
+            top_level=series.top_level,
+            heavy_level=series.heavy_level,
+        )
+
+    def windows(self, read: Read, wanted: Iterable[WindowRequest]) -> Iterator[Rows]:
+        return self.upwind.windows(read, wanted)
+
+    def stored(
+        self, reader: FrameReader, timeline: Timeline, wanted: Bools, kept: Bools
+    ) -> StoredFeatures:
+        count, days = SLOTS * int(kept.sum()), self.by_day(reader, timeline, kept, cached=True)
+        pieces = self._watched(None, (day.reshape(-1, self.width) for day in days))
+        return StoredFeatures(np.arange(count).reshape(-1, SLOTS), pieces, count)
+
+    def dead_features(self, place: int) -> dict[str, list[int]]:
+        """Of all places together. The visible share may well be constant."""
+        return _listed({name: s for name, s in self._constant(None).items() if name != "visible"})
+
+
+_VIEWS = {SectorRecipe: SectorView, UpwindRecipe: UpwindView}
+
+
+def make_view(
+    recipe: str, series: Series, mask: Mask, places: Sequence[Place], *, on_radar: bool = False
+) -> View:
+    return _VIEWS[type(find_recipe(recipe))](recipe, series, mask, places, on_radar=on_radar)
+
+
+def _listed(constant: dict[str, Bools]) -> dict[str, list[int]]:
+    return {name: np.flatnonzero(one).tolist() for name, one in constant.items() if one.any()}

@@ -1,0 +1,107 @@
+"""Windows: when they are issued and which frames they take, for datasets and forecasts alike."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sqlalchemy import Connection
+
+from db.radar.cadence import LONG_GAP, Times
+from db.radar.places import Place
+from db.radar.series import Series
+from db.store.frames import Coverage, Frames, coverage, good_frames
+from db.support.arrays import Bools, Ints
+from db.support.times import HOUR, MINUTE
+
+STEP = 10 * MINUTE
+SLOTS = 6
+HOURS = 5
+HORIZON = HOURS * HOUR
+
+# An issue time, the times of its six frames, and the places to look from.
+WindowRequest = tuple[int, Sequence[int], Sequence[Place]]
+
+
+def issue_times(frame_times: Times) -> Times:
+    """The clock's 10-minute marks from the first frame to the last, outside gaps of over a week."""
+    stretches = np.split(frame_times, np.flatnonzero(np.diff(frame_times) > LONG_GAP) + 1)
+    marks = [
+        np.arange(-(-run[0] // STEP) * STEP, run[-1] + 1, STEP) for run in stretches if len(run)
+    ]
+    return np.concatenate([np.empty(0, np.int64), *marks])
+
+
+def input_frames(issued: Times, frame_times: Times, cadence: Times) -> Ints:
+    """(n, 6): for the slots t-50 min to t, an index into `frame_times`, or -1 if the slot is empty.
+
+    A slot takes the latest frame at or before it that is less than 10 minutes old, or less than
+    that frame's `cadence` if that is longer.
+    """
+    slots = issued[:, None] + STEP * np.arange(1 - SLOTS, 1)
+    if not len(frame_times):
+        return np.full(slots.shape, -1)
+    latest = np.searchsorted(frame_times, slots, side="right") - 1
+    fresh = slots - frame_times[latest] < np.maximum(cadence[latest], STEP)
+    return np.where((latest >= 0) & fresh, latest, -1)
+
+
+def season(times: Times) -> NDArray[np.float32]:
+    """0 in February, rising by 1/6 a month to 1 in August and falling back the same way."""
+    from_february = (
+        times.astype("datetime64[s]").astype("datetime64[M]").astype(np.int64) - 1
+    ) % 12
+    return (np.minimum(from_february, 12 - from_february) / 6).astype(np.float32)
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """For each issue time, the indices into `frames` of its six inputs; -1 for an empty slot.
+
+    `coverage` is that of the whole series.
+    """
+
+    frames: Frames
+    coverage: Coverage
+    issued: Times
+    inputs: Ints
+
+    @classmethod
+    def read(
+        cls,
+        connection: Connection,
+        series: Series,
+        start: int | None = None,
+        end: int | None = None,
+        *,
+        issued: Times | None = None,
+    ) -> Self:
+        """Of the frames from `start` to `end` seconds; by default, at all of their issue times."""
+        frames = good_frames(connection, series, start=start, end=end)
+        times = coverage(connection, series)
+        issued = issue_times(frames.time) if issued is None else issued
+        cadence = times.cadence[np.searchsorted(times.known, frames.time)]
+        return cls(frames, times, issued, input_frames(issued, frames.time, cadence))
+
+    def __getitem__(self, which: Bools | Ints) -> Self:
+        """Some of the issue times."""
+        return replace(self, issued=self.issued[which], inputs=self.inputs[which])
+
+    @property
+    def usable(self) -> Bools:
+        """Which issue times have their inputs."""
+        return np.asarray((self.inputs >= 0).all(axis=1))
+
+    @property
+    def first_input(self) -> Times:
+        return np.where(self.usable, self.frames.time[self.inputs[:, 0]], -1)
+
+    @property
+    def last_input(self) -> Times:
+        return np.where(self.usable, self.frames.time[self.inputs[:, -1]], -1)
+
+    def frames_in(self, which: Bools | Ints) -> Bools:
+        """Which frames are an input at any of the issue times `which`."""
+        inputs = self.inputs[which]
+        return np.bincount(inputs[inputs >= 0], minlength=len(self.frames)) > 0

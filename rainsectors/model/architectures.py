@@ -1,0 +1,100 @@
+"""The networks that can be trained, and how each is. ARCHITECTURES is their one table.
+
+TensorFlow is not loaded here: the layers are in `networks`.
+"""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BaseModel, Field
+
+from db.support.errors import unknown_choice
+
+DEFAULT_ARCH = "nowcast"
+
+# In the order of the outputs: later hours count less, and heavy rain half.
+OUTPUT_WEIGHTS = tuple(hour * kind for hour in (1.0, 0.9, 0.8, 0.7, 0.6) for kind in (1.0, 0.5))
+
+MOST_NODES = 2048
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """`layers` names a function of `networks`, and `sizes` are the defaults of a `NetworkDesign`.
+
+    `monitor` is the validation score that picks the epoch. With `pools`, a classic dartboard is
+    gathered around the target first. The season is an input only if training has `seasons` of its
+    seven values: with fewer it would only tell one spell of weather from another.
+    """
+
+    layers: str
+    sizes: dict[str, float]
+    epochs: int
+    batch: int
+    learning_rate: float
+    decays: bool
+    monitor: Literal["brier", "accuracy"]
+    pools: bool
+    seasons: int
+
+
+ARCHITECTURES = {
+    DEFAULT_ARCH: Architecture(
+        "corrected_extrapolation",
+        {"dense": 16, "recurrent": 16, "joined": 24, "dropout": 0.1, "members": 4},
+        epochs=10, batch=256, learning_rate=6e-3, decays=True, monitor="brier", pools=True,
+        seasons=6,
+    ),
+    "classic": Architecture(
+        "classic_lstm",
+        {"dense": 80, "recurrent": 45, "joined": 10, "dropout": 0.25},
+        epochs=15, batch=128, learning_rate=1e-3, decays=False, monitor="accuracy", pools=False,
+        seasons=1,
+    ),
+}  # fmt: skip
+
+
+def find_architecture(name: str) -> Architecture:
+    if name not in ARCHITECTURES:
+        raise unknown_choice("architecture", name, ARCHITECTURES)
+    return ARCHITECTURES[name]
+
+
+def _known(name: str) -> str:
+    if name not in ARCHITECTURES:
+        raise ValueError(name)
+    return name
+
+
+class NetworkDesign(BaseModel, frozen=True):
+    """`shape` is one input frame as the network sees it: boards, sectors and channels.
+
+    `dense`, `recurrent` and `joined` are the widths of the layers in that order.
+    """
+
+    arch: Annotated[str, AfterValidator(_known)]
+    shape: tuple[int, int, int]
+    dense: int = Field(ge=1, le=MOST_NODES)
+    recurrent: int = Field(ge=1, le=MOST_NODES)
+    joined: int = Field(ge=1, le=MOST_NODES)
+    dropout: float = Field(ge=0, lt=1)
+    batch_norm: bool = False
+    members: int = Field(default=1, ge=1, le=32)
+    season: bool = True
+
+    @property
+    def architecture(self) -> Architecture:
+        return ARCHITECTURES[self.arch]
+
+
+class EpochScores(BaseModel, frozen=True):
+    loss: float
+    brier: float
+    accuracy: float
+
+
+class Epoch(BaseModel, frozen=True):
+    """Scores after an epoch, without dropout. There may have been no validation windows."""
+
+    train: EpochScores
+    validation: EpochScores | None
