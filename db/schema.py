@@ -41,6 +41,29 @@ def _place() -> list[Column[int]]:
     return [_required(name, Integer) for name in ("row", "col", "size")]
 
 
+def _answer() -> list[Column[Any]]:
+    return [
+        _required("answer", Text),
+        _required("annotator", Text),
+        _required("derived", Boolean),
+        _required("source", Text),
+        _required("given_at", Float),
+        _required("in_run", Boolean),
+        _required("sampled", Boolean),
+    ]
+
+
+def _model_version() -> list[Column[Any]]:
+    return [
+        _required("path", Text),
+        _required("sha256", LargeBinary),
+        _required("arch", Text),
+        _required("current", Boolean),
+        _required("created_at", Float),
+        _required("details", JSON),
+    ]
+
+
 series = Table(
     "series",
     metadata,
@@ -121,7 +144,8 @@ targets = Table(
 )
 
 # `pixels` holds the levels at the place, row by row. The level is 0 only where a labelled
-# candidate's echo went away with a better frame. An id is never used twice.
+# candidate's echo went away with a better frame. An id is never used twice. One that exists only
+# `for_label` is out of sight while all its labels are undone.
 candidates = Table(
     "candidates",
     metadata,
@@ -130,8 +154,23 @@ candidates = Table(
     *_place(),
     _required("level", Integer),
     _required("pixels", LargeBinary),
+    Column("for_label", Boolean, nullable=False, server_default="0"),
     UniqueConstraint("frame_id", "row", "col", "size"),
     sqlite_autoincrement=True,
+)
+
+# One for each import, pull, autolabel run, key press, rename and undo. Only `undone` ever changes.
+label_batches = Table(
+    "label_batches",
+    metadata,
+    _id(),
+    _required("kind", Text),
+    Column("key", Text, unique=True),
+    Column("annotator", Text),
+    _required("created_at", Float),
+    _required("undone", Boolean),
+    _required("details", JSON),
+    Index("label_batches_by_kind", "kind"),
 )
 
 # Append-only, which triggers enforce. `pixels` is the echo that the answer was given for.
@@ -140,17 +179,28 @@ labels = Table(
     metadata,
     _id(),
     _link("candidate_id", "candidates"),
-    _required("answer", Text),
-    _required("annotator", Text),
-    _required("derived", Boolean),
-    _required("source", Text),
-    _required("given_at", Float),
-    _required("in_run", Boolean),
-    _required("sampled", Boolean),
+    *_answer(),
     _required("pixels", LargeBinary),
     Column("key", Text, unique=True),
+    Column("batch_id", Integer, ForeignKey("label_batches.id")),
     CheckConstraint("answer IN ('y', 'n', 'unsure', 'withdrawn')", name="known_answer"),
     Index("labels_by_candidate", "candidate_id", "derived", "annotator"),
+    Index("labels_by_batch", "batch_id"),
+)
+
+# Append-only too. `mask` is the packed set of pixels, `echo` a checksum of their levels then.
+regions = Table(
+    "regions",
+    metadata,
+    _id(),
+    _link("frame_id", "frames"),
+    _link("batch_id", "label_batches"),
+    *_answer(),
+    _required("mask", LargeBinary),
+    _required("echo", Integer),
+    CheckConstraint("answer IN ('y', 'n', 'unsure')", name="known_region_answer"),
+    Index("regions_by_frame", "frame_id"),
+    Index("regions_by_batch", "batch_id"),
 )
 
 # Phantom models. At most one is current; it calls phantom from `threshold` up.
@@ -158,13 +208,8 @@ models = Table(
     "models",
     metadata,
     _id(),
-    _required("path", Text),
-    _required("sha256", LargeBinary),
-    _required("arch", Text),
+    *_model_version(),
     _required("threshold", Float),
-    _required("current", Boolean),
-    _required("created_at", Float),
-    _required("details", JSON),
     sqlite_autoincrement=True,
 )
 Index("one_current_model", models.c.current, unique=True, sqlite_where=models.c.current == 1)
@@ -187,6 +232,8 @@ verdicts = Table(
     _required("probability", Float),
     sqlite_with_rowid=False,
 )
+
+nowcasters = Table("nowcasters", metadata, _id(), *_model_version(), sqlite_autoincrement=True)
 
 # Small records that a command keeps between runs, such as how far a pull has come.
 state = Table(
