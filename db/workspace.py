@@ -8,17 +8,15 @@ from pathlib import Path
 
 from sqlalchemy import URL, Connection, NullPool, create_engine, event
 
+from db.migrations import REVISIONS
 from db.settings import Settings
 from db.support.errors import UserError
-from db.support.files import whole
+from db.support.files import always, whole
 from db.support.toml import read_toml
 
 DATABASE = "curate.db"
 SETTINGS = "curate.toml"
 WAIT_FOR_WRITER_SECONDS = 120
-
-# Every migration, oldest first. Listed here so that opening a workspace need not load Alembic.
-REVISIONS = ("0001",)
 
 
 class Workspace:
@@ -71,7 +69,7 @@ class Workspace:
             yield
 
     def save_settings(self, settings: Settings) -> None:
-        with whole(self.root / SETTINGS) as draft:
+        with whole(self.root / SETTINGS, supersedes=always) as draft:
             draft.write_text(settings.to_toml(), "utf-8")
         self.settings = settings
 
