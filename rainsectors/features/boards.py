@@ -8,8 +8,7 @@ same in all six frames, so what changes is growth and decay.
 from typing import NamedTuple
 
 import numpy as np
-
-from db.support.arrays import Floats
+from numpy.typing import NDArray
 
 # Raise this when the features change, so that none are served from an older cache.
 VERSION = 1
@@ -59,7 +58,7 @@ GROWING = (1, 3, 3, 4, 5)
 EXTRAPOLATED = np.arange(FEATURES).reshape(SHAPE)[np.arange(1, BOARDS), GROWING, :2].ravel()
 
 
-def compress(sums: Floats, visible: Floats) -> Floats:
+def compress(sums: NDArray[np.float32], visible: NDArray[np.float32]) -> NDArray[np.float32]:
     """Amounts (..., channels) as shares of the `visible` (..., 1), with small ones spread out."""
     gains = GAINS[: sums.shape[-1]]
     return np.log1p(sums * gains * ((1 + UNSEEN) / (visible + UNSEEN))) / np.log1p(gains)
