@@ -59,7 +59,9 @@ class Scope:
 def candidate_contents(connection: Connection, ids: Ids) -> tuple[Array, Array]:
     """For each of these candidates its pixels and its frame's SHA-256, both as bytes."""
     table = schema.candidates
-    query = select(table.c.id, table.c.pixels, schema.frames.c.sha256).join(schema.frames)
+    query = select(table.c.id, table.c.pixels, schema.frames.c.sha256).join_from(
+        table, schema.frames
+    )
     found = read_columns(connection, query, among=(table.c.id, ids))
     at = positions(found["id"], np.asarray(ids, np.int64))
     return found["pixels"][at], found["sha256"][at]

@@ -103,7 +103,7 @@ def read_labels(connection: Connection, scope: Scope) -> Labels:
     query = select(
         *(labels.c[name] for name in Labels.__annotations__ if name in labels.c), changed
     )
-    return Labels(**scope.read(connection, query.join(candidates).join(schema.frames)))
+    return Labels(**scope.read(connection, query.join_from(labels, candidates).join(schema.frames)))
 
 
 def count_labels(connection: Connection) -> int:

@@ -4,9 +4,12 @@ from sqlalchemy import delete, insert, update
 from sqlalchemy.exc import IntegrityError
 
 from db import schema
+from db.radar.places import Place
+from db.store.candidates import candidate_contents
 from db.store.labels import Label, add_labels
+from db.store.series import find_series
 from db.store.truth import Basis, load_candidates
-from tests.pictures import grid, workspace_with
+from tests.pictures import START, grid, workspace_with
 
 
 def truth(folder, answers="", *, level=1, product="CAPPI_RAIN", probability=None):
@@ -70,3 +73,21 @@ def test_labels_cannot_be_changed_deleted_or_doubled(tmp_path):
         for change in (delete(schema.labels), update(schema.labels).values(answer="n")):
             with pytest.raises(IntegrityError, match="append-only"):
                 connection.execute(change)
+
+
+def test_candidates_are_narrowed_by_series_place_time_id_and_label(tmp_path):
+    echo = grid((204, 264, 1, 1))
+    workspace_with(tmp_path, {0: echo, 10: echo, 20: echo})
+    workspace = workspace_with(tmp_path, {0: echo}, product="DPQPE_RAIN")
+    with workspace.write() as connection:
+        add_labels(connection, [Label(2, "y", "ann", "page")])
+
+        def ids(**options):
+            return load_candidates(connection, workspace.settings, **options).id.tolist()
+
+        assert ids(series=find_series(connection, "CAPPI_RAIN")) == [1, 2, 3]
+        assert ids(place=Place(204, 264, 2), start=START + 600, end=START + 1200) == [2, 3]
+        assert ids(place=Place(204, 264, 1)) == ids(ids=[]) == []
+        assert ids(ids=[4, 2, 99]) == ids(frame_ids=[2, 4]) == [2, 4]
+        assert ids(labelled=True) == [2]
+        assert candidate_contents(connection, [3, 1])[0].tolist() == [b"\1\0\0\0"] * 2
