@@ -1,7 +1,6 @@
-"""Model files: a Keras archive with a package's own card and arrays added.
+"""Model files: a Keras archive with a package's own card, arrays and exported graph added.
 
-Only those entries are ever read: JSON and plain arrays. The Keras part is there for other tools,
-and nothing in it, or named by it, is run.
+Opening one reads only JSON, plain arrays and the graph, so nothing in it, or named by it, is run.
 """
 
 import io
@@ -15,28 +14,80 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import BaseModel
 
+from db.support.arrays import Array
 from db.support.errors import UserError
 from db.support.files import whole
 
 MAX_BYTES = 1 << 30
 SUFFIX = ".keras"
 
+_DAMAGE = (
+    zipfile.BadZipFile, zlib.error, AttributeError, EOFError, KeyError, MemoryError, RuntimeError,
+    TypeError, ValueError,
+)  # fmt: skip
 
-def write_archive(
-    path: Path, package: str, network: Any, card: BaseModel, arrays: Mapping[str, NDArray[Any]]
-) -> None:
+
+def save_network(path: Path, network: Any, entries: Mapping[str, str | bytes]) -> None:
+    """An ordinary `.keras` file with these entries added. A model that was there is kept."""
     with whole(path) as draft:
         named_for_keras = draft.with_name(f"{draft.name}{SUFFIX}")
         network.save(named_for_keras)
         with zipfile.ZipFile(named_for_keras, "a", zipfile.ZIP_DEFLATED) as archive:
-            archive.writestr(f"{package}/card.json", card.model_dump_json(indent=1))
-            for name, array in arrays.items():
-                with archive.open(f"{package}/{name}.npy", "w") as entry:
-                    np.save(entry, array, allow_pickle=False)
+            for name, content in entries.items():
+                archive.writestr(name, content)
         named_for_keras.replace(draft)
+
+
+def write_archive(
+    path: Path,
+    package: str,
+    network: Any,
+    card: BaseModel,
+    arrays: Mapping[str, Array],
+    *,
+    graph: bytes | None = None,
+) -> None:
+    """Save a model for `open_archive` to read. `graph` is from `model_graphs.export_graph`."""
+    entries: dict[str, str | bytes] = {"card.json": card.model_dump_json(indent=1)}
+    for name, array in arrays.items():
+        np.save(stream := io.BytesIO(), array, allow_pickle=False)
+        entries[f"{name}.npy"] = stream.getvalue()
+    if graph:
+        entries["graph.onnx"] = graph
+    save_network(path, network, {f"{package}/{name}": entries[name] for name in entries})
+
+
+@contextmanager
+def open_zip(
+    path: str | Path, package: str, *, max_bytes: int = MAX_BYTES
+) -> Iterator[zipfile.ZipFile]:
+    """A ValueError, KeyError or the like within the block, too, is reported as damage."""
+    if not Path(path).is_file():
+        raise UserError(f"There is no model file {path}. Check the name, or run `{package} train`.")
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if sum(entry.file_size for entry in archive.infolist()) > max_bytes:
+                raise UserError(
+                    f"{path} unpacks to over {max_bytes >> 30} GB, the limit for a model."
+                )
+            yield archive
+    except _DAMAGE:
+        raise UserError(
+            f"{path} is damaged, or is not a model from `{package} train`. "
+            "Copy it again, or train a new one."
+        ) from None
+
+
+def read_card(archive: zipfile.ZipFile, name: str, *, newest_format: int) -> dict[str, Any]:
+    """The JSON entry `name`, refused if its `format` is a later release's."""
+    card = json.loads(archive.read(name))
+    if card["format"] > newest_format:
+        raise UserError(
+            f"{archive.filename} is from a newer release. Upgrade radar-curate to use it."
+        )
+    return card
 
 
 @dataclass(frozen=True)
@@ -53,7 +104,7 @@ class Entries:
         found = (name for name in self.archive.namelist() if name.startswith(start))
         return sorted(name.removeprefix(start).removesuffix(".npy") for name in found)
 
-    def array(self, name: str, dtype: type, dimensions: int | None = None) -> NDArray[Any]:
+    def array(self, name: str, dtype: type, dimensions: int | None = None) -> Array:
         data = io.BytesIO(self.archive.read(f"{self.package}/{name}.npy"))
         found = np.lib.format.read_array(data, allow_pickle=False)
         fits = found.dtype == dtype and dimensions in (None, found.ndim)
@@ -61,25 +112,14 @@ class Entries:
             raise ValueError(name)
         return found
 
+    def graph(self) -> bytes | None:
+        name = f"{self.package}/graph.onnx"
+        return self.archive.read(name) if name in self.archive.namelist() else None
+
 
 @contextmanager
 def open_archive(path: str | Path, package: str, *, newest_format: int) -> Iterator[Entries]:
-    """A ValueError or KeyError within the block, too, is reported as damage to the file."""
-    try:
-        with zipfile.ZipFile(path) as archive:
-            if sum(entry.file_size for entry in archive.infolist()) > MAX_BYTES:
-                raise UserError(
-                    f"{path} unpacks to over {MAX_BYTES >> 30} GB, which no model does."
-                )
-            card = json.loads(archive.read(f"{package}/card.json"))
-            if card["format"] > newest_format:
-                raise UserError(f"{path} is from a newer release. Upgrade radar-curate to use it.")
-            yield Entries(archive, package, card)
-    except (
-        zipfile.BadZipFile, zlib.error, EOFError, KeyError, MemoryError, RuntimeError, TypeError,
-        ValueError,
-    ):  # fmt: skip
-        raise UserError(
-            f"{path} is damaged, or is not a model from `{package} train`. "
-            "Copy it again, or train a new one."
-        ) from None
+    """What `write_archive` wrote. Errors within the block are reported as by `open_zip`."""
+    with open_zip(path, package) as archive:
+        card = read_card(archive, f"{package}/card.json", newest_format=newest_format)
+        yield Entries(archive, package, card)
