@@ -48,7 +48,7 @@ def whole(path: Path, *, supersedes: Supersedes = holds_all) -> Iterator[Path]:
     with scratch_folder(path.parent) as scratch:
         draft = scratch / path.name
         yield draft
-        _sync(draft)
+        sync(draft)
         if not path.exists():
             draft.rename(path)
         elif path.is_dir() != draft.is_dir():
@@ -66,22 +66,23 @@ def whole(path: Path, *, supersedes: Supersedes = holds_all) -> Iterator[Path]:
 def scratch_folder(parent: Path) -> Iterator[Path]:
     """A hidden folder that goes when the block ends. Those that killed commands left go too."""
     for name in {left.stem for left in parent.glob(f"{SCRATCH_PREFIX}*")}:
-        # The first release could leave the only copy of a dataset in one, as `NAME.old`.
-        if not any((parent / name).glob("*.old")):
-            with suppress(OSError), _owning(parent / name):
-                pass
-    with _owning(parent / f"{SCRATCH_PREFIX}{secrets.token_hex(6)}") as scratch:
+        with suppress(OSError):  # It is in use, or has just gone.
+            # The first release could leave the only copy of a dataset in one, as `NAME.old`.
+            if not any((parent / name).glob("*.old")):
+                with _owning(parent / name, wait=False):
+                    pass
+    with _owning(parent / f"{SCRATCH_PREFIX}{secrets.token_hex(6)}", wait=True) as scratch:
         scratch.mkdir()
         yield scratch
 
 
 @contextmanager
-def _owning(scratch: Path) -> Iterator[Path]:
-    """Removes `scratch` at the end. An OSError if a running command owns it."""
+def _owning(scratch: Path, *, wait: bool) -> Iterator[Path]:
+    """Removes `scratch` at the end. Without `wait`, an OSError if another writer has it."""
     from filelock import FileLock  # It loads asyncio, which a command that only reads is spared.
 
     lock = scratch.with_suffix(".lock")
-    with FileLock(lock, blocking=False):
+    with FileLock(lock, blocking=wait):
         try:
             yield scratch
         finally:
@@ -113,7 +114,8 @@ def _same_bytes(one: Path, other: Path) -> bool:
     return one.stat().st_size == other.stat().st_size and sha256_of(one) == sha256_of(other)
 
 
-def _sync(draft: Path) -> None:
+def sync(draft: Path) -> None:
+    """Flush a file, or all files in a folder, to the disk."""
     for path in (draft, *draft.rglob("*")):
         if path.is_file():
             with path.open("rb+") as file:

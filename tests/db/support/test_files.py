@@ -1,6 +1,7 @@
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 
 import pytest
@@ -118,3 +119,10 @@ def test_a_dataset_stranded_by_the_first_release_is_not_swept_up(tmp_path):
     stranded.mkdir(parents=True)
     write(tmp_path / "out", "new")
     assert stranded.exists()
+
+
+def test_many_threads_write_in_one_folder(tmp_path):
+    names = [str(number) for number in range(200)]
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda name: write(tmp_path / name, name), names))
+    assert contents(tmp_path) == {name: name for name in names}
