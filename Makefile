@@ -7,14 +7,14 @@ setup: .venv/.ready
 
 .venv/.ready: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --editable ".[hrrr,cluster,dev]"
+	$(BIN)/python -m pip install --quiet --editable ".[hrrr,cluster,notify,dev]"
 	touch $@
 
 demo: setup
 	$(BIN)/curate demo
 
 test: setup
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: setup
 	$(BIN)/ruff format --check .

@@ -1,6 +1,26 @@
+import os
 import time
 
 import pytest
+
+from tests.shared import NO_DATA
+
+
+def _fail_if_unexpected_skip(report):
+    """CI installs everything, so a skip there hides a test that should have run."""
+    if os.environ.get("CI") and report.skipped and NO_DATA not in str(report.longrepr):
+        report.outcome, report.longrepr = "failed", f"Skipped in CI: {report.longrepr}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _fail_if_unexpected_skip((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _fail_if_unexpected_skip((yield))
 
 
 @pytest.fixture(autouse=True)

@@ -56,15 +56,65 @@ def command_page():
     return "\n".join(parts)
 
 
-def _signature(function):
-    """Names and plain defaults; the types are in the code."""
-    shown, keywords = [], False
-    for name, parameter in inspect.signature(function).parameters.items():
-        if parameter.kind == parameter.KEYWORD_ONLY and not keywords:
-            shown, keywords = [*shown, "*"], True
-        default = re.sub(r"^<.*>$", "...", repr(parameter.default))
-        shown.append(name if parameter.default is parameter.empty else f"{name}={default}")
-    return f"({', '.join(shown)})"
+def _plain(text):
+    """Types without their modules, and defaults without addresses."""
+    text = re.sub(r"<class '([\w.]+)'>", r"\1", text)
+    text = re.sub(r"(?<=[=]) <[^>]*>", " ...", text)
+    text = re.sub(
+        r"numpy\.ndarray\[tuple\[[^]]*\], numpy\.dtype\[([\w.]+)(\[[\w.]+\])?\]\]",
+        r"NDArray[\1]",
+        text,
+    )
+    return re.sub(r"(?<![\w'./])(?:[a-z_]\w*\.)+(?=[A-Za-z])", "", text)
+
+
+def _type(annotation):
+    return _plain(
+        annotation if isinstance(annotation, str) else inspect.formatannotation(annotation)
+    )
+
+
+def _call(name, member):
+    """Each parameter with its type and default, and what comes back."""
+    signature, lines = inspect.signature(member), []
+    for one in signature.parameters.values():
+        if one.name == "self":
+            continue
+        if one.kind == one.KEYWORD_ONLY and "*" not in lines:
+            lines.append("*")
+        kind = "" if one.annotation is one.empty else f": {_type(one.annotation)}"
+        default = "" if one.default is one.empty else _plain(f" = {one.default!r}")
+        lines.append(f"{one.name}{kind}{default}")
+    returns = signature.return_annotation
+    tail = "" if isinstance(member, type) or returns is signature.empty else f" -> {_type(returns)}"
+    short = f"{name}({', '.join(lines)}){tail}"
+    return (
+        short
+        if len(short) <= 96
+        else "\n".join([f"{name}(", *(f"    {one}," for one in lines), f"){tail}"])
+    )
+
+
+def _members(kind):
+    """A class's public methods and properties, with the first line of each docstring."""
+    for name, member in vars(kind).items():
+        function = getattr(member, "fget", None) or getattr(member, "func", member)
+        if not name.startswith("_") and inspect.isfunction(function):
+            call = " ".join(_call(name, function).split()).replace("( ", "(").replace(", )", ")")
+            shown = call if function is member else call.replace("() ->", ":")
+            summary = " ".join((inspect.getdoc(function) or "").split("\n\n")[0].split())
+            yield f"- `{shown}` {summary}".rstrip()
+
+
+def _entry(package, name, member):
+    parts = [f"### {name}"]
+    if not (isinstance(member, type) and issubclass(member, Exception)):
+        parts.append(f"```python\n{_call(f'{package}.{name}', member)}\n```")
+    if not (text := inspect.getdoc(member) or "").startswith(f"{name}("):  # A dataclass's default.
+        parts.append(text)
+    if isinstance(member, type):
+        parts.append("\n".join(_members(member)))
+    return "\n\n".join(filter(None, parts)) + "\n"
 
 
 def python_page():
@@ -72,11 +122,8 @@ def python_page():
     for package in PACKAGES:
         module = import_module(package)
         parts.append(f"## {package}\n")
-        for name in sorted(module.__all__, key=str.lower):
-            member = getattr(module, name)
-            is_error = isinstance(member, type) and issubclass(member, Exception)
-            call = f"{package}.{name}{'' if is_error else _signature(member)}"
-            parts.append(f"### {name}\n\n`{call}`\n\n{inspect.getdoc(member)}\n")
+        names = sorted(module.__all__, key=str.lower)
+        parts += [_entry(package, name, getattr(module, name)) for name in names]
     return "\n".join(parts)
 
 

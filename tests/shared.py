@@ -7,4 +7,5 @@ import pytest
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 RADAR = DATA / "radar"
 
-needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="the real sample data are not here")
+NO_DATA = "the real sample data are not here"
+needs_data = pytest.mark.skipif(not DATA.is_dir(), reason=NO_DATA)
