@@ -28,7 +28,7 @@ def plain(values: ArrayLike) -> Any:
 
 
 def bin_sums(
-    probability: Array, happened: Array, *, weight: ArrayLike = 1, group: ArrayLike = 0
+    probability: Array, happened: Array, *, weight: Array | float = 1, group: ArrayLike = 0
 ) -> Floats:
     """(groups, 10, 4): by tenth of probability, the sums of 1, p, y and (p - y)^2, weighted.
 

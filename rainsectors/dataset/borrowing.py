@@ -9,7 +9,7 @@ from db.radar.levels import Levels
 from db.radar.places import Place
 from db.radar.profile import Picture
 from db.store.candidates import ensure_candidates
-from db.store.readings import label_state
+from db.store.models import current_model
 from db.store.truth import may_be_phantom
 from db.support.arrays import Bools
 from db.support.errors import UserError, argument
@@ -90,7 +90,7 @@ def ask_model(
     """
     doubtful = may_be_phantom(levels[:, first:], view.series, workspace.settings)
     with workspace.read() as connection:
-        if not doubtful.any() or label_state(connection, workspace.settings)["model"] is None:
+        if not doubtful.any() or current_model(connection) is None:
             return
     frames = timeline.frames[~timeline.frames.composite]
     for column, lent in zip(doubtful.T, wanted.T[first:], strict=True):

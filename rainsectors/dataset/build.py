@@ -11,11 +11,12 @@ from sqlalchemy import Connection
 from db.radar.levels import HIDDEN, Levels
 from db.radar.places import Target
 from db.radar.series import Series
+from db.store.labels import count_labels
 from db.store.masks import current_mask, require_visible, usually_hidden
-from db.store.readings import label_state, settled_frames
+from db.store.models import current_model
 from db.store.series import find_series
 from db.store.targets import find_targets
-from db.store.truth import may_be_phantom
+from db.store.truth import load_candidates, may_be_phantom
 from db.support.arrays import Array, Bools
 from db.support.errors import UserError, argument, listed, unknown_choice
 from db.support.times import iso
@@ -112,7 +113,7 @@ def build_dataset(
         )
         with workspace.read() as later:
             places = _outcomes(workspace, later, part, levels)
-            labels = label_state(later, workspace.settings)
+            labels = _label_state(workspace, later)
         windows, counts = _windows(places[:count], places[count:], options, ranges)
         return _write(out, part, windows, options, {"label_state": labels, **counts})
 
@@ -176,10 +177,10 @@ def _outcomes(
     for number, place in enumerate(part.view.places):
         seen = levels[:, number] != HIDDEN
         level, ids, own = levels[seen, number], frames.id[seen], timeline[part.wanted[:, number]]
-        settled = settled_frames(connection, settings, series, place)
-        phantom, rain = (np.isin(ids, some) & (level > 0) for some in settled)
+        truth = load_candidates(connection, settings, series=series, place=place)
+        phantom, rain = (np.isin(ids, truth.frame_id[one]) for one in (truth.phantom, truth.rain))
         unresolved = may_be_phantom(level, series, settings) & ~phantom & ~rain
-        readings = Readings(frames.time[seen], level, phantom, unresolved)
+        readings = Readings(frames.time[seen], level, phantom & (level > 0), unresolved)
         found.append(
             PlaceWindows(
                 own.issued,
@@ -190,6 +191,16 @@ def _outcomes(
             )
         )
     return found
+
+
+def _label_state(workspace: Workspace, connection: Connection) -> dict[str, Any]:
+    """What the truth rule drew on."""
+    model = current_model(connection)
+    return {
+        "labels": count_labels(connection),
+        "max_phantom_level": workspace.settings.max_phantom_level,
+        "model": {"id": model.id, "sha256": model.sha256.hex()} if model else None,
+    }
 
 
 def _windows(
@@ -299,6 +310,6 @@ def _write(
         describe,
         windows=windows,
         features=stored.pieces,
-        shape=(stored.count, view.width),
+        shape=(stored.length, view.width),
         mask=view.mask.hidden,
     )

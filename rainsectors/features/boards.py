@@ -8,7 +8,8 @@ same in all six frames, so what changes is growth and decay.
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+
+from db.support.arrays import Floats
 
 # Raise this when the features change, so that none are served from an older cache.
 VERSION = 1
@@ -58,7 +59,7 @@ GROWING = (1, 3, 3, 4, 5)
 EXTRAPOLATED = np.arange(FEATURES).reshape(SHAPE)[np.arange(1, BOARDS), GROWING, :2].ravel()
 
 
-def compress(sums: NDArray[np.float32], visible: NDArray[np.float32]) -> NDArray[np.float32]:
+def compress(sums: Floats, visible: Floats) -> Floats:
     """Amounts (..., channels) as shares of the `visible` (..., 1), with small ones spread out."""
     gains = GAINS[: sums.shape[-1]]
     return np.log1p(sums * gains * ((1 + UNSEEN) / (visible + UNSEEN))) / np.log1p(gains)

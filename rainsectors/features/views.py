@@ -27,11 +27,11 @@ Read = Callable[[int], Levels]
 
 
 class StoredFeatures(NamedTuple):
-    """`pieces` add up to `count` rows of features, and `rows` (windows, 6) point into them."""
+    """`pieces` add up to `length` rows of features, and `rows` (windows, 6) point into them."""
 
     rows: Ints
     pieces: Iterator[Rows]
-    count: int
+    length: int
 
 
 class View(ABC):
@@ -180,7 +180,7 @@ class SectorView(View):
 
     def measures(self, timeline: Timeline, wanted: Bools) -> list[Measure]:
         return [
-            self._measure(board, timeline.frames_in(wanted[:, self._on(centre)].any(axis=1)))
+            self._measure(board, timeline.frames_in(wanted @ self._on(centre)))
             for centre, board in self.dartboards.items()
         ]
 
