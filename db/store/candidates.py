@@ -71,21 +71,39 @@ def pixels_at(levels: Levels, place: Place) -> bytes:
     return levels[place.slices].tobytes()
 
 
-def add_candidates(connection: Connection, echoes: Iterable[Echo]) -> None:
-    """Make a candidate of each one that shows visible echo and is not one already."""
+def add_candidates(
+    connection: Connection, echoes: Iterable[Echo], *, for_label: bool = False
+) -> None:
+    """Make a candidate of each one that shows visible echo and is not one already.
+
+    One that is wanted only `for_label` goes out of sight when its labels are undone.
+    """
     rows = [
         {"frame_id": frame_id, **place._asdict(), "level": level, "pixels": pixels}
         for frame_id, place, pixels in echoes
         if (level := highest_level(pixels))
     ]
+    table = schema.candidates
+    statement = insert(table).values(for_label=for_label)
+    statement = statement.on_conflict_do_update(
+        ["frame_id", "row", "col", "size"],
+        set_={"for_label": False},
+        where=table.c.for_label & ~statement.excluded.for_label,
+    )
     if rows:
-        connection.execute(insert(schema.candidates).on_conflict_do_nothing(), rows)
+        connection.execute(statement, rows)
 
 
-def candidate_ids(connection: Connection, frame_ids: Sequence[int]) -> dict[tuple[int, Place], int]:
-    """The id of each candidate in these frames, by frame and place."""
+def candidate_ids(
+    connection: Connection, frame_ids: Sequence[int], *, lasting: bool = False
+) -> dict[tuple[int, Place], int]:
+    """The id of each candidate in these frames, by frame and place.
+
+    `lasting` leaves out those that exist only for a label.
+    """
     table = schema.candidates
     columns = select(table.c.id, table.c.frame_id, table.c.row, table.c.col, table.c.size)
+    columns = columns.where(~table.c.for_label) if lasting else columns
     return {
         (frame_id, Place(*place)): candidate_id
         for some in chunks(frame_ids, 10_000)
@@ -96,25 +114,27 @@ def candidate_ids(connection: Connection, frame_ids: Sequence[int]) -> dict[tupl
 
 
 def ensure_candidates(
-    connection: Connection, series: Series, wanted: Iterable[tuple[int, Place]]
+    connection: Connection,
+    series: Series,
+    wanted: Iterable[tuple[int, Place]],
+    *,
+    for_label: bool = False,
 ) -> dict[tuple[int, Place], int]:
     """Candidate ids by frame and place, made where needed. Places without echo get none."""
     wanted = list(wanted)
     frame_ids = sorted({frame_id for frame_id, _ in wanted})
-    known = candidate_ids(connection, frame_ids)
+    known = candidate_ids(connection, frame_ids, lasting=not for_label)
     lacking = defaultdict(list)
     for frame_id, place in wanted:
         if (frame_id, place) not in known:
             lacking[frame_id].append(place)
     grids = read_grids(connection, list(lacking), series.picture.shape)
-    add_candidates(
-        connection,
-        (
-            Echo(frame_id, place, pixels_at(levels, place))
-            for (frame_id, places), levels in zip(lacking.items(), grids, strict=True)
-            for place in places
-        ),
+    echoes = (
+        Echo(frame_id, place, pixels_at(levels, place))
+        for (frame_id, places), levels in zip(lacking.items(), grids, strict=True)
+        for place in places
     )
+    add_candidates(connection, echoes, for_label=for_label)
     return known | candidate_ids(connection, list(lacking))
 
 

@@ -16,7 +16,8 @@ from db.radar.series import Series
 from db.settings import Settings
 from db.store.candidates import Scope
 from db.store.columns import Columns, Ids, positions
-from db.store.labels import Labels, latest_labels, read_labels
+from db.store.labels import Labels, latest_labels, standing_votes
+from db.store.labels.points import in_sight
 from db.store.series import all_series
 from db.store.state import current_model
 from db.support.arrays import Array, Bools, Floats, Ints
@@ -90,7 +91,7 @@ def load_candidates(
     `labelled` keeps those whose truth comes from a label.
     """
     scope = Scope(None if series is None else listed(series), place, start, end, ids, frame_ids)
-    labels = read_labels(connection, scope).standing()
+    labels = standing_votes(connection, scope)
     if labelled:
         scope = replace(scope, ids=labels.candidate_id)
     model = current_model(connection)
@@ -127,7 +128,7 @@ def _read_candidates(
         .outerjoin(
             verdicts, (verdicts.c.candidate_id == table.c.id) & (verdicts.c.model_id == model_id)
         )
-        .where(table.c.level > 0)
+        .where(table.c.level > 0, in_sight())
     )
     found = scope.read(connection, query)
     order = np.lexsort([found[name] for name in ("time", "size", "col", "row", "series_id")])

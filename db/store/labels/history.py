@@ -1,0 +1,144 @@
+"""Batches: each import, pull, autolabel run, key press, rename and undo, in order.
+
+No label is ever changed. One whose batch is undone is passed over, and names are brought up to
+date as labels are read, so that what is left is what there would be without the mistake.
+"""
+
+import time
+import unicodedata
+from collections.abc import Iterable, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from sqlalchemy import ColumnElement, Connection, FromClause, exists, func, select, update
+from sqlalchemy.dialects.sqlite import insert
+
+from db import schema
+from db.support.arrays import Array, Ints
+
+RENAME, UNDO, PAGE_UNDO = "rename", "undo", "page undo"
+
+_BATCHES = schema.label_batches
+
+
+class Batch(NamedTuple):
+    id: int
+    kind: str
+    key: str | None
+    annotator: str | None
+    created_at: float
+    undone: bool
+    details: dict[str, Any]
+
+
+def open_batch(
+    connection: Connection,
+    kind: str,
+    *,
+    key: str | None = None,
+    annotator: str | None = None,
+    details: dict[str, Any] | None = None,
+) -> int | None:
+    """The id of a new batch, or None if `key` is stored already: a retry then doubles nothing."""
+    if key is not None and find_batch(connection, key):
+        return None
+    return new_batch(connection, kind, details or {}, key=key, annotator=annotator)
+
+
+def new_batch(
+    connection: Connection,
+    kind: str,
+    details: dict[str, Any],
+    *,
+    key: str | None = None,
+    annotator: str | None = None,
+) -> int:
+    values = {"kind": kind, "key": key, "annotator": annotator, "details": details}
+    statement = insert(_BATCHES).values(**values, created_at=time.time(), undone=False)
+    return connection.execute(statement.returning(_BATCHES.c.id)).scalar_one()
+
+
+def find_batch(connection: Connection, key: str) -> Batch | None:
+    row = connection.execute(select(_BATCHES).where(_BATCHES.c.key == key)).first()
+    return Batch(*row) if row else None
+
+
+def read_batches(connection: Connection, kinds: Iterable[str]) -> list[Batch]:
+    """The batches of these kinds, oldest first, undone ones included."""
+    query = select(_BATCHES).where(_BATCHES.c.kind.in_(kinds)).order_by(_BATCHES.c.id)
+    return [Batch(*row) for row in connection.execute(query)]
+
+
+def latest_batch(connection: Connection, kind: str, annotator: str) -> Batch | None:
+    """The annotator's newest batch of this kind that is not undone."""
+    names = Names(connection)
+    query = select(_BATCHES).where(_BATCHES.c.kind == kind, ~_BATCHES.c.undone)
+    with connection.execute(query.order_by(_BATCHES.c.id.desc())) as rows:
+        own = (row for row in rows if same_name(names.now(row.annotator or "", row.id), annotator))
+        return next((Batch(*row) for row in own), None)
+
+
+def set_undone(
+    connection: Connection, batch_id: int, undone: bool, *, kind: str = PAGE_UNDO
+) -> None:
+    """Take a batch back, or bring it back. If that changes anything, it is a batch of `kind`."""
+    change = update(_BATCHES).where(_BATCHES.c.id == batch_id, _BATCHES.c.undone != undone)
+    if connection.execute(change.values(undone=undone)).rowcount:
+        new_batch(connection, kind, {"batch": batch_id, "undone": undone})
+
+
+def revision(connection: Connection) -> int:
+    """The id of the newest batch. It grows with every answer, undo and rename."""
+    return connection.scalar(select(func.max(_BATCHES.c.id))) or 0
+
+
+def is_live(table: FromClause) -> ColumnElement[bool]:
+    """The condition that a row of `labels` or `regions` has not been undone."""
+    return ~exists().where(_BATCHES.c.id == table.c.batch_id, _BATCHES.c.undone)
+
+
+def batch_sizes(connection: Connection, batch_ids: Sequence[int]) -> dict[int, int]:
+    """How many labels, points and regions together, each of these batches holds."""
+    return {
+        batch_id: sum(
+            connection.scalar(select(func.count()).where(table.c.batch_id == batch_id)) or 0
+            for table in (schema.labels, schema.regions)
+        )
+        for batch_id in batch_ids
+    }
+
+
+def name_key(name: str) -> str:
+    """What stays of a name when letter case, spacing and the encoding of accents are set aside."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def same_name(one: str, other: str) -> bool:
+    return name_key(one) == name_key(other)
+
+
+class Names:
+    """What annotators are called now. A rename holds for the batches before it."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._renames = [one for one in read_batches(connection, [RENAME]) if not one.undone]
+
+    def now(self, given: str, batch_id: int) -> str:
+        for rename in self._renames:
+            if batch_id < rename.id and same_name(given, rename.details["old"]):
+                given = rename.details["new"]
+        return given
+
+    def of_all(self, given: Array, batch_ids: Ints) -> Array:
+        """`now` for each label. Of several spellings of a name, the first serves for all."""
+        renames = [rename.id for rename in self._renames]
+        since = np.array([0, *renames])[np.searchsorted(renames, batch_ids)]
+        spellings: dict[str, str] = {}
+
+        @cache
+        def spelt(name: str, batch_id: int) -> str:
+            name = self.now(name, batch_id)
+            return spellings.setdefault(name_key(name), name)
+
+        return np.fromiter(map(spelt, given, since.tolist()), object, len(given))

@@ -1,0 +1,168 @@
+"""Labels for single candidates. They are only ever added."""
+
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+import numpy as np
+from sqlalchemy import ColumnElement, Connection, Select, bindparam, exists, func, select
+from sqlalchemy.dialects.sqlite import insert
+
+from db import schema
+from db.store.candidates import Scope
+from db.store.columns import Columns
+from db.store.labels.history import Names, is_live, name_key, new_batch
+from db.support.arrays import Array, Bools, Floats, Ints
+
+Answer = Literal["y", "n", "unsure", "withdrawn"]
+
+# The source of answers that were given with everyone else's in view.
+REVIEW = "review"
+# The voter of all derived labels, which have one voice together.
+RULE = -1
+
+
+@dataclass(frozen=True)
+class Label:
+    """`y` is phantom, `n` real rain; `withdrawn` takes back the annotator's earlier answer.
+
+    `source` is where it came in, such as `page` or `file`. `sampled` marks a candidate that was
+    offered at random. A label whose `key` is already stored is not stored again.
+    """
+
+    candidate_id: int
+    answer: Answer
+    annotator: str
+    source: str
+    derived: bool = False
+    given_at: float | None = None
+    in_run: bool = False
+    sampled: bool = False
+    key: str | None = None
+
+
+def add_labels(connection: Connection, labels: Iterable[Label], batch: int | None = None) -> int:
+    """Append labels to a batch, by default a new one. Returns how many were new.
+
+    A label with no `given_at` is the newest of its candidate, even if the clock says otherwise.
+    """
+    labels, table, candidates = list(labels), schema.labels, schema.candidates
+    if not labels:
+        return 0
+    candidate = bindparam("candidate_id")
+    newest = select(func.coalesce(func.max(table.c.given_at), 0))
+    newest = newest.where(table.c.candidate_id == candidate)
+    statement = insert(table).values(
+        candidate_id=candidate,
+        batch_id=batch or new_batch(connection, labels[0].source, {}),
+        pixels=select(candidates.c.pixels).where(candidates.c.id == candidate).scalar_subquery(),
+        given_at=func.coalesce(bindparam("at"), func.max(time.time(), newest.scalar_subquery())),
+    )
+    rows = [dict(vars(label)) for label in labels]
+    for row in rows:
+        row["at"] = row.pop("given_at")
+    return connection.execute(statement.on_conflict_do_nothing(["key"]), rows).rowcount
+
+
+def latest_labels() -> Select[Any]:
+    """Rows of `labels` that stand: for a candidate, each person's last and the last derived one."""
+    labels, later = schema.labels, schema.labels.alias("later")
+    superseded = exists().where(
+        later.c.candidate_id == labels.c.candidate_id,
+        later.c.derived == labels.c.derived,
+        labels.c.derived | (later.c.annotator == labels.c.annotator),
+        later.c.id > labels.c.id,
+        is_live(later),
+    )
+    return select(labels).where(~superseded, labels.c.answer != "withdrawn", is_live(labels))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Labels(Columns):
+    """Stored labels as parallel arrays, under their annotators' present names.
+
+    One that is `changed` was given for another echo. One that is `by_region` is what a region says
+    of the candidate, and has that region's id. `batch_id` is 0 for labels older than batches.
+    """
+
+    id: Ints
+    candidate_id: Ints
+    batch_id: Ints
+    answer: Array
+    annotator: Array
+    derived: Bools
+    source: Array
+    given_at: Floats
+    in_run: Bools
+    sampled: Bools
+    changed: Bools
+    by_region: Bools
+
+    @property
+    def voter(self) -> Ints:
+        return voter_numbers(self.annotator, self.derived)
+
+    def latest(self) -> Self:
+        """Each voter's newest label for each candidate. One given singly ranks above regions."""
+        voter = self.voter
+        singly = self.by_region.any() & ~self.by_region & ~self.in_run
+        order = np.lexsort((self.id, self.given_at, singly, voter, self.candidate_id))
+        last = np.ones(len(self), bool)
+        last[:-1] = (np.diff(self.candidate_id[order]) != 0) | (np.diff(voter[order]) != 0)
+        return self[order[last]]
+
+    def standing(self) -> Self:
+        latest = self.latest()
+        return latest[latest.answer != "withdrawn"]
+
+
+def voter_numbers(annotators: Array, derived: Bools) -> Ints:
+    """A number for each person, in the order of their names, and RULE for derived labels."""
+    keys = {name: name_key(name) for name in set(annotators)}
+    ranks = {key: rank for rank, key in enumerate(sorted(set(keys.values())))}
+    numbers = {name: ranks[key] for name, key in keys.items()}
+    return np.where(derived, RULE, np.fromiter(map(numbers.get, annotators), np.int64))
+
+
+def in_sight() -> ColumnElement[bool]:
+    """The condition that a candidate is wanted for itself, or has a label that is not undone."""
+    labels, candidates = schema.labels.alias("own"), schema.candidates.c
+    return ~candidates.for_label | exists().where(
+        labels.c.candidate_id == candidates.id, is_live(labels)
+    )
+
+
+def read_places(connection: Connection, scope: Scope) -> dict[str, Array]:
+    """The `id`, `frame_id`, `row`, `col` and `size` of the candidates in sight, echo or none."""
+    table = schema.candidates
+    query = select(*table.c["id", "frame_id", "row", "col", "size"]).join_from(table, schema.frames)
+    return scope.read(connection, query.where(in_sight()))
+
+
+def read_labels(
+    connection: Connection, scope: Scope, *, derived: bool | None = None, after: int | None = None
+) -> Labels:
+    """These candidates' labels, oldest first: all that are not undone, superseded ones included.
+
+    `derived` picks one kind, and `after` the batches that follow that one.
+    """
+    table, candidates = schema.labels, schema.candidates
+    query = (
+        select(*table.c["id", "candidate_id", "answer", "annotator", "derived", "source"])
+        .add_columns(*table.c["given_at", "in_run", "sampled"])
+        .add_columns(func.coalesce(table.c.batch_id, 0).label("batch_id"))
+        .add_columns((table.c.pixels != candidates.c.pixels).label("changed"))
+        .join_from(table, candidates)
+        .join_from(candidates, schema.frames)
+        .where(is_live(table))
+    )
+    if derived is not None:
+        query = query.where(table.c.derived == derived)
+    if after is not None:
+        query = query.where(table.c.batch_id > after)
+    found = scope.read(connection, query)
+    order = np.lexsort((found["id"], found["given_at"]))
+    found = {name: found.pop(name)[order] for name in list(found)}
+    found["annotator"] = Names(connection).of_all(found["annotator"], found["batch_id"])
+    return Labels(**found, by_region=np.zeros(len(order), bool))
