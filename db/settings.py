@@ -18,8 +18,15 @@ class Settings(Section):
     product: str | None = Field(
         default=None, description="The product to assume likewise.", examples=["CAPPI_RAIN"]
     )
+    max_phantom_rate: float = Field(
+        default=1.0,
+        ge=0,
+        description="Echo of this many mm/h or more is rain unless a label says otherwise.",
+    )
     max_phantom_level: int = Field(
-        default=1, ge=0, description="Echo above this level is rain unless a label says otherwise."
+        default=1,
+        ge=0,
+        description="In place of that rate: the highest level that may be phantom, on any scale.",
     )
     requests_per_second: float = Field(
         default=0.9,

@@ -7,42 +7,38 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from curate.pictures.colours import (
+    CLEAR,
+    NEAR,
+    Codes,
+    colour_code,
+    colour_codes,
+    colour_name,
+    nearest,
+)
 from curate.pictures.formats import UNKNOWN_LEGEND, DamagedPicture, open_picture
 from db.radar.levels import HIDDEN, Levels
-from db.radar.profile import TRANSPARENT, Profile
+from db.radar.profile import OTHER, Profile
 
 MOST_HIDDEN_SHARE = 0.5
 RING_PIXELS = 100
 SWATCH_PIXELS, SWATCHES = 50, 6
-
-# Colours are numbers with red in the low byte, as RGBA pixels lie in memory.
-_CLEAR = 1 << 24
+# Overlays are drawn in a few colours; resampling blurs every edge into hundreds.
+MOST_OVERLAY_COLOURS = 100
+# This many of a legend's colours, each a little off, are no accident of the base map.
+MISSED_COLOURS = 3
 
 
 class Decoded(NamedTuple):
-    """`colours` is the size of the legend found; `archive` says that overlays are drawn in."""
+    """`colours` is the size of the legend found; `archive` says that overlays are drawn in.
+
+    `hidden` counts the map's pixels whose colour is neither background nor echo.
+    """
 
     levels: Levels
     colours: int
     archive: bool
-
-
-def colour_code(colour: str) -> int:
-    return _CLEAR if colour == TRANSPARENT else int.from_bytes(bytes.fromhex(colour), "little")
-
-
-def colour_name(code: int) -> str:
-    return TRANSPARENT if code == _CLEAR else code.to_bytes(3, "little").hex()
-
-
-def colour_codes(image: Image.Image) -> NDArray[np.uint32]:
-    """(rows, cols): each pixel's colour as a number."""
-    if not image.has_transparency_data:
-        rgb = image if image.mode == "RGB" else image.convert("RGB")
-        pixels = np.frombuffer(rgb.tobytes("raw", "RGBX"), "<u4")
-        return (pixels & 0xFFFFFF).reshape(image.size[::-1])
-    pixels = np.frombuffer(image.convert("RGBA").tobytes(), "<u4").reshape(image.size[::-1])
-    return np.where(pixels >> 24, pixels & 0xFFFFFF, np.uint32(_CLEAR))
+    hidden: int
 
 
 class Decoder:
@@ -50,13 +46,14 @@ class Decoder:
 
     def __init__(self, profile: Profile) -> None:
         self.profile, self.picture = profile, profile.picture
-        ring = self.picture.ring
-        named = {*self.picture.background, *([ring.colour] if ring else [])}
-        named.update(*(legend.colours for legend in profile.legends))
-        # Each colour that the profile names gets a number from 1; all others are 0.
-        self._number = {colour: number for number, colour in enumerate(sorted(named), 1)}
+        ring, background = self.picture.ring, set(self.picture.background)
+        self._echo = sorted(set().union(*(legend.colours for legend in profile.legends)))
+        # A colour's number is 1 for the background, from 2 for the others named, and else 0.
+        named = sorted({*self._echo, *([ring.colour] if ring else [])} - background)
+        self._number = dict.fromkeys(background - {OTHER}, 1)
+        self._number |= {colour: number for number, colour in enumerate(named, 2)}
         self._legends = np.full((len(profile.legends), 256), HIDDEN, np.uint8)
-        self._legends[:, [self._number[colour] for colour in self.picture.background]] = 0
+        self._legends[:, 0 if OTHER in background else 1 : 2] = 0
         for values, legend in zip(self._legends, profile.legends, strict=True):
             for colour, level in legend.level_of.items():
                 values[self._number[colour]] = level
@@ -65,9 +62,20 @@ class Decoder:
 
     @cached_property
     def _number_of_code(self) -> NDArray[np.uint8]:
-        numbers = np.zeros(_CLEAR + 1, np.uint8)
+        numbers = np.zeros(CLEAR + 1, np.uint8)
         numbers[[colour_code(colour) for colour in self._number]] = list(self._number.values())
         return numbers
+
+    @cached_property
+    def _nearly_echo(self) -> NDArray[np.bool_]:
+        """By code: whether a colour that the profile lacks is within NEAR of one in a legend."""
+        near = np.zeros(CLEAR + 1, bool)
+        by_channel = near[:CLEAR].reshape(256, 256, 256)
+        for code in {colour_code(colour) for colour in self._echo} - {CLEAR}:
+            channels = code.to_bytes(3, "big")
+            by_channel[*(slice(max(one - NEAR, 0), one + NEAR + 1) for one in channels)] = True
+        near[[colour_code(colour) for colour in self._number]] = False
+        return near
 
     @cached_property
     def _off_map(self) -> Levels:
@@ -90,7 +98,7 @@ class Decoder:
         A `composite` carries circles in the ring's colour anywhere, so that colour is hidden.
         """
         image = open_picture(data, self.picture.shape)
-        raw, numbers = self._indexed(image)
+        raw, numbers, codes = self._indexed(image)
         indices = np.frombuffer(raw, np.uint8).reshape(self.picture.shape)
         legend = self._legend(image, indices, numbers)
         values = self._legends[legend][numbers]
@@ -107,25 +115,61 @@ class Decoder:
             drawn = self._ring[ring_colour.take(indices.take(self._ring))]
             flat[drawn] = HIDDEN
             archive = len(drawn) >= RING_PIXELS
-        hidden = 1 - int(np.count_nonzero(levels != HIDDEN)) / self._map_pixels
-        if hidden > MOST_HIDDEN_SHARE:
-            detail = f"{hidden:.0%} of its map has colours that profile '{self.profile.name}' lacks"
+        visible = int(np.count_nonzero(levels != HIDDEN))
+        hidden = self._map_pixels - visible
+        if hidden > MOST_HIDDEN_SHARE * self._map_pixels:
+            share, name = hidden / self._map_pixels, self.profile.name
+            detail = f"{share:.0%} of its map has colours that profile '{name}' lacks"
             raise DamagedPicture(UNKNOWN_LEGEND, detail)
-        archive |= hidden >= (self.picture.archive_hidden_share or 1)
-        return Decoded(levels, int(self._sizes[legend]), archive)
 
-    def _indexed(self, image: Image.Image) -> tuple[bytearray, NDArray[np.uint8]]:
-        """One index a pixel, and the colour number of each of the 256 indices."""
+        def hidden_colours() -> tuple[Codes, NDArray[np.intp]]:
+            where = levels ^ self._off_map == HIDDEN
+            found = codes[where] if codes.ndim == 2 else codes[indices[where]]
+            return np.unique(found, return_counts=True)
+
+        if not archive and hidden >= (self.picture.archive_hidden_share or 1) * self._map_pixels:
+            archive = True
+            _check_sharp(len(hidden_colours()[0]))
+        if codes.ndim == 2 or self._nearly_echo.take(codes).any():
+            lit = visible - (levels.size - int(np.count_nonzero(levels)))
+            if hidden > lit:
+                self._check_colours(*hidden_colours(), lit)
+        return Decoded(levels, int(self._sizes[legend]), archive, hidden)
+
+    def _check_colours(self, codes: Codes, counts: NDArray[np.intp], lit: int) -> None:
+        """Refuse a picture most of whose echo is a little off the legend's colours."""
+        near = self._nearly_echo.take(codes)
+        codes, counts = codes[near], counts[near]
+        meant = [nearest(code, self._echo) for code in codes.tolist()]
+        if counts.sum() > lit and len(set(meant)) >= MISSED_COLOURS:
+            pairs = [
+                f"{colour_name(int(codes[i]))} (nearest {meant[i]})"
+                for i in np.argsort(-counts)[:3]
+            ]
+            detail = (
+                f"{counts.sum():,} pixels have {len(codes)} unknown colours that are nearly those "
+                f"of profile '{self.profile.name}', such as {', '.join(pairs)}"
+            )
+            raise DamagedPicture(UNKNOWN_LEGEND, detail)
+
+    def _indexed(self, image: Image.Image) -> tuple[bytearray, NDArray[np.uint8], Codes]:
+        """One index a pixel, and the colour number of each of the 256 indices.
+
+        Last come the colour codes: of each index, or in a picture with no palette, of each pixel.
+        """
         clear = image.info.get("transparency")
         if image.mode != "P" or not isinstance(clear, int | None):
-            numbers = self._number_of_code.take(colour_codes(image))
-            return bytearray(numbers.data), np.arange(256, dtype=np.uint8)
-        codes = np.frombuffer(image.im.getpalette("RGB", "RGBX"), "<u4") & 0xFFFFFF
-        numbers = np.zeros(256, np.uint8)
-        numbers[: len(codes)] = self._number_of_code.take(codes)
+            codes = colour_codes(image)
+            numbers = self._number_of_code.take(codes)
+            return bytearray(numbers.data), np.arange(256, dtype=np.uint8), codes
+        palette = np.frombuffer(image.im.getpalette("RGB", "RGBX"), "<u4") & 0xFFFFFF
+        codes = np.zeros(256, np.uint32)
+        codes[: len(palette)] = palette
+        numbers = self._number_of_code.take(codes)
+        numbers[len(palette) :] = 0
         if clear is not None:
-            numbers[clear] = self._number_of_code[_CLEAR]
-        return bytearray(image.tobytes()), numbers
+            codes[clear], numbers[clear] = CLEAR, self._number_of_code[CLEAR]
+        return bytearray(image.tobytes()), numbers, codes
 
     def _legend(
         self, image: Image.Image, indices: NDArray[np.uint8], numbers: NDArray[np.uint8]
@@ -146,3 +190,11 @@ class Decoder:
         outside[self.picture.area.slices] = False
         _, counts = np.unique(colour_codes(image)[outside], return_counts=True)
         return int(np.count_nonzero(counts >= SWATCH_PIXELS)) >= SWATCHES
+
+
+def _check_sharp(overlay_colours: int) -> None:
+    if overlay_colours > MOST_OVERLAY_COLOURS:
+        detail = (
+            f"it was resized or recompressed, which blurred it into {overlay_colours:,} colours"
+        )
+        raise DamagedPicture(UNKNOWN_LEGEND, detail)

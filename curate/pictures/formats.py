@@ -1,13 +1,15 @@
 """Whether a picture file is whole: it opens, and it ends where its format says."""
 
 import io
-import warnings
+from pathlib import Path
 
-from PIL import Image
+from PIL import GifImagePlugin, Image, PngImagePlugin, WebPImagePlugin
 
+from db.radar.profile import MAX_SIDE_PIXELS
 from db.support.errors import UserError
 
 MAX_PICTURE_BYTES = 64 << 20
+SUFFIXES = (".gif", ".png", ".webp")
 
 EMPTY = "empty"
 TRUNCATED = "truncated"
@@ -17,6 +19,12 @@ WRONG_SIZE = "wrong size"
 UNKNOWN_LEGEND = "unknown legend"
 
 _SIGNATURES = {b"GIF89a": "GIF", b"GIF87a": "GIF", b"\x89PNG\r\n\x1a\n": "PNG", b"RIFF": "WEBP"}
+# `Image.open` would warn of a huge picture through the process's filters, which threads share.
+_READERS = {
+    "GIF": GifImagePlugin.GifImageFile,
+    "PNG": PngImagePlugin.PngImageFile,
+    "WEBP": WebPImagePlugin.WebPImageFile,
+}
 
 
 class DamagedPicture(UserError):
@@ -27,17 +35,24 @@ class DamagedPicture(UserError):
         self.health, self.detail = health, detail
 
 
+def read_bytes(path: str | Path) -> bytes:
+    """A picture file's bytes, or enough of them to show that it is too large."""
+    with Path(path).open("rb") as stream:
+        return stream.read(min(Path(path).stat().st_size, MAX_PICTURE_BYTES + 1))
+
+
 def open_picture(data: bytes, shape: tuple[int, int] | None = None) -> Image.Image:
     """The decoded picture. With `shape`, one of other (rows, cols) is refused before decoding."""
     kind = _whole_format(data)
     try:
-        with warnings.catch_warnings(action="error", category=Image.DecompressionBombWarning):
-            image = Image.open(io.BytesIO(data), formats=[kind])
+        image = _READERS[kind](io.BytesIO(data))
+        if max(image.size) > MAX_SIDE_PIXELS:
+            raise Image.DecompressionBombError
         if shape and image.size != shape[::-1]:
             found, wanted = f"{image.width}x{image.height}", f"{shape[1]}x{shape[0]}"
             raise DamagedPicture(WRONG_SIZE, f"it is {found} pixels, not {wanted}")
         image.load()
-    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
+    except Image.DecompressionBombError:
         raise DamagedPicture(WRONG_SIZE, "it has far more pixels than any radar picture") from None
     except (OSError, ValueError, SyntaxError, EOFError) as error:
         health = TRUNCATED if "truncated" in str(error) else CORRUPT

@@ -1,31 +1,54 @@
-"""What one picture file is."""
+"""One picture file by itself, with no workspace: what it is, and its levels."""
 
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+from PIL import Image
 
-from curate.pictures.decoding import Decoder, colour_codes, colour_name
+from curate.pictures.colours import colour_codes, colour_name
+from curate.pictures.comparison import draw_comparison, draw_swatches
+from curate.pictures.decoding import Decoded, Decoder
 from curate.pictures.formats import (
-    MAX_PICTURE_BYTES,
     UNKNOWN_LEGEND,
     WRONG_SIZE,
     DamagedPicture,
     open_picture,
+    read_bytes,
 )
-from curate.pictures.names import NameReader, identify
+from curate.pictures.misreads import UnknownColour, unknown_in
+from curate.pictures.names import Identity, NameReader, identify
 from curate.profiles import profiles_to_try
 from db.radar.levels import HIDDEN
+from db.radar.profile import Profile
+from db.radar.series import Series
 from db.store.frames import GOOD
+from db.support.errors import UserError
+from db.support.files import whole
 from db.support.times import iso
 
-MOST_COLOURS = 40
+MOST_COLOURS = 1000
+
+
+class LoneFrame(NamedTuple):
+    """`identity` is what the name says, if anything. `series` has id 0.
+
+    Where the name gives no product, `series` has the profile's first; where no site, "UNKNOWN".
+    """
+
+    series: Series
+    identity: Identity | None
+    decoded: Decoded
 
 
 @dataclass
 class Inspection:
-    """`level_counts` are pixels at level 1 and up. `colours` is filled where no profile fits."""
+    """`level_counts` are pixels at level 1 and up, and `rates` those levels' lowest, in `unit`.
+
+    Where no profile fits, `colours` has the commonest 1,000 of the picture's `colour_count`.
+    """
 
     file: str
     health: str = GOOD
@@ -37,52 +60,97 @@ class Inspection:
     composite: bool = False
     style: str | None = None
     legend_colours: int | None = None
-    level_counts: list[int] = field(default_factory=list)
+    level_counts: list[int] = field(default_factory=list, repr=False)
+    rates: list[float] = field(default_factory=list, repr=False)
+    unit: str | None = None
     hidden_pixels: int | None = None
     size: tuple[int, int] | None = None
-    colours: dict[str, int] = field(default_factory=dict)
+    unknown_colours: list[UnknownColour] = field(default_factory=list)
+    colours: dict[str, int] = field(default_factory=dict, repr=False)
+    colour_count: int | None = None
 
 
-def inspect_picture(path: str | Path, *, profile: str | Path | None = None) -> Inspection:
-    """Name, health and levels of a file, by `profile` or the built-in one that fits."""
-    with Path(path).open("rb") as stream:
-        data = stream.read(MAX_PICTURE_BYTES + 1)
-    readers = [NameReader(one) for one in profiles_to_try(None, profile)]
-    index, identity = identify(str(Path(path).absolute()), readers)
-    found = Inspection(str(path))
+def read_picture(path: str | Path, *, profile: str | Path | None = None) -> LoneFrame:
+    """Decode a file by `profile`, or by the built-in one that fits. DamagedPicture if none does."""
+    return _decode(read_bytes(path), *_identify(path, profile))
+
+
+def inspect_picture(
+    path: str | Path, *, profile: str | Path | None = None, picture: str | Path | None = None
+) -> Inspection:
+    """Name, health and levels of a file, by `profile` or the built-in one that fits.
+
+    `picture` is a PNG to draw: the file beside what it decodes to, or else its colours.
+    """
+    if picture and Path(picture).suffix.lower() != ".png":
+        raise UserError(f"{picture} cannot be the picture. Give a file name that ends in .png.")
+    if picture and Path(picture).resolve() == Path(path).resolve():
+        raise UserError(f"{picture} is the file to inspect. Give another name for the drawing.")
+    data, found = read_bytes(path), Inspection(str(path))
+    profiles, identity = _identify(path, profile)
     if identity:
-        readers = [readers[index]]
-        found.site, found.product, found.composite = (
-            identity.site,
-            identity.product,
-            identity.composite,
-        )
-        found.time = iso(identity.time)
-
-    faults = []
-    for reader in readers:
-        try:
-            levels, found.legend_colours, archive = Decoder(reader.profile).decode(
-                data, composite=found.composite
-            )
-        except DamagedPicture as fault:
-            faults.append(fault)
-            continue
-        counts = np.bincount(levels[reader.profile.picture.area.slices].ravel(), minlength=256)
-        top_level = len(next(iter(reader.profile.scales.values())).rates)
-        found.profile, found.style = reader.profile.name, "archive" if archive else "live"
-        found.level_counts = counts[1 : top_level + 1].tolist()
-        found.hidden_pixels = int(counts[HIDDEN])
-        found.size = levels.shape[1], levels.shape[0]
+        found.site, found.product = identity.site, identity.product
+        found.time, found.composite = iso(identity.time), identity.composite
+    try:
+        frame = _decode(data, profiles, identity)
+    except DamagedPicture as fault:
+        found.health, found.detail = fault.health, fault.detail
+        if fault.health in (WRONG_SIZE, UNKNOWN_LEGEND):
+            with suppress(DamagedPicture):
+                _list_colours(found, open_picture(data))
+        if picture and found.colours:
+            _save(draw_swatches(found.colours), picture)
         return found
 
-    nearest = min(faults, key=lambda fault: fault.health == WRONG_SIZE)
-    found.health, found.detail = nearest.health, nearest.detail
-    if nearest.health in (WRONG_SIZE, UNKNOWN_LEGEND):
-        with suppress(DamagedPicture):
-            image = open_picture(data)
-            codes, counts = np.unique(colour_codes(image), return_counts=True)
-            commonest = np.argsort(-counts, kind="stable")[:MOST_COLOURS]
-            found.size = image.size
-            found.colours = {colour_name(int(codes[i])): int(counts[i]) for i in commonest}
+    series, image = frame.series, open_picture(data)
+    _describe(found, series, frame.decoded)
+    found.unknown_colours = unknown_in(series.profile, [colour_codes(image)])
+    if picture:
+        levels = np.where(series.picture.unobserved(), np.uint8(HIDDEN), frame.decoded.levels)
+        words = {"unit": series.scale.unit, "credit": series.profile.credit}
+        _save(draw_comparison(image, levels, series.scale.rates, **words), picture)
     return found
+
+
+def _identify(path: str | Path, given: str | Path | None) -> tuple[list[Profile], Identity | None]:
+    """The profiles to try, which are only one if it knows the name, and what the name says."""
+    profiles = profiles_to_try(None, given)
+    index, identity = identify(str(Path(path).absolute()), [NameReader(one) for one in profiles])
+    return [profiles[index]] if identity else profiles, identity
+
+
+def _decode(data: bytes, profiles: list[Profile], identity: Identity | None) -> LoneFrame:
+    site, product, _, composite = identity or Identity(None, None, 0)
+    faults = []
+    for profile in profiles:
+        try:
+            decoded = Decoder(profile).decode(data, composite=composite)
+        except DamagedPicture as fault:
+            faults.append(fault)
+        else:
+            only_site = next(iter(profile.sites)) if len(profile.sites) == 1 else "UNKNOWN"
+            series = Series(0, site or only_site, product or next(iter(profile.products)), profile)
+            return LoneFrame(series, identity, decoded)
+    raise min(faults, key=lambda fault: fault.health == WRONG_SIZE)
+
+
+def _describe(found: Inspection, series: Series, decoded: Decoded) -> None:
+    counts = np.bincount(decoded.levels[series.picture.area.slices].ravel(), minlength=256)
+    found.profile, found.style = series.profile.name, "archive" if decoded.archive else "live"
+    found.legend_colours, found.size = decoded.colours, series.picture.shape[::-1]
+    found.level_counts = counts[1 : series.top_level + 1].tolist()
+    found.hidden_pixels = int(counts[HIDDEN])
+    if found.product or len(series.profile.scales) == 1:
+        found.rates, found.unit = list(series.scale.rates), series.scale.unit
+
+
+def _list_colours(found: Inspection, image: Image.Image) -> None:
+    codes, counts = np.unique(colour_codes(image), return_counts=True)
+    commonest = np.argsort(-counts, kind="stable")[:MOST_COLOURS]
+    found.size, found.colour_count = image.size, len(codes)
+    found.colours = {colour_name(codes[i]): int(counts[i]) for i in commonest}
+
+
+def _save(image: Image.Image, path: str | Path) -> None:
+    with whole(Path(path)) as draft:
+        image.save(draft, "PNG")

@@ -1,15 +1,19 @@
 """Finding a profile: built in, in a user's file, or stored with a series."""
 
+from collections.abc import Collection, Sequence
+from difflib import get_close_matches
 from functools import cache
 from pathlib import Path
 
+from curate.profiles.checks import profile_from
 from db.radar.profile import Profile
 from db.store.series import all_series
-from db.support.errors import UserError
-from db.support.toml import read_toml
+from db.support.errors import UserError, unknown_choice
+from db.support.toml import read_table, read_toml
 from db.workspace import Workspace
 
 BUILT_IN = ("eccc", "arso")
+LONGEST_CODE = 5
 
 
 @cache
@@ -27,10 +31,34 @@ def load_profile(name_or_file: str | Path) -> Profile:
             f"'{name_or_file}' is neither a profile file nor a built-in profile "
             f"({', '.join(BUILT_IN)})."
         )
-    profile = read_toml(path, Profile)
+    profile = profile_from(read_table(path), name=str(path))
     if profile.name in BUILT_IN and profile != _built_in(profile.name):
         return profile.model_copy(update={"name": f"{profile.name} (edited)"})
     return profile
+
+
+def check_site(profiles: Sequence[Profile], site: str, held: Collection[str] = ()) -> None:
+    """Refuse a misspelt site that a user gave, if the profiles list theirs.
+
+    The workspace's own codes, `held`, pass. So does one of the usual length, as a new radar's may.
+    """
+    wanted, listed = site.strip().upper(), {}
+    for profile in profiles:
+        for code, one in profile.sites.items():
+            known = (code, *one.aliases, (one.name or code).upper())
+            listed |= dict.fromkeys(known, f"{one.name} ({code})" if one.name else code)
+    if wanted in listed or wanted in held or not all(profile.sites for profile in profiles):
+        return
+    codes = {code for one in profiles for code in one.sites}
+    codes.update(*(site.aliases for one in profiles for site in one.sites.values()))
+    like_a_code = wanted.isalnum() and any(
+        len(wanted) == len(code) <= LONGEST_CODE for code in codes
+    )
+    close = get_close_matches(wanted, listed.keys() - codes if like_a_code else listed, 1, 0.7)
+    if close:
+        raise UserError(f"There is no site '{site}'. Did you mean {listed[close[0]]}?")
+    if not like_a_code:
+        raise unknown_choice("site", site, set(listed.values()))
 
 
 def profiles_to_try(workspace: Workspace | None, given: str | Path | None) -> list[Profile]:

@@ -1,35 +1,78 @@
 """Between pixels and latitude and longitude."""
 
+import numpy as np
 from pyproj import CRS, Proj
 
 from db.radar.series import Series
-from db.support.errors import UserError
+from db.support.arrays import Floats
+from db.support.errors import UserError, argument
 
 
 def projection(series: Series) -> CRS | None:
-    """Metres east and north of the radar, by range and bearing; None if its place is unknown."""
+    """The profile's own, else metres east and north of the radar by range and bearing.
+
+    None if the profile gives neither a projection nor the radar's place.
+    """
     site = series.site_facts
+    if series.picture.projection:
+        return CRS(series.picture.projection)
     if site.lat is None or site.lon is None or series.picture.centre is None:
         return None
     return CRS(proj="aeqd", lat_0=site.lat, lon_0=site.lon, datum="WGS84", units="m")
 
 
+def pixel_centres(series: Series) -> tuple[Floats, Floats]:
+    """x of each column and y of each row of the map area, in the projection's metres.
+
+    With no projection they count from the radar, or else from the map's middle.
+    """
+    (row, col), (width, height) = _origin(series)
+    rows, cols = (np.arange(part.start, part.stop) for part in series.picture.area.slices)
+    return (cols - col) * width, (row - rows) * height
+
+
 def pixel_of(series: Series, lat: float, lon: float) -> tuple[float, float]:
     """Row and column of a position; whole numbers are the middles of pixels."""
-    crs, centre = projection(series), series.picture.centre
-    if crs is None or centre is None:
+    crs = projection(series)
+    if crs is None:
         raise UserError(
             f"Profile '{series.profile.name}' does not give the position of {series.site}. "
-            "Use --pixel ROW,COL instead."
+            f"Give the row and column with {argument('pixel')} instead."
         )
     if not (-90 <= lat <= 90 and -180 <= lon <= 360):
         raise UserError(f"{lat}, {lon} is no latitude and longitude. Give degrees, west negative.")
-    east, north = Proj(crs)(lon, lat)
-    metres = 1000 * series.picture.km_per_pixel
-    row, col = centre[0] - north / metres, centre[1] + east / metres
+    (row, col), (width, height) = _origin(series)
+    x, y = Proj(crs)(lon, lat)
+    row, col = row - y / height, col + x / width
     if not (0 <= row < series.picture.height and 0 <= col < series.picture.width):
+        middle_lat, middle_lon = position_of(series, *_middle(series))
+        metres = crs.get_geod().inv(lon, lat, middle_lon, middle_lat)[2]  # type: ignore[union-attr]
         raise UserError(
-            f"{lat}, {lon} is {abs(complex(east, north)) / 1000:,.0f} km from {series.site}, off "
-            "its map. Give degrees, with longitudes west of Greenwich negative."
+            f"{lat}, {lon} is {metres / 1000:,.0f} km from {series.site}, off its map. "
+            "Give degrees, with longitudes west of Greenwich negative."
         )
     return row, col
+
+
+def position_of(series: Series, row: float, col: float) -> tuple[float, float]:
+    """Latitude and longitude of a pixel's middle. The series must have a projection."""
+    origin, (width, height) = _origin(series)
+    x, y = (col - origin[1]) * width, (origin[0] - row) * height
+    lon, lat = Proj(projection(series))(x, y, inverse=True)
+    return lat, lon
+
+
+def _middle(series: Series) -> tuple[float, float]:
+    area = series.picture.area
+    return series.picture.centre or (sum(area.rows) / 2, sum(area.cols) / 2)
+
+
+def _origin(series: Series) -> tuple[tuple[float, float], tuple[float, float]]:
+    """The row and column at which x and y are 0, and a pixel's width and height in metres."""
+    picture = series.picture
+    width, height = picture.pixel_metres or (1000 * picture.km_per_pixel,) * 2
+    if not picture.corner:
+        return _middle(series), (width, height)
+    x, y = picture.corner
+    row, col = picture.area.rows[0] - 0.5 + y / height, picture.area.cols[0] - 0.5 - x / width
+    return (row, col), (width, height)

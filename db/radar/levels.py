@@ -4,12 +4,21 @@ A grid is uint8 (rows, cols) and covers the whole picture: 0 is dry, 1 and up ar
 levels, and HIDDEN is a pixel that shows no weather, such as an overlay or the legend.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
 HIDDEN = 255
 
 Levels = NDArray[np.uint8]
+
+
+def rate_table(rates: Sequence[float]) -> NDArray[np.float32]:
+    """(256,): the lowest rate of each level, to index with a grid. Dry is 0 and hidden is NaN."""
+    table = np.full(256, np.nan, "<f4")
+    table[: len(rates) + 1] = 0, *rates
+    return table
 
 
 def highest_level(pixels: bytes) -> int:

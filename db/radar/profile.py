@@ -1,6 +1,9 @@
 """A profile: what one agency's pictures look like, and what their names say."""
 
 import re
+import zlib
+from base64 import b64decode, b64encode
+from datetime import date
 from itertools import pairwise
 from typing import Annotated, Any, Self
 
@@ -9,13 +12,19 @@ from numpy.typing import NDArray
 from pydantic import AfterValidator, Field, model_validator
 
 from db.support.errors import UserError, unknown_choice
+from db.support.times import MINUTE, to_datetime
 from db.support.toml import Section
 
 MAX_SIDE_PIXELS = 8192
-MAX_LEVELS = 127
+MAX_LEVELS = 254
 HEAVY_RATE_MM_H = 2.0
+MARSHALL_PALMER = (200.0, 1.6)
+MM_H, DBZ = "mm/h", "dBZ"
 TRANSPARENT = "transparent"
+# As a background: every colour that is in no legend.
+OTHER = "other"
 
+_MM_PER_UNIT = {"mm/h": 1.0, "mm/hr": 1.0, "in/h": 25.4, "in/hr": 25.4}
 _CODE = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,39}")
 
 
@@ -33,9 +42,12 @@ def _code(text: str) -> str:
 
 
 Colour = Annotated[str, AfterValidator(_colour)]
+Background = Annotated[str, AfterValidator(lambda text: text if text == OTHER else _colour(text))]
 Code = Annotated[str, AfterValidator(_code)]
 Index = Annotated[int, Field(ge=0, lt=MAX_SIDE_PIXELS)]
 Side = Annotated[int, Field(ge=1, le=MAX_SIDE_PIXELS)]
+Step = Annotated[int, Field(ge=1, le=1440)]
+Positive = Annotated[float, Field(gt=0)]
 
 
 class Box(Section):
@@ -56,8 +68,31 @@ class Ring(Section):
     km: tuple[float, float]
 
 
+class Bitmap(Section):
+    """Any set of a picture's pixels: one bit each, row by row, compressed, in base64."""
+
+    pixels: str
+
+    @classmethod
+    def of(cls, pixels: NDArray[np.bool_]) -> Self:
+        return cls(pixels=b64encode(zlib.compress(np.packbits(pixels).tobytes(), 9)).decode())
+
+    def unpacked(self, shape: tuple[int, int]) -> NDArray[np.bool_]:
+        count = shape[0] * shape[1]
+        try:
+            packed = zlib.decompressobj().decompress(b64decode(self.pixels), count // 8 + 2)
+        except (ValueError, zlib.error):
+            packed = b""
+        if len(packed) != -(-count // 8):
+            raise ValueError("`fixed` was not drafted from pictures of this size; delete it")
+        return np.unpackbits(np.frombuffer(packed, np.uint8), count=count).view(bool).reshape(shape)
+
+
 class Picture(Section):
-    """The geometry. `centre` is the radar's row and column; a composite of radars has none."""
+    """The geometry. `centre` is the radar's row and column; a composite of radars has none.
+
+    `corner` is x and y, in `projection`, of the outer corner of the map's top-left pixel.
+    """
 
     width: Side
     height: Side
@@ -67,7 +102,11 @@ class Picture(Section):
     range_km: float | None = Field(default=None, gt=0)
     hide: tuple[Box, ...] = ()
     ring: Ring | None = None
-    background: tuple[Colour, ...] = Field(min_length=1)
+    fixed: Bitmap | None = None
+    background: tuple[Background, ...] = Field(min_length=1)
+    projection: str | None = None
+    corner: tuple[float, float] | None = None
+    pixel_metres: tuple[Positive, Positive] | None = None
     archive_hidden_share: float | None = Field(default=None, gt=0, lt=1)
     legend_shown: bool = False
 
@@ -79,6 +118,10 @@ class Picture(Section):
                 raise ValueError(f"rows {box.rows}, cols {box.cols} do not lie in the picture")
         if (self.ring or self.range_km) and not self.centre:
             raise ValueError("`ring` and `range_km` need `centre`")
+        if bool(self.projection) != bool(self.corner) or (self.pixel_metres and not self.corner):
+            raise ValueError("give both `projection` and `corner`")
+        if self.fixed:
+            self.fixed.unpacked(self.shape)
         return self
 
     @property
@@ -102,7 +145,7 @@ class Picture(Section):
         off[self.area.slices] = False
         for box in self.hide:
             off[box.slices] = True
-        return off
+        return off | self.fixed.unpacked(self.shape) if self.fixed else off
 
     def unobserved(self) -> NDArray[np.bool_]:
         """(rows, cols): off the map or out of range, where background does not mean dry."""
@@ -129,10 +172,11 @@ class Legend(Section):
 
 
 class Scale(Section):
-    """The lowest rate of each level, from level 1 up."""
+    """The lowest rate of each level, from level 1 up. `zr` is a and b of Z = a R^b, for dBZ."""
 
     rates: tuple[float, ...] = Field(min_length=1, max_length=MAX_LEVELS)
-    unit: str = "mm/h"
+    unit: str = MM_H
+    zr: tuple[Annotated[float, Field(ge=1)], Annotated[float, Field(ge=1, le=4)]] = MARSHALL_PALMER
     heavy_level: int | None = Field(default=None, ge=1)
     note: str = ""
 
@@ -140,14 +184,40 @@ class Scale(Section):
     def _rises(self) -> Self:
         if any(low >= high for low, high in pairwise(self.rates)):
             raise ValueError("`rates` must rise")
-        if not self.heavy_level and (self.unit != "mm/h" or self.rates[-1] < HEAVY_RATE_MM_H):
+        if self._in_dbz and not -200 < self.rates[0] <= self.rates[-1] < 200:
+            raise ValueError("`rates` in dBZ lie between -200 and 200")
+        rain = self.in_mm_h()
+        if not self.heavy_level and (rain.unit != MM_H or rain.rates[-1] < HEAVY_RATE_MM_H):
             raise ValueError("give `heavy_level`, as no level reaches 2 mm/h")
         return self
+
+    @property
+    def _in_dbz(self) -> bool:
+        return self.unit.lower() == DBZ.lower()
+
+    def in_mm_h(self) -> "Scale":
+        """The scale as rain rates; unchanged if its unit is not one of rain, as cm/h of snow is.
+
+        R = (10^(dBZ/10) / a)^(1/b). The default a and b are Marshall and Palmer's, for widespread
+        rain: a single pixel's true rate may be half or twice that.
+        """
+        note = self.note
+        if self._in_dbz:
+            a, b = self.zr
+            rates = [(10 ** (dbz / 10) / a) ** (1 / b) for dbz in self.rates]
+            note = f"Converted from dBZ by Z = {a:g} R^{b:g}. {note}".strip()
+        elif self.unit != MM_H and (factor := _MM_PER_UNIT.get(self.unit.lower())):
+            rates = [rate * factor for rate in self.rates]
+        else:
+            return self
+        rounded = tuple(float(f"{rate:.5g}") for rate in rates)
+        return self.model_copy(update={"rates": rounded, "unit": MM_H, "note": note})
 
 
 class Product(Section):
     scale: str
     filtered: bool = False
+    range_km: Positive | None = None
     aliases: tuple[Code, ...] = ()
 
 
@@ -160,21 +230,48 @@ class Site(Section):
     targets: dict[str, tuple[Index, Index]] = Field(default_factory=dict)
 
 
+class Moves(Section):
+    """Radars that were rebuilt elsewhere, and whose old years are filed under their new codes.
+
+    `sites` gives each old code's new one. All moved between `since` and `until`; in those years
+    only the cadence tells whose a frame is.
+    """
+
+    sites: dict[Code, Code]
+    since: date
+    until: date
+    old_cadence_minutes: Step
+    new_cadence_minutes: Step
+
+    def is_old(self, time: int) -> bool | None:
+        """Whether the frame of that time is the old radar's; None if it may be either's."""
+        day = to_datetime(time).date()
+        if not self.since <= day <= self.until:
+            return day < self.since
+        old = time % (self.old_cadence_minutes * MINUTE) == 0
+        new = time % (self.new_cadence_minutes * MINUTE) == 0
+        return None if old == new else old
+
+
 class Profile(Section):
     """The whole of a profile's TOML file. `sources` is read by the downloader."""
 
     name: str
     credit: str = ""
+    licence: str = ""
+    licence_url: str = ""
+    agency: str = ""
+    country: str = Field(default="", pattern="^([A-Z]{2})?$")
     names: tuple[str, ...] = Field(min_length=1)
+    names_timezone: str | None = None
     composite_marks: tuple[str, ...] = ()
-    cadence_minutes: tuple[Annotated[int, Field(ge=1, le=1440)], ...] = Field(
-        default=(10,), min_length=1
-    )
+    cadence_minutes: tuple[Step, ...] = Field(default=(10,), min_length=1)
     picture: Picture
     legends: tuple[Legend, ...] = Field(min_length=1)
     scales: dict[str, Scale] = Field(min_length=1)
     products: dict[Code, Product] = Field(min_length=1)
     sites: dict[Code, Site] = Field(default_factory=dict)
+    moves: Moves | None = None
     sources: dict[str, dict[str, Any]] = Field(default_factory=dict)
 
     @model_validator(mode="after")
@@ -183,19 +280,30 @@ class Profile(Section):
         for name, product in self.products.items():
             if product.scale not in self.scales:
                 raise ValueError(f"product {name} has the unknown scale '{product.scale}'")
+            if product.range_km and not self.picture.centre:
+                raise ValueError(f"the `range_km` of product {name} needs `centre`")
         for name, scale in self.scales.items():
             if len(scale.rates) != top or (scale.heavy_level or 1) > top:
-                raise ValueError(f"scale {name} needs one rate for each of the {top} levels")
+                found = f"scale {name} has {len(scale.rates)} rates"
+                raise ValueError(f"{found}, and needs one rate for each of the {top} levels")
         colours = {colour for legend in self.legends for colour in legend.colours}
         if both := colours & set(self.picture.background):
             raise ValueError(f"{min(both)} is both a background and a legend colour")
-        if len(colours) + len(self.picture.background) > 250:
-            raise ValueError("a profile may name at most 250 colours")
+        if len(colours.union([self.picture.ring.colour] if self.picture.ring else [])) > MAX_LEVELS:
+            raise ValueError(f"the legends may have at most {MAX_LEVELS} colours in all")
         for site in self.sites.values():
             for name, (row, col) in site.targets.items():
                 if row + 2 > self.picture.height or col + 2 > self.picture.width:
                     raise ValueError(f"target {name} does not lie in the picture")
         return self
+
+    @property
+    def decoding(self) -> str:
+        """Equal for two profiles exactly when they make the same grid of every picture."""
+        unread = {"km_per_pixel", "centre"} if not self.picture.ring else set()
+        unread |= {"range_km", "projection", "corner", "pixel_metres"}
+        legends = [sorted(legend.level_of.items()) for legend in self.legends]
+        return f"{self.picture.model_dump_json(exclude=unread)} {legends}"
 
     def site_code(self, given: str) -> str:
         """The one code of a site, given any of its codes or its name. New codes pass unchanged."""

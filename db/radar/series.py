@@ -1,9 +1,20 @@
 """A series: one site and product, with the profile it was imported by."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
-from db.radar.profile import HEAVY_RATE_MM_H, Picture, Profile, Scale, Site
+from db.radar.profile import (
+    HEAVY_RATE_MM_H,
+    MARSHALL_PALMER,
+    MM_H,
+    TRANSPARENT,
+    Picture,
+    Profile,
+    Scale,
+    Site,
+)
+from db.settings import Settings
 from db.support.errors import UserError
 
 
@@ -18,17 +29,34 @@ class Series:
     def name(self) -> str:
         return f"{self.site}/{self.product}"
 
-    @property
+    @cached_property
     def picture(self) -> Picture:
-        return self.profile.picture
+        """The profile's, with the product's own range if it has one."""
+        picture, reach = self.profile.picture, self.profile.products[self.product].range_km
+        return picture.model_copy(update={"range_km": reach}) if reach else picture
 
     @property
     def site_facts(self) -> Site:
-        return self.profile.sites.get(self.site, Site())
+        return self.profile.sites.get(self.profile.site_code(self.site), Site())
+
+    @cached_property
+    def scale(self) -> Scale:
+        """In mm/h, whatever the legend prints; only snow keeps a unit of its own."""
+        return self._printed_scale.in_mm_h()
 
     @property
-    def scale(self) -> Scale:
+    def _printed_scale(self) -> Scale:
         return self.profile.scales[self.profile.products[self.product].scale]
+
+    @property
+    def colours(self) -> list[str]:
+        """The colour of each level from 1 up, such as `99ccff`, from the fullest legend."""
+        legend = max(self.profile.legends, key=lambda one: len(one.colours))
+        by_level = {level: colour for colour, level in reversed(legend.level_of.items())}
+        colours = [by_level[min(by_level)]]
+        for level in range(1, self.top_level + 1):
+            colours.append(by_level.get(level, colours[-1]))
+        return [colour.replace(TRANSPARENT, "000000") for colour in colours[1:]]
 
     @property
     def filtered(self) -> bool:
@@ -45,21 +73,39 @@ class Series:
         lighter = sum(rate < HEAVY_RATE_MM_H for rate in self.scale.rates)
         return self.scale.heavy_level or lighter + 1
 
+    def max_phantom_level(self, settings: Settings) -> int:
+        """The highest level that may be phantom: stronger echo is rain unless a label says not.
+
+        It is the last whose lowest rate is under `max_phantom_rate`, unless the settings give a
+        level. A scale that is not in mm/h, as snow's is not, has only its first.
+        """
+        if "max_phantom_level" in settings.model_fields_set:
+            return settings.max_phantom_level
+        if self.scale.unit != MM_H:
+            return 1
+        return sum(rate < settings.max_phantom_rate for rate in self.scale.rates)
+
     @property
     def kind(self) -> dict[str, Any]:
-        """Product, scale and geometry as JSON values: equal for series that one model can serve."""
+        """Product, scale and geometry as JSON values: equal for series that one model can serve.
+
+        Models store it, so its rates are as the legend prints them. Compute with `scale`.
+        """
+        printed = self._printed_scale
         geometry = {"width", "height", "km_per_pixel", "map", "centre"}
         return {
             "product": self.product,
-            "rates": list(self.scale.rates),
-            "unit": self.scale.unit,
+            "rates": list(printed.rates),
+            "unit": printed.unit,
+            **({} if printed.zr == MARSHALL_PALMER else {"zr": list(printed.zr)}),
             **self.picture.model_dump(mode="json", include=geometry),
         }
 
     def matches(self, site: str | None, product: str | None) -> bool:
         """Whether these names, by any alias and in any letter case, fit. None fits all."""
+        code = self.profile.site_code
         try:
-            return (site is None or self.profile.site_code(site) == self.site) and (
+            return (site is None or code(site) == code(self.site)) and (
                 product is None or self.profile.product_code(product) == self.product
             )
         except UserError:

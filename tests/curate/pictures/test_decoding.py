@@ -101,7 +101,7 @@ def test_levels_go_by_colour_in_any_format_and_palette_order(kind, mode):
 
 
 def test_red_is_rain_but_not_in_the_ring_or_a_composite():
-    levels, _, archive = DECODER.decode(draw_frame(LEVELS, archive=True))
+    levels, _, archive, _ = DECODER.decode(draw_frame(LEVELS, archive=True))
     assert archive
     assert (levels == 11).sum() == 4
     assert not (DECODER.decode(PICTURE, composite=True).levels == 11).any()
