@@ -1,14 +1,11 @@
 """The order in which candidates are offered: the doubtful first, spread out, some at random."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-Ints = NDArray[np.int64]
-Floats = NDArray[np.float64]
-Bools = NDArray[np.bool_]
+from db.support.arrays import Array, Bools, Floats, Ints
 
 RANDOM_SHARE = 0.1
 
@@ -27,7 +24,7 @@ class Order(NamedTuple):
 
 
 def queue_order(
-    probability: NDArray[Any] | None,
+    probability: Array | None,
     episode: Ints,
     day: Ints,
     time: Ints,
@@ -79,7 +76,7 @@ def queue_order(
     return Order(index, picked[index])
 
 
-def doubt(probability: NDArray[Any], threshold: float) -> Floats:
+def doubt(probability: Array, threshold: float) -> Floats:
     """exp(-distance from the threshold in log-odds): 1 there, or with no verdict, and about 0
     where the model is certain.
     """
@@ -97,7 +94,7 @@ def tickets(ids: Ints, seed: int) -> Floats:
     return ((bits ^ (bits >> np.uint64(31))) >> np.uint64(11)) / 2.0**53
 
 
-def rank_within(group: Ints, worth: NDArray[Any]) -> Ints:
+def rank_within(group: Ints, worth: Array) -> Ints:
     """How many of its own group come before each entry, when the worthiest go first."""
     order = np.lexsort((-worth, group))
     grouped = group[order]

@@ -3,17 +3,20 @@
 import math
 from collections import Counter, defaultdict
 from dataclasses import dataclass
-from itertools import combinations, groupby
+from itertools import combinations
 
 import numpy as np
-from sqlalchemy import Connection, exists, func, select
+from sqlalchemy import Connection
 
-from curate.queue.pool import Basis, Pool, load_pool, read_columns
-from curate.queue_order import Bools, Ints
-from db import schema
+from curate.queue.pool import Pool, load_pool
+from db.store.candidates import Scope
+from db.store.labels import REVIEW as REVIEW
+from db.store.labels import standing_votes
+from db.store.labels.answers import unseen_random_picks
+from db.store.truth import Basis
+from db.support.arrays import Bools, Ints
 from db.workspace import Workspace
 
-REVIEW = "review"
 CONFIDENT = 0.9
 Z_95 = 1.959964
 
@@ -70,10 +73,9 @@ def label_report(workspace: Workspace) -> LabelReport:
 
 def contradicted(pool: Pool) -> Bools:
     """Labelled candidates whose other answer the model gives at least 90%, and calls for."""
-    labelled = np.isin(pool.basis, [Basis.PEOPLE, Basis.DERIVED])
     sure_of_rain = (pool.probability <= 1 - CONFIDENT) & (pool.probability < pool.threshold)
     sure_of_phantom = pool.probability >= max(CONFIDENT, pool.threshold)
-    return labelled & np.where(pool.phantom, sure_of_rain, sure_of_phantom)
+    return pool.labelled & np.where(pool.phantom, sure_of_rain, sure_of_phantom)
 
 
 def review_order(connection: Connection, pool: Pool) -> Ints:
@@ -81,19 +83,13 @@ def review_order(connection: Connection, pool: Pool) -> Ints:
 
     A candidate leaves once its newest answer was given in review and people's answers settle it.
     """
-    labels, later = schema.labels, schema.labels.alias("later")
-    newer = exists().where(
-        later.c.candidate_id == labels.c.candidate_id, ~later.c.derived, later.c.id > labels.c.id
-    )
-    reviewed = (
-        select(labels.c.candidate_id)
-        .join(schema.candidates)
-        .where(labels.c.source == REVIEW, labels.c.answer.in_(["y", "n"]), ~newer)
-        .where(labels.c.pixels == schema.candidates.c.pixels)
-    )
+    doubted = pool.disputed | contradicted(pool)
+    votes = standing_votes(connection, Scope(ids=pool.id[doubted]), derived=False)
+    votes = votes[np.lexsort((-votes.id, -votes.given_at))]
+    newest = votes[np.unique(votes.candidate_id, return_index=True)[1]]
+    reviewed = (newest.source == REVIEW) & (newest.answer != "unsure") & ~newest.changed
     by_people = pool.basis == Basis.PEOPLE
-    closed = by_people & pool.among(connection.scalars(reviewed).all())
-    listed = np.flatnonzero((pool.disputed | contradicted(pool)) & ~closed)
+    listed = np.flatnonzero(doubted & ~(by_people & pool.among(newest.candidate_id[reviewed])))
     urgency = np.where(pool.disputed, by_people, 3 - by_people)
     gap = np.where(pool.disputed, 0, np.abs(pool.probability - pool.phantom))
     return listed[np.lexsort((-gap[listed], urgency[listed]))]
@@ -101,18 +97,17 @@ def review_order(connection: Connection, pool: Pool) -> Ints:
 
 def agreements(connection: Connection) -> list[Agreement]:
     """Each pair of annotators. Answers given in review, with the others' in view, do not count."""
-    labels = schema.labels
-    shared = select(labels.c.candidate_id).where(~labels.c.derived).group_by(labels.c.candidate_id)
-    shared = shared.having(func.min(labels.c.annotator) != func.max(labels.c.annotator))
-    query = select(labels.c.candidate_id, labels.c.annotator, labels.c.answer)
-    query = query.where(labels.c.candidate_id.in_(shared), ~labels.c.derived)
-    query = query.where(labels.c.source != REVIEW).order_by(labels.c.candidate_id, labels.c.id)
+    votes = standing_votes(connection, Scope(), derived=False, blind=True)
+    votes = votes[votes.answer != "unsure"]
+    _, of_vote, voters = np.unique(votes.candidate_id, return_inverse=True, return_counts=True)
+    votes = votes[voters[of_vote] > 1]
+    answers = defaultdict(list)
+    for candidate_id, *vote in zip(votes.candidate_id, votes.annotator, votes.answer, strict=True):
+        answers[candidate_id].append(vote)
     tables: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
-    for _, rows in groupby(connection.execute(query).all(), lambda row: row[0]):
-        last = {annotator: answer for _, annotator, answer in rows}
-        decided = sorted(name for name in last if last[name] in ("y", "n"))
-        for first, second in combinations(decided, 2):
-            tables[first, second][last[first] + last[second]] += 1
+    for given in answers.values():
+        for (first, one), (second, other) in combinations(sorted(given), 2):
+            tables[first, second][one + other] += 1
     return [
         Agreement(*pair, table.total(), table["yy"] + table["nn"], cohen_kappa(table))
         for pair, table in sorted(tables.items())
@@ -131,13 +126,8 @@ def cohen_kappa(table: Counter[str]) -> float | None:
 
 def model_accuracy(connection: Connection, pool: Pool) -> Accuracy | None:
     """None until people have settled a random pick that did not shape the current model."""
-    labels, shaped = schema.labels, schema.model_candidates
-    seen = exists().where(
-        shaped.c.model_id == pool.model_id, shaped.c.candidate_id == labels.c.candidate_id
-    )
-    picks = select(labels.c.candidate_id).where(labels.c.sampled, ~labels.c.derived, ~seen)
-    (ids,) = read_columns(connection, picks.subquery().c.candidate_id)
-    fair = pool.among(ids) & (pool.basis == Basis.PEOPLE) & ~np.isnan(pool.probability)
+    picks = pool.among(unseen_random_picks(connection, pool.model_id))
+    fair = picks & (pool.basis == Basis.PEOPLE) & ~np.isnan(pool.probability)
     if not (count := int(fair.sum())):
         return None
     phantom, called = pool.phantom[fair], pool.probability[fair] >= pool.threshold

@@ -5,9 +5,9 @@ These rules only put a candidate before a person. Until someone answers, it coun
 
 import numpy as np
 
-from curate.queue_order import Bools, Ints
 from db.radar.levels import HIDDEN, Levels, highest_level
 from db.radar.places import Place
+from db.support.arrays import Bools, Ints
 from db.support.times import DAY
 
 REACH = 10

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from curate.queue_order import Ints
+from db.support.arrays import Ints
 
 # An episode carries on across one lost frame, but not across two.
 LONGEST_STEP_CADENCES = 2.5

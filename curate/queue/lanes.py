@@ -1,29 +1,28 @@
 """The queue: which candidates need a person, and in what order."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from enum import IntEnum
 
 import numpy as np
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection
 
 from curate.queue.clutter import is_isolated, keeps_returning
-from curate.queue.pool import Basis, Pool, load_pool
+from curate.queue.pool import Pool, load_pool
 from curate.queue_order import (
     RANDOM_SHARE,
-    Bools,
-    Ints,
     Order,
     interleave,
     queue_order,
     rank_within,
     tickets,
 )
-from db import schema
 from db.store.grids import read_grids
-from db.store.labels import latest_labels
+from db.store.labels import candidate_answers
+from db.store.labels.history import name_key
+from db.store.truth import Basis
+from db.support.arrays import Bools, Ints
 from db.support.times import DAY
-from db.support.workers import chunks
 from db.workspace import Workspace
 
 OVERLAP_SHARE = 0.05
@@ -51,17 +50,26 @@ class Shares:
     overlap: float = OVERLAP_SHARE
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Queue:
     """`order` holds indices into `pool`, first to last; `reason` has an entry for all of `pool`.
 
-    `answered` gives, for each annotator, the second opinions that they cannot give themselves.
+    `answered` holds, by annotator, the candidates that wait for a second opinion on their answer.
     """
 
     pool: Pool
     order: Ints
     reason: Ints
     answered: dict[str, list[int]]
+
+    def __repr__(self) -> str:
+        counts = Counter(Reason(one).name.lower() for one in self.reason[self.order].tolist())
+        lanes = "".join(f", {count:,} {name}" for name, count in counts.most_common())
+        return f"<Queue: {len(self.order):,} of {len(self.pool):,} candidates{lanes}>"
+
+    def answered_by(self, annotator: str) -> list[int]:
+        """The ids of the second opinions that this person cannot give."""
+        return self.answered.get(name_key(annotator), [])
 
     @property
     def waiting(self) -> Ints:
@@ -146,12 +154,12 @@ def ordered(pool: Pool, chosen: Bools, *, random_share: float = 0, use_model: bo
     some = np.flatnonzero(chosen | (chosen.any() & (pool.answers > 0)))
     answer = np.where(pool.phantom[some], 1, -1) * (pool.basis[some] == Basis.PEOPLE)
     order = queue_order(
-        pool.probability[some] if use_model and pool.model_id else None,
+        pool.probability[some] if use_model and pool.model_id is not None else None,
         pool.episode[some],
         pool.series_id[some] << 32 | pool.time[some] // DAY,
         pool.time[some],
         ~chosen[some],
-        answer=None if pool.model_id else answer,
+        answer=answer if pool.model_id is None else None,
         ids=pool.id[some],
         threshold=pool.threshold,
         random_share=random_share,
@@ -171,10 +179,9 @@ def _returning(pool: Pool, weak_level: int) -> Bools:
 
 
 def _answered_by(connection: Connection, candidate_ids: Ints) -> dict[str, list[int]]:
-    latest = latest_labels().where(~schema.labels.c.derived).subquery().c
     answered = defaultdict(list)
-    for some in chunks(candidate_ids.tolist(), 10_000):
-        query = select(latest.annotator, latest.candidate_id).where(latest.candidate_id.in_(some))
-        for annotator, candidate_id in connection.execute(query):
-            answered[annotator].append(candidate_id)
+    for candidate_id, votes in candidate_answers(connection, candidate_ids).items():
+        for vote in votes:
+            if not vote.derived:
+                answered[name_key(vote.annotator)].append(candidate_id)
     return dict(answered)

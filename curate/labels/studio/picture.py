@@ -7,12 +7,13 @@ from zoneinfo import ZoneInfo
 from PIL import Image, ImageDraw, ImageFont
 from sqlalchemy import Connection
 
-from curate.web.context import CROP_REACH, LOOP_SECONDS, frames_between, twin_frames
-from curate.web.drawing import Painter
+from curate.web.drawing import CROP_REACH, LOOP_SECONDS, Painter
 from db.radar.levels import Levels
 from db.radar.places import Place
 from db.radar.series import Series
+from db.store.frames import frames_between
 from db.store.grids import read_grids
+from db.store.twins import twin_frames
 from db.support.times import MINUTE, to_datetime
 
 PANEL, GAP, LINE = 400, 8, 22
