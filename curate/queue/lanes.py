@@ -84,7 +84,6 @@ class Isolation:
     At most `budget` more are looked at each time, spread over episodes; None is no limit.
     """
 
-    weak_level: int
     budget: int | None = None
     unfinished: bool = False
     _seen: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
@@ -103,7 +102,7 @@ class Isolation:
             alone += [
                 index
                 for index, levels in zip(its.tolist(), grids, strict=True)
-                if is_isolated(levels, pool.place_of(index), weak_level=self.weak_level)
+                if is_isolated(levels, pool.place_of(index), weak_level=pool.weak_level[series_id])
             ]
         self._seen = np.concatenate([self._seen, keys[chosen]])
         self._alone = np.concatenate([self._alone, keys[alone]])
@@ -115,8 +114,7 @@ def labelling_queue(workspace: Workspace, *, shares: Shares | None = None) -> Qu
     """The workspace's queue as it stands."""
     with workspace.read() as connection:
         pool = load_pool(connection, workspace.settings)
-        isolation = Isolation(workspace.settings.max_phantom_level)
-        return build_queue(connection, pool, isolation, shares or Shares())
+        return build_queue(connection, pool, Isolation(), shares or Shares())
 
 
 def build_queue(connection: Connection, pool: Pool, isolation: Isolation, shares: Shares) -> Queue:
@@ -132,7 +130,7 @@ def build_queue(connection: Connection, pool: Pool, isolation: Isolation, shares
 
     strong = unanswered & (pool.basis == Basis.STRONG)
     reason = np.full(len(pool), Reason.USEFUL.value)
-    reason[strong & _returning(pool, isolation.weak_level)] = Reason.RETURNING
+    reason[strong & _returning(pool)] = Reason.RETURNING
     reason[isolation.of(connection, pool, strong)] = Reason.ISOLATED
     clutter = reason != Reason.USEFUL
     reason[first.indices[first.sampled]] = Reason.RANDOM
@@ -167,11 +165,10 @@ def ordered(pool: Pool, chosen: Bools, *, random_share: float = 0, use_model: bo
     return Order(some[order.indices], order.sampled)
 
 
-def _returning(pool: Pool, weak_level: int) -> Bools:
+def _returning(pool: Pool) -> Bools:
     returning = np.zeros(len(pool), bool)
-    strong = np.flatnonzero(pool.level > weak_level)
-    for series_id in np.unique(pool.series_id[strong]).tolist():
-        its = strong[pool.series_id[strong] == series_id]
+    for series_id, weak_level in pool.weak_level.items():
+        its = (pool.series_id == series_id) & (pool.level > weak_level)
         returning[its] = keeps_returning(
             pool.place[its], pool.episode[its], pool.time[its], pool.coverage[series_id].good
         )

@@ -25,7 +25,8 @@ from db.support.arrays import Bools, Ints
 class Pool(Candidates):
     """All `Candidates`, in which each episode is one stretch.
 
-    `place` numbers each place of each series. `revision` is the newest batch of labels counted.
+    `place` numbers each place of each series. `weak_level` is each series' highest level that
+    may be phantom, and `revision` the newest batch of labels counted.
     """
 
     place: Ints
@@ -33,6 +34,7 @@ class Pool(Candidates):
     on_target: Bools
     series: dict[int, Series]
     coverage: dict[int, Coverage]
+    weak_level: dict[int, int]
     model_id: int | None
     threshold: float
     revision: int
@@ -81,6 +83,7 @@ def load_pool(connection: Connection, settings: Settings) -> Pool:
         on_target=on_target,
         series=series,
         coverage=covered,
+        weak_level={one.id: one.max_phantom_level(settings) for one in series.values()},
         model_id=model.id if model else None,
         threshold=model.threshold if model else 0.5,
         revision=revision(connection),

@@ -97,13 +97,16 @@ def load_candidates(
     model = current_model(connection)
     found = _read_candidates(connection, scope, model.id if model else None)
     people, derived, answers, disputed = _tally(found["id"], labels)
-    filtered = [one.id for one in all_series(connection) if one.filtered]
+    known = all_series(connection)
+    of_series = positions(np.array([one.id for one in known]), found["series_id"])
+    filtered = np.array([one.filtered for one in known], bool)[of_series]
+    weak_level = np.array([one.max_phantom_level(settings) for one in known])[of_series]
     probability = found["probability"]
     rules = {
         Basis.PEOPLE: (people != 0, people > 0),
         Basis.DERIVED: (derived != 0, derived > 0),
-        Basis.FILTERED: (np.isin(found["series_id"], filtered), False),
-        Basis.STRONG: (found["level"] > settings.max_phantom_level, False),
+        Basis.FILTERED: (filtered, False),
+        Basis.STRONG: (found["level"] > weak_level, False),
         Basis.MODEL: (~np.isnan(probability), probability >= (model.threshold if model else 1)),
     }
     applies, says_phantom = zip(*rules.values(), strict=True)
@@ -154,7 +157,7 @@ def _tally(ids: Ints, labels: Labels) -> tuple[Ints, Ints, Ints, Bools]:
 
 def may_be_phantom(levels: Levels, series: Series, settings: Settings) -> NDArray[np.bool_]:
     """The echo that `truth_query` leaves unresolved while it has no label or verdict."""
-    return (levels > 0) & (levels <= settings.max_phantom_level) & (not series.filtered)
+    return (levels > 0) & (levels <= series.max_phantom_level(settings)) & (not series.filtered)
 
 
 def truth_query(settings: Settings) -> Select[Any]:
@@ -201,7 +204,7 @@ def truth_query(settings: Settings) -> Select[Any]:
         (tally.c.derived == "y", "derived", PHANTOM),
         (tally.c.derived == "n", "derived", RAIN),
         (series.c.filtered, "filtered", RAIN),
-        (candidates.c.level > settings.max_phantom_level, "strong", RAIN),
+        (candidates.c.level > (settings.max_phantom_level or 1), "strong", RAIN),
         (verdicts.c.probability >= threshold, "model", PHANTOM),
         (verdicts.c.probability < threshold, "model", RAIN),
     ]

@@ -67,7 +67,7 @@ def test_strong_echo_that_is_there_every_day_is_offered(tmp_path):
 
 def test_isolation_is_found_a_few_grids_at_a_time(tmp_path):
     workspace = workspace_with(tmp_path, {10 * number: SPECK for number in range(5)})
-    isolation, found = Isolation(1, budget=2), []
+    isolation, found = Isolation(budget=2), []
     with workspace.read() as connection:
         pool = load_pool(connection, workspace.settings)
         for _ in range(3):
