@@ -1,5 +1,5 @@
 from .analysis.attribution import attribute_samples as attribute_samples
-from .analysis.scores import evaluate as evaluate
+from .analysis.evaluation import evaluate as evaluate
 from .analysis.sensitivity import sensitivity as sensitivity
 from .data.build import build as build
 from .data.dataset import Dataset as Dataset
@@ -9,7 +9,7 @@ from .errors import RaincheckError as RaincheckError
 from .gradients.objectives import Attribution as Attribution
 from .gradients.saliency import attribute as attribute
 from .gradients.totals import segment_totals as segment_totals
-from .model.files import load_model as load_model
+from .model.keras_files import load_model as load_model
 from .model.training import TrainSettings as TrainSettings
 from .model.training import train as train
 from .simulation.demo import demo as demo

@@ -1,10 +1,7 @@
 """The `raincheck` command. Each subcommand parses options, calls one function and prints."""
 
 import io
-import json
-import logging
 import math
-import os
 import sys
 from pathlib import Path
 from typing import Any
@@ -12,14 +9,13 @@ from typing import Any
 import click
 
 import raincheck
-from raincheck.errors import RaincheckError
+from db.support.cli import Commands, json_option, report
 
 PATH = click.Path(path_type=Path)
 COUNT = click.IntRange(min=1)
 SPLIT = click.Choice(["train", "validation", "holdout"], case_sensitive=False)
 
 dataset_argument = click.argument("dataset", type=PATH)
-json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 model_option = click.option(
     "--model", type=PATH, help="A .keras file. [default: DATASET/unet.keras]"
 )
@@ -38,35 +34,14 @@ class _Number(click.FloatRange):
         return self.fail(f"{value} is not a number.", param, ctx) if math.isnan(number) else number
 
 
-class _Commands(click.Group):
-    def invoke(self, ctx: click.Context) -> Any:
-        try:
-            return super().invoke(ctx)
-        except RaincheckError as error:
-            raise click.ClickException(str(error)) from error
-        except BrokenPipeError:
-            raise
-        except OSError as error:
-            where = f"{error.filename}: " if error.filename else ""
-            raise click.ClickException(f"{where}{error.strerror or error}.") from error
-
-
-class _ToStderr(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        click.echo(record.getMessage(), err=True)
-
-
 def _report(found: dict[str, Any], as_json: bool, printer: str) -> None:
     from raincheck.reports import terminal
 
-    if as_json:
-        click.echo(json.dumps(found, indent=1))
-    else:
-        getattr(terminal, printer)(found)
+    report(found, "\n".join(filter(None, getattr(terminal, printer)(found))), as_json=as_json)
 
 
 @click.group(
-    cls=_Commands,
+    cls=Commands,
     context_settings={
         "show_default": True,
         "max_content_width": 100,
@@ -81,12 +56,8 @@ def main() -> None:
     Example:
       raincheck demo
     """
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # Units hold ², which not every console has.
-    log = logging.getLogger("raincheck")
-    log.handlers, log.propagate = [_ToStderr()], False
-    log.setLevel(logging.INFO)
 
 
 @main.command()
@@ -270,7 +241,7 @@ def attribute(dataset: Path, as_json: bool, **options: Any) -> None:
 @dataset_argument
 @model_option
 @results_option
-@click.option("--host", default="127.0.0.1", help="The viewer has no login: open it up with care.")
+@click.option("--host", default="127.0.0.1", help="Any but loopback asks visitors for a token.")
 @click.option("--port", type=click.IntRange(0, 65535), default=8050, help="0 picks a free one.")
 def serve(dataset: Path, **options: Any) -> None:
     """Open the viewer on what `raincheck attribute` found.

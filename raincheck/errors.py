@@ -3,16 +3,16 @@
 import importlib
 from types import ModuleType
 
+from db.support.errors import UserError
 
-class RaincheckError(ValueError):
-    """Something the user can put right; the message says how."""
+RaincheckError = UserError
 
 
-class DamagedFile(RaincheckError):
+class DamagedFile(UserError):
     """A file that is cut short or is not what it should be."""
 
 
-class FailedRun(RaincheckError):
+class FailedRun(UserError):
     """Training that gave no usable model."""
 
 
@@ -21,7 +21,7 @@ def import_extra(module: str, *, extra: str, purpose: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        raise RaincheckError(
+        raise UserError(
             f"{purpose} needs the `{extra}` extra, which is not installed. "
             f"Run: pip install 'radar-curate[{extra}]'"
         ) from error
@@ -32,7 +32,7 @@ def refuse_newer(found: object, *, known: int, what: str) -> None:
     if not isinstance(found, int):
         raise DamagedFile(f"{what} has no format number, so raincheck did not write it.")
     if found > known:
-        raise RaincheckError(
+        raise UserError(
             f"{what} has format {found}, and this release reads up to {known}. "
             "Upgrade radar-curate."
         )

@@ -1,6 +1,5 @@
 """`attribute`: explain many samples, keep each one's result, and put them together."""
 
-import logging
 from collections import defaultdict
 from functools import partial
 from pathlib import Path
@@ -8,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from raincheck.analysis import geometry
-from raincheck.analysis import ranking as findings
-from raincheck.analysis.intervals import by_day, ratio
+from db.support.errors import UserError
+from db.support.progress import note
+from db.support.scores import ratio
+from raincheck.analysis import geometry, ranking
+from raincheck.analysis.sampling import by_day
 from raincheck.analysis.sensitivity import sensitivity, stored_sensitivity
 from raincheck.data.dataset import Dataset
-from raincheck.errors import RaincheckError, refuse_newer
-from raincheck.files import digest, read_arrays, read_json, write_arrays, write_json
-from raincheck.model.files import Subject
-from raincheck.workers import workers
-
-log = logging.getLogger(__name__)
+from raincheck.errors import refuse_newer
+from raincheck.model.experiment import Experiment
+from raincheck.storage import digest, read_arrays, read_json, write_arrays, write_json
+from raincheck.tasks import workers
 
 FORMAT = 1
 RESULT = "attribution.json"
@@ -28,24 +27,28 @@ SAMPLES_FOR_THE_BORDER = 200
 SIGN_NOTE = "A negative error attribution means that the feature reduced the error."
 
 
-class Survey:
+class AttributionStore:
     """The stored attributions of one model from one baseline, at one setting of steps."""
 
-    def __init__(self, subject: Subject, baseline: list[float], steps: int | None) -> None:
-        self.subject, self.baseline, self.steps = subject, np.array(baseline, np.float32), steps
-        self.folder = subject.results / f"attributions-{digest(baseline, steps)[:8]}"
+    def __init__(self, experiment: Experiment, baseline: list[float], steps: int | None) -> None:
+        self.experiment, self.baseline, self.steps = (
+            experiment,
+            np.array(baseline, np.float32),
+            steps,
+        )
+        self.folder = experiment.results / f"attributions-{digest(baseline, steps)[:8]}"
 
     @classmethod
-    def latest(cls, subject: Subject) -> tuple["Survey", dict[str, Any]]:
-        """The last finished survey of this model, and its findings."""
-        if not (path := subject.results / RESULT).exists():
-            raise RaincheckError(
-                f"{subject.name} has no attributions on this dataset yet. Run `raincheck "
+    def latest(cls, experiment: Experiment) -> tuple["AttributionStore", dict[str, Any]]:
+        """The last finished store of this model, and its findings."""
+        if not (path := experiment.results / RESULT).exists():
+            raise UserError(
+                f"{experiment.name} has no attributions on this dataset yet. Run `raincheck "
                 "attribute` with the same --model and --results first."
             )
         found = read_json(path)
         refuse_newer(found.get("format"), known=FORMAT, what=str(path))
-        return cls(subject, found["baseline"], found["steps_asked"]), found
+        return cls(experiment, found["baseline"], found["steps_asked"]), found
 
     def record(self, number: int) -> Path:
         return self.folder / f"{number}.npz"
@@ -59,9 +62,9 @@ class Survey:
         """One sample's saliency maps for a region."""
         from raincheck.gradients.saliency import attribute
 
-        sample = self.subject.dataset.sample(number)
+        sample = self.experiment.dataset.sample(number)
         return attribute(
-            self.subject.model,
+            self.experiment.model,
             sample.x,
             sample.baseline(self.baseline),
             label=sample.rain if of_error else None,
@@ -90,29 +93,29 @@ def attribute_samples(
     """
     from raincheck.reports.pages import write_attribution
 
-    subject = Subject.of(dataset, model, results)
-    data = subject.dataset
+    experiment = Experiment.of(dataset, model, results)
+    data = experiment.dataset
     numbers, too_wet = _draw(data, split, samples, max_rain)
-    if (swept := stored_sensitivity(subject)) is None:
-        log.info("No sensitivity curves yet: sweeping first, for the baseline.")
+    if (swept := stored_sensitivity(experiment)) is None:
+        note("No sensitivity curves yet: sweeping first, for the baseline.")
         options: dict[str, Any] = {"results": results, "scheduler": scheduler}
         options["split"] = "validation" if data.in_split("validation").any() else split
         swept = sensitivity(dataset, [model], samples=SAMPLES_FOR_A_BASELINE, **options)["models"][
             0
         ]
     baseline = [feature["baseline"] for feature in swept["features"]]
-    survey = Survey(subject, baseline, steps)
-    to_do = [number for number in numbers if not survey.record(number).exists()]
-    with workers(scheduler, shared=subject.shared_paths(scheduler)) as pool:
-        list(pool.map(partial(_explain, survey=survey), to_do, doing="Attributing"))
+    store = AttributionStore(experiment, baseline, steps)
+    to_do = [number for number in numbers if not store.record(number).exists()]
+    with workers(scheduler, shared=experiment.shared_paths(scheduler)) as pool:
+        list(pool.map(partial(_explain, store=store), to_do, doing="Attributing"))
         many, _ = _draw(data, split, max(samples, SAMPLES_FOR_THE_BORDER), max_rain)
         squares = sum(
-            pool.map(partial(_squares, subject=subject), many, doing="Measuring the border")
+            pool.map(partial(_squares, experiment=experiment), many, doing="Measuring the border")
         )
-    found, influence = _gather(survey, numbers)
+    found, influence = _gather(store, numbers)
     found = {
         "format": FORMAT,
-        "model": subject.name,
+        "model": experiment.name,
         "split": split,
         "samples": len(numbers),
         "left_out_too_wet": too_wet,
@@ -128,8 +131,8 @@ def attribute_samples(
         "steps_asked": steps,
         "sample_numbers": numbers,
     }
-    report = write_attribution(data, found, influence, subject.results)
-    write_json(subject.results / RESULT, found)
+    report = write_attribution(data, found, influence, experiment.results)
+    write_json(experiment.results / RESULT, found)
     return {"report": str(report), **found}
 
 
@@ -144,26 +147,26 @@ def _draw(data: Dataset, split: str, samples: int, max_rain: float) -> tuple[lis
         else:
             numbers.append(number)
     if not numbers:
-        raise RaincheckError(
+        raise UserError(
             f"No sample is left: {too_wet} have mean rain over {max_rain} {data.units}. "
             "Raise --max-rain or --samples."
         )
     return sorted(numbers), too_wet
 
 
-def _explain(number: int, *, survey: Survey) -> None:
+def _explain(number: int, *, store: AttributionStore) -> None:
     """Every segment's totals, and the map of one wet segment to show where influence lies."""
     from raincheck.gradients.totals import segment_totals
 
-    subject = survey.subject
-    sample = subject.dataset.sample(number)
-    predicted = subject.predict(sample.x[None])[0]
-    baseline = sample.baseline(survey.baseline)
+    experiment = store.experiment
+    sample = experiment.dataset.sample(number)
+    predicted = experiment.predict(sample.x[None])[0]
+    baseline = sample.baseline(store.baseline)
     totals = segment_totals(
-        subject.model, sample.x, baseline, label=sample.rain, steps=survey.steps
+        experiment.model, sample.x, baseline, label=sample.rain, steps=store.steps
     )
     wettest = geometry.wettest_segment(predicted)
-    maps = survey.maps(number, geometry.region_of(predicted.shape, *wettest * 2), of_error=False)
+    maps = store.maps(number, geometry.region_of(predicted.shape, *wettest * 2), of_error=False)
     record = {
         "prediction": totals.prediction,
         "error": totals.error,
@@ -172,24 +175,24 @@ def _explain(number: int, *, survey: Survey) -> None:
         "predicted": predicted.astype(np.float32),
         "influence": geometry.centred(abs(maps.prediction).sum(-1), wettest),
     }
-    write_arrays(survey.record(number), record)
+    write_arrays(store.record(number), record)
 
 
-def _squares(number: int, *, subject: Subject) -> np.ndarray:
+def _squares(number: int, *, experiment: Experiment) -> np.ndarray:
     """Each pixel's squared error, of the model and of zero rain."""
-    sample = subject.dataset.sample(number)
-    return np.nan_to_num([subject.predict(sample.x[None])[0] - sample.rain, sample.rain]) ** 2
+    sample = experiment.dataset.sample(number)
+    return np.nan_to_num([experiment.predict(sample.x[None])[0] - sample.rain, sample.rain]) ** 2
 
 
-def _gather(survey: Survey, numbers: list[int]) -> tuple[dict[str, Any], np.ndarray]:
+def _gather(store: AttributionStore, numbers: list[int]) -> tuple[dict[str, Any], np.ndarray]:
     """The findings and the summed map of influence. Means are stored for the viewer."""
-    data = survey.subject.dataset
+    data = store.experiment.dataset
     sums: dict[str, Any] = defaultdict(float)
     tallies, gaps, steps, rains = [], [], [], []
     for number in numbers:
-        record, sample = read_arrays(survey.record(number)), data.sample(number)
+        record, sample = read_arrays(store.record(number)), data.sample(number)
         by_segment = geometry.by_segment(sample.rain)
-        tallies.append(findings.tally(record["prediction"], record["error"], by_segment))
+        tallies.append(ranking.tally(record["prediction"], record["error"], by_segment))
         gaps.append(float(record["gap"]))
         steps.append(int(record["steps"]))
         rains.append(float(np.nanmean(sample.rain)))
@@ -199,12 +202,12 @@ def _gather(survey: Survey, numbers: list[int]) -> tuple[dict[str, Any], np.ndar
             sums[key] += value.astype(np.float32)
     means = {key: sums[key] / len(numbers) for key in ("prediction", "error", "predicted", "steps")}
     means |= {key: ratio(sums[key], sums[f"{key}_known"]) for key in ("x", "rain")}
-    write_arrays(survey.aggregate(numbers), means | {"gap": max(gaps)})
+    write_arrays(store.aggregate(numbers), means | {"gap": max(gaps)})
     found = {
         "largest_gap": max(gaps),
         "mean_steps": float(np.mean(steps)),
         "resampled": "days" if by_day(data.time[numbers]) else "times",
-        **findings.rank(np.array(tallies), data.time[numbers], data.names),
+        **ranking.rank(np.array(tallies), data.time[numbers], data.names),
         "influence": geometry.reach(sums["influence"]),
         "sample_rain": rains,
     }

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from raincheck.errors import RaincheckError
-from raincheck.files import read_toml
+from db.support.errors import UserError
+from db.support.toml import read_table
 
 BUILT_IN_EXPECTATIONS = Path(__file__).with_name("expectations.toml")
 #: A curve is flat if it moves by less than this share of the model's usual mean rain.
@@ -47,12 +47,12 @@ class Expectations:
 
     def __init__(self, path: Path) -> None:
         self.shapes: dict[str, str | None] = {}
-        for name, word in read_toml(path).items():
+        for name, word in read_table(path).items():
             key, meaning = name.strip().lower(), str(word).strip().lower()
             if meaning not in _SHAPE_EXPECTED:
-                raise RaincheckError(f'{path}: {name} is {word!r}. Write "more", "less" or "any".')
+                raise UserError(f'{path}: {name} is {word!r}. Write "more", "less" or "any".')
             if self.shapes.setdefault(key, _SHAPE_EXPECTED[meaning]) != _SHAPE_EXPECTED[meaning]:
-                raise RaincheckError(f"{path} gives {name} twice, differently. Keep one.")
+                raise UserError(f"{path} gives {name} twice, differently. Keep one.")
 
     def shape_for(self, *names: str) -> str | None:
         """rising, falling or None, for a feature known by these names."""

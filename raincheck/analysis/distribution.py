@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from raincheck.analysis.intervals import listed, ratio
+from db.support.scores import plain, ratio
 from raincheck.data.dataset import Sample
 
 LEVELS = 1000
@@ -38,5 +38,5 @@ def describe(sums: np.ndarray, values: np.ndarray) -> dict[str, Any]:
         "sparsity": float(cells.max() / total),
         "missing": float(sums[CELLS, -1] / sums[CELLS].sum()),
         "share_of_cells": (share / total).tolist(),
-        "observed_rain": listed(ratio(rain, np.where(counted >= FEWEST_CELLS, counted, 0))),
+        "observed_rain": plain(ratio(rain, np.where(counted >= FEWEST_CELLS, counted, 0))),
     }

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from raincheck.analysis.intervals import listed, ratio
+from db.support.scores import plain, ratio
 
 SEGMENT = 16
 COMPASS = ("north", "north-east", "east", "south-east", "south", "south-west", "west", "north-west")
@@ -79,9 +79,9 @@ def weak_border(error: np.ndarray, zero_error: np.ndarray) -> dict[str, Any]:
     for turns, side in enumerate(SIDES):
         ours, zeros = (_lines(np.rot90(squares, turns)) for squares in (error, zero_error))
         skill = 1 - ratio(ours, zeros)
-        profiles[side] = listed(skill)
+        profiles[side] = plain(skill)
         widths[side] = int(np.cumprod(skill < WEAK * interior).sum()) if interior > 0 else None
-    return {"width_px": widths, "interior_skill": listed(interior), "skill_by_distance": profiles}
+    return {"width_px": widths, "interior_skill": plain(interior), "skill_by_distance": profiles}
 
 
 def _lines(squares: np.ndarray) -> np.ndarray:

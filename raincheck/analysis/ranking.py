@@ -4,7 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from raincheck.analysis.intervals import interval, listed, ratio, resampled
+from db.support.intervals import interval
+from db.support.scores import plain, ratio
+from raincheck.analysis.sampling import resampled_days
 
 #: Each class of a segment's mean true rain, and where it begins.
 INTENSITIES = {"dry": 0.0, "light": 0.1, "moderate": 1.0, "heavy": 2.5}
@@ -34,11 +36,11 @@ def rank(tallies: np.ndarray, times: np.ndarray, names: list[str]) -> dict[str, 
     if it is below. An idle one is too slight to do either.
     """
     overall = tallies.sum(1)
-    table, draws = _means(overall.sum(0)), resampled(overall, times)
+    table, draws = _means(overall.sum(0)), resampled_days(overall, times)
     features = []
     for index, name in enumerate(names):
         row = {key: values[index] for key, values in table.items()}
-        spread = interval(ratio(draws[:, ERROR, index], draws[:, PIXELS, index])) or [0, 0]
+        spread = plain(interval(ratio(draws[:, ERROR, index], draws[:, PIXELS, index])) or [0, 0])
         effect = "hurts" if spread[0] > 0 else "helps" if spread[1] < 0 else "unclear"
         idle = (row["share"] or 0) < IDLE / len(names)
         features.append(
@@ -59,9 +61,9 @@ def rank(tallies: np.ndarray, times: np.ndarray, names: list[str]) -> dict[str, 
 
 def _means(sums: np.ndarray) -> dict[str, list[float | None]]:
     return {
-        "share": listed(ratio(sums[UNSIGNED], sums[UNSIGNED].sum())),
-        "prediction": listed(ratio(sums[PREDICTION], sums[PIXELS])),
-        "error": listed(ratio(sums[ERROR], sums[PIXELS])),
+        "share": plain(ratio(sums[UNSIGNED], sums[UNSIGNED].sum())),
+        "prediction": plain(ratio(sums[PREDICTION], sums[PIXELS])),
+        "error": plain(ratio(sums[ERROR], sums[PIXELS])),
     }
 
 

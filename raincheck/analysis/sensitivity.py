@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from db.support.errors import UserError
 from raincheck.analysis import curves, distribution
 from raincheck.data.dataset import Dataset
-from raincheck.data.times import SPLITS
-from raincheck.errors import FailedRun, RaincheckError, refuse_newer
-from raincheck.files import digest, read_arrays, read_json, write_arrays, write_bytes, write_json
-from raincheck.model.files import Subject
-from raincheck.workers import Workers, workers
+from raincheck.data.splits import SPLITS
+from raincheck.errors import FailedRun, refuse_newer
+from raincheck.model.experiment import Experiment
+from raincheck.storage import digest, read_arrays, read_json, write_arrays, write_bytes, write_json
+from raincheck.tasks import Workers, workers
 
 FORMAT = 1
 RESULT = "sensitivity.json"
@@ -42,37 +43,37 @@ def sensitivity(
     from raincheck.reports.pages import write_sensitivity
 
     if samples < 1 or not 3 <= points <= 101:
-        raise RaincheckError("Give at least 1 sample, and from 3 to 101 points.")
+        raise UserError("Give at least 1 sample, and from 3 to 101 points.")
     data = Dataset(dataset)
-    subjects = _subjects(data, models, results)
+    experiments = _experiments(data, models, results)
     table = curves.Expectations(Path(expectations or _editable_expectations(data)))
     numbers, values = data.split(split, at_most=samples).tolist(), np.linspace(0, 1, points)
-    shared = [path for subject in subjects for path in subject.shared_paths(scheduler)]
+    shared = [path for experiment in experiments for path in experiment.shared_paths(scheduler)]
     found = []
     with workers(scheduler, shared=shared) as pool:
-        shown = _what_the_data_show(subjects[0], values, pool)
-        for subject in subjects:
-            sweep = partial(_sweep, subject=subject, values=values)
-            swept = list(pool.map(sweep, numbers, doing=f"Sweeping {subject.name}"))
+        shown = _what_the_data_show(experiments[0], values, pool)
+        for experiment in experiments:
+            sweep = partial(_sweep, experiment=experiment, values=values)
+            swept = list(pool.map(sweep, numbers, doing=f"Sweeping {experiment.name}"))
             means = {key: np.mean([one[key] for one in swept], axis=0) for key in swept[0]}
-            result = _judged(subject, means, values, shown, table)
+            result = _judged(experiment, means, values, shown, table)
             found.append(result | {"split": split, "samples": len(numbers)})
-            write_json(subject.results / RESULT, found[-1])
-    return {"report": str(write_sensitivity(data, found, subjects[0].results)), "models": found}
+            write_json(experiment.results / RESULT, found[-1])
+    return {"report": str(write_sensitivity(data, found, experiments[0].results)), "models": found}
 
 
-def _subjects(data: Dataset, models: Any, results: Path | str | None) -> list[Subject]:
-    subjects: list[Subject] = []
+def _experiments(data: Dataset, models: Any, results: Path | str | None) -> list[Experiment]:
+    experiments: list[Experiment] = []
     for model in (models or [None]) if isinstance(models, list | tuple) else [models]:
-        subject = Subject.of(data, model, results)
-        if any(subject.name == other.name for other in subjects):
-            subject = replace(subject, name=f"{subject.name} ({len(subjects) + 1})")
-        subjects.append(subject)
-    return subjects
+        experiment = Experiment.of(data, model, results)
+        if any(experiment.name == other.name for other in experiments):
+            experiment = replace(experiment, name=f"{experiment.name} ({len(experiments) + 1})")
+        experiments.append(experiment)
+    return experiments
 
 
-def stored_sensitivity(subject: Subject) -> dict[str, Any] | None:
-    if not (path := subject.results / RESULT).exists():
+def stored_sensitivity(experiment: Experiment) -> dict[str, Any] | None:
+    if not (path := experiment.results / RESULT).exists():
         return None
     result = read_json(path)
     refuse_newer(result.get("format"), known=FORMAT, what=str(path))
@@ -88,9 +89,12 @@ def _editable_expectations(data: Dataset) -> Path:
 
 
 def _what_the_data_show(
-    subject: Subject, values: np.ndarray, pool: Workers
+    experiment: Experiment, values: np.ndarray, pool: Workers
 ) -> list[dict[str, Any]]:
-    data, path = subject.dataset, subject.results.parent / f"data-{digest(subject.dataset.id)}.npz"
+    data, path = (
+        experiment.dataset,
+        experiment.results.parent / f"data-{digest(experiment.dataset.id)}.npz",
+    )
     if not path.exists():
         # A dataset built only to test a model has no training split.
         split = next(name for name in SPLITS if data.in_split(name).any())
@@ -112,28 +116,30 @@ def _sweeper(model: Any, _key: str) -> Any:
     return Sweeper(model)
 
 
-def _sweep(number: int, *, subject: Subject, values: np.ndarray) -> dict[str, np.ndarray]:
-    path = subject.results / f"sweeps-{len(values)}" / f"{number}.npz"
+def _sweep(number: int, *, experiment: Experiment, values: np.ndarray) -> dict[str, np.ndarray]:
+    path = experiment.results / f"sweeps-{len(values)}" / f"{number}.npz"
     if not path.exists():
-        x = subject.dataset.sample(number).x
-        usual = subject.predict(x[None]).mean()
-        swept = _sweeper(subject.model, subject.key).mean_rain(x, values)
+        x = experiment.dataset.sample(number).x
+        usual = experiment.predict(x[None]).mean()
+        swept = _sweeper(experiment.model, experiment.key).mean_rain(x, values)
         if not np.isfinite(swept).all():
-            raise FailedRun(f"{subject.name} gives rain that is not finite for inputs in [0, 1].")
+            raise FailedRun(
+                f"{experiment.name} gives rain that is not finite for inputs in [0, 1]."
+            )
         write_arrays(path, {"curves": swept, "usual": usual})
     return read_arrays(path)
 
 
 def _judged(
-    subject: Subject,
+    experiment: Experiment,
     means: dict[str, np.ndarray],
     values: np.ndarray,
     shown: list[dict[str, Any]],
     table: curves.Expectations,
 ) -> dict[str, Any]:
-    data, usual, features = subject.dataset, float(means["usual"]), []
+    data, usual, features = experiment.dataset, float(means["usual"]), []
     if not means["curves"].any():
-        raise FailedRun(f"{subject.name} predicts no rain whatever it is given: it is dead.")
+        raise FailedRun(f"{experiment.name} predicts no rain whatever it is given: it is dead.")
     for feature, curve, seen in zip(data.features, means["curves"], shown, strict=True):
         shape = curves.shape_of(curve, usual_rain=usual)
         expected = table.shape_for(feature.name, feature.variable)
@@ -151,10 +157,10 @@ def _judged(
             }
         )
     baselines = np.array([feature["baseline"] for feature in features], np.float32)
-    rain = subject.predict(np.broadcast_to(baselines, (1, *data.shape)))
+    rain = experiment.predict(np.broadcast_to(baselines, (1, *data.shape)))
     return {
         "format": FORMAT,
-        "model": subject.name,
+        "model": experiment.name,
         "units": data.units,
         "simulated": data.simulated,
         "values": values.tolist(),

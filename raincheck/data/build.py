@@ -5,6 +5,7 @@ Work in progress lies in `NAME.partial` beside the dataset, so a stopped build c
 
 import hashlib
 import io
+import json
 import shutil
 from collections import Counter
 from dataclasses import asdict, replace
@@ -15,16 +16,21 @@ from typing import Any
 import numpy as np
 import zstandard
 
+from db.support.errors import UserError, argument
+from db.support.workers import worker_count
 from raincheck.data import grib, gridded, hrrr
 from raincheck.data.dataset import FORMAT, MANIFEST, Dataset, create_store, write_samples
 from raincheck.data.grids import UNMEASURED, UNPLACED
-from raincheck.data.sources import BuildSettings, Feature, Job, Source
-from raincheck.data.times import SPLITS, Range, assign_splits, parse_range
-from raincheck.errors import DamagedFile, RaincheckError
-from raincheck.files import digest, read_json, write_bytes, write_json
-from raincheck.workers import LOCAL_THREADS, Workers, workers
+from raincheck.data.periods import Range, parse_range
+from raincheck.data.sources import BuildSettings, Feature, SampleSource, TileReader
+from raincheck.data.splits import SPLITS, assign_splits
+from raincheck.errors import DamagedFile
+from raincheck.storage import digest, read_json, write_bytes, write_json
+from raincheck.tasks import Workers, workers
 
 Note = dict[str, Any]
+#: Each thread may hold a whole MRMS grid and an hour's tiles, about 0.5 GB.
+MOST_THREADS = 8
 
 
 def build(
@@ -41,16 +47,17 @@ def build(
     """
     source, out, settings = Path(source).resolve(), Path(out).resolve(), settings or BuildSettings()
     if not source.exists():
-        raise RaincheckError(f"{source} does not exist.")
+        raise UserError(f"{source} does not exist.")
     out.parent.mkdir(parents=True, exist_ok=True)
-    with workers(scheduler, threads=LOCAL_THREADS, shared=[source, out.parent]) as pool:
+    threads = min(worker_count(), MOST_THREADS)
+    with workers(scheduler, threads=threads, shared=[source, out.parent]) as pool:
         opened = _open(source, settings, pool)
         like = Dataset(settings.scale_like) if settings.scale_like else None
         fingerprint = digest(FORMAT, settings, opened.stamp, like and like.id)
         if out.exists() and (out.is_file() or any(out.iterdir())):
             if (out / MANIFEST).is_file() and Dataset(out).manifest["fingerprint"] == fingerprint:
                 return Dataset(out).manifest
-            raise RaincheckError(
+            raise UserError(
                 f"{out} exists and was not built from these files and settings. "
                 "Name a new folder, or delete that one if its models and results can go."
             )
@@ -64,16 +71,16 @@ def build(
     return manifest
 
 
-def _open(source: Path, settings: BuildSettings, pool: Workers) -> Source:
+def _open(source: Path, settings: BuildSettings, pool: Workers) -> SampleSource:
     if source.name.lower().endswith(hrrr.SUFFIXES):
         grib.messages(source)
-        raise RaincheckError(f"{source.name} is one GRIB file. Give the folder of HRRR and MRMS.")
+        raise UserError(f"{source.name} is one GRIB file. Give the folder of HRRR and MRMS.")
     is_grib = source.is_dir() and not gridded.is_zarr(source)
     others = ("label", "rival", "history", "mean_over") if is_grib else ("coverage",)
     for name in others:
         if getattr(settings, name) != getattr(BuildSettings(), name):
             kind = "a folder of GRIB files" if is_grib else "NetCDF or Zarr"
-            raise RaincheckError(f"--{name.replace('_', '-')} does not apply to {kind}.")
+            raise UserError(f"{argument(name)} does not apply to {kind}.")
     if is_grib:
         return hrrr.open_source(source, settings, pool)
     return gridded.open_source(source, settings)
@@ -83,7 +90,7 @@ def _work_folder(out: Path, fingerprint: str) -> Path:
     work = out.with_name(f"{out.name}.partial")
     marker = work / "raincheck-build.json"
     if work.exists() and not marker.exists() and any(work.iterdir()):
-        raise RaincheckError(f"{work} is in the way, and raincheck did not make it. Move it.")
+        raise UserError(f"{work} is in the way, and raincheck did not make it. Move it.")
     if marker.exists() and read_json(marker) != fingerprint:
         shutil.rmtree(work)
     write_json(marker, fingerprint)
@@ -91,13 +98,13 @@ def _work_folder(out: Path, fingerprint: str) -> Path:
 
 
 def _build(
-    source: Source, settings: BuildSettings, like: Dataset | None, work: Path, pool: Workers
+    source: SampleSource, settings: BuildSettings, like: Dataset | None, work: Path, pool: Workers
 ) -> dict[str, Any]:
     if like and like.names != [feature.name for feature in source.features]:
-        raise RaincheckError(f"{like.path} has other features: {', '.join(like.names)}.")
+        raise UserError(f"{like.path} has other features: {', '.join(like.names)}.")
     ranges = {name: parse_range(text) for name in SPLITS if (text := getattr(settings, name))}
     if ranges and "train" not in ranges and not like:
-        raise RaincheckError("Give --train as well: features are scaled by the training period.")
+        raise UserError(f"Give {argument('train')} as well: features are scaled by that period.")
     times = np.array([job.time for job in source.jobs])
     splits = assign_splits(times, before=source.before, after=source.after, ranges=ranges)
     left_out = source.left_out + Counter({"in no split, or across two": int((splits < 0).sum())})
@@ -140,7 +147,8 @@ def _build(
         "rival": source.rival,
         "simulated": source.simulated,
         "grid": asdict(grid),
-        "settings": asdict(settings) | {"scale_like": like and like.id},
+        "settings": json.loads(json.dumps(asdict(settings), default=str))
+        | {"scale_like": like and like.id},
         "features": [asdict(feature) for feature in features],
     }
 
@@ -154,13 +162,13 @@ def _refuse_empty(
         [] if filled else list(ranges)
     ):
         reasons = "; ".join(f"{count}: {reason}" for reason, count in left_out.items())
-        raise RaincheckError(
+        raise UserError(
             f"No sample is left for the split {' or '.join(empty)}. Left out: {reasons or 0}. "
             "Check the ranges, and that the rain covers the grid."
         )
 
 
-def _stage(job: Job, *, work: Path) -> Note:
+def _stage(job: TileReader, *, work: Path) -> Note:
     """Regrid one time and keep its tiles unscaled; return what the second pass must know."""
     time = int(job.time.astype(np.int64))
     done = work / f"{time}.json"
@@ -201,7 +209,7 @@ def _measured(features: list[Feature], notes: list[Note]) -> list[Feature]:
     return measured
 
 
-def _columns(notes: list[Note], source: Source) -> dict[str, np.ndarray]:
+def _columns(notes: list[Note], source: SampleSource) -> dict[str, np.ndarray]:
     rows = [(note["time"], note["split"], *corner) for note in notes for corner in note["corners"]]
     columns = dict(zip(("time", "split", "row", "col"), np.array(rows).T, strict=True))
     grid, middle = source.tiling.grid, (source.tiling.size - 1) / 2

@@ -9,10 +9,11 @@ import numpy as np
 import zarr
 from zarr.codecs import BloscCodec, Crc32cCodec
 
+from db.support.errors import UserError, argument, unknown_choice
 from raincheck.data.sources import Feature
-from raincheck.data.times import SPLITS
-from raincheck.errors import DamagedFile, RaincheckError, refuse_newer
-from raincheck.files import read_json
+from raincheck.data.splits import SPLITS
+from raincheck.errors import DamagedFile, refuse_newer
+from raincheck.storage import read_json
 
 FORMAT = 1
 MANIFEST, STORE = "manifest.json", "samples.zarr"
@@ -44,7 +45,7 @@ class Dataset:
     def __init__(self, path: Path | str) -> None:
         self.path = Path(path).resolve()
         if not (self.path / MANIFEST).is_file():
-            raise RaincheckError(f"{path} is not a dataset. Make one with `raincheck build`.")
+            raise UserError(f"{path} is not a dataset. Make one with `raincheck build`.")
         manifest = read_json(self.path / MANIFEST)
         found = manifest.get("format") if isinstance(manifest, dict) else None
         refuse_newer(found, known=FORMAT, what=str(path))
@@ -78,6 +79,10 @@ class Dataset:
             raise ValueError(f"{name} uses a codec that raincheck does not write")
         return zarr.open_array(self.path / STORE / name, mode="r", zarr_format=3)
 
+    def __repr__(self) -> str:
+        size = "x".join(map(str, self.shape))
+        return f"<Dataset {self.path.name}: {len(self):,} samples of {size}, for {self.label}>"
+
     def __len__(self) -> int:
         return len(self.time)
 
@@ -88,7 +93,7 @@ class Dataset:
     def in_split(self, name: str) -> np.ndarray:
         """For each sample, whether it is in that split."""
         if name not in SPLITS:
-            raise RaincheckError(f"There is no split {name!r}. There are: {', '.join(SPLITS)}.")
+            raise unknown_choice("split", name, SPLITS)
         return self._split == SPLITS.index(name)
 
     def split(self, name: str, *, at_most: int | None = None) -> np.ndarray:
@@ -99,7 +104,7 @@ class Dataset:
         """A split's samples in a random order that is always the same."""
         numbers = np.flatnonzero(self.in_split(name))
         if not len(numbers):
-            raise RaincheckError(f"The {name} split is empty. Build with a --{name} range.")
+            raise UserError(f"The {name} split is empty. Build with a range for {argument(name)}.")
         return np.random.default_rng(0).permutation(numbers)
 
     def sample(self, number: int) -> Sample:

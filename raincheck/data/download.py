@@ -8,18 +8,20 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-import httpx
 import numpy as np
-from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_exponential
 
+from db.support.errors import UserError, argument
+from db.support.files import always
+from db.support.http import Client, Fault, NotFound, Span
+from db.support.times import When
 from raincheck.data import grib
-from raincheck.data.fields import Entry, Field, format_index, load_fields, parse_index
-from raincheck.data.times import HOUR, SECOND, on_marks, parse_duration, parse_period
-from raincheck.errors import DamagedFile, RaincheckError
-from raincheck.files import write_bytes
-from raincheck.workers import workers
+from raincheck.data.fields import Entry, Field, FieldChoice, format_index, load_fields, parse_index
+from raincheck.data.periods import HOUR, SECOND, on_marks, parse_duration, parse_period
+from raincheck.errors import DamagedFile
+from raincheck.storage import write_bytes
+from raincheck.tasks import workers
 
 HRRR_URL = "https://noaa-hrrr-bdp-pds.s3.amazonaws.com"
 PASS2_URL = "https://noaa-mrms-pds.s3.amazonaws.com"
@@ -28,68 +30,44 @@ FIRST_PASS2 = np.datetime64("2020-10-14T20:00:00")
 #: Late GaugeCorr hours. One is fetched for its coverage, which Pass2 files do not mark.
 COVERAGE_HOURS = np.array(["2020-10-01T12", "2020-09-15T12", "2020-09-01T12"], "datetime64[s]")
 
-LARGEST_REPLY_BYTES = 300_000_000
+LARGEST_REPLY_BYTES = 300 << 20
 MOST_HOURS = 20 * 8784
 GIVE_UP_AFTER = 12
 MB_A_FIELD, MB_OF_RAIN = 1.1, 1.5
 
 
-class _Unavailable(Exception):
-    """The archive does not have this file."""
-
-
-class _TryAgain(RaincheckError):
-    """The server could not answer just now."""
+Read = TypeVar("Read")
 
 
 class Archive:
     """Files by key, under a URL or a local folder laid out the same way."""
 
-    def __init__(self, root: str, client: httpx.Client) -> None:
+    def __init__(self, root: str, client: Client) -> None:
         self.root, self.client = root.rstrip("/"), client
         self.remote = root.lower().startswith(("http://", "https://"))
         if not (self.remote or Path(root).is_dir()):
-            raise RaincheckError(f"{root} is neither an http(s) URL nor a folder.")
+            raise UserError(f"{root} is neither an http(s) URL nor a folder.")
 
-    def read(self, key: str, span: tuple[int, int | None] | None = None) -> bytes:
-        """A whole file, or the bytes from span[0] up to span[1] or the end."""
+    def get(self, key: str, read: Callable[[bytes], Read], span: Span | None = None) -> Read:
+        """`read` of a file, or of its bytes from span[0] up to span[1] or the end.
+
+        Raises NotFound, or a Fault once a damaged reply has been asked for several times.
+        """
+
+        def checked(content: bytes) -> Read:
+            try:
+                return read(content)
+            except DamagedFile as error:
+                raise Fault(str(error).rstrip(".")) from error
+
+        if self.remote:
+            return self.client.get(f"{self.root}/{key}", checked, span=span)
+        if not (path := Path(self.root, key)).is_file():
+            raise NotFound
         start, end = span or (0, None)
-        if not self.remote:
-            if not (path := Path(self.root, key)).is_file():
-                raise _Unavailable
-            with path.open("rb") as file:
-                file.seek(start)
-                return file.read(-1 if end is None else end - start)
-        headers = {"Range": f"bytes={start}-{end - 1 if end else ''}"} if span else {}
-        try:
-            with self.client.stream("GET", f"{self.root}/{key}", headers=headers) as reply:
-                return _body(reply, expected=206 if span else 200)
-        except (httpx.HTTPError, httpx.InvalidURL) as error:
-            raise _TryAgain(f"{self.root} did not answer: {error}") from error
-
-
-def _body(reply: httpx.Response, *, expected: int) -> bytes:
-    status = reply.status_code
-    if status == 404:
-        raise _Unavailable
-    if status != expected:
-        kind = _TryAgain if status == 429 or status >= 500 else RaincheckError
-        ignored = ", so it ignores byte ranges" if status == 200 else ""
-        raise kind(f"{reply.url} answered {status}{ignored}.")
-    content = bytearray()
-    for chunk in reply.iter_bytes():
-        content += chunk
-        if len(content) > LARGEST_REPLY_BYTES:
-            raise RaincheckError(f"{reply.url} sent over 300 MB, more than any HRRR file.")
-    return bytes(content)
-
-
-_patiently = retry(
-    retry=retry_if_exception_type((_TryAgain, DamagedFile)),
-    stop=stop_after_attempt(4),
-    wait=wait_exponential(0.25),
-    reraise=True,
-)
+        with path.open("rb") as file:
+            file.seek(start)
+            return checked(file.read(-1 if end is None else end - start))
 
 
 @dataclass
@@ -107,7 +85,7 @@ class _HrrrFile:
         held = grib.whole_index(path)
         if not self._lacking(held):
             return 0, []
-        index = _patiently(lambda: parse_index(archive.read(f"{key}.idx"), name=f"{key}.idx"))()
+        index = archive.get(f"{key}.idx", partial(parse_index, name=f"{key}.idx"))
         kept = {(entry.variable, entry.level, entry.period) for entry in held}
         entries = [
             entry
@@ -117,11 +95,11 @@ class _HrrrFile:
         ]
         if len(entries) == len(held):
             return 0, self._lacking(entries)
-        parts = [_patiently(_read_messages)(archive, key, run) for run in _adjoining(entries)]
+        parts = [_read_messages(archive, key, run) for run in _adjoining(entries)]
         content = b"".join(part for part, _ in parts)
-        write_bytes(path, content)
+        write_bytes(path, content, supersedes=always)  # It has the messages held before.
         lengths = [length for _, some in parts for length in some]
-        write_bytes(Path(f"{path}.idx"), format_index(entries, lengths))
+        write_bytes(Path(f"{path}.idx"), format_index(entries, lengths), supersedes=always)
         return len(content), self._lacking(entries)
 
     def _lacking(self, entries: list[Entry]) -> list[str]:
@@ -140,11 +118,14 @@ def _adjoining(entries: list[Entry]) -> list[list[Entry]]:
 
 def _read_messages(archive: Archive, key: str, entries: list[Entry]) -> tuple[bytes, list[int]]:
     first = entries[0].start
-    content = archive.read(key, (first, entries[-1].end))
-    found = grib.spans(io.BytesIO(content), name=f"What came of {key}")
-    if [first + start for start, _ in found] != [entry.start for entry in entries]:
-        raise DamagedFile(f"{key} does not hold the messages that its index lists.")
-    return content, [length for _, length in found]
+
+    def with_lengths(content: bytes) -> tuple[bytes, list[int]]:
+        found = grib.spans(io.BytesIO(content), name=f"What came of {key}")
+        if [first + start for start, _ in found] != [entry.start for entry in entries]:
+            raise DamagedFile(f"{key} does not hold the messages that its index lists.")
+        return content, [length for _, length in found]
+
+    return archive.get(key, with_lengths, (first, entries[-1].end))
 
 
 def mrms_key(time: np.datetime64) -> str:
@@ -160,8 +141,7 @@ def mrms_key(time: np.datetime64) -> str:
 def _fetch_mrms(times: np.ndarray, archive: Archive, folder: Path) -> tuple[int, list[str]]:
     """The first of `times` that the archive has."""
 
-    def checked(read: Callable[[], bytes], name: str) -> bytes:
-        content = read()
+    def checked(content: bytes, name: str) -> bytes:
         grib.spans(io.BytesIO(grib.unzip(content, name=name)), name=name)
         return content
 
@@ -169,13 +149,13 @@ def _fetch_mrms(times: np.ndarray, archive: Archive, folder: Path) -> tuple[int,
         key = mrms_key(time)
         path = folder / f"mrms.{time.item():%Y%m%d}" / Path(key).name
         with suppress(FileNotFoundError, DamagedFile):
-            checked(path.read_bytes, key)
+            checked(path.read_bytes(), key)
             return 0, []
-        with suppress(_Unavailable):
-            content = _patiently(checked)(partial(archive.read, key), key)
-            write_bytes(path, content)
+        with suppress(NotFound):
+            content = archive.get(key, partial(checked, name=key))
+            write_bytes(path, content, supersedes=always)
             return len(content), []
-    raise _Unavailable
+    raise NotFound
 
 
 def _hrrr_files(times: np.ndarray, fields: tuple[Field, ...], lead: int) -> list[_HrrrFile]:
@@ -194,11 +174,11 @@ def _hrrr_files(times: np.ndarray, fields: tuple[Field, ...], lead: int) -> list
 def fetch(
     folder: Path | str,
     *,
-    first: str | datetime,
-    last: str | datetime,
+    first: When,
+    last: When,
     every: str = "1h",
     lead: str = "3h",
-    fields: str | Path | None = None,
+    fields: FieldChoice = None,
     hrrr_url: str | None = None,
     mrms_url: str | None = None,
     connections: int = 8,
@@ -212,11 +192,13 @@ def fetch(
     """
     table, times, ahead = load_fields(fields), _hours(first, last, every), parse_duration(lead)
     if ahead % HOUR or not HOUR <= ahead <= 18 * HOUR:
-        raise RaincheckError(f"--lead is {lead}. Every HRRR run has the whole hours 1h to 18h.")
+        raise UserError(f"{argument('lead', lead)} is not among HRRR's whole hours, 1h to 18h.")
     megabytes = round(len(times) * (len(table) * MB_A_FIELD + MB_OF_RAIN))
     if dry_run:
         return {"times": len(times), "estimated_mb": megabytes}
-    with httpx.Client(timeout=60, follow_redirects=True) as client:
+    with Client(
+        connections=connections, timeout_seconds=60, max_reply_bytes=LARGEST_REPLY_BYTES
+    ) as client:
         hrrr, pass2, gaugecorr = (
             Archive(url, client)
             for url in (hrrr_url or HRRR_URL, mrms_url or PASS2_URL, mrms_url or GAUGECORR_URL)
@@ -233,14 +215,14 @@ def fetch(
         return {"times": len(times), **_run(jobs, Path(folder), connections)}
 
 
-def _hours(first: str | datetime, last: str | datetime, every: str) -> np.ndarray:
+def _hours(first: When, last: When, every: str) -> np.ndarray:
     start, end = parse_period(first, last)
     if (end - start) / HOUR > MOST_HOURS:
-        raise RaincheckError("That is over 20 years, and HRRR began in 2014. Check the dates.")
+        raise UserError("That is over 20 years, and HRRR began in 2014. Check the dates.")
     hours = np.arange(start.astype("datetime64[h]").astype("datetime64[s]"), end + SECOND, HOUR)
     times = hours[(hours >= start) & on_marks(hours, every)]
     if not len(times):
-        raise RaincheckError(f"No whole hour from {start} to {end} is on a mark of {every}.")
+        raise UserError(f"No whole hour from {start} to {end} is on a mark of {every}.")
     return times
 
 
@@ -250,19 +232,17 @@ def _run(
     def attempt(name: str) -> tuple[int, list[str]] | Exception:
         try:
             return jobs[name](folder)
-        except (_Unavailable, RaincheckError) as error:
+        except (NotFound, Fault) as error:
             return error
 
     sizes, unavailable, failed, in_a_row = [], [], {}, 0
     lacking: Counter[str] = Counter()
     with workers(None, threads=connections) as pool:
         for name, result in zip(jobs, pool.map(attempt, list(jobs), doing="Fetching"), strict=True):
-            in_a_row = in_a_row + 1 if isinstance(result, RaincheckError) else 0
+            in_a_row = in_a_row + 1 if isinstance(result, Fault) else 0
             if in_a_row == GIVE_UP_AFTER:
-                raise RaincheckError(
-                    f"{in_a_row} files in a row failed. {result} Run it again later."
-                )
-            if isinstance(result, _Unavailable):
+                raise UserError(f"{in_a_row} files in a row failed: {result}. Run it again later.")
+            if isinstance(result, NotFound):
                 unavailable.append(name)
             elif isinstance(result, Exception):
                 failed[name] = str(result)
@@ -270,9 +250,10 @@ def _run(
                 sizes.append(result[0])
                 lacking.update(result[1])
     if not sizes and not failed:
-        raise RaincheckError(
+        raise UserError(
             "The archives have none of these files. Check the dates (HRRR and MRMS begin in late "
-            "2014); if they are right, the files have moved: give --hrrr-url and --mrms-url."
+            f"2014); if they are right, the files have moved: give {argument('hrrr_url')} and "
+            f"{argument('mrms_url')}."
         )
     return {
         "downloaded": len(sizes) - sizes.count(0),

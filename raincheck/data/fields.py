@@ -1,6 +1,7 @@
 """The table of HRRR fields, and the `.idx` inventories in which they are looked up."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import Path
@@ -8,10 +9,12 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from raincheck.errors import DamagedFile, RaincheckError
-from raincheck.files import read_toml
+from db.support.errors import UserError, listed
+from db.support.toml import read_table
+from raincheck.errors import DamagedFile
 
 BUILT_IN = Path(__file__).with_name("fields.toml")
+FieldChoice = str | Path | Sequence[str] | None
 Fill = Literal["mean", "lowest", "highest"]
 
 
@@ -62,38 +65,39 @@ class Field(BaseModel):
         return code in (self.code, *self.formerly) and surface == self.surface
 
 
-def load_fields(choice: str | Path | None = None) -> tuple[Field, ...]:
+def load_fields(choice: FieldChoice = None) -> tuple[Field, ...]:
     """All 56 built-in fields, those named in `a,b,c`, or those of a TOML file like fields.toml."""
-    if isinstance(choice, Path) or (choice and choice.lower().endswith(".toml")):
-        return _read_table(Path(choice))
-    known = {field.name: field for field in _read_table(BUILT_IN)}
-    names = split_names(choice.lower()) if choice else list(known)
+    if isinstance(choice, Path) or (isinstance(choice, str) and choice.lower().endswith(".toml")):
+        return _load_table(Path(choice))
+    known = {field.name: field for field in _load_table(BUILT_IN)}
+    names = [name.lower() for name in split_names(choice)] if choice else list(known)
     if unknown := [name for name in names if name not in known]:
-        raise RaincheckError(
+        raise UserError(
             f"No built-in field is called {', '.join(unknown)}. There are: {', '.join(known)}."
         )
     return tuple(known[name] for name in names)
 
 
-def split_names(text: str) -> list[str]:
-    """A typed list of names, each once."""
+def split_names(choice: FieldChoice) -> list[str]:
+    """Each name once, from a list or from `a,b,c`."""
+    text = ",".join(map(str, listed(choice)))
     names = list(dict.fromkeys(filter(None, map(str.strip, re.split("[,;]", text)))))
     if not names:
-        raise RaincheckError(f"{text!r} names no field. Write them as a,b,c.")
+        raise UserError(f"{text!r} names no field. Write them as a,b,c.")
     return names
 
 
-def _read_table(path: Path) -> tuple[Field, ...]:
+def _load_table(path: Path) -> tuple[Field, ...]:
     fields = []
-    for name, row in read_toml(path).items():
+    for name, row in read_table(path).items():
         try:
             fields.append(Field.model_validate(row | {"name": name} if type(row) is dict else row))
         except ValidationError as error:
             problem = error.errors()[0]
             where = ".".join(map(str, (name, *problem["loc"])))
-            raise RaincheckError(f"{path}, {where}: {problem['msg']}. See {BUILT_IN}.") from error
+            raise UserError(f"{path}, {where}: {problem['msg']}. See {BUILT_IN}.") from error
     if not fields:
-        raise RaincheckError(f"{path} lists no field. See {BUILT_IN} for the form.")
+        raise UserError(f"{path} lists no field. See {BUILT_IN} for the form.")
     return tuple(fields)
 
 

@@ -16,7 +16,7 @@ from pyproj import Proj
 
 from raincheck.data.fields import Entry, parse_index
 from raincheck.data.grids import LAT_LON, Grid
-from raincheck.data.times import MINUTE
+from raincheck.data.periods import MINUTE
 from raincheck.errors import DamagedFile, import_extra
 
 MRMS_DISCIPLINE = "209."

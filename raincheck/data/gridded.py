@@ -10,12 +10,13 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 
+from db.support.errors import UserError
 from raincheck.data.fields import split_names
 from raincheck.data.grids import UNMEASURED, UNPLACED, Grid, regrid
-from raincheck.data.sources import BuildSettings, Feature, Job, Source, Tiles, Tiling
-from raincheck.data.times import MINUTE, SECOND, on_marks, parse_duration, parse_period
-from raincheck.errors import DamagedFile, RaincheckError
-from raincheck.files import digest, read_json, stamp
+from raincheck.data.periods import MINUTE, SECOND, on_marks, parse_duration, parse_period
+from raincheck.data.sources import BuildSettings, Feature, SampleSource, TileReader, Tiles, Tiling
+from raincheck.errors import DamagedFile
+from raincheck.storage import digest, read_json, stamp
 
 ZARR_METADATA = ("zarr.json", ".zgroup", ".zarray", ".zmetadata")
 METRES = {"m": 1, "metre": 1, "meter": 1, "metres": 1, "meters": 1, "km": 1000}
@@ -88,7 +89,7 @@ class Moment:
         return self.tiling.cut(rain, features, rival)
 
 
-def open_source(path: Path, settings: BuildSettings) -> Source:
+def open_source(path: Path, settings: BuildSettings) -> SampleSource:
     """The last `history` frames of each field as features, and `label` at `lead` as the rain."""
     state = _state(path)
     data = _open(path, state)
@@ -98,7 +99,7 @@ def open_source(path: Path, settings: BuildSettings) -> Source:
     cadence = np.median(np.diff(times)).astype("timedelta64[s]")
     window = parse_duration(settings.mean_over) if settings.mean_over else cadence
     if window % cadence or not window or (settings.mean_over and window > lead):
-        raise RaincheckError(
+        raise UserError(
             f"--mean-over must be whole frames of {cadence // MINUTE} min, and no more than --lead."
         )
     variables = _variables(data, settings, label, ahead=bool(lead))
@@ -114,7 +115,7 @@ def open_source(path: Path, settings: BuildSettings) -> Source:
 
     index = {time: number for number, time in enumerate(times)}
     first, last = parse_period(settings.first, settings.last)
-    jobs: list[Job] = []
+    jobs: list[TileReader] = []
     left_out: Counter[str] = Counter()
     for time in times[(times >= first) & (times <= last) & on_marks(times, settings.every)]:
         try:
@@ -126,13 +127,13 @@ def open_source(path: Path, settings: BuildSettings) -> Source:
         other = (rival, rain) if rival else (label, (index[time],)) if lead else None
         jobs.append(Moment(time, frames, inputs, rain, other, tiling))
     if not jobs:
-        raise RaincheckError(
+        raise UserError(
             f"{path.name} has frames every {cadence // MINUTE} min from {times[0]} to {times[-1]}, "
             f"and no time asked for has its inputs and a frame {settings.lead} later. "
             "Check --lead, --history, --every, --from and --to."
         )
     averaged = f", mean over {settings.mean_over}," if settings.mean_over else ""
-    return Source(
+    return SampleSource(
         features=[_feature(data[variable], lag, label) for variable, lag in lagged],
         jobs=jobs,
         tiling=tiling,
@@ -151,7 +152,7 @@ def _state(path: Path) -> str:
     files = sorted(p for p in path.rglob("*") if p.is_file()) if path.is_dir() else [path]
     for file in files:
         if file.name in ZARR_METADATA and re.search("pickle", str(read_json(file)), re.I):
-            raise RaincheckError(f"{file} asks for pickle, which could run code. It is not opened.")
+            raise UserError(f"{file} asks for pickle, which could run code. It is not opened.")
     return digest([(str(file), stamp(file)) for file in files])
 
 
@@ -174,7 +175,7 @@ def _open_once(path: Path, _state: str) -> xr.Dataset:
     clocks = [dim for dim in data.dims if dim in data.coords and data[dim].dtype.kind == "M"]
     cubes = [v.dims for v in data.data_vars.values() if v.ndim == 3 and set(clocks) & set(v.dims)]
     if not cubes:
-        raise RaincheckError(
+        raise UserError(
             f"{path.name} has no variable on (time, y, x) with two or more times as dates."
         )
     time = next(dim for dim in cubes[0] if dim in clocks)
@@ -187,7 +188,7 @@ def _open_once(path: Path, _state: str) -> xr.Dataset:
     axes = {dim: data[dim].variable for dim in (time, y, x) if dim in data.coords}
     data = xr.Dataset(kept, axes, data.attrs).rename({time: "time", y: "y", x: "x"})
     if not data.indexes["time"].is_unique:
-        raise RaincheckError(f"{path.name} holds the same time twice. Keep one frame for each.")
+        raise UserError(f"{path.name} holds the same time twice. Keep one frame for each.")
     if not data.indexes["time"].is_monotonic_increasing:
         data = data.sortby("time")
     if "y" in data.coords and data["y"][0] < data["y"][-1] and not _counts_rows(data["y"]):
@@ -214,7 +215,7 @@ def _grid(data: xr.Dataset, *, metric: bool) -> Grid:
         steps = np.abs(np.diff(axis.to_numpy().astype(float)))
         sizes.append(steps.mean() * unit if unit and np.ptp(steps) < 0.01 * steps.mean() else 0)
     if metric and not all(sizes):
-        raise RaincheckError(
+        raise UserError(
             "--spacing needs evenly spaced x and y in m or km. Leave it out to keep the cells."
         )
     width, height = map(float, sizes) if all(sizes) else (1.0, 1.0)
@@ -233,9 +234,7 @@ def _named(data: xr.Dataset, name: str) -> str:
     names = [str(variable) for variable in data.data_vars]
     matches = [name] if name in names else [n for n in names if n.lower() == name.lower()]
     if len(matches) != 1:
-        raise RaincheckError(
-            f"No gridded variable is called {name}. There are: {', '.join(names)}."
-        )
+        raise UserError(f"No gridded variable is called {name}. There are: {', '.join(names)}.")
     return matches[0]
 
 
@@ -244,7 +243,7 @@ def _label(data: xr.Dataset, name: str | None) -> str:
     rainy = [variable for variable in moving if re.match("rain|precip|tp$", variable, re.I)]
     choices = [_named(data, name)] if name else rainy or moving
     if len(choices) != 1 or choices[0] not in moving:
-        raise RaincheckError(f"Say which variable is the rain with --label: {', '.join(moving)}.")
+        raise UserError(f"Say which variable is the rain with --label: {', '.join(moving)}.")
     return choices[0]
 
 
@@ -255,7 +254,7 @@ def _variables(data: xr.Dataset, settings: BuildSettings, label: str, *, ahead: 
         barred = {settings.rival and _named(data, settings.rival), None if ahead else label}
         names = [str(name) for name in data.data_vars if name not in barred]
     if not names or (label in names and not ahead):
-        raise RaincheckError(f"With no lead, {label} is the answer and cannot also be a feature.")
+        raise UserError(f"With no lead, {label} is the answer and cannot also be a feature.")
     return list(dict.fromkeys(names))
 
 

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from pyproj import Proj
 from scipy.sparse import csr_array
 
-from raincheck.errors import RaincheckError
+from db.support.errors import UserError, argument
 
 LAT_LON = "+proj=longlat +datum=WGS84"
 #: Stand-ins for a projection: a grid in metres that lies nobody knows where, and one in cells.
@@ -72,9 +72,10 @@ class Grid:
         fits = min(self.rows, self.cols) // 16 * 16
         size = min(256, fits) if wanted is None else wanted
         if not 0 < size <= fits or size % 16:
-            raise RaincheckError(
+            raise UserError(
                 f"The grid has {self.rows}x{self.cols} cells, and a tile must be a multiple of 16 "
-                "that fits in it. Choose another --tile, or a finer --spacing."
+                f"that fits in it. Choose another {argument('tile')}, or a finer "
+                f"{argument('spacing_km')}."
             )
         return size
 

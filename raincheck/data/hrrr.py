@@ -7,15 +7,16 @@ from pathlib import Path
 
 import numpy as np
 
+from db.support.errors import UserError, argument
 from raincheck.data import grib
 from raincheck.data.fields import Field, load_fields
 from raincheck.data.grib import Message
 from raincheck.data.grids import Grid, regrid
-from raincheck.data.sources import BuildSettings, Feature, Job, Source, Tiles, Tiling
-from raincheck.data.times import HOUR, on_marks, parse_duration, parse_period
-from raincheck.errors import DamagedFile, RaincheckError
-from raincheck.files import digest, stamp
-from raincheck.workers import Workers
+from raincheck.data.periods import HOUR, on_marks, parse_duration, parse_period
+from raincheck.data.sources import BuildSettings, Feature, SampleSource, TileReader, Tiles, Tiling
+from raincheck.errors import DamagedFile
+from raincheck.storage import digest, stamp
+from raincheck.tasks import Workers
 
 SUFFIXES = (".grib2", ".grb2", ".grib", ".grib2.gz", ".grb2.gz")
 FORECAST_RAIN = "0.1.8"
@@ -119,17 +120,19 @@ class _Holdings:
         else:
             self.mrms.append(message)
 
-    def problem(self, text: str) -> RaincheckError:
+    def problem(self, text: str) -> UserError:
         damage = f" {len(self.damaged)} refused: {self.damaged[0]}" if self.damaged else ""
-        return RaincheckError(text + damage)
+        return UserError(text + damage)
 
 
-def open_source(folder: Path, settings: BuildSettings, pool: Workers) -> Source:
+def open_source(folder: Path, settings: BuildSettings, pool: Workers) -> SampleSource:
     """Pair the fields valid at each time with the MRMS rain and the forecast `lead` later."""
     grib.library()
     fields, lead = load_fields(settings.fields), parse_duration(settings.lead)
     if lead < HOUR or lead % HOUR:
-        raise RaincheckError(f"--lead is {settings.lead}. MRMS rain comes by whole hours, from 1h.")
+        raise UserError(
+            f"{argument('lead', settings.lead)} cannot be met: MRMS rain comes by whole hours."
+        )
     files = sorted(
         path
         for path in folder.rglob("*")
@@ -140,14 +143,14 @@ def open_source(folder: Path, settings: BuildSettings, pool: Workers) -> Source:
     times = _complete_times(held, fields, settings, left_out)
     grid = held.inputs[times[0]][fields[0].name].grid
     if "+proj=lcc" not in grid.projection:
-        raise RaincheckError("These fields are not on HRRR's Lambert grid. Give them as NetCDF.")
+        raise UserError("These fields are not on HRRR's Lambert grid. Give them as NetCDF.")
     nearby = {g for g in {m.grid for m in held.mrms} if g.holds(*g.row_col(*grid.centre()))}
     held.mrms = [message for message in held.mrms if message.grid in nearby]
     code, rain = _one_product(held, times + lead)
     coverage = _coverage(held, next(iter(rain.values())), settings.coverage)
     grid = grid.respaced(settings.spacing_km or 1.0)
     tiling = Tiling(grid, grid.tile_size(settings.tile), settings.tiles_per_time, settings.seed)
-    jobs: list[Job] = []
+    jobs: list[TileReader] = []
     for time in times:
         if time + lead not in rain:
             left_out["no MRMS file"] += 1
@@ -155,7 +158,7 @@ def open_source(folder: Path, settings: BuildSettings, pool: Workers) -> Source:
         inputs = tuple((held.inputs[time][field.name], field.absent) for field in fields)
         forecast = held.forecasts.get((time, time + lead))
         jobs.append(Hour(time, inputs, rain[time + lead], coverage, forecast, tiling))
-    return Source(
+    return SampleSource(
         features=[Feature(f.name, f.name, f.long_name or f.name, f.units, f.fill) for f in fields],
         jobs=jobs,
         tiling=tiling,
@@ -184,7 +187,7 @@ def _complete_times(
         lacking = ", ".join(field.name for field in fields if field.name not in most)
         raise held.problem(
             f"No time has all {len(fields)} fields; the fullest lacks {lacking}. "
-            f"Fetch those, or build with --fields {','.join(most)}."
+            f"Fetch those, or build with {argument('fields', ','.join(most))}."
         )
     left_out["a field is missing"] += int((~complete).sum())
     return times[complete]
@@ -200,15 +203,15 @@ def _one_product(held: _Holdings, ends: np.ndarray) -> tuple[str, dict[np.dateti
     if not every_time:
         raise held.problem(
             f"No MRMS one-hour rain over this grid ends between {ends[0]} and {ends[-1]}, where "
-            "the HRRR fields need it. Run `raincheck fetch` with the same --lead."
+            "the HRRR fields need it. Run `raincheck fetch` with the same lead."
         )
     for code, rain in found.items():
         if len(rain) == len(every_time):
             return code, rain
     periods = "; ".join(f"{PRODUCTS[c]} {min(r)} to {max(r)}" for c, r in found.items() if r)
-    raise RaincheckError(
+    raise UserError(
         f"The rain comes from products that are not comparable: {periods}. "
-        "Keep to one of them with --from and --to."
+        f"Keep to one of them with {argument('first')} and {argument('last')}."
     )
 
 
@@ -218,9 +221,10 @@ def _coverage(held: _Holdings, rain: Message, choice: str | None) -> Message | N
     offered = grib.messages(Path(choice)) if choice else held.mrms
     fitting = [m for m in offered if m.code in MARKS_COVERAGE and m.grid == rain.grid]
     if not fitting:
-        raise RaincheckError(
+        raise UserError(
             f"{PRODUCTS[rain.code]} files do not mark where no radar sees, and no GaugeCorr or "
             "RadarOnly file on their grid was found to tell. `raincheck fetch` brings one; or give "
-            "--coverage FILE, or --coverage none to take every cell as measured."
+            f"{argument('coverage', 'FILE')}, or {argument('coverage', 'none')} to take every cell "
+            "as measured."
         )
     return max(fitting, key=lambda message: message.valid)

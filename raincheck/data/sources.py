@@ -9,7 +9,8 @@ from typing import Protocol
 
 import numpy as np
 
-from raincheck.data.fields import Fill
+from db.support.times import When
+from raincheck.data.fields import FieldChoice, Fill
 from raincheck.data.grids import Grid
 
 #: A tile is used if at least this share of its rain is known.
@@ -20,18 +21,18 @@ LEAST_KNOWN = 0.5
 class BuildSettings:
     """The options of `raincheck build`; `first` and `last` are --from and --to."""
 
-    fields: str | None = None
+    fields: FieldChoice = None
     lead: str = "3h"
     tile: int | None = None
     spacing_km: float | None = None
     tiles_per_time: int = 4
-    first: str | None = None
-    last: str | None = None
+    first: When | None = None
+    last: When | None = None
     every: str | None = None
     train: str | None = None
     validation: str | None = None
     holdout: str | None = None
-    scale_like: Path | None = None
+    scale_like: Path | str | None = None
     seed: int = 0
     # For GRIB folders.
     coverage: str | None = None
@@ -75,7 +76,7 @@ class Tiles:
     layers: np.ndarray
 
 
-class Job(Protocol):
+class TileReader(Protocol):
     """Reads one time. It is sent to workers, so it holds names of files and no data."""
 
     @property
@@ -125,11 +126,11 @@ class Tiling:
 
 
 @dataclass(frozen=True)
-class Source:
+class SampleSource:
     """A sample at a job's time reads from `before` that time to `after` it."""
 
     features: list[Feature]
-    jobs: list[Job]
+    jobs: list[TileReader]
     tiling: Tiling
     before: np.timedelta64
     after: np.timedelta64

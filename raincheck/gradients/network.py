@@ -8,7 +8,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from raincheck.errors import RaincheckError
+from db.support.errors import UserError
 from raincheck.gradients.layers import Rule, rules_for
 
 #: Steps are batched up to this many pixels: enough to hide Python, few enough to stay in cache.
@@ -133,7 +133,7 @@ class Line:
         #: The rain at alpha 0 and 1: (2, rows, cols).
         self.rain_at_ends = as_rain(ends[self.output])
         if not np.isfinite(self.rain_at_ends).all():
-            raise RaincheckError("The model's output is not finite. Check its weights.")
+            raise UserError("The model's output is not finite. Check its weights.")
 
     def batches(self, count: int, *, share: float = 1.0) -> Iterator[slice]:
         """Cut `count` steps into batches, for work on a `share` of the grid."""
@@ -157,7 +157,7 @@ def as_rain(output: Any) -> np.ndarray:
     """A model's output as (batch, rows, cols) in double precision."""
     shape = tuple(getattr(output, "shape", ()))
     if len(shape) < 3 or shape[3:] not in ((), (1,)):
-        raise RaincheckError(
+        raise UserError(
             f"The model's output has shape {shape}. It must be one grid of rain: "
             "(batch, rows, cols) or (batch, rows, cols, 1)."
         )

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from raincheck.errors import RaincheckError
+from db.support.errors import UserError
 
 
 @dataclass(frozen=True)
@@ -63,15 +63,15 @@ def checked_ends(model: Any, x: ArrayLike, baseline: ArrayLike) -> tuple[np.ndar
     """The baseline and the input as float32 arrays of one shape that the model accepts."""
     end = np.ma.filled(np.ma.asarray(x, np.float32), np.nan)
     if end.ndim != 3:
-        raise RaincheckError(f"x has shape {end.shape}. Give one sample: (rows, cols, features).")
+        raise UserError(f"x has shape {end.shape}. Give one sample: (rows, cols, features).")
     start = np.asarray(baseline, np.float32)
     if start.shape not in ((), end.shape[2:], (1, 1, end.shape[2]), end.shape):
-        raise RaincheckError(
+        raise UserError(
             f"baseline has shape {start.shape}. Give a number, one number for each of the "
             f"{end.shape[2]} features, or an array shaped like x, {end.shape}."
         )
     if not (np.isfinite(end).all() and np.isfinite(start).all()):
-        raise RaincheckError(
+        raise UserError(
             "x or baseline holds NaN or infinity. Fill missing cells as the model saw them in "
             "training, with the same value in both, so that they get no attribution."
         )
@@ -88,19 +88,19 @@ def check_input_shape(model: Any, shape: tuple[int, ...]) -> None:
     fits = len(wanted) == 3 and all(w in (None, n) for w, n in zip(wanted, shape, strict=True))
     if len(inputs) > 1 or not fits:
         takes = " and ".join(str(tuple(tensor.shape[1:])) for tensor in inputs)
-        raise RaincheckError(f"The model takes {takes}, but a sample is one array of {shape}.")
+        raise UserError(f"The model takes {takes}, but a sample is one array of {shape}.")
 
 
 def checked_map(values: ArrayLike, shape: tuple[int, ...], *, name: str) -> np.ndarray:
     """A map of output pixels as (rows, cols), with NaN where it is masked."""
     grid = np.ma.filled(np.ma.asarray(values, np.float64), np.nan)
     if grid.shape not in (shape, (*shape, 1)):
-        raise RaincheckError(f"{name} has shape {grid.shape}, but the model's output is {shape}.")
+        raise UserError(f"{name} has shape {grid.shape}, but the model's output is {shape}.")
     if np.isinf(grid).any():
-        raise RaincheckError(f"{name} holds infinity. Mark unknown pixels with NaN.")
+        raise UserError(f"{name} holds infinity. Mark unknown pixels with NaN.")
     return grid.reshape(shape)
 
 
 def check_count(count: int | None, *, name: str) -> None:
     if count is not None and (not isinstance(count, Integral) or count < 1):
-        raise RaincheckError(f"{name} is {count!r}. Give a whole number, 1 or more.")
+        raise UserError(f"{name} is {count!r}. Give a whole number, 1 or more.")

@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import ArrayLike
 
-from raincheck.errors import RaincheckError
+from db.support.errors import UserError
 from raincheck.gradients.linearised import linearise, linearise_head, pull
 from raincheck.gradients.network import Line, along, as_rain, run
 from raincheck.gradients.objectives import (
@@ -53,9 +53,9 @@ def attribute(
     truth = None if label is None else checked_map(label, shape, name="label")
     chosen = np.ones(shape) if region is None else checked_map(region, shape, name="region")
     if not np.isin(chosen, (0, 1)).all():
-        raise RaincheckError("region must be a boolean map: True on the pixels to explain.")
+        raise UserError("region must be a boolean map: True on the pixels to explain.")
     if not chosen.any():
-        raise RaincheckError("region is empty. Set at least one output pixel to True.")
+        raise UserError("region is empty. Set at least one output pixel to True.")
     integral = _Integral(line, truth, chosen, steps or FIRST_STEPS, on_progress)
     taken, gaps = walk(integral.add, integral.values, integral.ends, steps=steps)
     return Attribution.of(integral.at_input() * line.change, gaps, len(taken))

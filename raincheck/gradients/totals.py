@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import ArrayLike
 
-from raincheck.errors import RaincheckError
+from db.support.errors import UserError
 from raincheck.gradients.linearised import (
     Move,
     NoForwardMode,
@@ -57,7 +57,7 @@ def segment_totals(
     line = Line(model, *checked_ends(model, x, baseline))
     rows, cols = shape = line.rain_at_ends.shape[1:]
     if rows % segment or cols % segment:
-        raise RaincheckError(
+        raise UserError(
             f"The model's output is {rows}x{cols}, which segments of {segment} do not tile. "
             "Choose a segment that divides both."
         )

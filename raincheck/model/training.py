@@ -1,20 +1,22 @@
 """Train the U-Net on a dataset, with the error taken over known rain only."""
 
-import logging
+import random
 import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from db.support.errors import UserError, argument, unknown_choice
+from db.support.imports import loading_tensorflow
+from db.support.progress import note
 from raincheck.data.dataset import Dataset
-from raincheck.errors import FailedRun, RaincheckError
-from raincheck.model.files import DEFAULT_MODEL, save_model
-
-log = logging.getLogger(__name__)
+from raincheck.errors import FailedRun
+from raincheck.model.keras_files import DEFAULT_MODEL, save_model
 
 #: Channels at full resolution and after each halving.
 SIZES = {
@@ -52,34 +54,34 @@ def train(
     data, settings = Dataset(dataset), settings or TrainSettings()
     path = Path(out or data.path / DEFAULT_MODEL)
     if path.suffix != ".keras":
-        raise RaincheckError(f"--out is {path}. A model's file name must end in .keras.")
+        raise UserError(f"{path} cannot hold a model: the file's name must end in .keras.")
     if settings.size not in SIZES:
-        raise RaincheckError(f"There is no size {settings.size!r}. There are: {', '.join(SIZES)}.")
+        raise unknown_choice("size", settings.size, SIZES)
     training, validation = data.split("train"), data.split("validation")
     mean, deviation = _rain_statistics(data)
     path.parent.mkdir(parents=True, exist_ok=True)
     tempfile.TemporaryFile(dir=path.parent).close()  # Better to fail now than after hours.
 
-    import keras
+    with loading_tensorflow():
+        import keras
 
     from raincheck.model.unet import unet
 
-    keras.utils.set_random_seed(settings.seed)
     unit = deviation if settings.normalise_labels else 1.0
-    model = unet(data.shape, widths=SIZES[settings.size], l2=settings.l2, first_guess=mean / unit)
+    with _seeded(settings.seed):
+        widths = SIZES[settings.size]
+        model = unet(data.shape, widths=widths, l2=settings.l2, first_guess=mean / unit)
     run = _Run(model, data, settings, unit, len(training))
     rng = np.random.default_rng(settings.seed)
     history: list[dict[str, float]] = []
-    best, weights = None, None
+    best, weights, rate = None, None, argument("learning_rate")
     for epoch in range(1, settings.epochs + 1):
         scores = {"epoch": epoch, "train_mse": run.epoch(rng.permutation(training))}
         scores["validation_mse"], alive = run.validate(validation)
         history.append(scores)
-        log.info(
-            "Epoch {epoch}: MSE {train_mse:.4g}, validation {validation_mse:.4g}".format(**scores)
-        )
+        note("Epoch {epoch}: MSE {train_mse:.4g}, validation {validation_mse:.4g}".format(**scores))
         if not np.isfinite(list(scores.values())).all():
-            raise FailedRun(f"The loss is not finite in epoch {epoch}. Lower --learning-rate.")
+            raise FailedRun(f"The loss is not finite in epoch {epoch}. Lower {rate}.")
         if not run.alive:
             best = None
             break
@@ -88,7 +90,7 @@ def train(
     if best is None:
         raise FailedRun(
             "The final ReLU is dead: the model predicts no rain anywhere, and nothing was saved. "
-            "Lower --learning-rate, or try --normalise-labels or another --seed."
+            f"Lower {rate}, or try {argument('normalise_labels', True)} or another seed."
         )
     model.set_weights(weights)
     if settings.normalise_labels:
@@ -97,6 +99,17 @@ def train(
     summary = {"settings": asdict(settings), "weights": model.count_params(), "best": best}
     save_model(model, path, data, summary)
     return {"model": str(path), **summary, "history": history}
+
+
+@contextmanager
+def _seeded(seed: int) -> Iterator[None]:
+    """Keras seeds each new layer from Python's generator, which is left as it was found."""
+    state = random.getstate()
+    random.seed(seed)
+    try:
+        yield
+    finally:
+        random.setstate(state)
 
 
 def _rain_statistics(data: Dataset) -> tuple[float, float]:

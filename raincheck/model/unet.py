@@ -5,7 +5,7 @@ from typing import Any
 import keras
 from keras import layers
 
-from raincheck.errors import RaincheckError
+from db.support.errors import UserError, argument
 
 
 def unet(
@@ -22,9 +22,10 @@ def unet(
     """
     halvings = len(widths) - 1
     if shape[0] % 2**halvings or shape[1] % 2**halvings:
-        raise RaincheckError(
+        raise UserError(
             f"This U-Net halves its tiles {halvings} times, which {shape[0]}x{shape[1]} does not "
-            f"allow. Build with a --tile that {2**halvings} divides, or train a smaller --size."
+            f"allow. Build with a {argument('tile')} that {2**halvings} divides, or train a "
+            f"smaller {argument('size')}."
         )
     blocks = _Blocks(keras.regularizers.L2(l2) if l2 else None)
     features = keras.Input(shape, name="features")

@@ -8,9 +8,9 @@ import jinja2
 import numpy as np
 
 from raincheck.data.dataset import Dataset
-from raincheck.files import write_bytes
 from raincheck.reports import figures, words
 from raincheck.reports.words import Result
+from raincheck.storage import write_bytes
 
 _templates = jinja2.Environment(
     loader=jinja2.PackageLoader("raincheck.reports"),

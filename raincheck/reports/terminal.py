@@ -1,86 +1,62 @@
 """What each command prints for a person. Users' text is never read as markup."""
 
 import shlex
-import sys
-from collections.abc import Iterable
+from collections.abc import Iterator
 
-from rich import box
-from rich.console import Console
-from rich.table import Table
-
+from db.support.cli import some_lines, table
 from raincheck.reports import words
 from raincheck.reports.words import Result, number, span
 
-MOST_LISTED = 10
 
-
-def _say(*lines: str) -> None:
-    for line in lines:
-        print(line)
-
-
-def _table(headings: list[str], rows: Iterable[list[str]]) -> None:
-    table = Table(
-        *headings, box=box.SIMPLE_HEAD, padding=(0, 1), collapse_padding=True, pad_edge=False
-    )
-    for row in rows:
-        table.add_row(*row)
-    width = None if sys.stdout.isatty() else 120
-    Console(markup=False, emoji=False, highlight=False, width=width).print(table)
-
-
-def _some(title: str, items: list[str]) -> None:
-    if items:
-        _say(f"{title} ({len(items)}):", *(f"  {item}" for item in items[:MOST_LISTED]))
-    if len(items) > MOST_LISTED:
-        _say("  and more; --json lists all")
-
-
-def fetched(found: Result) -> None:
+def fetched(found: Result) -> Iterator[str]:
     if "estimated_mb" in found:
-        _say(f"{found['times']:,} times: about {found['estimated_mb'] / 1000:,.1f} GB to download.")
+        yield (
+            f"{found['times']:,} times: about {found['estimated_mb'] / 1000:,.1f} GB to download."
+        )
         return
-    _say(
+    yield (
         f"{found['downloaded']} files downloaded ({found['bytes'] / 1e6:,.0f} MB), "
         f"{found['skipped']} already there."
     )
-    _some("Not in the archive", found["unavailable"])
+    yield some_lines("Not in the archive:", found["unavailable"])
     lacking = found["fields_not_in_index"].items()
-    _some("Fields that runs lack", [f"{name}, in {count} files" for name, count in lacking])
-    _some("Failed; run again to retry", [f"{name}: {why}" for name, why in found["failed"].items()])
+    yield some_lines(
+        "Fields that runs lack:", [f"{name}, in {count} files" for name, count in lacking]
+    )
+    yield some_lines(
+        "Failed; run again to retry:", [f"{name}: {why}" for name, why in found["failed"].items()]
+    )
 
 
-def built(manifest: Result) -> None:
+def built(manifest: Result) -> Iterator[str]:
     size, spacing = manifest["tile"], manifest["spacing_km"]
     counts = ", ".join(f"{count:,} {split}" for split, count in manifest["samples"].items())
     at = f" at {spacing:.3g} km" if spacing else ""
-    _say(f"Samples of {size}x{size}x{len(manifest['features'])}{at}: {counts}.")
-    _say(
-        f"To predict: {manifest['label']}, in {manifest['units']}.",
-        f"Rival forecast: {manifest['rival'] or 'none'}.",
-    )
-    _say(*(f"{n:,} times left out: {why}." for why, n in manifest["times_left_out"].items()))
-    _some("Damaged files, refused", manifest["damaged"])
-    _some("Features that never vary in training", manifest["constant_features"])
+    yield (f"Samples of {size}x{size}x{len(manifest['features'])}{at}: {counts}.")
+    yield (f"To predict: {manifest['label']}, in {manifest['units']}.")
+    yield (f"Rival forecast: {manifest['rival'] or 'none'}.")
+    yield from (f"{n:,} times left out: {why}." for why, n in manifest["times_left_out"].items())
+    yield some_lines("Damaged files, refused:", manifest["damaged"])
+    yield some_lines("Features that never vary in training:", manifest["constant_features"])
 
 
-def trained(found: Result) -> None:
+def trained(found: Result) -> Iterator[str]:
     best = found["best"]
-    _say(
+    yield (
         f"Saved {found['model']}: {found['weights']:,} weights, from epoch {best['epoch']}, "
         f"validation MSE {best['validation_mse']:.4g}. Next: `raincheck evaluate`."
     )
 
 
-def evaluated(found: Result) -> None:
-    _say(
+def evaluated(found: Result) -> Iterator[str]:
+    yield (
         f"{found['model']} on {found['samples']:,} {found['split']} samples "
         f"({found['pixels']:,} pixels), in {found['units']}, with 95% intervals."
         + f" {words.SIMULATED}"
         * found["simulated"]
     )
     if found["samples_without_rival"]:
-        _say(f"{found['samples_without_rival']:,} more have no rival forecast and are left out.")
+        yield (f"{found['samples_without_rival']:,} more have no rival forecast and are left out.")
     thresholds = " / ".join(found["scores"]["model"]["csi"])
     rows = [
         [
@@ -95,11 +71,11 @@ def evaluated(found: Result) -> None:
         ]
         for name, row in found["scores"].items()
     ]
-    _table(["", "MSE", "MAE", "Bias", f"CSI\n{thresholds}", "Model's skill"], rows)
-    _say(*words.of_resampling(found))
+    yield table(["", "MSE", "MAE", "Bias", f"CSI\n{thresholds}", "Model's skill"], rows)
+    yield from words.of_resampling(found)
 
 
-def swept(found: Result) -> None:
+def swept(found: Result) -> Iterator[str]:
     for model in found["models"]:
         rows = (
             [
@@ -109,12 +85,12 @@ def swept(found: Result) -> None:
             ]
             for row in model["features"]
         )
-        _table(["Feature", "Curve", "Expected", "Verdict", "At one value", "Baseline"], rows)
-        _say(*words.of_sensitivity(model))
-    _say(f"Report: {found['report']}")
+        yield table(["Feature", "Curve", "Expected", "Verdict", "At one value", "Baseline"], rows)
+        yield from words.of_sensitivity(model)
+    yield (f"Report: {found['report']}")
 
 
-def attributed(found: Result) -> None:
+def attributed(found: Result) -> Iterator[str]:
     features = {feature["name"]: feature for feature in found["features"]}
     rows = (
         [
@@ -128,14 +104,16 @@ def attributed(found: Result) -> None:
     )
     units = found["units"]
     headings = [f"Prediction, {units}", f"Error, {words.squared(units)} (95%)"]
-    _table(["Feature", "Share", *headings, "Effect"], rows)
-    _say(found["note"], *words.of_attribution(found), f"Report: {found['report']}")
+    yield table(["Feature", "Share", *headings, "Effect"], rows)
+    yield (found["note"])
+    yield from words.of_attribution(found)
+    yield (f"Report: {found['report']}")
 
 
-def demonstrated(found: Result) -> None:
-    evaluated(found["evaluation"])
-    swept(found["sensitivity"])
-    attributed(found["attribution"])
+def demonstrated(found: Result) -> Iterator[str]:
+    yield from evaluated(found["evaluation"])
+    yield from swept(found["sensitivity"])
+    yield from attributed(found["attribution"])
     rows = ([fact, "found" if seen else "NOT FOUND"] for fact, seen in found["planted"].items())
-    _table(["Planted in the simulation", ""], rows)
-    _say(f"Look at it: raincheck serve {shlex.quote(found['dataset'])}")
+    yield table(["Planted in the simulation", ""], rows)
+    yield (f"Look at it: raincheck serve {shlex.quote(found['dataset'])}")

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from db.support.errors import UserError
 from raincheck.analysis.attribution import attribute_samples
-from raincheck.analysis.scores import evaluate
+from raincheck.analysis.evaluation import evaluate
 from raincheck.analysis.sensitivity import sensitivity
 from raincheck.data.build import build
 from raincheck.data.sources import BuildSettings
-from raincheck.errors import RaincheckError
-from raincheck.model.files import DEFAULT_MODEL
+from raincheck.model.keras_files import DEFAULT_MODEL
 from raincheck.model.training import TrainSettings, train
-from raincheck.simulation import weather as simulation
+from raincheck.simulation import weather
 
 
 @dataclass(frozen=True)
@@ -35,23 +35,23 @@ QUICK = _Scale(
 def demo(folder: Path | str = "raincheck-demo", *, quick: bool = False) -> dict[str, Any]:
     """Simulate, build, train, evaluate, sweep and attribute in `folder`; a second run reuses it."""
     folder, scale = Path(folder), QUICK if quick else USUAL
-    weather, dataset = folder / f"simulated-{scale.tile}px.nc", folder / "dataset"
+    source, dataset = folder / f"simulated-{scale.tile}px.nc", folder / "dataset"
     cuts = np.cumsum([0, *scale.days]).tolist()
-    if not weather.exists():
+    if not source.exists():
         if dataset.exists():
-            raise RaincheckError(f"{folder} holds another dataset. Name a new folder for the demo.")
-        simulation.simulate(weather, days=cuts[3], size=scale.tile, faulty_from_day=cuts[2])
-    days = simulation.START.astype("datetime64[D]") + np.arange(cuts[3]).astype("timedelta64[D]")
+            raise UserError(f"{folder} holds another dataset. Name a new folder for the demo.")
+        weather.simulate(source, days=cuts[3], size=scale.tile, faulty_from_day=cuts[2])
+    days = weather.START.astype("datetime64[D]") + np.arange(cuts[3]).astype("timedelta64[D]")
     first, second, third = (f"{days[a]}..{days[b - 1]}" for a, b in pairwise(cuts))
     settings = BuildSettings(
-        fields=",".join(simulation.FIELDS),
+        fields=",".join(weather.FIELDS),
         label="rain",
         rival="forecast",
         train=first,
         validation=second,
         holdout=third,
     )
-    build(weather, dataset, settings)
+    build(source, dataset, settings)
     if not (dataset / DEFAULT_MODEL).exists():
         train(dataset, settings=scale.training)
     scores = evaluate(dataset)

@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 from scipy.ndimage import gaussian_filter
 
-from raincheck.files import replacing
+from db.support.files import whole
 
 #: How far the west wind carries rain in three hours.
 WIND_PX = 6
@@ -61,5 +61,5 @@ def simulate(path: Path, *, days: int, size: int, faulty_from_day: int, seed: in
     )
     metres = SPACING_M * np.arange(size)
     axes = {"time": times, "y": ("y", -metres, {"units": "m"}), "x": ("x", metres, {"units": "m"})}
-    with replacing(path) as scratch:
+    with whole(path) as scratch:
         xr.Dataset(variables, axes, {"simulated": "yes"}).to_netcdf(scratch)

@@ -1,7 +1,5 @@
 """The viewer's server. Totals come from what `attribute` stored; maps are made on demand."""
 
-import logging
-import socket
 import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -11,23 +9,21 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import numpy as np
-import uvicorn
 from fastapi import Depends, FastAPI, HTTPException, Query, Request, Response
 from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
 
-from raincheck.analysis.attribution import SIGN_NOTE, Survey
+from db.support.errors import UserError
+from db.support.progress import note
+from db.support.scores import plain
+from db.support.server import Guard, run_server
+from raincheck.analysis.attribution import SIGN_NOTE, AttributionStore
 from raincheck.analysis.geometry import SEGMENT, by_segment
-from raincheck.analysis.intervals import listed
-from raincheck.errors import RaincheckError
-from raincheck.files import read_arrays
-from raincheck.model.files import Subject
+from raincheck.model.experiment import Experiment
 from raincheck.reports.words import squared
+from raincheck.storage import read_arrays
 from raincheck.viewer import pictures
-from raincheck.viewer.guard import guard
-from raincheck.viewer.maps import MapCache, Selection
-
-log = logging.getLogger(__name__)
+from raincheck.viewer.maps import MapCache, MapRequest
 
 AGGREGATE = "mean"
 OBJECTIVES = ("prediction", "error")
@@ -36,8 +32,8 @@ OBJECTIVES = ("prediction", "error")
 class _Views:
     """Each attributed sample by its number, and their mean as AGGREGATE, in one form."""
 
-    def __init__(self, survey: Survey, numbers: list[int]) -> None:
-        self.survey, self.data, self.all = survey, survey.subject.dataset, numbers
+    def __init__(self, store: AttributionStore, numbers: list[int]) -> None:
+        self.store, self.data, self.all = store, store.experiment.dataset, numbers
         self._load, self._lock = lru_cache(maxsize=8)(self._read), threading.Lock()
 
     def numbers(self, key: str) -> tuple[int, ...]:
@@ -53,41 +49,42 @@ class _Views:
     def _read(self, key: str) -> dict[str, Any]:
         view: dict[str, Any] = {}
         if key == AGGREGATE:
-            view |= read_arrays(self.survey.aggregate(self.all))
+            view |= read_arrays(self.store.aggregate(self.all))
         else:
             (number,) = self.numbers(key)
             sample = self.data.sample(number)
-            view |= read_arrays(self.survey.record(number))
+            view |= read_arrays(self.store.record(number))
             view |= {"x": np.where(sample.missing, np.nan, sample.x), "rain": sample.rain}
         view["top"] = float(max(np.nanmax(view["rain"]), view["predicted"].max())) or 1.0
         flat = view["x"].reshape(-1, len(self.data.features))
         view["ranges"] = np.stack([np.fmin.reduce(flat), np.fmax.reduce(flat)], axis=1)
         return view
 
-    def selection(self, key: str, top: int, left: int, bottom: int, right: int) -> Selection:
+    def selection(self, key: str, top: int, left: int, bottom: int, right: int) -> MapRequest:
         rows, cols = (size // SEGMENT for size in self.data.shape[:2])
         if not (0 <= top <= bottom < rows and 0 <= left <= right < cols):
             raise HTTPException(422, f"The selection must lie within {rows}x{cols} segments.")
-        return Selection(self.numbers(key), (top, left, bottom, right))
+        return MapRequest(self.numbers(key), (top, left, bottom, right))
 
     def check_feature(self, feature: int) -> None:
         if not 0 <= feature < len(self.data.features):
             raise HTTPException(404, "There is no such feature.")
 
 
-def create_app(subject: Subject, *, host: str = "127.0.0.1") -> FastAPI:
-    survey, found = Survey.latest(subject)
-    views, maps = _Views(survey, found["sample_numbers"]), MapCache(survey)
+def create_app(experiment: Experiment, *, token: str | None = None) -> FastAPI:
+    store, found = AttributionStore.latest(experiment)
+    views, maps = _Views(store, found["sample_numbers"]), MapCache(store)
 
     @asynccontextmanager
     async def lifespan(_app: FastAPI) -> AsyncIterator[None]:
+        maps.load_model()
         yield
         maps.close()
 
     app = FastAPI(lifespan=lifespan, openapi_url=None)
-    app.middleware("http")(guard(host))
+    app.add_middleware(Guard, token=token)
 
-    @app.exception_handler(RaincheckError)
+    @app.exception_handler(UserError)
     @app.exception_handler(OSError)
     def explain(_request: Request, error: Exception) -> Response:
         return JSONResponse({"detail": f"{error} Run `raincheck attribute` again."}, 500)
@@ -128,7 +125,7 @@ def _add_samples(app: FastAPI, views: _Views, found: dict[str, Any]) -> None:
             "known": np.isfinite(by_segment(view["rain"])).sum((1, 3)),
         }
         numbers = {name: view[name] for name in ("top", "ranges", "gap", "steps")}
-        return JSONResponse({name: listed(values) for name, values in (grids | numbers).items()})
+        return JSONResponse({name: plain(values) for name, values in (grids | numbers).items()})
 
     @app.get("/api/samples/{key}/rain/{which}.png")
     def rain(key: str, which: Literal["predicted", "rain"]) -> Response:
@@ -145,7 +142,7 @@ def _add_maps(app: FastAPI, views: _Views, maps: MapCache) -> None:
 
     @app.post("/api/samples/{key}/maps")
     def ask(
-        selection: Annotated[Selection, selected], tab: Annotated[str, Query(max_length=40)]
+        selection: Annotated[MapRequest, selected], tab: Annotated[str, Query(max_length=40)]
     ) -> dict[str, Any]:
         job = maps.ask(selection, tab=tab)
         if job.problem:
@@ -162,7 +159,7 @@ def _add_maps(app: FastAPI, views: _Views, maps: MapCache) -> None:
 
     @app.get("/api/samples/{key}/maps/{objective}/{feature}.png")
     def map_picture(
-        selection: Annotated[Selection, selected],
+        selection: Annotated[MapRequest, selected],
         objective: Literal["prediction", "error"],
         feature: int,
         own_scale: bool = False,
@@ -187,15 +184,13 @@ def serve(
     host: str = "127.0.0.1",
     port: int = 8050,
 ) -> None:
-    """Serve the viewer until interrupted. It has no login, so keep `host` on loopback."""
-    app = create_app(Subject.of(dataset, model, results), host=host)
-    family, shown = (socket.AF_INET6, f"[{host}]") if ":" in host else (socket.AF_INET, host)
-    try:
-        listener = socket.create_server((host, port), family=family)
-    except OSError as error:
-        raise RaincheckError(
-            f"Cannot listen on {host}, port {port}: {error.strerror}. Choose another --port."
-        ) from error
-    log.info("The viewer is at http://%s:%d/ (Ctrl-C stops it)", shown, listener.getsockname()[1])
-    with listener, suppress(KeyboardInterrupt):
-        uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listener])
+    """Serve the viewer until interrupted. Off loopback, the address that it prints has a token."""
+    experiment = Experiment.of(dataset, model, results)
+    with suppress(KeyboardInterrupt):
+        run_server(
+            lambda token: create_app(experiment, token=token),
+            host=host,
+            port=port,
+            token_variable="RAINCHECK_TOKEN",
+            announce=lambda url: note(f"The viewer is at {url} (Ctrl-C stops it)"),
+        )

@@ -11,10 +11,10 @@ from pathlib import Path
 
 import numpy as np
 
-from raincheck.analysis.attribution import Survey
+from db.support.errors import UserError
+from raincheck.analysis.attribution import AttributionStore
 from raincheck.analysis.geometry import region_of
-from raincheck.errors import RaincheckError
-from raincheck.files import digest, read_arrays, write_arrays
+from raincheck.storage import digest, read_arrays, write_arrays
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +24,7 @@ FORGOTTEN_AFTER_SECONDS = 90
 
 
 @dataclass(frozen=True)
-class Selection:
+class MapRequest:
     """The mean over `numbers` of the maps for the segments (top, left, bottom, right)."""
 
     numbers: tuple[int, ...]
@@ -32,7 +32,7 @@ class Selection:
 
 
 @dataclass
-class Job:
+class MapJob:
     progress: float = 0.0
     problem: str | None = None
 
@@ -42,30 +42,32 @@ class _Unwanted(Exception):
 
 
 class MapCache:
-    def __init__(self, survey: Survey) -> None:
-        self.survey, self.folder = survey, survey.folder / "maps"
-        self._jobs: dict[Selection, Job] = {}
-        self._wanted: dict[str, tuple[Selection, float]] = {}
+    def __init__(self, store: AttributionStore) -> None:
+        self.store, self.folder = store, store.folder / "maps"
+        self._jobs: dict[MapRequest, MapJob] = {}
+        self._wanted: dict[str, tuple[MapRequest, float]] = {}
         self._lock = threading.Lock()
         self._pool = ThreadPoolExecutor(2)
         self._read = lru_cache(maxsize=4)(read_arrays)
-        # TensorFlow loads while the page is first looked at. A failure shows when maps are asked.
-        self._pool.submit(lambda: survey.subject.model)
 
-    def ready(self, selection: Selection) -> dict[str, np.ndarray] | None:
+    def load_model(self) -> None:
+        """In the background, while the page is first looked at. A failure shows with the maps."""
+        self._pool.submit(lambda: self.store.experiment.model)
+
+    def ready(self, selection: MapRequest) -> dict[str, np.ndarray] | None:
         """The maps `prediction` and `error`, with their `peaks`, `sums`, `gap`, `steps`."""
         with self._lock, suppress(FileNotFoundError):
             return self._read(self._path(selection))
         return None
 
-    def ask(self, selection: Selection, *, tab: str) -> Job:
+    def ask(self, selection: MapRequest, *, tab: str) -> MapJob:
         """Start or follow the work. A tab wants one selection at a time."""
         with self._lock:
             self._wanted[tab] = (selection, time.monotonic())
             if selection not in self._jobs and not self._path(selection).exists():
-                self._jobs[selection] = Job()
+                self._jobs[selection] = MapJob()
                 self._pool.submit(self._run, selection, self._jobs[selection])
-            job = self._jobs.get(selection, Job(progress=1.0))
+            job = self._jobs.get(selection, MapJob(progress=1.0))
             if job.problem:  # Told once; asking again tries again.
                 del self._jobs[selection]
             return job
@@ -75,24 +77,24 @@ class MapCache:
             self._wanted.clear()
         self._pool.shutdown(cancel_futures=True)
 
-    def _path(self, selection: Selection) -> Path:
+    def _path(self, selection: MapRequest) -> Path:
         return self.folder / f"{digest(selection)}.npz"
 
-    def _run(self, selection: Selection, job: Job) -> None:
+    def _run(self, selection: MapRequest, job: MapJob) -> None:
         try:
             write_arrays(self._path(selection), self._compute(selection, job))
             self._trim()
         except _Unwanted:
             pass
         except Exception as error:  # Whatever it was, the page must not wait for ever.
-            if not isinstance(error, RaincheckError | OSError):
+            if not isinstance(error, UserError | OSError):
                 log.exception("The maps failed.")
             job.problem = f"The maps could not be made: {error}"
             return
         with self._lock:
             del self._jobs[selection]
 
-    def _compute(self, selection: Selection, job: Job) -> dict[str, np.ndarray]:
+    def _compute(self, selection: MapRequest, job: MapJob) -> dict[str, np.ndarray]:
         def advance(done: int, part: float) -> None:
             job.progress = (done + part) / len(selection.numbers)
             since = time.monotonic() - FORGOTTEN_AFTER_SECONDS
@@ -100,12 +102,12 @@ class MapCache:
                 if not any(what == selection and at > since for what, at in self._wanted.values()):
                     raise _Unwanted
 
-        shape = self.survey.subject.dataset.shape
+        shape = self.store.experiment.dataset.shape
         region = region_of(shape, *selection.box)
         means, gaps, steps = np.zeros((2, *shape), np.float32), [], []
         for done, number in enumerate(selection.numbers):
             advance(done, 0.0)
-            found = self.survey.maps(
+            found = self.store.maps(
                 number, region, of_error=True, on_progress=partial(advance, done)
             )
             means += np.stack([found.prediction, found.error]) / len(selection.numbers)

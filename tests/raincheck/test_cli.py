@@ -18,7 +18,7 @@ def run(*arguments):
 @pytest.mark.parametrize("name", main.commands)
 def test_every_command_has_an_example_and_is_in_the_manual(name):
     assert f"raincheck {name}" in run(name, "--help").stdout.partition("Example")[2]
-    assert f"raincheck {name}" in (DOCS / "raincheck.md").read_text()
+    assert f"raincheck {name}" in (DOCS / "guides/raincheck.md").read_text()
 
 
 def test_help_loads_no_heavy_library():
@@ -26,13 +26,12 @@ def test_help_loads_no_heavy_library():
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 
-def test_the_demo_finds_every_planted_fact_with_a_model_that_has_skill(demo, capsys):
+def test_the_demo_finds_every_planted_fact_with_a_model_that_has_skill(demo):
     assert [fact for fact, found in demo["planted"].items() if not found] == []
     assert demo["evaluation"]["scores"]["rival: forecast"]["model_skill"] > 0.3
     assert demo["attribution"]["largest_gap"] < 0.01
     assert demo["attribution"]["baseline_is_dry"]
-    terminal.demonstrated(demo)
-    printed = capsys.readouterr().out
+    printed = "\n".join(terminal.demonstrated(demo))
     assert "negative error attribution means that the feature reduced the error" in printed
     assert "The data are simulated" in printed
 

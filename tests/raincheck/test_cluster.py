@@ -8,7 +8,7 @@ import pytest
 
 import raincheck
 from raincheck import RaincheckError
-from raincheck.workers import workers
+from raincheck.tasks import workers
 from tests.raincheck import toys
 
 distributed = pytest.importorskip("distributed", reason="the cluster extra is not installed")

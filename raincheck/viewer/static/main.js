@@ -2,6 +2,7 @@ import { Cards, plain, signed } from "./cards.js";
 import { boxOf, clamp, insets, makePicker, within } from "./selection.js";
 
 const POLL_MS = 200;
+const POST = { method: "POST", headers: { "Content-Type": "application/json" }, body: "{}" };
 const MEANINGS = {
   prediction: ["less rain", "more rain"],
   error: ["reduced the error", "raised the error"],
@@ -81,7 +82,7 @@ async function showMaps() {
   try {
     let state;
     for (;;) {
-      state = await request(`${view.base}/maps?${box}&tab=${tab}`, { method: "POST" });
+      state = await request(`${view.base}/maps?${box}&tab=${tab}`, POST);
       if (turn !== mapTurn) return;
       if (state.done) break;
       setStatus(`Making the maps: ${Math.floor(100 * state.progress)}%`, state.progress);

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 
+from db.support.intervals import interval
 from raincheck import RaincheckError
 from raincheck.analysis import curves, distribution, geometry
-from raincheck.analysis.intervals import interval, resampled
+from raincheck.analysis.sampling import resampled_days
 from raincheck.data.dataset import Sample
 
 VALUES = np.linspace(0, 1, 5)
@@ -80,6 +81,6 @@ def test_width_of_the_weak_border():
 def test_more_samples_of_the_same_days_do_not_narrow_an_interval():
     days, sums = np.datetime64("2021-01-01", "s") + 86400 * np.arange(8), np.arange(8.0)
     hours = np.repeat(days, 10) + np.tile(3600 * np.arange(10), 8)
-    many = interval(resampled(np.repeat(sums, 10) / 10, hours))
-    assert many == pytest.approx(interval(resampled(sums, days)))
+    many = interval(resampled_days(np.repeat(sums, 10) / 10, hours))
+    assert many == pytest.approx(interval(resampled_days(sums, days)))
     assert many[0] < sums.sum() < many[1]

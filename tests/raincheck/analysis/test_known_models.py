@@ -6,7 +6,7 @@ from sklearn.metrics import jaccard_score, mean_absolute_error
 
 import raincheck
 from raincheck import Dataset, RaincheckError
-from raincheck.analysis import attribution as survey
+from raincheck.analysis import attribution
 from raincheck.errors import FailedRun
 from raincheck.gradients.sweeps import Sweeper
 from tests.raincheck import toys
@@ -75,11 +75,11 @@ def test_attribute_finds_what_helps_and_carries_on_where_it_stopped(dataset, mon
     raincheck.attribute_samples(dataset, model, samples=2, max_rain=means[3])
     explained = []
 
-    def explain(number, *, survey, real=survey._explain):
+    def explain(number, *, store, real=attribution._explain):
         explained.append(number)
-        real(number, survey=survey)
+        real(number, store=store)
 
-    monkeypatch.setattr(survey, "_explain", explain)
+    monkeypatch.setattr(attribution, "_explain", explain)
     found = raincheck.attribute_samples(dataset, model, max_rain=means[3])
     assert (found["samples"], found["left_out_too_wet"], len(explained)) == (4, 2, 2)
     assert found["by_prediction"] == ["humidity", "x<b>$odd$", "mslp"]
@@ -88,6 +88,6 @@ def test_attribute_finds_what_helps_and_carries_on_where_it_stopped(dataset, mon
     assert found["features"][0]["error"] == pytest.approx(2 - 16 / 3, rel=0.05)
     assert found["influence"]["share_inside"] == pytest.approx(1)
     assert list(found["by_intensity"]) == ["moderate"]
-    assert survey.SIGN_NOTE in Path(found["report"]).read_text()
+    assert attribution.SIGN_NOTE in Path(found["report"]).read_text()
     with pytest.raises(RaincheckError, match="6 have mean rain over"):
         raincheck.attribute_samples(dataset, model, max_rain=0.1)

@@ -4,9 +4,9 @@ from datetime import timedelta
 import numpy as np
 import pytest
 import xarray as xr
-from tenacity import nap
 
 import raincheck
+from db.support import http
 from raincheck import BuildSettings, Dataset, RaincheckError
 from raincheck.data import grib
 from raincheck.data.fields import load_fields, parse_index
@@ -25,7 +25,7 @@ def files():
 
 @pytest.fixture(autouse=True)
 def no_waiting(monkeypatch):
-    monkeypatch.setattr(nap, "time", type("Clock", (), {"sleep": lambda _: None}))
+    monkeypatch.setattr(http, "UNPACED_BACK_OFF_SECONDS", 0)
 
 
 def fetch(folder, url, last="2021-07-07", **options):
@@ -163,7 +163,7 @@ def test_pass2_rain_is_masked_where_no_radar_sees(built, copy, tmp_path):
     assert np.isnan(built.rain(0)[:, -5:]).all()
     assert np.nanmin(built.rain(0)) > 2.9
     shutil.rmtree(copy / "mrms.20201001")
-    with pytest.raises(RaincheckError, match="--coverage"):
+    with pytest.raises(RaincheckError, match="coverage='none'"):
         raincheck.build(copy, tmp_path / "set", BuildSettings(**SETTINGS))
 
 

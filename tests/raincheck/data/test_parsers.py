@@ -9,7 +9,8 @@ from raincheck import RaincheckError
 from raincheck.data.fields import load_fields, parse_index
 from raincheck.data.grib import spans
 from raincheck.data.grids import UNPLACED, Grid, regrid
-from raincheck.data.times import HOUR, assign_splits, parse_duration, parse_range, parse_time
+from raincheck.data.periods import HOUR, parse_duration, parse_range
+from raincheck.data.splits import assign_splits
 from raincheck.errors import DamagedFile
 
 quick = settings(max_examples=60, derandomize=True, deadline=None, database=None)
@@ -22,7 +23,7 @@ START = np.datetime64("2021-01-01T00:00:00")
     ["2021-07-06T18:00", " 2021/07/06 18:00 UTC", "2021-07-06t18z", "2021-07-06T14:00-04:00"],
 )
 def test_spellings_of_one_time(text):
-    assert parse_time(text) == np.datetime64("2021-07-06T18:00")
+    assert parse_range(text)[0] == np.datetime64("2021-07-06T18:00")
 
 
 def test_a_range_includes_all_of_its_last_period():

@@ -102,7 +102,7 @@ def test_times_come_from_headers_not_names():
 def test_a_folder_that_lacks_fields_says_which_it_has(tmp_path):
     (tmp_path / "raw").mkdir()
     (tmp_path / "raw/one.grib2").symlink_to(IDAHO / "hrrr.20180722/hrrr.t00z.wrfsfcf01.grib2")
-    with pytest.raises(RaincheckError, match=r"lacks refc, .*--fields vis,gust,sp,sfc-temp,"):
+    with pytest.raises(RaincheckError, match=r"lacks refc, .*fields='vis,gust,sp,sfc-temp,"):
         raincheck.build(tmp_path / "raw", tmp_path / "set")
     with pytest.raises(RaincheckError, match="No MRMS"):
         raincheck.build(tmp_path / "raw", tmp_path / "set", BuildSettings(fields="temp,r"))

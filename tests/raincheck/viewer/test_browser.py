@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import uvicorn
 
-from raincheck.model.files import Subject
+from raincheck.model.experiment import Experiment
 from raincheck.viewer.app import create_app
 
 CHROMIUM = shutil.which("chromium")
@@ -18,7 +18,7 @@ PATIENCE_MS = 300_000
 @pytest.fixture
 def url(demo):
     server = uvicorn.Server(
-        uvicorn.Config(create_app(Subject.of(demo["dataset"])), log_level="error")
+        uvicorn.Config(create_app(Experiment.of(demo["dataset"])), log_level="error")
     )
     with socket.create_server(("127.0.0.1", 0)) as listener:
         thread = threading.Thread(target=server.run, args=([listener],))

@@ -9,23 +9,23 @@ from fastapi.testclient import TestClient
 from PIL import Image
 
 from raincheck import RaincheckError
-from raincheck.analysis.attribution import Survey
-from raincheck.model.files import Subject
+from raincheck.analysis.attribution import AttributionStore
+from raincheck.model.experiment import Experiment
 from raincheck.viewer import pictures
 from raincheck.viewer.app import create_app, serve
-from raincheck.viewer.maps import MapCache, Selection
+from raincheck.viewer.maps import MapCache, MapRequest
 
 BOX = {"top": 0, "left": 1, "bottom": 1, "right": 1}
 
 
 @pytest.fixture(scope="module")
-def subject(demo):
-    return Subject.of(demo["dataset"])
+def experiment(demo):
+    return Experiment.of(demo["dataset"])
 
 
 @pytest.fixture(scope="module")
-def client(subject):
-    with TestClient(create_app(subject), base_url="http://127.0.0.1:8050") as client:
+def client(experiment):
+    with TestClient(create_app(experiment), base_url="http://127.0.0.1:8050") as client:
         yield client
 
 
@@ -56,7 +56,7 @@ def test_what_is_not_there_is_refused(client):
     for path in ("0", "mean/inputs/6.png", "mean/inputs/-1.png"):
         assert client.get(f"/api/samples/{path}").status_code == 404
     outside = BOX | {"right": 3, "tab": "t"}
-    assert client.post("/api/samples/mean/maps", params=outside).status_code == 422
+    assert client.post("/api/samples/mean/maps", params=outside, json={}).status_code == 422
 
 
 def test_the_aggregate_is_the_mean_of_the_samples(client):
@@ -65,21 +65,21 @@ def test_the_aggregate_is_the_mean_of_the_samples(client):
     np.testing.assert_allclose(errors[-1], np.mean(errors[:-1], axis=0), atol=1e-3)
 
 
-def test_maps_add_up_to_the_totals_and_outlast_the_server(client, subject):
-    survey, found = Survey.latest(subject)
+def test_maps_add_up_to_the_totals_and_outlast_the_server(client, experiment):
+    store, found = AttributionStore.latest(experiment)
     numbers = tuple(found["sample_numbers"][:2])
-    selection, maps = Selection(numbers, tuple(BOX.values())), MapCache(survey)
+    selection, maps = MapRequest(numbers, tuple(BOX.values())), MapCache(store)
     until(lambda: maps.ask(selection, tab="t") and maps.ready(selection))
     maps.close()
-    kept = MapCache(survey).ready(selection)
+    kept = MapCache(store).ready(selection)
     totals = [np.array(client.get(f"/api/samples/{n}").json()["error"]) for n in numbers]
     expected = np.mean(totals, axis=0)[:2, 1].sum(0)
     summed = kept["error"].sum((0, 1), dtype=float) * kept["peaks"][1]
     assert np.abs(summed - expected).sum() < 0.01 * np.abs(expected).sum()
 
 
-def test_work_stops_when_the_tab_moves_on_and_a_failure_is_told(subject, monkeypatch):
-    survey, _ = Survey.latest(subject)
+def test_work_stops_when_the_tab_moves_on_and_a_failure_is_told(experiment, monkeypatch):
+    store, _ = AttributionStore.latest(experiment)
     started, moved_on, finished = threading.Event(), threading.Event(), []
 
     def maps_of(number, region, *, of_error, on_progress):
@@ -89,8 +89,8 @@ def test_work_stops_when_the_tab_moves_on_and_a_failure_is_told(subject, monkeyp
         finished.append(number)
         raise RaincheckError("Broken.")
 
-    monkeypatch.setattr(survey, "maps", maps_of)
-    maps, first, second = MapCache(survey), Selection((1,), (0,) * 4), Selection((2,), (0,) * 4)
+    monkeypatch.setattr(store, "maps", maps_of)
+    maps, first, second = MapCache(store), MapRequest((1,), (0,) * 4), MapRequest((2,), (0,) * 4)
     maps.ask(first, tab="t")
     started.wait(60)
     job = maps.ask(second, tab="t")
@@ -114,4 +114,4 @@ def test_serving_needs_attributions_and_a_free_port(demo, tmp_path):
     ):
         serve(demo["dataset"], port=taken.getsockname()[1])
     with pytest.raises(RaincheckError, match="raincheck attribute"):
-        create_app(Subject.of(demo["dataset"], results=tmp_path))
+        create_app(Experiment.of(demo["dataset"], results=tmp_path))

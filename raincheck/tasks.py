@@ -13,17 +13,14 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, TypeVar
 
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
-
-from raincheck.errors import RaincheckError, import_extra
+from db.support.errors import UserError
+from db.support.progress import progress
+from raincheck.errors import import_extra
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 CONNECT_SECONDS = 10
-#: Each of these threads may hold a whole MRMS grid and an hour's tiles, about 0.5 GB.
-LOCAL_THREADS = min(os.cpu_count() or 1, 8)
 
 
 class Workers:
@@ -35,19 +32,22 @@ class Workers:
     def map(
         self, function: Callable[[Task], Result], tasks: Sequence[Task], *, doing: str
     ) -> Iterator[Result]:
+        with progress(doing, len(tasks)) as advance:
+            for result in self.results(function, tasks):
+                advance(1)
+                yield result
+
+    def results(
+        self, function: Callable[[Task], Result], tasks: Sequence[Task]
+    ) -> Iterator[Result]:
+        """As `map`, for a caller that shows its own progress."""
         pending: deque[Any] = deque()
         waiting = deque(tasks)
-        console = Console(stderr=True)
-        columns = (*Progress.get_default_columns(), MofNCompleteColumn())
         try:
-            with Progress(*columns, console=console, disable=not tasks) as progress:
-                bar = progress.add_task(doing, total=len(tasks))
-                while waiting or pending:
-                    while waiting and len(pending) < 4 * self._slots():
-                        pending.append(self._submit(function, waiting.popleft()))
-                    result = pending.popleft().result()
-                    progress.advance(bar)
-                    yield result
+            while waiting or pending:
+                while waiting and len(pending) < 4 * self._slots():
+                    pending.append(self._submit(function, waiting.popleft()))
+                yield pending.popleft().result()
         finally:
             for future in pending:
                 future.cancel()
@@ -67,11 +67,11 @@ def workers(
         with ThreadPoolExecutor(threads) as pool:
             yield Workers(pool.submit if threads > 1 else _later, lambda: threads)
         return
-    distributed = import_extra("distributed", extra="cluster", purpose="--scheduler")
+    distributed = import_extra("distributed", extra="cluster", purpose="A Dask cluster")
     try:
         client = distributed.Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
-        raise RaincheckError(
+        raise UserError(
             f"No Dask scheduler answers at {scheduler} ({error}). Start one with `dask scheduler` "
             "and give the address it prints, such as tcp://10.0.0.5:8786."
         ) from error
@@ -79,7 +79,7 @@ def workers(
         try:
             client.wait_for_workers(1, timeout=6 * CONNECT_SECONDS)
         except TimeoutError as error:
-            raise RaincheckError(
+            raise UserError(
                 f"The scheduler has no workers. Start some with `dask worker {scheduler}`."
             ) from error
         _check_shared(client, shared)
@@ -88,7 +88,7 @@ def workers(
                 partial(client.submit, pure=False), lambda: sum(client.nthreads().values()) or 1
             )
         except (distributed.KilledWorker, distributed.CancelledError) as error:
-            raise RaincheckError(
+            raise UserError(
                 f"The cluster gave up on a task: {error} Check the scheduler and the workers' "
                 "memory, then run the same command to carry on."
             ) from error
@@ -98,7 +98,7 @@ def _check_shared(client: Any, paths: Sequence[Path]) -> None:
     for path in paths:
         blind = [worker for worker, sees in client.run(os.path.exists, path).items() if not sees]
         if blind:
-            raise RaincheckError(
+            raise UserError(
                 f"Worker {blind[0]} cannot see {path}. Every worker needs it under that same "
                 "path, on a shared file system."
             )

@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from raincheck.analysis.intervals import by_day, interval, listed, ratio, resampled
+from db.support.intervals import interval
+from db.support.scores import plain, ratio
+from raincheck.analysis.sampling import by_day, resampled_days
 from raincheck.errors import FailedRun
-from raincheck.model.files import Subject
-from raincheck.workers import workers
+from raincheck.model.experiment import Experiment
+from raincheck.tasks import workers
 
 THRESHOLDS = (0.1, 1.0, 2.5)
 PIXELS, SQUARED, ABSOLUTE, FORECAST, TRUTH, EVENTS = range(6)
@@ -28,10 +30,10 @@ def scores(sums: np.ndarray) -> dict[str, Any]:
     """Bias is forecast over true rain; CSI is hits / (hits + misses + false alarms)."""
     hits, wrong = sums[EVENTS::2], sums[EVENTS + 1 :: 2]
     return {
-        "mse": listed(ratio(sums[SQUARED], sums[PIXELS])),
-        "mae": listed(ratio(sums[ABSOLUTE], sums[PIXELS])),
-        "bias": listed(ratio(sums[FORECAST], sums[TRUTH])),
-        "csi": dict(zip(map(str, THRESHOLDS), listed(ratio(hits, hits + wrong)), strict=True)),
+        "mse": plain(ratio(sums[SQUARED], sums[PIXELS])),
+        "mae": plain(ratio(sums[ABSOLUTE], sums[PIXELS])),
+        "bias": plain(ratio(sums[FORECAST], sums[TRUTH])),
+        "csi": dict(zip(map(str, THRESHOLDS), plain(ratio(hits, hits + wrong)), strict=True)),
     }
 
 
@@ -41,13 +43,17 @@ def evaluate(dataset: Path | str, model: Any = None, *, split: str = "holdout") 
     All are scored where both the rain and the rival's forecast are known. `model_skill` is
     1 - the model's MSE / that forecast's MSE: above 0, the model is the better.
     """
-    subject = Subject.of(dataset, model)
-    data = subject.dataset
+    experiment = Experiment.of(dataset, model)
+    data = experiment.dataset
     numbers = data.split(split)
 
     def tallies(number: int) -> np.ndarray:
         sample, rival = data.sample(number), data.rival(number)
-        forecasts = [subject.predict(sample.x[None])[0], np.zeros_like(rival), np.nan_to_num(rival)]
+        forecasts = [
+            experiment.predict(sample.x[None])[0],
+            np.zeros_like(rival),
+            np.nan_to_num(rival),
+        ]
         known = np.isfinite(sample.rain)
         places = (known & np.isfinite(rival), known)
         return np.array([[tally(f[at], sample.rain[at]) for f in forecasts] for at in places])
@@ -55,23 +61,25 @@ def evaluate(dataset: Path | str, model: Any = None, *, split: str = "holdout") 
     with workers(None) as pool:
         found = np.array(list(pool.map(tallies, numbers.tolist(), doing="Scoring")))
     if not found[:, 1, 0, FORECAST].any():
-        raise FailedRun(f"{subject.name} predicts no rain in the whole {split} split: it is dead.")
+        raise FailedRun(
+            f"{experiment.name} predicts no rain in the whole {split} split: it is dead."
+        )
     has_rival = found[:, 0, 0, PIXELS].any()
     names = ["model", "zero rain", *([f"rival: {data.rival_name}"] if has_rival else [])]
     sums = found[:, 0 if has_rival else 1]
     scored = sums[:, 0, PIXELS] > 0
     times = data.time[numbers[scored]]
-    totals, draws = sums.sum(0), resampled(sums[scored], times)
+    totals, draws = sums.sum(0), resampled_days(sums[scored], times)
     table = {}
     for row, name in enumerate(names):
         errors = ratio(draws[:, row, SQUARED], draws[:, row, PIXELS])
         table[name] = scores(totals[row]) | {"mse_interval": interval(errors)}
         if row:
-            table[name]["model_skill"] = listed(1 - ratio(*totals[[0, row], SQUARED]))
+            table[name]["model_skill"] = plain(1 - ratio(*totals[[0, row], SQUARED]))
             skills = 1 - ratio(draws[:, 0, SQUARED], draws[:, row, SQUARED])
             table[name]["model_skill_interval"] = interval(skills)
     return {
-        "model": subject.name,
+        "model": experiment.name,
         "split": split,
         "samples": int(scored.sum()),
         "samples_without_rival": int((~scored).sum()),

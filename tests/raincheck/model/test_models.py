@@ -11,7 +11,7 @@ from raincheck import RaincheckError, TrainSettings
 from raincheck.errors import FailedRun
 from raincheck.model import training
 from raincheck.model import unet as unets
-from raincheck.model.files import Subject
+from raincheck.model.experiment import Experiment
 from tests.raincheck import toys
 from tests.raincheck.gradients import networks
 
@@ -53,12 +53,12 @@ def test_a_model_trained_on_normalised_labels_gives_mm_and_keeps_to_its_scale(
 
     weather, shorter = dataset.parent / "weather.nc", replace(toys.SETTINGS, train="2021-01-01")
     raincheck.build(weather, tmp_path / "rescaled", shorter)
-    with pytest.raises(RaincheckError, match="--scale-like"):
-        Subject.of(tmp_path / "rescaled", tmp_path / "m.keras")
+    with pytest.raises(RaincheckError, match="scale_like="):
+        Experiment.of(tmp_path / "rescaled", tmp_path / "m.keras")
     leaky = replace(shorter, scale_like=dataset, validation="2021-01-05")
     raincheck.build(weather, tmp_path / "leaky", leaky)
     with pytest.raises(RaincheckError, match="within that period"):
-        Subject.of(tmp_path / "leaky", tmp_path / "m.keras")
+        Experiment.of(tmp_path / "leaky", tmp_path / "m.keras")
 
 
 @pytest.mark.parametrize(("bias", "message"), [(-9.0, "ReLU is dead"), (1e30, "not finite")])
@@ -102,5 +102,5 @@ def test_a_cut_or_newer_model_is_refused(tmp_path):
     with pytest.raises(RaincheckError, match="Upgrade"):
         raincheck.load_model(path)
     path.write_bytes(path.read_bytes()[:500])
-    with pytest.raises(RaincheckError, match="not a whole"):
+    with pytest.raises(RaincheckError, match="is damaged"):
         raincheck.load_model(path)
