@@ -136,7 +136,9 @@ def fetch(folder: Path, as_json: bool, **options: Any) -> None:
 def build(
     source: Path, dataset: Path, scheduler: str | None, as_json: bool, **options: Any
 ) -> None:
-    """Cut SOURCE into scaled tiles: a folder of HRRR and MRMS files, a NetCDF file or a Zarr store.
+    """Cut SOURCE into scaled tiles.
+
+    SOURCE is a folder of HRRR and MRMS files, a NetCDF file or a folder of them, or a Zarr store.
 
     \b
     Examples:

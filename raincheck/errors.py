@@ -12,6 +12,10 @@ class DamagedFile(UserError):
     """A file that is cut short or is not what it should be."""
 
 
+class Contradiction(DamagedFile):
+    """Two files that give different values for one field and time."""
+
+
 class FailedRun(UserError):
     """Training that gave no usable model."""
 

@@ -18,13 +18,12 @@ import zstandard
 
 from db.support.errors import UserError, argument
 from db.support.workers import worker_count
-from raincheck.data import grib, gridded, hrrr
+from raincheck.data import grib, grid_files, gridded, hrrr
 from raincheck.data.dataset import FORMAT, MANIFEST, Dataset, create_store, write_samples
-from raincheck.data.grids import UNMEASURED, UNPLACED
 from raincheck.data.periods import Range, parse_range
 from raincheck.data.sources import BuildSettings, Feature, SampleSource, TileReader
 from raincheck.data.splits import SPLITS, assign_splits
-from raincheck.errors import DamagedFile
+from raincheck.errors import Contradiction, DamagedFile
 from raincheck.storage import digest, read_json, write_bytes, write_json
 from raincheck.tasks import Workers, workers
 
@@ -42,8 +41,9 @@ def build(
 ) -> dict[str, Any]:
     """Make a dataset of scaled tiles at `out`, and return its manifest.
 
-    `source` is a folder of HRRR and MRMS files, a NetCDF file or a Zarr store. A damaged file
-    or an incomplete time is counted and left out. With `scheduler`, Dask workers do the work.
+    `source` is a folder of HRRR and MRMS files, a NetCDF file or a folder of them, or a Zarr
+    store. A damaged file or an incomplete time is counted and left out. With `scheduler`,
+    Dask workers do the work.
     """
     source, out, settings = Path(source).resolve(), Path(out).resolve(), settings or BuildSettings()
     if not source.exists():
@@ -55,8 +55,9 @@ def build(
         like = Dataset(settings.scale_like) if settings.scale_like else None
         fingerprint = digest(FORMAT, settings, opened.stamp, like and like.id)
         if out.exists() and (out.is_file() or any(out.iterdir())):
-            if (out / MANIFEST).is_file() and Dataset(out).manifest["fingerprint"] == fingerprint:
-                return Dataset(out).manifest
+            built = Dataset(out).manifest if (out / MANIFEST).is_file() else {}
+            if (built.get("fingerprint"), built.get("units")) == (fingerprint, opened.units):
+                return built
             raise UserError(
                 f"{out} exists and was not built from these files and settings. "
                 "Name a new folder, or delete that one if its models and results can go."
@@ -75,21 +76,31 @@ def _open(source: Path, settings: BuildSettings, pool: Workers) -> SampleSource:
     if source.name.lower().endswith(hrrr.SUFFIXES):
         grib.messages(source)
         raise UserError(f"{source.name} is one GRIB file. Give the folder of HRRR and MRMS.")
-    is_grib = source.is_dir() and not gridded.is_zarr(source)
+    is_folder = source.is_dir() and not grid_files.is_zarr(source)
+    gribs = _files_in(source, hrrr.SUFFIXES) if is_folder else []
+    grids = _files_in(source, grid_files.SUFFIXES) if is_folder else [source]
+    if not (gribs or grids):
+        raise UserError(f"{source} holds no GRIB2 or NetCDF file. `raincheck fetch` brings some.")
+    is_grib = bool(gribs)
     others = ("label", "rival", "history", "mean_over") if is_grib else ("coverage",)
     for name in others:
         if getattr(settings, name) != getattr(BuildSettings(), name):
             kind = "a folder of GRIB files" if is_grib else "NetCDF or Zarr"
             raise UserError(f"{argument(name)} does not apply to {kind}.")
     if is_grib:
-        return hrrr.open_source(source, settings, pool)
-    return gridded.open_source(source, settings)
+        return hrrr.open_source(gribs, settings, pool)
+    return gridded.open_source(source, grids, settings, pool)
+
+
+def _files_in(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
+    found = (path for path in folder.rglob("*") if path.name.lower().endswith(suffixes))
+    return sorted(path for path in found if "/." not in f"/{path.relative_to(folder).as_posix()}")
 
 
 def _work_folder(out: Path, fingerprint: str) -> Path:
     work = out.with_name(f"{out.name}.partial")
     marker = work / "raincheck-build.json"
-    if work.exists() and not marker.exists() and any(work.iterdir()):
+    if work.exists() and not marker.exists() and any(work.glob("[!.]*")):
         raise UserError(f"{work} is in the way, and raincheck did not make it. Move it.")
     if marker.exists() and read_json(marker) != fingerprint:
         shutil.rmtree(work)
@@ -100,8 +111,8 @@ def _work_folder(out: Path, fingerprint: str) -> Path:
 def _build(
     source: SampleSource, settings: BuildSettings, like: Dataset | None, work: Path, pool: Workers
 ) -> dict[str, Any]:
-    if like and like.names != [feature.name for feature in source.features]:
-        raise UserError(f"{like.path} has other features: {', '.join(like.names)}.")
+    if like and _named(like.features) != _named(source.features):
+        raise UserError(f"{like.path} has other features: {', '.join(_named(like.features))}.")
     ranges = {name: parse_range(text) for name in SPLITS if (text := getattr(settings, name))}
     if ranges and "train" not in ranges and not like:
         raise UserError(f"Give {argument('train')} as well: features are scaled by that period.")
@@ -115,16 +126,18 @@ def _build(
     for note, split in zip(staged, splits[splits >= 0], strict=True):
         if "damage" in note:
             damaged.append(note["damage"])
-            left_out["a file is damaged"] += 1
+            left_out[note.get("reason", "a file is damaged")] += 1
         elif not note["corners"]:
             left_out["an input, or most of the rain, is missing"] += 1
         else:
             notes.append(note | {"split": int(split)})
-    _refuse_empty(notes, ranges, like, left_out)
+    _refuse_empty(notes, ranges, like, left_out, damaged)
     features = like.features if like else _measured(source.features, notes)
     columns = _columns(notes, source)
     size = source.tiling.size
-    arrays = create_store(work / "dataset", (size, size, len(features)), columns, source.units)
+    arrays = create_store(
+        work / "dataset", (size, size, len(features)), columns, source.units, source.credit
+    )
     firsts = np.cumsum([0, *(len(note["corners"]) for note in notes)]).tolist()
     tasks = [(note["time"], first) for note, first in zip(notes, firsts, strict=False)]
     list(
@@ -141,10 +154,12 @@ def _build(
         "damaged": list(dict.fromkeys(damaged)),
         "constant_features": [feature.name for feature in features if feature.low == feature.high],
         "tile": size,
-        "spacing_km": None if grid.projection == UNMEASURED else grid.cell_width / 1000,
+        "spacing_km": grid.spacing_km,
+        "tiling": source.tiling.coverage(),
         "label": source.label,
         "units": source.units,
         "rival": source.rival,
+        "credit": source.credit,
         "simulated": source.simulated,
         "grid": asdict(grid),
         "settings": json.loads(json.dumps(asdict(settings), default=str))
@@ -153,8 +168,16 @@ def _build(
     }
 
 
+def _named(features: list[Feature]) -> list[str]:
+    return [f"{feature.name} ({feature.units or 'no units'})" for feature in features]
+
+
 def _refuse_empty(
-    notes: list[Note], ranges: dict[str, Range], like: Dataset | None, left_out: Counter[str]
+    notes: list[Note],
+    ranges: dict[str, Range],
+    like: Dataset | None,
+    left_out: Counter[str],
+    damaged: list[str],
 ) -> None:
     filled = {SPLITS[note["split"]] for note in notes}
     required = SPLITS if not ranges else () if like else ("train",)
@@ -164,7 +187,7 @@ def _refuse_empty(
         reasons = "; ".join(f"{count}: {reason}" for reason, count in left_out.items())
         raise UserError(
             f"No sample is left for the split {' or '.join(empty)}. Left out: {reasons or 0}. "
-            "Check the ranges, and that the rain covers the grid."
+            + (damaged[0] if damaged else "Check the ranges, and that the rain covers the grid.")
         )
 
 
@@ -178,8 +201,9 @@ def _stage(job: TileReader, *, work: Path) -> Note:
         tiles = job.read()
     except DamagedFile as error:
         # Kept like any other outcome: sample numbers must not shift between two runs.
-        write_json(done, {"damage": str(error)})
-        return {"damage": str(error)}
+        reason = "two files disagree" if isinstance(error, Contradiction) else "a file is damaged"
+        write_json(done, refusal := {"damage": str(error), "reason": reason})
+        return refusal
     note: Note = {"time": time, "corners": [list(corner) for corner in tiles.corners]}
     if tiles.corners:
         content = io.BytesIO()
@@ -213,7 +237,7 @@ def _columns(notes: list[Note], source: SampleSource) -> dict[str, np.ndarray]:
     rows = [(note["time"], note["split"], *corner) for note in notes for corner in note["corners"]]
     columns = dict(zip(("time", "split", "row", "col"), np.array(rows).T, strict=True))
     grid, middle = source.tiling.grid, (source.tiling.size - 1) / 2
-    if grid.projection not in (UNPLACED, UNMEASURED):
+    if grid.placed:
         centres = grid.lat_lon(columns["row"] + middle, columns["col"] + middle)
         columns["latitude"], columns["longitude"] = centres
     return columns

@@ -10,7 +10,9 @@ import zarr
 from zarr.codecs import BloscCodec, Crc32cCodec
 
 from db.support.errors import UserError, argument, unknown_choice
-from raincheck.data.sources import Feature
+from raincheck.data.grids import Grid
+from raincheck.data.periods import parse_duration
+from raincheck.data.sources import RAIN_NAME, Feature
 from raincheck.data.splits import SPLITS
 from raincheck.errors import DamagedFile, refuse_newer
 from raincheck.storage import read_json
@@ -57,6 +59,9 @@ class Dataset:
             self.rival_name: str | None = manifest["rival"]
             self.spacing_km: float | None = manifest["spacing_km"]
             self.simulated: bool = manifest["simulated"]
+            self.credit: str = manifest.get("credit", "")
+            self.lead = parse_duration(manifest["settings"]["lead"])
+            self.grid = Grid(**manifest["grid"])
             self._arrays = {name: self._open(name) for name in ("x", "rain", "rival")}
             self.time = self._open("time")[:].astype("datetime64[s]")
             self.row, self.col, self._split = (self._open(n)[:] for n in ("row", "col", "split"))
@@ -90,6 +95,11 @@ class Dataset:
     def names(self) -> list[str]:
         return [feature.name for feature in self.features]
 
+    def is_rain(self, feature: Feature) -> bool:
+        """Whether a feature measures rain, as an amount or as a radar's echo."""
+        is_label = self.label.startswith((f"{feature.variable} ", f"{feature.variable},"))
+        return is_label or bool(RAIN_NAME.match(feature.variable)) or feature.units.lower() == "dbz"
+
     def in_split(self, name: str) -> np.ndarray:
         """For each sample, whether it is in that split."""
         if name not in SPLITS:
@@ -100,12 +110,12 @@ class Dataset:
         """The numbers of a split's samples, or `at_most` of them drawn at random, in order."""
         return np.sort(self.shuffled(name)[:at_most])
 
-    def shuffled(self, name: str) -> np.ndarray:
-        """A split's samples in a random order that is always the same."""
+    def shuffled(self, name: str, seed: int = 0) -> np.ndarray:
+        """A split's samples in a random order that is the same for the same seed."""
         numbers = np.flatnonzero(self.in_split(name))
         if not len(numbers):
             raise UserError(f"The {name} split is empty. Build with a range for {argument(name)}.")
-        return np.random.default_rng(0).permutation(numbers)
+        return np.random.default_rng(seed).permutation(numbers)
 
     def sample(self, number: int) -> Sample:
         stored = self._read("x", number)
@@ -144,10 +154,16 @@ def _reopen(path: Path, _id: str) -> Dataset:
 
 
 def create_store(
-    folder: Path, shape: tuple[int, int, int], columns: dict[str, np.ndarray], units: str
+    folder: Path,
+    shape: tuple[int, int, int],
+    columns: dict[str, np.ndarray],
+    units: str,
+    credit: str,
 ) -> list[Any]:
     """Write the per-sample `columns`; return the arrays that `write_samples` fills."""
     group = zarr.open_group(folder / STORE, mode="a", zarr_format=3)
+    if credit:
+        group.attrs["attribution"] = credit
     count = len(columns["time"])
     grids: dict[str, tuple[Any, ...]] = {
         "x": (shape, "uint16", MISSING, {"scale_factor": 1 / TOP, "_FillValue": MISSING}),

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -17,7 +18,15 @@ from db.support.files import always
 from db.support.http import Client, Fault, NotFound, Span
 from db.support.times import When
 from raincheck.data import grib
-from raincheck.data.fields import Entry, Field, FieldChoice, format_index, load_fields, parse_index
+from raincheck.data.fields import (
+    Entry,
+    Field,
+    FieldChoice,
+    format_index,
+    hour_advice,
+    load_fields,
+    parse_index,
+)
 from raincheck.data.periods import HOUR, SECOND, on_marks, parse_duration, parse_period
 from raincheck.errors import DamagedFile
 from raincheck.storage import write_bytes
@@ -29,6 +38,10 @@ GAUGECORR_URL = "https://mtarchive.geol.iastate.edu"
 FIRST_PASS2 = np.datetime64("2020-10-14T20:00:00")
 #: Late GaugeCorr hours. One is fetched for its coverage, which Pass2 files do not mark.
 COVERAGE_HOURS = np.array(["2020-10-01T12", "2020-09-15T12", "2020-09-01T12"], "datetime64[s]")
+
+FIRST_RUN = np.datetime64("2014-07-30")
+#: Until then, a run went only 15 hours ahead.
+FIRST_LONG_RUN = np.datetime64("2016-08-23")
 
 LARGEST_REPLY_BYTES = 300 << 20
 MOST_HOURS = 20 * 8784
@@ -76,34 +89,67 @@ class _HrrrFile:
 
     run: datetime
     hour: int
-    wanted: dict[str, Callable[[Entry], bool]] = field(default_factory=dict)
+    fields: list[Field] = field(default_factory=list)
+    with_rain: bool = False
+
+    def __str__(self) -> str:
+        return f"HRRR {self.run:%Y-%m-%dT%H} f{self.hour:02}"
+
+    @property
+    def key(self) -> str:
+        return f"hrrr.{self.run:%Y%m%d}/conus/hrrr.t{self.run:%H}z.wrfsfcf{self.hour:02}.grib2"
+
+    def path(self, folder: Path) -> Path:
+        return folder / self.key.replace("/conus", "").replace(".grib2", ".subset.grib2")
+
+    def index(self, archive: Archive) -> list[Entry]:
+        return archive.get(f"{self.key}.idx", partial(parse_index, name=f"{self.key}.idx"))
 
     def fetch(self, archive: Archive, folder: Path) -> tuple[int, list[str]]:
         """The bytes downloaded, and the wanted fields that this run does not have."""
-        day, name = f"hrrr.{self.run:%Y%m%d}", f"hrrr.t{self.run:%H}z.wrfsfcf{self.hour:02}"
-        key, path = f"{day}/conus/{name}.grib2", folder / day / f"{name}.subset.grib2"
-        held = grib.whole_index(path)
+        held = grib.whole_index(path := self.path(folder))
         if not self._lacking(held):
             return 0, []
-        index = archive.get(f"{key}.idx", partial(parse_index, name=f"{key}.idx"))
-        kept = {(entry.variable, entry.level, entry.period) for entry in held}
-        entries = [
-            entry
-            for entry in index
-            if (entry.variable, entry.level, entry.period) in kept
-            or any(matches(entry) for matches in self.wanted.values())
-        ]
+        index = self.index(archive)
+        chosen = chain(held, *self._wanted(index).values())
+        kept = {(entry.variable, entry.level, entry.period) for entry in chosen}
+        entries = [entry for entry in index if (entry.variable, entry.level, entry.period) in kept]
         if len(entries) == len(held):
             return 0, self._lacking(entries)
-        parts = [_read_messages(archive, key, run) for run in _adjoining(entries)]
+        parts = [_read_messages(archive, self.key, run) for run in _adjoining(entries)]
         content = b"".join(part for part, _ in parts)
         write_bytes(path, content, supersedes=always)  # It has the messages held before.
         lengths = [length for _, some in parts for length in some]
         write_bytes(Path(f"{path}.idx"), format_index(entries, lengths), supersedes=always)
         return len(content), self._lacking(entries)
 
-    def _lacking(self, entries: list[Entry]) -> list[str]:
-        return [name for name, matches in self.wanted.items() if not any(map(matches, entries))]
+    def refuse_lacking_fields(self, archive: Archive, folder: Path) -> None:
+        """By the index alone. If that cannot be read, the download will say so."""
+        held = grib.whole_index(self.path(folder))
+        if all(wanted.entries_in(held) for wanted in self.fields):
+            return
+        with suppress(NotFound, Fault):
+            index = self.index(archive)
+            lacking = [wanted for wanted in self.fields if not wanted.entries_in(index)]
+            if empty := [f.name for f in lacking if not self.hour and any(map(f.names, index))]:
+                raise UserError(hour_advice(empty))
+            if lacking:
+                raise _lacks(f"{self} has no {', '.join(f.name for f in lacking)}")
+
+    def _wanted(self, index: list[Entry]) -> dict[str, list[Entry]]:
+        found = {wanted.name: wanted.entries_in(index) for wanted in self.fields}
+        rain = [entry for entry in index if entry.is_hour_of_rain(self.hour)]
+        return found | ({"forecast rain": rain} if self.with_rain else {})
+
+    def _lacking(self, index: list[Entry]) -> list[str]:
+        return [name for name, entries in self._wanted(index).items() if not entries]
+
+
+def _lacks(cause: str) -> UserError:
+    return UserError(
+        f"{cause}, so nothing was downloaded. Choose another period, or name the fields that you "
+        f"want with {argument('fields')}."
+    )
 
 
 def _adjoining(entries: list[Entry]) -> list[list[Entry]]:
@@ -160,14 +206,15 @@ def _fetch_mrms(times: np.ndarray, archive: Archive, folder: Path) -> tuple[int,
 
 def _hrrr_files(times: np.ndarray, fields: tuple[Field, ...], lead: int) -> list[_HrrrFile]:
     files: dict[tuple[datetime, int], _HrrrFile] = {}
+
+    def file_of(run: datetime, hour: int) -> _HrrrFile:
+        return files.setdefault((run, hour), _HrrrFile(run, hour))
+
     for time in times.tolist():
-        wanted = [
-            (time - timedelta(hours=f.forecast_hour), f.forecast_hour, f.name, f.is_entry)
-            for f in fields
-        ]
-        wanted.append((time, lead, "forecast rain", partial(Entry.is_hour_of_rain, ending=lead)))
-        for run, hour, name, matches in wanted:
-            files.setdefault((run, hour), _HrrrFile(run, hour)).wanted[name] = matches
+        for wanted in fields:
+            hour = wanted.forecast_hour
+            file_of(time - timedelta(hours=hour), hour).fields.append(wanted)
+        file_of(time, lead).with_rain = True
     return list(files.values())
 
 
@@ -188,11 +235,13 @@ def fetch(
 
     For each time that is the `fields`, by byte range; MRMS rain of the hour ending `lead` later;
     and HRRR's own forecast of that hour. Either URL may be a mirror or a local folder. Returns
-    counts of files; one that fails is listed with the reason and leaves nothing behind.
+    counts of files; one that fails is listed with the reason and leaves nothing behind. A period
+    whose first or last time lacks a field is refused before the download.
     """
     table, times, ahead = load_fields(fields), _hours(first, last, every), parse_duration(lead)
     if ahead % HOUR or not HOUR <= ahead <= 18 * HOUR:
         raise UserError(f"{argument('lead', lead)} is not among HRRR's whole hours, 1h to 18h.")
+    _refuse_early(times[0], table, ahead)
     megabytes = round(len(times) * (len(table) * MB_A_FIELD + MB_OF_RAIN))
     if dry_run:
         return {"times": len(times), "estimated_mb": megabytes}
@@ -203,8 +252,10 @@ def fetch(
             Archive(url, client)
             for url in (hrrr_url or HRRR_URL, mrms_url or PASS2_URL, mrms_url or GAUGECORR_URL)
         )
+        for file in _hrrr_files(np.unique(times[[0, -1]]), table, int(ahead / HOUR)):
+            file.refuse_lacking_fields(hrrr, Path(folder))
         jobs: dict[str, Callable[[Path], tuple[int, list[str]]]] = {
-            f"HRRR {file.run:%Y-%m-%dT%H} f{file.hour:02}": partial(file.fetch, hrrr)
+            str(file): partial(file.fetch, hrrr)
             for file in _hrrr_files(times, table, int(ahead / HOUR))
         }
         for time in times + ahead:
@@ -213,6 +264,20 @@ def fetch(
         if times[-1] + ahead >= FIRST_PASS2:
             jobs["MRMS coverage"] = partial(_fetch_mrms, COVERAGE_HOURS, gaugecorr)
         return {"times": len(times), **_run(jobs, Path(folder), connections)}
+
+
+def _refuse_early(first: np.datetime64, fields: tuple[Field, ...], ahead: np.timedelta64) -> None:
+    if first < FIRST_RUN:
+        raise UserError(f"HRRR's archive begins on {FIRST_RUN}. Choose a later period.")
+    if ahead > 15 * HOUR and first < FIRST_LONG_RUN:
+        raise UserError(
+            f"Before {FIRST_LONG_RUN}, HRRR ran only 15 hours. "
+            "Choose a shorter lead or a later period."
+        )
+    if late := [
+        f"{f.name} before {f.since}" for f in fields if f.since and first < np.datetime64(f.since)
+    ]:
+        raise _lacks(f"HRRR has no {' and no '.join(late)}")
 
 
 def _hours(first: When, last: When, every: str) -> np.ndarray:

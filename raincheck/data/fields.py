@@ -1,13 +1,14 @@
 """The table of HRRR fields, and the `.idx` inventories in which they are looked up."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from datetime import date
 from itertools import accumulate
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, NonNegativeInt, ValidationError
 
 from db.support.errors import UserError, listed
 from db.support.toml import read_table
@@ -15,6 +16,8 @@ from raincheck.errors import DamagedFile
 
 BUILT_IN = Path(__file__).with_name("fields.toml")
 FieldChoice = str | Path | Sequence[str] | None
+#: A field is of one instant, or a statistic of the last hour. The first that there is, is used.
+INSTANT, STATISTICS = "instant", ("max", "min", "ave", "acc")
 Fill = Literal["mean", "lowest", "highest"]
 
 
@@ -30,8 +33,12 @@ class Entry:
     period: str
 
     @property
-    def instant(self) -> bool:
-        return bool(re.fullmatch(r"anl|\d+ (hour|day) fcst", self.period))
+    def kind(self) -> str | None:
+        """INSTANT, one of STATISTICS if it is taken over an hour, or else None."""
+        if re.fullmatch(r"anl|\d+ (hour|day) fcst", self.period):
+            return INSTANT
+        span = re.fullmatch(r"(\d+)-(\d+) hour (\w+) fcst", self.period)
+        return span[3] if span and int(span[2]) - int(span[1]) == 1 else None
 
     def is_hour_of_rain(self, ending: int) -> bool:
         """Whether this is the forecast rain of the hour that ends `ending` hours into the run."""
@@ -49,20 +56,38 @@ class Field(BaseModel):
     surface: tuple[int, float]
     units: str = ""
     long_name: str = ""
-    forecast_hour: int = 0
+    forecast_hour: NonNegativeInt = 0
+    since: date | None = None
     absent: float | None = None
     fill: Fill = "mean"
     formerly: tuple[str, ...] = ()
 
-    def is_entry(self, entry: Entry) -> bool:
-        variable, _, level = self.index.partition(":")
+    def kind_among(self, kinds: Collection[str | None]) -> str | None:
+        """The kind to use, of those that there are: the one that `index` states, if it does."""
+        stated = [word for word in STATISTICS if word in "".join(self.index.split(":")[2:])]
+        return next((kind for kind in stated or (INSTANT, *STATISTICS) if kind in kinds), None)
+
+    def entries_in(self, index: list[Entry]) -> list[Entry]:
+        named = [entry for entry in index if self.names(entry)]
+        kind = self.kind_among({entry.kind for entry in named})
+        return [entry for entry in named if kind and entry.kind == kind]
+
+    def names(self, entry: Entry) -> bool:
+        """Whether the entry is of this variable and level, over whatever period."""
+        variable, level, *_ = f"{self.index}:".split(":")
         unnamed = re.match(r"var discipline=(\d+) .*parmcat=(\d+) parm=(\d+)", entry.variable)
         found = ".".join(unnamed.groups()) if unnamed else entry.variable
-        same = found in (variable, self.code, *self.formerly) and entry.level == level
-        return same and entry.instant
+        return found in (variable, self.code, *self.formerly) and entry.level == level
 
     def has_codes(self, code: str, surface: tuple[int, float]) -> bool:
         return code in (self.code, *self.formerly) and surface == self.surface
+
+
+def hour_advice(names: Collection[str]) -> str:
+    return (
+        f"{', '.join(names)} spans a period, and is empty in HRRR's analysis. "
+        "Give it `forecast_hour = 1` in the table of fields, and fetch again."
+    )
 
 
 def load_fields(choice: FieldChoice = None) -> tuple[Field, ...]:

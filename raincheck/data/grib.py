@@ -14,9 +14,9 @@ from typing import Any, BinaryIO
 import numpy as np
 from pyproj import Proj
 
-from raincheck.data.fields import Entry, parse_index
+from raincheck.data.fields import INSTANT, Entry, parse_index
 from raincheck.data.grids import LAT_LON, Grid
-from raincheck.data.periods import MINUTE
+from raincheck.data.periods import HOUR, MINUTE
 from raincheck.errors import DamagedFile, import_extra
 
 MRMS_DISCIPLINE = "209."
@@ -24,13 +24,15 @@ LARGEST_UNZIPPED_BYTES = 500_000_000
 MOST_CELLS = 100_000_000
 HEADER_BYTES = 2048
 MISSING = 2.0**100
+_STATISTICS = {0: "ave", 1: "acc", 2: "max", 3: "min"}
 
 
 @dataclass(frozen=True, slots=True)
 class Message:
     """Where one field lies in a file, and what its header says.
 
-    A file's name is never trusted for the time. `period` is zero for a field of one instant.
+    A file's name is never trusted for the time. `period` is zero for a field of one instant, and
+    `kind` is as an index entry's.
     """
 
     path: Path
@@ -41,6 +43,7 @@ class Message:
     run: np.datetime64
     valid: np.datetime64
     period: np.timedelta64
+    kind: str | None
     grid: Grid
 
     def read(self) -> np.ndarray:
@@ -162,12 +165,14 @@ def _message(handle: Any, path: Path, start: int, length: int) -> Message:
         "scaleFactorOfFirstFixedSurface"
     )
     surface = (number("typeOfFirstFixedSurface"), level)
-    minutes = 0
+    period = 0 * MINUTE
+    kind: str | None = INSTANT
     if eccodes.codes_is_defined(handle, "lengthOfTimeRange"):
         unit = {0: 1, 1: 60, 2: 1440}.get(number("indicatorOfUnitForTimeRange"), 1)
-        minutes = number("lengthOfTimeRange") * unit
-    times = moment("data"), moment("validity"), minutes * MINUTE
-    return Message(path, start, length, code, surface, *times, _grid(handle, path))
+        period = number("lengthOfTimeRange") * unit * MINUTE
+        kind = _STATISTICS.get(number("typeOfStatisticalProcessing")) if period == HOUR else None
+    times = moment("data"), moment("validity"), period
+    return Message(path, start, length, code, surface, *times, kind, _grid(handle, path))
 
 
 def _grid(handle: Any, path: Path) -> Grid:

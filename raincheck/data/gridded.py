@@ -1,65 +1,34 @@
-"""Any NetCDF file or Zarr store of gridded variables as a source."""
+"""Gridded variables as a source: one NetCDF file, a folder of them, or a Zarr store."""
 
-import re
-import threading
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-import xarray as xr
 
-from db.support.errors import UserError
+from db.support.errors import UserError, argument
 from raincheck.data.fields import split_names
-from raincheck.data.grids import UNMEASURED, UNPLACED, Grid, regrid
+from raincheck.data.grid_files import GridFile, GridVariable, StoredFrame, describe_file
+from raincheck.data.grids import Grid, regrid
 from raincheck.data.periods import MINUTE, SECOND, on_marks, parse_duration, parse_period
-from raincheck.data.sources import BuildSettings, Feature, SampleSource, TileReader, Tiles, Tiling
+from raincheck.data.sources import (
+    RAIN_NAME,
+    BuildSettings,
+    Feature,
+    SampleSource,
+    TileReader,
+    Tiles,
+    Tiling,
+    agreed,
+)
+from raincheck.data.units import rain_units
 from raincheck.errors import DamagedFile
-from raincheck.storage import digest, read_json, stamp
+from raincheck.storage import digest
+from raincheck.tasks import Workers
 
-ZARR_METADATA = ("zarr.json", ".zgroup", ".zarray", ".zmetadata")
-METRES = {"m": 1, "metre": 1, "meter": 1, "metres": 1, "meters": 1, "km": 1000}
-#: Units of rain, without spaces or powers' signs -> the factor to mm or mm/h, and which.
-RAIN_UNITS = {
-    "m": (1000, "mm"),
-    "kgm-2": (1, "mm"),
-    "mmh-1": (1, "mm/h"),
-    "kgm-2s-1": (3600, "mm/h"),
-    "mms-1": (3600, "mm/h"),
-    "ms-1": (3_600_000, "mm/h"),
-}
-_opening = threading.Lock()
-
-
-def is_zarr(path: Path) -> bool:
-    return any((path / name).is_file() for name in ZARR_METADATA)
-
-
-@dataclass(frozen=True)
-class _Frames:
-    """Reads (rows, cols) frames, north up, with the label variable as rain in mm or mm/h."""
-
-    path: Path
-    stamp: str
-    label: str
-    grid: Grid
-
-    def read(self, variable: str, index: int, *, rain: bool = False) -> np.ndarray:
-        array = _open(self.path, self.stamp)[variable]
-        try:
-            values = (array[index] if "time" in array.dims else array).to_numpy()
-        except (OSError, RuntimeError, ValueError) as error:
-            raise DamagedFile(f"{self.path.name}: {variable} cannot be read ({error}).") from error
-        values = np.where(np.isfinite(values), values, np.nan).astype(np.float32)
-        if rain or variable == self.label:
-            values *= _rain_units(array)[0]
-            # Rounding leaves tiny negatives; anything lower is a code for "missing".
-            values = np.where(values < -0.01, np.nan, np.maximum(values, 0))
-        return values
-
-    def rain(self, variable: str, indexes: tuple[int, ...]) -> np.ndarray:
-        return np.mean([self.read(variable, index, rain=True) for index in indexes], axis=0)
+#: Every place where one frame is stored.
+Copies = tuple[StoredFrame, ...]
 
 
 @dataclass(frozen=True)
@@ -67,209 +36,195 @@ class Moment:
     """Which frames make the sample of one time."""
 
     time: np.datetime64
-    frames: _Frames
-    inputs: tuple[tuple[str, int], ...]
-    rain: tuple[int, ...]
-    rival: tuple[str, tuple[int, ...]] | None
+    grid: Grid
+    inputs: tuple[Copies, ...]
+    rain: tuple[Copies, ...]
+    rival: tuple[Copies, ...]
     tiling: Tiling
 
     def read(self) -> Tiles:
-        frames, grid = self.frames, self.frames.grid
-        rain = self.tiling.choose(
-            self.time, partial(regrid, frames.rain(frames.label, self.rain), grid)
-        )
-        inputs = [frames.read(*which) for which in self.inputs] if rain else []
+        rain = self.tiling.choose(self.time, self._mean(self.rain))
+        inputs = [agreed(copies, self.time) for copies in self.inputs] if rain else []
         if any(np.isnan(values).all() for values in inputs):
             rain = {}
         features = (
-            partial(regrid, values, grid, smooth=variable != frames.label)
-            for values, (variable, _) in zip(inputs, self.inputs, strict=False)
+            partial(regrid, values, self.grid, smooth=copies[0].to_mm is None)
+            for values, copies in zip(inputs, self.inputs, strict=False)
         )
-        rival = partial(regrid, frames.rain(*self.rival), grid) if self.rival else None
-        return self.tiling.cut(rain, features, rival)
+        return self.tiling.cut(rain, features, self._mean(self.rival) if self.rival else None)
+
+    def _mean(self, frames: tuple[Copies, ...]) -> partial[np.ndarray]:
+        values = np.mean([agreed(copies, self.time) for copies in frames], axis=0)
+        return partial(regrid, values, self.grid)
 
 
-def open_source(path: Path, settings: BuildSettings) -> SampleSource:
+class _Catalogue:
+    """The variables of all files, and where each is stored at each time."""
+
+    def __init__(self, name: str, files: list[GridFile]) -> None:
+        self.grid = files[0].grid
+        self.variables: dict[str, GridVariable] = {}
+        self._places: dict[tuple[str, np.datetime64 | None], list[tuple[GridFile, int]]]
+        self._places = defaultdict(list)
+        for file in files:
+            if file.grid != self.grid:
+                raise UserError(
+                    f"{file.path} is on another grid than {files[0].path}. "
+                    "Give a folder that holds one grid."
+                )
+            for variable, about in file.variables.items():
+                self.variables.setdefault(variable, about)
+                for index, time in enumerate(file.times if about.timed else [None]):
+                    self._places[variable, time].append((file, index))
+        self.times = np.unique(np.concatenate([file.times for file in files]))
+        if len(self.times) < 2:
+            raise UserError(f"{name} holds one time. Give a file of many, or a folder of files.")
+
+    def copies(self, variable: str, time: np.datetime64, *, rain: bool) -> Copies:
+        """A KeyError if there is none."""
+        about = self.variables[variable]
+        places = self._places.get((variable, time if about.timed else None))
+        if not places:
+            raise KeyError(variable)
+        frames = []
+        for file, index in places if about.timed else places[:1]:
+            units = file.variables[variable].units
+            to_mm, kind = rain_units(units) if rain else (None, units)
+            if kind != (rain_units(about.units)[1] if rain else about.units):
+                raise UserError(
+                    f"{variable} is in {units!r} in {file.path.name}, and in {about.units!r} "
+                    "elsewhere. Convert the files to one unit."
+                )
+            frames.append(StoredFrame(file.path, file.stamp, variable, index, to_mm))
+        return tuple(frames)
+
+    def named(self, name: str) -> str:
+        matches = [n for n in self.variables if n.lower() == name.lower()]
+        if name not in matches and len(matches) != 1:
+            raise UserError(
+                f"No gridded variable is called {name}. There are: {', '.join(self.variables)}."
+            )
+        return name if name in matches else matches[0]
+
+    def label(self, name: str | None) -> str:
+        timed = [variable for variable, about in self.variables.items() if about.timed]
+        rainy = [variable for variable in timed if RAIN_NAME.match(variable)]
+        choices = [self.named(name)] if name else rainy or timed
+        if len(choices) != 1 or choices[0] not in timed:
+            raise UserError(
+                f"Say with {argument('label')} which variable is the rain: {', '.join(timed)}."
+            )
+        return choices[0]
+
+
+def open_source(
+    source: Path, paths: list[Path], settings: BuildSettings, pool: Workers
+) -> SampleSource:
     """The last `history` frames of each field as features, and `label` at `lead` as the rain."""
-    state = _state(path)
-    data = _open(path, state)
-    label = _label(data, settings.label)
-    lead = parse_duration(settings.lead)
-    times = data["time"].to_numpy().astype("datetime64[s]")
-    cadence = np.median(np.diff(times)).astype("timedelta64[s]")
-    window = parse_duration(settings.mean_over) if settings.mean_over else cadence
-    if window % cadence or not window or (settings.mean_over and window > lead):
-        raise UserError(
-            f"--mean-over must be whole frames of {cadence // MINUTE} min, and no more than --lead."
-        )
-    variables = _variables(data, settings, label, ahead=bool(lead))
+    found = list(pool.map(_described, paths, doing="Reading headers"))
+    files = [file for file in found if isinstance(file, GridFile)]
+    damaged = [damage for damage in found if isinstance(damage, str)]
+    if not files:
+        raise DamagedFile(damaged[0])
+    held = _Catalogue(source.name, files)
+    label, lead = held.label(settings.label), parse_duration(settings.lead)
+    rival = held.named(settings.rival) if settings.rival else None
+    cadence = np.median(np.diff(held.times)).astype("timedelta64[s]")
+    averaged = _lags_averaged(settings, cadence, lead)
     lagged = [
         (variable, step * cadence)
-        for variable in variables
-        for step in range(settings.history if "time" in data[variable].dims else 1)
+        for variable in _features(held, settings, label, rival, ahead=bool(lead))
+        for step in range(settings.history if held.variables[variable].timed else 1)
     ]
-    frames = _Frames(path, state, label, _grid(data, metric=settings.spacing_km is not None))
-    grid = frames.grid.respaced(settings.spacing_km) if settings.spacing_km else frames.grid
-    tiling = Tiling(grid, grid.tile_size(settings.tile), settings.tiles_per_time, settings.seed)
-    rival = _named(data, settings.rival) if settings.rival else None
+    tiling = _tiling(held.grid, settings)
 
-    index = {time: number for number, time in enumerate(times)}
-    first, last = parse_period(settings.first, settings.last)
+    def moment(time: np.datetime64) -> Moment:
+        def later(variable: str) -> tuple[Copies, ...]:
+            return tuple(held.copies(variable, time + lead - lag, rain=True) for lag in averaged)
+
+        inputs = tuple(held.copies(name, time - lag, rain=name == label) for name, lag in lagged)
+        persistence = (held.copies(label, time, rain=True),) if lead and not rival else ()
+        other = later(rival) if rival else persistence
+        return Moment(time, held.grid, inputs, later(label), other, tiling)
+
+    times, (first, last) = held.times, parse_period(settings.first, settings.last)
     jobs: list[TileReader] = []
     left_out: Counter[str] = Counter()
     for time in times[(times >= first) & (times <= last) & on_marks(times, settings.every)]:
         try:
-            inputs = tuple((variable, index[time - lag]) for variable, lag in lagged)
-            rain = tuple(index[time + lead - step * cadence] for step in range(window // cadence))
+            jobs.append(moment(time))
         except KeyError:
             left_out["a frame is missing"] += 1
-            continue
-        other = (rival, rain) if rival else (label, (index[time],)) if lead else None
-        jobs.append(Moment(time, frames, inputs, rain, other, tiling))
     if not jobs:
+        step = f"{cadence // MINUTE}min"
         raise UserError(
-            f"{path.name} has frames every {cadence // MINUTE} min from {times[0]} to {times[-1]}, "
-            f"and no time asked for has its inputs and a frame {settings.lead} later. "
-            "Check --lead, --history, --every, --from and --to."
+            f"{source.name} has frames every {cadence // MINUTE} min from {times[0]} to "
+            f"{times[-1]}, and no time asked for has its inputs and a frame {settings.lead} later. "
+            f"Try {argument('lead', step)}, less history or a longer period."
         )
-    averaged = f", mean over {settings.mean_over}," if settings.mean_over else ""
+    mean = f", mean over {settings.mean_over}," if settings.mean_over else ""
     return SampleSource(
-        features=[_feature(data[variable], lag, label) for variable, lag in lagged],
+        features=[_feature(name, held.variables[name], lag, label) for name, lag in lagged],
         jobs=jobs,
         tiling=tiling,
         before=max(lag for _, lag in lagged),
         after=lead,
-        label=f"{label}{averaged} {settings.lead} later",
-        units=_rain_units(data[label])[1],
+        label=f"{label}{mean} {settings.lead} later",
+        units=rain_units(held.variables[label].units)[1],
         rival=rival or ("persistence" if lead else None),
-        stamp=state,
-        simulated=data.attrs.get("simulated") == "yes",
+        credit=". ".join(dict.fromkeys(file.credit for file in files if file.credit)),
+        stamp=files[0].stamp if paths == [source] else digest([file.stamp for file in files]),
+        simulated=any(file.simulated for file in files),
         left_out=left_out,
+        damaged=damaged,
     )
 
 
-def _state(path: Path) -> str:
-    files = sorted(p for p in path.rglob("*") if p.is_file()) if path.is_dir() else [path]
-    for file in files:
-        if file.name in ZARR_METADATA and re.search("pickle", str(read_json(file)), re.I):
-            raise UserError(f"{file} asks for pickle, which could run code. It is not opened.")
-    return digest([(str(file), stamp(file)) for file in files])
-
-
-def _open(path: Path, state: str) -> xr.Dataset:
-    with _opening:
-        return _open_once(path, state)
-
-
-@lru_cache(maxsize=2)
-def _open_once(path: Path, _state: str) -> xr.Dataset:
-    """The numeric grids of a file, on the dimensions (time, y, x), in time order and north up."""
+def _described(path: Path) -> GridFile | str:
     try:
-        if path.is_dir():
-            data = xr.open_dataset(path, engine="zarr", cache=False, consolidated=False)
-        else:
-            data = xr.open_dataset(path, engine="netcdf4", cache=False)
-    except (OSError, ValueError, KeyError) as error:
-        raise DamagedFile(f"{path} is not a NetCDF file or Zarr store: {error}") from error
-    data = data.squeeze(drop=True)
-    clocks = [dim for dim in data.dims if dim in data.coords and data[dim].dtype.kind == "M"]
-    cubes = [v.dims for v in data.data_vars.values() if v.ndim == 3 and set(clocks) & set(v.dims)]
-    if not cubes:
+        return describe_file(path)
+    except DamagedFile as error:
+        return str(error)
+
+
+def _lags_averaged(
+    settings: BuildSettings, cadence: np.timedelta64, lead: np.timedelta64
+) -> list[np.timedelta64]:
+    window = parse_duration(settings.mean_over) if settings.mean_over else cadence
+    if window % cadence or not window or (settings.mean_over and window > lead):
         raise UserError(
-            f"{path.name} has no variable on (time, y, x) with two or more times as dates."
+            f"{argument('mean_over')} must be whole frames of {cadence // MINUTE} min, "
+            "and no more than the lead."
         )
-    time = next(dim for dim in cubes[0] if dim in clocks)
-    y, x = sorted((dim for dim in cubes[0] if dim != time), key=lambda dim: _is_x(data[dim]))
-    kept = {
-        name: array.transpose(time, y, x, missing_dims="ignore").variable
-        for name, array in data.data_vars.items()
-        if array.dtype.kind in "fiub" and set(array.dims) in ({time, y, x}, {y, x})
-    }
-    axes = {dim: data[dim].variable for dim in (time, y, x) if dim in data.coords}
-    data = xr.Dataset(kept, axes, data.attrs).rename({time: "time", y: "y", x: "x"})
-    if not data.indexes["time"].is_unique:
-        raise UserError(f"{path.name} holds the same time twice. Keep one frame for each.")
-    if not data.indexes["time"].is_monotonic_increasing:
-        data = data.sortby("time")
-    if "y" in data.coords and data["y"][0] < data["y"][-1] and not _counts_rows(data["y"]):
-        data = data.isel(y=slice(None, None, -1))
-    if "x" in data.coords and data["x"][0] > data["x"][1]:
-        data = data.isel(x=slice(None, None, -1))
-    return data
+    return [step * cadence for step in range(window // cadence)]
 
 
-def _is_x(axis: xr.DataArray) -> bool:
-    named = re.fullmatch("x|r?lon(gitude)?|col(umn)?s?|west_east|easting", str(axis.name), re.I)
-    return bool(named) or axis.attrs.get("axis") == "X"
-
-
-def _counts_rows(axis: xr.DataArray) -> bool:
-    """Whether an axis merely numbers the rows of a picture, from the top."""
-    return axis.attrs.get("units", "1") == "1" and np.array_equal(axis, np.arange(axis.size))
-
-
-def _grid(data: xr.Dataset, *, metric: bool) -> Grid:
-    sizes = []
-    for axis in (data["x"], data["y"]):
-        unit = METRES.get(str(axis.attrs.get("units")).lower())
-        steps = np.abs(np.diff(axis.to_numpy().astype(float)))
-        sizes.append(steps.mean() * unit if unit and np.ptp(steps) < 0.01 * steps.mean() else 0)
-    if metric and not all(sizes):
+def _tiling(grid: Grid, settings: BuildSettings) -> Tiling:
+    if settings.spacing_km and grid.spacing_km is None:
         raise UserError(
-            "--spacing needs evenly spaced x and y in m or km. Leave it out to keep the cells."
+            f"{argument('spacing_km')} needs evenly spaced x and y in m or km. "
+            "Leave it out to keep the cells."
         )
-    width, height = map(float, sizes) if all(sizes) else (1.0, 1.0)
-    return Grid(
-        UNPLACED if all(sizes) else UNMEASURED,
-        0,
-        0,
-        width,
-        height,
-        data.sizes["y"],
-        data.sizes["x"],
-    )
+    grid = grid.respaced(settings.spacing_km) if settings.spacing_km else grid
+    return Tiling(grid, grid.tile_size(settings.tile), settings.tiles_per_time, settings.seed)
 
 
-def _named(data: xr.Dataset, name: str) -> str:
-    names = [str(variable) for variable in data.data_vars]
-    matches = [name] if name in names else [n for n in names if n.lower() == name.lower()]
-    if len(matches) != 1:
-        raise UserError(f"No gridded variable is called {name}. There are: {', '.join(names)}.")
-    return matches[0]
-
-
-def _label(data: xr.Dataset, name: str | None) -> str:
-    moving = [str(variable) for variable in data.data_vars if "time" in data[variable].dims]
-    rainy = [variable for variable in moving if re.match("rain|precip|tp$", variable, re.I)]
-    choices = [_named(data, name)] if name else rainy or moving
-    if len(choices) != 1 or choices[0] not in moving:
-        raise UserError(f"Say which variable is the rain with --label: {', '.join(moving)}.")
-    return choices[0]
-
-
-def _variables(data: xr.Dataset, settings: BuildSettings, label: str, *, ahead: bool) -> list[str]:
+def _features(
+    held: _Catalogue, settings: BuildSettings, label: str, rival: str | None, *, ahead: bool
+) -> list[str]:
     if settings.fields:
-        names = [_named(data, name) for name in split_names(settings.fields)]
+        names = [held.named(name) for name in split_names(settings.fields)]
     else:
-        barred = {settings.rival and _named(data, settings.rival), None if ahead else label}
-        names = [str(name) for name in data.data_vars if name not in barred]
+        names = [name for name in held.variables if name not in (rival, None if ahead else label)]
     if not names or (label in names and not ahead):
         raise UserError(f"With no lead, {label} is the answer and cannot also be a feature.")
     return list(dict.fromkeys(names))
 
 
-def _feature(array: xr.DataArray, lag: np.timedelta64, label: str) -> Feature:
-    variable = str(array.name)
-    long_name = str(array.attrs.get("long_name", variable))
-    units = _rain_units(array)[1] if variable == label else str(array.attrs.get("units", ""))
+def _feature(variable: str, about: GridVariable, lag: np.timedelta64, label: str) -> Feature:
+    units = rain_units(about.units)[1] if variable == label else about.units
     if not lag:
-        return Feature(variable, variable, long_name, units)
+        return Feature(variable, variable, about.long_name, units)
     minutes = f"{lag / SECOND / 60:g}"
-    return Feature(
-        f"{variable}-{minutes}min", variable, f"{long_name}, {minutes} min earlier", units
-    )
-
-
-def _rain_units(array: xr.DataArray) -> tuple[float, str]:
-    units = str(array.attrs.get("units", "mm"))
-    return RAIN_UNITS.get(re.sub(r"[ *^]", "", units), (1, units))
+    long_name = f"{about.long_name}, {minutes} min earlier"
+    return Feature(f"{variable}-{minutes}min", variable, long_name, units)

@@ -31,13 +31,22 @@ class Grid:
     rows: int
     cols: int
 
+    @property
+    def placed(self) -> bool:
+        """Whether it is known where on the Earth the grid lies."""
+        return self.projection not in (UNPLACED, UNMEASURED)
+
+    @property
+    def spacing_km(self) -> float | None:
+        return None if self.projection in (LAT_LON, UNMEASURED) else self.cell_width / 1000
+
     def lat_lon(self, row: ArrayLike, col: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
         """Degrees north and east (-180 to 180) of cell centres."""
         x = self.west + (np.asarray(col) + 0.5) * self.cell_width
         y = self.north - (np.asarray(row) + 0.5) * self.cell_height
         if self.projection != LAT_LON:
             x, y = np.broadcast_arrays(x, y)
-            x, y = Proj(self.projection)(x, y, inverse=True)
+            x, y = _projector(self.projection)(x, y, inverse=True)
         return np.asarray(y), (np.asarray(x) + 180) % 360 - 180
 
     def row_col(self, lat: ArrayLike, lon: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
@@ -45,7 +54,7 @@ class Grid:
         if self.projection == LAT_LON:
             x, y = self.west + (np.asarray(lon) - self.west) % 360, np.asarray(lat)
         else:
-            x, y = Proj(self.projection)(lon, lat)
+            x, y = _projector(self.projection)(lon, lat)
         row, col = (self.north - y) / self.cell_height, (x - self.west) / self.cell_width
         return np.floor(row).astype(int), np.floor(col).astype(int)
 
@@ -83,6 +92,11 @@ class Grid:
         """Where the tiles that fit side by side begin, with the remainder shared by both sides."""
         rows, cols = (range(n % size // 2, n - size + 1, size) for n in (self.rows, self.cols))
         return [(row, col) for row in rows for col in cols]
+
+
+@lru_cache(maxsize=8)
+def _projector(projection: str) -> Proj:
+    return Proj(projection)
 
 
 def regrid(values: np.ndarray, source: Grid, target: Grid, *, smooth: bool = False) -> np.ndarray:

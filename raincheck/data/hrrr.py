@@ -9,17 +9,26 @@ import numpy as np
 
 from db.support.errors import UserError, argument
 from raincheck.data import grib
-from raincheck.data.fields import Field, load_fields
+from raincheck.data.fields import INSTANT, Field, hour_advice, load_fields
 from raincheck.data.grib import Message
 from raincheck.data.grids import Grid, regrid
 from raincheck.data.periods import HOUR, on_marks, parse_duration, parse_period
-from raincheck.data.sources import BuildSettings, Feature, SampleSource, TileReader, Tiles, Tiling
+from raincheck.data.sources import (
+    BuildSettings,
+    Feature,
+    SampleSource,
+    TileReader,
+    Tiles,
+    Tiling,
+    agreed,
+)
 from raincheck.errors import DamagedFile
 from raincheck.storage import digest, stamp
 from raincheck.tasks import Workers
 
 SUFFIXES = (".grib2", ".grb2", ".grib", ".grib2.gz", ".grb2.gz")
 FORECAST_RAIN = "0.1.8"
+CREDIT = "Data: NOAA (HRRR and MRMS)"
 GAUGECORR = "209.6.9"
 #: One-hour rain with gauges, best first.
 PRODUCTS = {
@@ -29,6 +38,8 @@ PRODUCTS = {
 }
 #: GaugeCorr and RadarOnly mark where no radar sees. The MultiSensor products do not.
 MARKS_COVERAGE = (GAUGECORR, "209.6.2")
+#: Every message of one field and time.
+Copies = list[Message]
 
 
 @dataclass(frozen=True)
@@ -36,23 +47,25 @@ class Hour:
     """The messages of one sample time."""
 
     time: np.datetime64
-    inputs: tuple[tuple[Message, float | None], ...]
-    rain: Message
+    inputs: tuple[tuple[Copies, float | None], ...]
+    rain: Copies
     coverage: Message | None
-    forecast: Message | None
+    forecast: Copies
     tiling: Tiling
 
     def read(self) -> Tiles:
-        values = self.rain.read()
+        values = agreed(self.rain, self.time)
         if self.coverage:
             values[_uncovered(self.coverage, stamp(self.coverage.path))] = np.nan
-        rain = self.tiling.choose(self.time, partial(_where_known, values, self.rain.grid))
+        rain = self.tiling.choose(self.time, partial(_where_known, values, self.rain[0].grid))
         features = (
-            partial(regrid, _without(message.read(), absent), message.grid, smooth=True)
-            for message, absent in self.inputs
+            partial(
+                regrid, _without(agreed(copies, self.time), absent), copies[0].grid, smooth=True
+            )
+            for copies, absent in self.inputs
         )
         forecast = self.forecast
-        rival = partial(regrid, forecast.read(), forecast.grid) if forecast else None
+        rival = partial(regrid, agreed(forecast, self.time), forecast[0].grid) if forecast else None
         return self.tiling.cut(rain, features, rival)
 
 
@@ -87,8 +100,8 @@ def catalogue(path: Path, fields: tuple[Field, ...]) -> list[tuple[str | None, M
         hour_of_rain = message.code == FORECAST_RAIN and message.period == HOUR
         if hour_of_rain or message.code in (*PRODUCTS, *MARKS_COVERAGE):
             named.append((None, message))
-        for field in fields if not message.period else ():
-            listed = entries and field.is_entry(entries[number])
+        for field in fields:
+            listed = entries and field.names(entries[number])
             is_field = listed if entries else field.has_codes(message.code, message.surface)
             if is_field and message.valid - message.run >= field.forecast_hour * HOUR:
                 named.append((field.name, message))
@@ -99,33 +112,41 @@ class _Holdings:
     """What a folder holds, by time."""
 
     def __init__(self, files: list[Path], fields: tuple[Field, ...], pool: Workers) -> None:
-        self.inputs: dict[np.datetime64, dict[str, Message]] = defaultdict(dict)
-        self.forecasts: dict[tuple[np.datetime64, np.datetime64], Message] = {}
+        self.inputs: dict[np.datetime64, dict[str, Copies]] = defaultdict(dict)
+        self.forecasts: dict[tuple[np.datetime64, np.datetime64], Copies] = defaultdict(list)
         self.mrms: list[Message] = []
         self.damaged: list[str] = []
+        self.by_field: dict[str, list[Message]] = defaultdict(list)
         for found in pool.map(partial(catalogue, fields=fields), files, doing="Reading headers"):
             if isinstance(found, str):
                 self.damaged.append(found)
                 continue
             for name, message in found:
-                self._add(name, message)
+                if name is not None:
+                    self.by_field[name].append(message)
+                elif message.code == FORECAST_RAIN:
+                    self.forecasts[message.run, message.valid].append(message)
+                else:
+                    self.mrms.append(message)
+        self.kinds = {field.name: self._add_inputs(field) for field in fields}
 
-    def _add(self, name: str | None, message: Message) -> None:
-        if name is not None:
-            held = self.inputs[message.valid]
-            if name not in held or message.run > held[name].run:
-                held[name] = message
-        elif message.code == FORECAST_RAIN:
-            self.forecasts[message.run, message.valid] = message
-        else:
-            self.mrms.append(message)
+    def _add_inputs(self, field: Field) -> str | None:
+        """One kind serves all times, and the latest run serves each. Returns the kind."""
+        messages = self.by_field[field.name]
+        kind = field.kind_among({message.kind for message in messages})
+        for message in sorted(messages, key=lambda message: message.run, reverse=True):
+            if kind and message.kind == kind:
+                copies = self.inputs[message.valid].setdefault(field.name, [])
+                if not copies or copies[0].run == message.run:
+                    copies.append(message)
+        return kind
 
     def problem(self, text: str) -> UserError:
         damage = f" {len(self.damaged)} refused: {self.damaged[0]}" if self.damaged else ""
         return UserError(text + damage)
 
 
-def open_source(folder: Path, settings: BuildSettings, pool: Workers) -> SampleSource:
+def open_source(files: list[Path], settings: BuildSettings, pool: Workers) -> SampleSource:
     """Pair the fields valid at each time with the MRMS rain and the forecast `lead` later."""
     grib.library()
     fields, lead = load_fields(settings.fields), parse_duration(settings.lead)
@@ -133,21 +154,16 @@ def open_source(folder: Path, settings: BuildSettings, pool: Workers) -> SampleS
         raise UserError(
             f"{argument('lead', settings.lead)} cannot be met: MRMS rain comes by whole hours."
         )
-    files = sorted(
-        path
-        for path in folder.rglob("*")
-        if path.name.lower().endswith(SUFFIXES) and not path.name.startswith(".")
-    )
     held = _Holdings(files, fields, pool)
     left_out: Counter[str] = Counter()
     times = _complete_times(held, fields, settings, left_out)
-    grid = held.inputs[times[0]][fields[0].name].grid
+    grid = held.inputs[times[0]][fields[0].name][0].grid
     if "+proj=lcc" not in grid.projection:
         raise UserError("These fields are not on HRRR's Lambert grid. Give them as NetCDF.")
     nearby = {g for g in {m.grid for m in held.mrms} if g.holds(*g.row_col(*grid.centre()))}
     held.mrms = [message for message in held.mrms if message.grid in nearby]
     code, rain = _one_product(held, times + lead)
-    coverage = _coverage(held, next(iter(rain.values())), settings.coverage)
+    coverage = _coverage(held, next(iter(rain.values()))[0], settings.coverage)
     grid = grid.respaced(settings.spacing_km or 1.0)
     tiling = Tiling(grid, grid.tile_size(settings.tile), settings.tiles_per_time, settings.seed)
     jobs: list[TileReader] = []
@@ -156,10 +172,10 @@ def open_source(folder: Path, settings: BuildSettings, pool: Workers) -> SampleS
             left_out["no MRMS file"] += 1
             continue
         inputs = tuple((held.inputs[time][field.name], field.absent) for field in fields)
-        forecast = held.forecasts.get((time, time + lead))
+        forecast = held.forecasts.get((time, time + lead), [])
         jobs.append(Hour(time, inputs, rain[time + lead], coverage, forecast, tiling))
     return SampleSource(
-        features=[Feature(f.name, f.name, f.long_name or f.name, f.units, f.fill) for f in fields],
+        features=[_feature(field, held.kinds[field.name]) for field in fields],
         jobs=jobs,
         tiling=tiling,
         before=0 * HOUR,
@@ -167,15 +183,23 @@ def open_source(folder: Path, settings: BuildSettings, pool: Workers) -> SampleS
         label=f"MRMS {PRODUCTS[code]} rain in the hour ending {settings.lead} later",
         units="mm",
         rival="HRRR forecast" if held.forecasts else None,
+        credit=CREDIT,
         stamp=digest(fields, [(str(path), stamp(path)) for path in files]),
         left_out=left_out,
         damaged=held.damaged,
     )
 
 
+def _feature(field: Field, kind: str | None) -> Feature:
+    long_name = (field.long_name or field.name) + ("" if kind == INSTANT else f" (hourly {kind})")
+    return Feature(field.name, field.name, long_name, field.units, field.fill)
+
+
 def _complete_times(
     held: _Holdings, fields: tuple[Field, ...], settings: BuildSettings, left_out: Counter[str]
 ) -> np.ndarray:
+    if empty := [name for name, kind in held.kinds.items() if held.by_field[name] and not kind]:
+        raise UserError(hour_advice(empty))
     first, last = parse_period(settings.first, settings.last)
     times = np.array(sorted(held.inputs), "datetime64[s]")
     times = times[(times >= first) & (times <= last) & on_marks(times, settings.every)]
@@ -193,12 +217,12 @@ def _complete_times(
     return times[complete]
 
 
-def _one_product(held: _Holdings, ends: np.ndarray) -> tuple[str, dict[np.datetime64, Message]]:
+def _one_product(held: _Holdings, ends: np.ndarray) -> tuple[str, dict[np.datetime64, Copies]]:
     wanted = set(ends)
-    found = {
-        code: {m.valid: m for m in held.mrms if m.code == code and m.valid in wanted}
-        for code in PRODUCTS
-    }
+    found: dict[str, dict[np.datetime64, Copies]] = {code: {} for code in PRODUCTS}
+    for message in held.mrms:
+        if message.code in found and message.valid in wanted:
+            found[message.code].setdefault(message.valid, []).append(message)
     every_time = {time for rain in found.values() for time in rain}
     if not every_time:
         raise held.problem(

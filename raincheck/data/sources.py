@@ -1,20 +1,24 @@
 """What `build` is told, and what it needs from a source of weather, whichever kind that is."""
 
+import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from db.support.times import When
 from raincheck.data.fields import FieldChoice, Fill
 from raincheck.data.grids import Grid
+from raincheck.errors import Contradiction
 
 #: A tile is used if at least this share of its rain is known.
 LEAST_KNOWN = 0.5
+RAIN_NAME = re.compile(r"rain|precip(?!itable)|(tp|apcp|prate)$", re.I)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,6 +65,10 @@ class Feature:
         span = self.high - self.low
         return np.clip((values - self.low) * (1 / span if span else 0), 0, 1)
 
+    def physical(self, scaled: ArrayLike) -> np.ndarray:
+        """From [0, 1] back to `units`."""
+        return self.low + np.asarray(scaled, float) * (self.high - self.low)
+
     @property
     def filler(self) -> float:
         """What a model sees, on the scale of 0 to 1, where the feature is missing."""
@@ -74,6 +82,27 @@ class Tiles:
 
     corners: list[tuple[int, int]]
     layers: np.ndarray
+
+
+class Stored(Protocol):
+    """One field at one time, in a file."""
+
+    @property
+    def path(self) -> Path: ...
+
+    def read(self) -> np.ndarray: ...
+
+
+def agreed(copies: Sequence[Stored], time: np.datetime64) -> np.ndarray:
+    """The values of a field that may be stored more than once, if every copy has the same."""
+    values = copies[0].read()
+    for other in copies[1:]:
+        if not np.array_equal(values, other.read(), equal_nan=True):
+            raise Contradiction(
+                f"{copies[0].path} and {other.path} hold different values of one field that the "
+                f"sample of {time} needs. Remove the wrong one."
+            )
+    return values
 
 
 class TileReader(Protocol):
@@ -93,6 +122,17 @@ class Tiling:
     size: int
     per_time: int
     seed: int
+
+    def coverage(self) -> dict[str, Any]:
+        """How many tiles fit, and how many lines of cells on each side no tile reaches."""
+        corners = self.grid.corners(self.size)
+        (top, left), (bottom, right) = corners[0], corners[-1]
+        south, east = self.grid.rows - bottom - self.size, self.grid.cols - right - self.size
+        return {
+            "tiles": len(corners),
+            "share_of_grid": len(corners) * self.size**2 / (self.grid.rows * self.grid.cols),
+            "cells_cropped": {"north": top, "east": east, "south": south, "west": left},
+        }
 
     def choose(
         self, time: np.datetime64, rain_on: Callable[[Grid], np.ndarray]
@@ -137,6 +177,7 @@ class SampleSource:
     label: str
     units: str
     rival: str | None
+    credit: str
     #: Changes when any file that the jobs read is replaced.
     stamp: str
     simulated: bool = False

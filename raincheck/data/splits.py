@@ -35,7 +35,11 @@ def assign_splits(
         return within(ranges)
     cuts = times[[len(times) * 6 // 10, len(times) * 8 // 10]] - before
     midnights = (cuts + 12 * HOUR).astype("datetime64[D]").astype("datetime64[s]")
-    for edges, least in ((midnights, 0.1 * len(times)), (cuts, 0)):
+    for edges, least in (
+        (midnights, 0.1 * len(times)),
+        (cuts, 0),
+        (_cuts_of_a_short_period(times, before + after) - before, 0),
+    ):
         starts = [times[0] - before, *edges]
         ends = [*(edges - SECOND), times[-1] + after]
         splits = within(dict(zip(SPLITS, zip(starts, ends, strict=True), strict=True)))
@@ -43,8 +47,16 @@ def assign_splits(
             return splits
     raise UserError(
         f"{len(times)} times from {times[0]} to {times[-1]} are too few for three splits that "
-        f"share no moment. Add more data, or name the splits you want with {argument('train')}."
+        f"share no moment. Add more data, shorten the lead or the history, or "
+        f"name the splits you want with {argument('train')}."
     )
+
+
+def _cuts_of_a_short_period(times: np.ndarray, span: np.timedelta64) -> np.ndarray:
+    """Where the times that each cut costs would otherwise use up the whole validation split."""
+    lost = int((times < times[0] + span).sum())
+    fifth = max((len(times) - 2 * lost) // 5, 1)
+    return times[np.maximum([len(times) - 2 * fifth - lost, len(times) - fifth], 0)]
 
 
 def _check_apart(ranges: dict[str, Range]) -> None:

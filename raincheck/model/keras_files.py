@@ -40,6 +40,7 @@ def save_model(model: Any, path: Path, dataset: Dataset, training: dict[str, Any
         "trained_from": str(times[0]),
         "trained_to": str(times[-1]),
         "training": training,
+        "credit": dataset.credit,
     }
     with whole(path, supersedes=always) as draft:
         save_network(draft, model, {CARD: json.dumps(card)})

@@ -32,12 +32,27 @@ def built(manifest: Result) -> Iterator[str]:
     size, spacing = manifest["tile"], manifest["spacing_km"]
     counts = ", ".join(f"{count:,} {split}" for split, count in manifest["samples"].items())
     at = f" at {spacing:.3g} km" if spacing else ""
-    yield (f"Samples of {size}x{size}x{len(manifest['features'])}{at}: {counts}.")
-    yield (f"To predict: {manifest['label']}, in {manifest['units']}.")
-    yield (f"Rival forecast: {manifest['rival'] or 'none'}.")
+    yield f"Samples of {size}x{size}x{len(manifest['features'])}{at}: {counts}."
+    yield _cropping(manifest) if "tiling" in manifest else ""
+    yield f"To predict: {manifest['label']}, in {manifest['units']}."
+    yield f"Rival forecast: {manifest['rival'] or 'none'}."
     yield from (f"{n:,} times left out: {why}." for why, n in manifest["times_left_out"].items())
-    yield some_lines("Damaged files, refused:", manifest["damaged"])
+    yield manifest.get("credit", "")
+    yield some_lines("Files refused:", manifest["damaged"])
     yield some_lines("Features that never vary in training:", manifest["constant_features"])
+
+
+def _cropping(manifest: Result) -> str:
+    tiling, grid = manifest["tiling"], manifest["grid"]
+    cropped = ", ".join(f"{n} in the {side}" for side, n in tiling["cells_cropped"].items() if n)
+    sentences = [
+        f"The tiles cover {tiling['share_of_grid']:.0%} of the {grid['rows']}x{grid['cols']} grid."
+    ]
+    if cropped:
+        sentences += [f"Lines of cells cropped: {cropped}. Another tile size may fit better."]
+    if (drawn := manifest["settings"]["tiles_per_time"]) < tiling["tiles"]:
+        sentences += [f"At each time, {drawn} of the {tiling['tiles']} tiles are drawn at random."]
+    return " ".join(sentences)
 
 
 def trained(found: Result) -> Iterator[str]:
@@ -56,7 +71,7 @@ def evaluated(found: Result) -> Iterator[str]:
         * found["simulated"]
     )
     if found["samples_without_rival"]:
-        yield (f"{found['samples_without_rival']:,} more have no rival forecast and are left out.")
+        yield f"{found['samples_without_rival']:,} more have no rival forecast and are left out."
     thresholds = " / ".join(found["scores"]["model"]["csi"])
     rows = [
         [
@@ -87,7 +102,7 @@ def swept(found: Result) -> Iterator[str]:
         )
         yield table(["Feature", "Curve", "Expected", "Verdict", "At one value", "Baseline"], rows)
         yield from words.of_sensitivity(model)
-    yield (f"Report: {found['report']}")
+    yield f"Report: {found['report']}"
 
 
 def attributed(found: Result) -> Iterator[str]:
@@ -105,9 +120,9 @@ def attributed(found: Result) -> Iterator[str]:
     units = found["units"]
     headings = [f"Prediction, {units}", f"Error, {words.squared(units)} (95%)"]
     yield table(["Feature", "Share", *headings, "Effect"], rows)
-    yield (found["note"])
+    yield found["note"]
     yield from words.of_attribution(found)
-    yield (f"Report: {found['report']}")
+    yield f"Report: {found['report']}"
 
 
 def demonstrated(found: Result) -> Iterator[str]:
@@ -116,4 +131,4 @@ def demonstrated(found: Result) -> Iterator[str]:
     yield from attributed(found["attribution"])
     rows = ([fact, "found" if seen else "NOT FOUND"] for fact, seen in found["planted"].items())
     yield table(["Planted in the simulation", ""], rows)
-    yield (f"Look at it: raincheck serve {shlex.quote(found['dataset'])}")
+    yield f"Look at it: raincheck serve {shlex.quote(found['dataset'])}"

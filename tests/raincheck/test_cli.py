@@ -42,6 +42,7 @@ def test_the_demo_finds_every_planted_fact_with_a_model_that_has_skill(demo):
 )
 def test_a_lacking_extra_is_named(module, options, extra, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, module, None)
+    (tmp_path / "one.grib2").touch()
     result = run("build", tmp_path, tmp_path / "set", *options)
     assert result.exit_code == 1
     assert f"pip install 'radar-curate[{extra}]'" in result.stderr

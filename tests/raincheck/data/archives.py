@@ -16,6 +16,7 @@ from raincheck.data.fields import load_fields
 eccodes = pytest.importorskip("eccodes", reason="the hrrr extra is not installed")
 
 FIELDS = "refc,ltng,ct-pres,retop"
+WIND = 'wind = { index = "WIND:10 m above ground", code = "0.2.1", surface = [103, 10] }'
 ROWS, COLS = 12, 24
 LAMBERT = {
     "gridDefinitionTemplateNumber": 30,
@@ -45,12 +46,17 @@ LAT_LON = {
 }
 
 
-def message(values, code, run, *, grid=LAMBERT, surface=(1, 0), hour=0, accumulated=0):
+def message(
+    values, code, run, *, grid=LAMBERT, surface=(1, 0), hour=0, accumulated=0, statistic=None
+):
     """`values` are in the file's own row order; NaN goes into a bitmap."""
     discipline, category, number = map(int, code.split("."))
     keys = grid | {"discipline": discipline}
-    if accumulated:
-        keys |= {"productDefinitionTemplateNumber": 8, "typeOfStatisticalProcessing": 1}
+    if accumulated or statistic:
+        keys |= {
+            "productDefinitionTemplateNumber": 8,
+            "typeOfStatisticalProcessing": statistic or 1,
+        }
     keys |= {
         "parameterCategory": category,
         "parameterNumber": number,
@@ -89,6 +95,11 @@ def hrrr_file(run, hour):
         (f"{f.index}:{period}", message(values[f.name], f.code, run, surface=f.surface, hour=hour))
         for f in load_fields("refc,retop,temp,ltng,ct-pres")
     ]
+    span = min(hour, 1)
+    options = {"surface": (103, 10), "hour": hour, "accumulated": span, "statistic": 2}
+    period = f"{hour - 1}-{hour} hour" if hour else "0-0 day"
+    wind = message(2 * values["ltng"], "0.2.1", run, **options)
+    parts.append((f"WIND:10 m above ground:{period} max fcst", wind))
     for hours in sorted({hour, 1} if hour else (), reverse=True):
         rain = message(values["ltng"] * hours / 10, "0.1.8", run, hour=hour, accumulated=hours)
         parts.append((f"APCP:surface:{hour - hours}-{hour} hour acc fcst", rain))

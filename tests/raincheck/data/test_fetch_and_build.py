@@ -10,7 +10,8 @@ from db.support import http
 from raincheck import BuildSettings, Dataset, RaincheckError
 from raincheck.data import grib
 from raincheck.data.fields import load_fields, parse_index
-from tests.raincheck.data.archives import FIELDS, archive, served
+from raincheck.reports import terminal
+from tests.raincheck.data.archives import COLS, FIELDS, ROWS, WIND, archive, message, served
 from tests.shared import DATA, needs_data
 
 TIMES = [np.datetime64("2021-07-06T00:00:00").item() + timedelta(hours=6 * n) for n in range(8)]
@@ -131,7 +132,7 @@ def test_fetch_takes_the_right_ranges_of_a_real_index(tmp_path):
         found = fetch(tmp_path, url, last="2021-07-06T00:00", fields=None)
     held = grib.whole_index(next(tmp_path.rglob("*.grib2")))
     assert sorted(f"{e.variable}:{e.level}" for e in held) == sorted(
-        field.index for field in load_fields() if field.name != "ltng"
+        field.index for field in load_fields() if field.name not in ("ltng", "r", "q", "dpt")
     )
     assert 40e6 < found["bytes"] < 0.5 * len(whole)
     assert all(wanted for key, wanted in asked if key == ANALYSIS)
@@ -190,3 +191,56 @@ def test_two_mrms_products_are_not_mixed(copy, tmp_path):
         fetch(copy, url, first="2019-05-01", last="2019-05-01T00:00")
     with pytest.raises(RaincheckError, match="not comparable"):
         raincheck.build(copy, tmp_path / "set", BuildSettings(**SETTINGS))
+
+
+def test_the_credit_and_the_cropping_are_recorded(built):
+    assert "NOAA" in built.credit
+    assert built.manifest["tiling"] == {
+        "tiles": 2,
+        "share_of_grid": 2 * 32 * 32 / (36 * 72),
+        "cells_cropped": {"north": 2, "east": 4, "south": 2, "west": 4},
+    }
+    assert "cropped: 2 in the north, 4 in the east" in " ".join(terminal.built(built.manifest))
+
+
+@pytest.mark.parametrize("name", ["a.grib2", "z.grib2"])
+def test_two_different_messages_of_one_field_cost_their_time(copy, tmp_path, name):
+    other = message(np.full((ROWS, COLS), 50.0), "0.16.196", TIMES[1], surface=(10, 0))
+    (copy / name).write_bytes(other)
+    shutil.copytree(copy / "hrrr.20210707", copy / "the same again")
+    manifest = raincheck.build(copy, tmp_path / "set", BuildSettings(**SETTINGS))
+    assert manifest["times_left_out"] == {"two files disagree": 1}
+    assert manifest["features"][0]["high"] == pytest.approx(28)
+    assert name in manifest["damaged"][0]
+
+
+def test_a_field_that_spans_an_hour_is_fetched_and_built(files, copy, tmp_path):
+    table = tmp_path / "own.toml"
+    settings = BuildSettings(**SETTINGS | {"fields": table})
+    with served(files) as (url, _):
+        table.write_text(WIND)
+        with pytest.raises(RaincheckError, match="forecast_hour = 1"):
+            fetch(copy, url, fields=table)
+        table.write_text(WIND.replace(" }", ", forecast_hour = 1 }"))
+        assert fetch(copy, url, fields=table)["downloaded"] == 8
+    (wind,) = raincheck.build(copy, tmp_path / "set", settings)["features"]
+    assert (wind["long_name"], wind["low"], wind["high"]) == ("wind (hourly max)", 0, 36)
+
+
+def test_humidity_comes_from_hour_one():
+    assert [f.name for f in load_fields() if f.forecast_hour == 1] == ["ltng", "r", "q", "dpt"]
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"fields": "refc,cape"}, "2021-07-06T00 f00 has no cape"),
+        ({"fields": None, "first": "2017-06-01"}, "no dlwrf before 2018-07-12"),
+        ({"lead": "18h", "first": "2016-06-01"}, "only 15 hours"),
+    ],
+)
+def test_a_period_that_lacks_fields_is_refused_before_the_download(files, tmp_path, options, cause):
+    with served(files) as (url, asked), pytest.raises(RaincheckError, match=cause):
+        fetch(tmp_path, url, **options)
+    assert all(key.endswith(".idx") for key, _ in asked)
+    assert not list(tmp_path.iterdir())

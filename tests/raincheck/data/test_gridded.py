@@ -125,3 +125,40 @@ def test_a_damaged_or_newer_dataset_is_refused(tmp_path):
     (data.path / "manifest.json").write_text('{"format": 2}')
     with pytest.raises(RaincheckError, match="Upgrade"):
         Dataset(data.path)
+
+
+def test_inches_become_mm(built, tmp_path):
+    inches = radar()
+    inches["rain_rate"] = (inches.rain_rate / 25.4).assign_attrs(units="in/hr")
+    data = build(inches, tmp_path)
+    assert (data.units, data.features[0].units) == ("mm/h", "mm/h")
+    np.testing.assert_allclose(data.rain(2), built.rain(2), rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        lambda data: [data.isel(time=n) for n in range(16)],
+        lambda data: [data.isel(time=[n]) for n in reversed(range(16))],
+        lambda data: [data.isel(time=slice(9)), data.isel(time=slice(7, None))],
+    ],
+)
+def test_a_folder_of_files_gives_the_dataset_of_one_file(built, parts, tmp_path):
+    (tmp_path / "in").mkdir()
+    for number, part in enumerate(parts(radar().assign_attrs(attribution="Source: A & B"))):
+        part.to_netcdf(tmp_path / f"in/{number}.nc")
+    (tmp_path / "in/cut.nc").write_bytes(b"CDF")
+    manifest = raincheck.build(tmp_path / "in", tmp_path / "set", SETTINGS)
+    assert (manifest["id"], manifest["credit"]) == (built.id, "Source: A & B")
+    assert "cut.nc" in manifest["damaged"][0]
+
+
+def test_files_that_disagree_are_not_mixed(tmp_path):
+    (folder := tmp_path / "in").mkdir()
+    radar().to_netcdf(folder / "all.nc")
+    radar().isel(time=[0]).clip(9).to_netcdf(folder / "other.nc")
+    manifest = raincheck.build(folder, tmp_path / "set", SETTINGS)
+    assert manifest["times_left_out"]["two files disagree"] == 1
+    radar().isel(x=slice(16)).to_netcdf(folder / "smaller.nc")
+    with pytest.raises(RaincheckError, match="another grid"):
+        raincheck.build(folder, tmp_path / "two", SETTINGS)

@@ -11,6 +11,7 @@ from raincheck.data.grib import spans
 from raincheck.data.grids import UNPLACED, Grid, regrid
 from raincheck.data.periods import HOUR, parse_duration, parse_range
 from raincheck.data.splits import assign_splits
+from raincheck.data.units import rain_units
 from raincheck.errors import DamagedFile
 
 quick = settings(max_examples=60, derandomize=True, deadline=None, database=None)
@@ -62,12 +63,16 @@ def test_fields_are_found_under_old_names_and_none():
         b"1:0:d=2015010100:PRMSL:mean sea level:anl:\r\n"
         b"2:9:d=2015010100:var discipline=0 center=7 parmcat=1 parm=242:entire atmosphere:anl:\n"
         b"3:20:d=2015010100:REFD:263 K level:0-1 hour max fcst:\n"
+        b"4:30:d=2015010100:REFD:263 K level:1 hour fcst:\n"
     )
     entries = parse_index(index, name="")
     found = [
-        [e.start for e in entries if f.is_entry(e)] for f in load_fields("MSLP; rhpw,refd-263k")
+        [e.start for e in f.entries_in(entries)] for f in load_fields(["MSLP; rhpw", "refd-263k"])
     ]
-    assert found == [[0], [9], []]
+    assert found == [[0], [9], [30]]
+    (echo,) = load_fields("refd-263k")
+    strongest = echo.model_copy(update={"index": "REFD:263 K level:max"})
+    assert [entry.start for entry in strongest.entries_in(entries)] == [20]
 
 
 def test_a_mistake_in_a_field_table_is_named(tmp_path):
@@ -105,3 +110,32 @@ def test_regridding_by_hand():
     np.testing.assert_equal(regrid(values, grid, grid.respaced(2)), [[4, np.nan]])
     smooth = regrid(values, grid, grid.respaced(0.5), smooth=True)
     np.testing.assert_equal(smooth[0, :5], [1, 1.5, 2.5, 3, np.nan])
+
+
+@pytest.mark.parametrize(
+    ("spellings", "factor", "units"),
+    [
+        (["mm", "", "MM", "kg m-2", "kg m**-2", "kg/m^2", "kg/m²", "l/m2", "millimetres"], 1, "mm"),
+        (["in", "inches", "Inch"], 25.4, "mm"),
+        (["0.01 in"], 0.254, "mm"),
+        (["m", "m of water equivalent"], 1000, "mm"),
+        (["mm/h", "mm h-1", "mm/hr", "mm hr^-1", "mm per hour"], 1, "mm/h"),
+        (["kg m-2 s-1", "kg.m-2.s-1", "mm/s"], 3600, "mm/h"),
+        (["in/hr"], 25.4, "mm/h"),
+        (["mm/day", "mm d-1"], 1 / 24, "mm/h"),
+        (["mm/10min"], 6, "mm/h"),
+    ],
+)
+def test_rain_is_converted(spellings, factor, units):
+    assert {rain_units(text) for text in spellings} == {(float(f"{factor:.12g}"), units)}
+
+
+@pytest.mark.parametrize("text", ["dBZ", "K", "1", "%", "mm/(", "-1 mm", "mm/0", "9*^*9*^*9*^*9"])
+def test_what_is_not_rain_is_refused(text):
+    with pytest.raises(RaincheckError, match="not a depth or rate"):
+        rain_units(text)
+
+
+def test_a_period_barely_longer_than_its_leads_still_has_three_splits():
+    splits = assign_splits(START + np.arange(15) * HOUR, before=0 * HOUR, after=3 * HOUR, ranges={})
+    assert splits.tolist() == [0] * 7 + [-1] * 3 + [1] + [-1] * 3 + [2]

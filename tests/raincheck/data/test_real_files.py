@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import xarray as xr
 from pyproj import Proj
 
 import raincheck
@@ -9,7 +10,7 @@ from raincheck.data.fields import load_fields, parse_index
 from raincheck.data.grids import regrid
 from raincheck.data.hrrr import catalogue
 from raincheck.errors import DamagedFile
-from tests.raincheck.data.archives import eccodes
+from tests.raincheck.data.archives import WIND, eccodes
 from tests.shared import DATA, needs_data
 
 pytestmark = needs_data
@@ -102,7 +103,7 @@ def test_times_come_from_headers_not_names():
 def test_a_folder_that_lacks_fields_says_which_it_has(tmp_path):
     (tmp_path / "raw").mkdir()
     (tmp_path / "raw/one.grib2").symlink_to(IDAHO / "hrrr.20180722/hrrr.t00z.wrfsfcf01.grib2")
-    with pytest.raises(RaincheckError, match=r"lacks refc, .*fields='vis,gust,sp,sfc-temp,"):
+    with pytest.raises(RaincheckError, match=r"lacks refc, .*fields='lcc,mcc,hcc,vis,"):
         raincheck.build(tmp_path / "raw", tmp_path / "set")
     with pytest.raises(RaincheckError, match="No MRMS"):
         raincheck.build(tmp_path / "raw", tmp_path / "set", BuildSettings(fields="temp,r"))
@@ -113,4 +114,24 @@ def test_every_field_is_in_every_real_index_once():
     assert (len(paths), len(fields)) == (9, 56)
     for path in paths:
         entries = parse_index(path.read_bytes(), name=path.name)
-        assert {sum(map(field.is_entry, entries)) for field in fields} == {1}
+        assert {len(field.entries_in(entries)) for field in fields} == {1}
+
+
+def test_the_hourly_strongest_wind_is_found_with_no_index(tmp_path):
+    (tmp_path / "own.toml").write_text(WIND)
+    path = IDAHO / "hrrr.20180722/hrrr.t00z.wrfsfcf01.grib2"
+    found = catalogue(path, load_fields(tmp_path / "own.toml"))
+    assert [message.kind for name, message in found if name == "wind"] == ["max"]
+
+
+def test_a_folder_of_one_netcdf_file_a_time_builds(tmp_path):
+    folder = DATA / "grids/bom-2020"
+    with pytest.raises(RaincheckError, match="Try lead='10min'"):
+        raincheck.build(folder, tmp_path / "set")
+    raincheck.build(folder, tmp_path / "set", BuildSettings(lead="30min", tile=512))
+    data = raincheck.Dataset(tmp_path / "set")
+    assert (str(data.time[0]), data.units, data.spacing_km) == ("2020-10-31T04:00:00", "mm", 0.5)
+    later = xr.load_dataset(folder / "66_20201031_043000.prcp-c10.nc").precipitation
+    np.testing.assert_allclose(data.rain(0), later, rtol=1e-6)
+    assert data.grid.centre() == pytest.approx((-27.7178, 153.24))
+    assert "Bureau of Meteorology" in data.credit
