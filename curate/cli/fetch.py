@@ -14,7 +14,6 @@ import click
 from db.options import product_option, profile_option, series_option, site_option, workspace_option
 from db.support.cli import json_option, period_options, report, some_lines, table
 from db.support.errors import UserError
-from db.support.times import parse_time
 
 if TYPE_CHECKING:
     from curate.fetch.client import Access
@@ -207,7 +206,7 @@ def watch(
         series=series,
         site=site,
         product=product,
-        start=parse_time(start) if start else None,
+        start=start,
         profile=profile,
         once=once,
         access=access,

@@ -2,12 +2,9 @@
 
 from dataclasses import dataclass
 
-from pydantic import ValidationError
-
 from db.settings import Settings
-from db.support.errors import UserError
 from db.support.http import Client
-from db.support.toml import describe
+from db.support.toml import checked
 
 
 @dataclass(frozen=True)
@@ -27,10 +24,7 @@ def open_client(settings: Settings, access: Access | None = None) -> Client:
     """Use it in a `with` block."""
     given = {name: value for name, value in vars(access or Access()).items() if value is not None}
     base_url = given.pop("base_url", None)
-    try:
-        settings = Settings.model_validate(settings.model_dump() | given)
-    except ValidationError as error:
-        raise UserError(f"The download options need a correction: {describe(error)}.") from None
+    settings = checked(settings.model_dump() | given, Settings, name="A download option")
     return Client(
         requests_per_second=settings.requests_per_second,
         connections=settings.connections,

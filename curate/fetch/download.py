@@ -2,22 +2,21 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from datetime import datetime
 from pathlib import Path
 
 import numpy as np
 
+from curate.fetch.choices import choose_products, choose_site, no_live_feed, series_of
 from curate.fetch.client import Access, open_client
-from curate.fetch.fetcher import Fetcher, Problem
+from curate.fetch.fetcher import Fetcher, ServiceProblem
 from curate.fetch.gaps import expected, recheck_files
-from curate.fetch.ledger import Ledger
-from curate.fetch.request import choose_products, choose_site, no_live_feed, series_of
+from curate.fetch.recording import Recorder
 from curate.fetch.sources import Offer, sources_of
 from db.radar.cadence import LONG_GAP
 from db.radar.series import Series
 from db.store.frames import coverage
 from db.support.errors import UserError
-from db.support.times import DAY, HOUR, iso, to_seconds
+from db.support.times import DAY, HOUR, When, iso, period_seconds
 from db.workspace import Workspace
 
 
@@ -45,15 +44,15 @@ class Download:
 class _Part:
     """What was done for one product. `times` are those it answers for."""
 
-    ledger: Ledger
+    recorder: Recorder
     times: set[int]
-    problems: list[Problem]
+    problems: list[ServiceProblem]
 
 
 def download(
     workspace: Workspace,
-    start: datetime,
-    end: datetime,
+    start: When,
+    end: When,
     *,
     site: str | None = None,
     product: str | None = None,
@@ -67,9 +66,9 @@ def download(
     With no `product`, each time gets the profile's default for its date; with no `source`, the
     first that has it. Known outages are not asked for, unless `ask_again`.
     """
-    period = range(to_seconds(start), to_seconds(end) + 1)
-    if not period:
-        raise UserError(f"--from {iso(period.start)} is after --to {iso(period.stop - 1)}.")
+    first, last = period_seconds(start, end)
+    assert first is not None and last is not None
+    period = range(first, last + 1)
     chosen, code = choose_site(workspace, site, profile)
     sources = sources_of(chosen, source)
     parts: list[_Part] = []
@@ -82,7 +81,7 @@ def download(
             series = series_of(workspace, chosen, code, offer.product)
             times = _not_covered(workspace, series, offers, times, first=offer is offers[0])
             for part in parts:  # Where the preferred product only failed, it may yet come.
-                times -= part.ledger.failures.keys()
+                times -= part.recorder.failures.keys()
             if times:
                 parts.append(_fetch(workspace, fetcher, series, times, period, ask_again))
         return _report(workspace, fetcher, parts, period, notes)
@@ -135,8 +134,8 @@ def _fetch(
     span = range(max(period.start, min(times) - HOUR), min(period.stop, max(times) + HOUR))
     found = recheck_files(workspace, series, span, only_fetched=True)
     times = times | found.lost.keys() | found.damaged.keys()
-    with Ledger(workspace, series, lost=found.lost, ask_again=ask_again) as ledger:
-        return _Part(ledger, times, fetcher.fetch(ledger, times, span))
+    with Recorder(workspace, series, lost=found.lost, ask_again=ask_again) as recorder:
+        return _Part(recorder, times, fetcher.fetch(recorder, times, span))
 
 
 def _report(
@@ -149,22 +148,22 @@ def _report(
     """Each lacking time counts once, under the first product that was asked for it."""
     done, now = Download(notes=notes), fetcher.clock()
     counts, sources, causes = Counter[str](), Counter[str](), Counter[str]()
-    held = {part.ledger.series.name: part.ledger.held for part in parts}
+    held = {part.recorder.series.name: part.recorder.held for part in parts}
     present = sum(time in period for times in held.values() for time in times)
     counted: set[int] = set()
     for part in parts:
-        ledger, series = part.ledger, part.ledger.series
-        counts[series.name] += len(ledger.fetched)
-        sources.update(ledger.fetched.values())
+        recorder, series = part.recorder, part.recorder.series
+        counts[series.name] += len(recorder.fetched)
+        sources.update(recorder.fetched.values())
         others = [times for name, times in held.items() if name != series.name]
         hours = {time // HOUR for times in others for time in times if time in period}
         left = {
-            time for time in fetcher.lacking(part.times, ledger.held) if time // HOUR not in hours
+            time for time in fetcher.lacking(part.times, recorder.held) if time // HOUR not in hours
         }
         with workspace.read() as connection:
             lacking = expected(coverage(connection, series), series, left - counted)
-        causes.update(ledger.failures[time] for time in lacking if time in ledger.failures)
-        absent = [time for time in lacking if time not in ledger.failures]
+        causes.update(recorder.failures[time] for time in lacking if time in recorder.failures)
+        absent = [time for time in lacking if time not in recorder.failures]
         settled = max(source.settled(now) for source in fetcher.sources)
         done.not_yet += sum(time > settled for time in absent)
         done.unavailable += sum(time <= settled for time in absent)
@@ -174,7 +173,7 @@ def _report(
             if left.intersection(problem.times) - counted and not (problem.no_data and present)
         ]
         counted |= left
-        if any(time in period for time in ledger.held):
+        if any(time in period for time in recorder.held):
             done.notes += filter(None, [no_live_feed(series, now)])
     done.downloaded, done.failed = counts.total(), causes.total()
     done.skipped = present - done.downloaded

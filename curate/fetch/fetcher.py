@@ -5,15 +5,15 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from curate.fetch.ledger import Ledger
-from curate.fetch.outages import Visit
+from curate.fetch.outages import RouteRun
+from curate.fetch.recording import Recorder
 from curate.fetch.routes import FrameRoute, PageRoute
 from curate.fetch.sources import Source
-from curate.fetch.storage import Shelf
+from curate.fetch.storage import FrameFolder
 from db.support.http import Client, Unreachable
 
 
-class Problem(NamedTuple):
+class ServiceProblem(NamedTuple):
     """Trouble with a service as a whole. `no_data`: it answered, but had no frame at all."""
 
     message: str
@@ -48,30 +48,34 @@ class Fetcher:
             marks.update(source.having(product, possible))
         return marks
 
-    def fetch(self, ledger: Ledger, times: Collection[int], welcome: range) -> list[Problem]:
+    def fetch(
+        self, recorder: Recorder, times: Collection[int], welcome: range
+    ) -> list[ServiceProblem]:
         """Ask each source in turn for the `times` still lacking, except its known outages.
 
         Other lacking frames that come along are kept if they are `welcome`. Returns the problems
         that left times without an answer.
         """
-        product, wanted = ledger.series.product, self.lacking(times, ledger.held)
+        product, wanted = recorder.series.product, self.lacking(times, recorder.held)
         problems = []
         for source in self.sources:
             own = self._on_marks(source, self.within(source, product, wanted))
-            problems += self._from(source, ledger, own, welcome)
-        if self.client.base_url and problems and not ledger.fetched:
+            problems += self._from(source, recorder, own, welcome)
+        if self.client.base_url and problems and not recorder.fetched:
             # A mirror may hold one source only, and keep its frames for longer.
             for source in self.sources:
                 oldest = self.period(source)[0]
                 older = [time for time in wanted if time < oldest and source.steps_at(time)]
-                self._from(source, ledger, source.having(product, older), welcome, spare=True)
-        answered = set().union(*ledger.outages.values())
+                self._from(source, recorder, source.having(product, older), welcome, spare=True)
+        answered = set().union(*recorder.outages.values())
         lasting = []
         for problem in problems:
-            if left := set(self.lacking(problem.times, ledger.held)) - answered:
+            if left := set(self.lacking(problem.times, recorder.held)) - answered:
                 lasting.append(problem)
                 if not problem.no_data:
-                    ledger.not_reached(left - ledger.failures.keys(), "the service gave no frame")
+                    recorder.not_reached(
+                        left - recorder.failures.keys(), "the service gave no frame"
+                    )
         return lasting
 
     def lacking(self, times: Collection[int], held: set[int]) -> list[int]:
@@ -95,56 +99,56 @@ class Fetcher:
     def _from(
         self,
         source: Source,
-        ledger: Ledger,
+        recorder: Recorder,
         times: Sequence[int],
         welcome: range,
         *,
         spare: bool = False,
-    ) -> list[Problem]:
+    ) -> list[ServiceProblem]:
         """By its pages, then frame by frame for what those failed to settle."""
-        series, visits = ledger.series, list[Visit]()
+        series, runs = recorder.series, list[RouteRun]()
         for kind, address in ((PageRoute, source.page_url), (FrameRoute, source.url)):
-            left = source.lacking(times, ledger.held)
-            left = [time for time in left if time not in ledger.outages[source.name]]
-            if visits and visits[0].alive:
-                left = [time for time in left if time in ledger.failures]
-            if not (address and left) or any(isinstance(v.fault, Unreachable) for v in visits):
+            left = source.lacking(times, recorder.held)
+            left = [time for time in left if time not in recorder.outages[source.name]]
+            if runs and runs[0].alive:
+                left = [time for time in left if time in recorder.failures]
+            if not (address and left) or any(isinstance(v.fault, Unreachable) for v in runs):
                 continue
-            shelf = Shelf(ledger.workspace, series)
-            route = kind(source, series, self.client, shelf, ledger.held, self.clock)
-            held = ledger.held
+            folder = FrameFolder(recorder.workspace, series)
+            route = kind(source, series, self.client, folder, recorder.held, self.clock)
+            held = recorder.held
             controls = list(held) if spare else self.within(source, series.product, held)
-            unlikely = bool(visits) and not visits[0].all_not_found
-            visits.append(Visit(route, ledger, sorted(controls), unlikely=unlikely))
-            visits[-1].run(left, welcome)
-        return _problems(source, visits, times, source.settled(self.clock())) if visits else []
+            unlikely = bool(runs) and not runs[0].all_not_found
+            runs.append(RouteRun(route, recorder, sorted(controls), unlikely=unlikely))
+            runs[-1].run(left, welcome)
+        return _problems(source, runs, times, source.settled(self.clock())) if runs else []
 
 
 def _problems(
-    source: Source, visits: Sequence[Visit], times: Sequence[int], until: float
-) -> list[Problem]:
-    """What the most telling visit says: one route may be retired while another works."""
-    visit = max(visits, key=lambda one: (one.alive, one.failing, not one.all_not_found))
+    source: Source, runs: Sequence[RouteRun], times: Sequence[int], until: float
+) -> list[ServiceProblem]:
+    """What the most telling run says: one route may be retired while another works."""
+    run = max(runs, key=lambda one: (one.alive, one.failing, not one.all_not_found))
     settled = [time for time in times if time <= until]
-    if visit.failing and (visit.gave_up or not visit.alive):
+    if run.failing and (run.gave_up or not run.alive):
         message = (
-            f"The {source.name} keeps failing, last with {visit.fault} (as at {visit.url}). "
+            f"The {source.name} keeps failing, last with {run.fault} (as at {run.url}). "
             "What was fetched is kept: run this again later."
         )
-        return [Problem(message, times)]
-    if visit.went_silent:
+        return [ServiceProblem(message, times)]
+    if run.went_silent:
         message = (
             f"The {source.name} stopped giving frames, even those it gave before. The service "
             "may be down or have moved. What was fetched is kept: run this again later."
         )
-        return [Problem(message, settled)]
-    if visit.all_not_found and not visit.alive:
+        return [ServiceProblem(message, settled)]
+    if run.all_not_found and not run.alive:
         message = (
-            f"Every request to the {source.name} gave 404, as at {visit.url}. The service has "
+            f"Every request to the {source.name} gave 404, as at {run.url}. The service has "
             "probably moved: check the site code, and the addresses in the profile's [sources]."
         )
-        return [Problem(message, settled)]
-    if not (visit.alive or visit.fault):
-        message = f"The {source.name} has no frames for those times, as at {visit.url}."
-        return [Problem(message, settled, no_data=True)]
+        return [ServiceProblem(message, settled)]
+    if not (run.alive or run.fault):
+        message = f"The {source.name} has no frames for those times, as at {run.url}."
+        return [ServiceProblem(message, settled, no_data=True)]
     return []

@@ -14,8 +14,8 @@ from time import monotonic
 
 import numpy as np
 
-from curate.fetch.ledger import Ledger
-from curate.fetch.routes import Answer, Ask, PageRoute, Route
+from curate.fetch.recording import Recorder
+from curate.fetch.routes import Ask, PageRoute, Reply, Route
 from curate.fetch.storage import BadPicture
 from db.support.http import Fault, Unreachable
 from db.support.progress import progress
@@ -33,17 +33,17 @@ SHORT_JOB = 60
 SPARE_THREADS = 2
 
 
-class Visit:
-    """Asks for `times` and enters the outcome of each in the ledger.
+class RouteRun:
+    """Asks for `times` and enters the outcome of each in the recorder.
 
     `controls` are held frames that the source should have. An `unlikely` route is only sampled
     unless that finds frames.
     """
 
     def __init__(
-        self, route: Route, ledger: Ledger, controls: Sequence[int], *, unlikely: bool = False
+        self, route: Route, recorder: Recorder, controls: Sequence[int], *, unlikely: bool = False
     ) -> None:
-        self.route, self.ledger = route, ledger
+        self.route, self.recorder = route, recorder
         self.alive = False
         self.gave_up = False
         self.all_not_found = True
@@ -65,7 +65,7 @@ class Visit:
         if self.alive and not self._lapsed:  # It works now, which it may not have done for these.
             self._settle(sorted(self._unproven), welcome)
         if self.went_silent:
-            self.ledger.not_reached(self._unproven, "the service stopped giving frames")
+            self.recorder.not_reached(self._unproven, "the service stopped giving frames")
 
     def _settle(self, times: Sequence[int], welcome: range) -> None:
         route = self.route
@@ -73,7 +73,7 @@ class Visit:
         while not self.gave_up and (left := route.source.lacking(sorted(self._open), route.held)):
             self._round(route.asks(left, welcome))
         if self.gave_up and self.failing:
-            self.ledger.not_reached(self._open, str(self.fault))
+            self.recorder.not_reached(self._open, str(self.fault))
 
     def _round(self, asks: list[Ask]) -> None:
         route = self.route
@@ -87,10 +87,10 @@ class Visit:
                 counted.add(ask.times[0])
 
             def run(some: Iterable[Ask], go_on: Callable[[], bool]) -> list[Ask]:
-                for answer in self._answers(takewhile(lambda _: go_on(), some)):
-                    asked.add(answer.ask.times[0])
-                    self._enter(answer)
-                    count(answer.ask)
+                for reply in self._replies(takewhile(lambda _: go_on(), some)):
+                    asked.add(reply.ask.times[0])
+                    self._enter(reply)
+                    count(reply.ask)
                 return [ask for ask in asks if ask.times[0] not in asked]
 
             rest = run(route.in_turn(asks, count), self._promising)
@@ -114,66 +114,66 @@ class Visit:
         patient = not self._unlikely and self._silent < FIRST_ABSENCES
         return patient and self._failures_in_row < FIRST_FAILURES
 
-    def _answers(self, asks: Iterator[Ask]) -> Iterator[Answer]:
+    def _replies(self, asks: Iterator[Ask]) -> Iterator[Reply]:
         """In the order they come. Spare threads keep the connections busy while others decode."""
         threads = self.route.client.connections + SPARE_THREADS
-        done: queue.SimpleQueue[Answer | BaseException] = queue.SimpleQueue()
+        done: queue.SimpleQueue[Reply | BaseException] = queue.SimpleQueue()
         under_way = 0
         # Unlike an executor's, these threads do not hold up Ctrl-C while a server stalls.
         with ThreadPool(threads) as pool:
             while True:
                 while under_way < threads and (ask := next(asks, None)):
-                    pool.apply_async(self.route.answer, (ask,), {}, done.put, done.put)
+                    pool.apply_async(self.route.request, (ask,), {}, done.put, done.put)
                     under_way += 1
                 if not under_way:
                     return
-                answer = done.get()
+                reply = done.get()
                 under_way -= 1
-                if isinstance(answer, BaseException):
-                    raise answer
-                yield answer
+                if isinstance(reply, BaseException):
+                    raise reply
+                yield reply
 
-    def _enter(self, answer: Answer) -> None:
-        source, times = self.route.source, answer.ask.times
-        self.ledger.add_frames(answer.files, source.name)
-        self.url = self.url or answer.url
-        self.all_not_found &= answer.not_found and not (answer.alive or answer.fault)
+    def _enter(self, reply: Reply) -> None:
+        source, times = self.route.source, reply.ask.times
+        self.recorder.add_frames(reply.files, source.name)
+        self.url = self.url or reply.url
+        self.all_not_found &= reply.not_found and not (reply.alive or reply.fault)
         self._silent += 1
-        if answer.alive:
-            self._shown_alive(answer)
-            self._outages(source.lacking(times, answer.listed) if answer.listed else [])
-            damaged = answer.listed.intersection(times) - self.route.held
+        if reply.alive:
+            self._shown_alive(reply)
+            self._outages(source.lacking(times, reply.listed) if reply.listed else [])
+            damaged = reply.listed.intersection(times) - self.route.held
             self._open -= set(times) - damaged
-            self.ledger.forget_failures(time for time in times if time in self._failures)
+            self.recorder.forget_failures(time for time in times if time in self._failures)
             times = sorted(damaged)
-        if answer.fault:
-            self._failed(times, answer.fault)
-        elif answer.alive:
+        if reply.fault:
+            self._failed(times, reply.fault)
+        elif reply.alive:
             self._open -= set(times)
-        elif answer.not_found and isinstance(self.route, PageRoute):
+        elif reply.not_found and isinstance(self.route, PageRoute):
             self._page_not_found(times)
         else:
-            self._absent(times, sure=answer.not_found)
+            self._absent(times, sure=reply.not_found)
 
     def _failed(self, times: Sequence[int], fault: Fault) -> None:
         self.fault = fault
         self._failures_in_row += not isinstance(fault, BadPicture)
         self._failures.update(times)
         self._open -= {time for time in times if self._failures[time] >= FAILED_ROUNDS}
-        self.ledger.add_failures(times, str(fault))
+        self.recorder.add_failures(times, str(fault))
 
     def _page_not_found(self, times: Sequence[int]) -> None:
         """A time with no data still has a page, so a 404 there is never an outage."""
         self._open -= set(times)
         if self.alive:
-            self.ledger.add_failures(times, "HTTP 404 Not Found")
+            self.recorder.add_failures(times, "HTTP 404 Not Found")
 
     def _absent(self, times: Sequence[int], *, sure: bool) -> None:
         self._failures_in_row = 0
         self._blanks.update(times)
         times = [time for time in times if sure or self._blanks[time] >= BLANKS]
         self._open -= set(times)
-        self.ledger.forget_failures(time for time in times if time in self._failures)
+        self.recorder.forget_failures(time for time in times if time in self._failures)
         settled = self.route.source.settled(self.route.clock())
         if times := [time for time in times if time <= settled]:
             self._awaiting.append((monotonic(), times))
@@ -185,18 +185,18 @@ class Visit:
         nearest = np.argsort(np.abs(self._controls - self._awaiting[0][1][0]), kind="stable")
         known = [self._last_good] if self._last_good else []
         for time in [*known, *self._controls[nearest[:2]].tolist()][:2]:
-            if (answer := self.route.answer(Ask((time,), control=True))).alive:
-                self._shown_alive(answer)
+            if (reply := self.route.request(Ask((time,), control=True))).alive:
+                self._shown_alive(reply)
                 return
         self._lapsed = True
         self._unproven.update(*(times for _, times in self._awaiting))
         self._awaiting.clear()
 
-    def _shown_alive(self, answer: Answer) -> None:
+    def _shown_alive(self, reply: Reply) -> None:
         self.alive, self._lapsed = True, False
-        self._last_good = min(answer.listed, default=answer.ask.times[0])
+        self._last_good = min(reply.listed, default=reply.ask.times[0])
         self._silent = self._failures_in_row = 0
-        self._confirm(answer.asked_at)
+        self._confirm(reply.asked_at)
 
     def _confirm(self, until: float) -> None:
         """The absences that were reported by then are outages."""
@@ -205,7 +205,9 @@ class Visit:
 
     def _outages(self, times: Sequence[int]) -> None:
         settled = self.route.source.settled(self.route.clock())
-        self.ledger.add_outages([time for time in times if time <= settled], self.route.source.name)
+        self.recorder.add_outages(
+            [time for time in times if time <= settled], self.route.source.name
+        )
 
     @property
     def failing(self) -> bool:

@@ -3,24 +3,24 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from datetime import datetime
 from pathlib import Path
 
 import numpy as np
 
+from curate.fetch.choices import with_profile
 from curate.fetch.client import Access, open_client
 from curate.fetch.fetcher import Fetcher
 from curate.fetch.gaps import Recheck, expected, recheck_files
-from curate.fetch.ledger import Ledger, failed_times
-from curate.fetch.request import with_profile
+from curate.fetch.recording import Recorder
 from curate.fetch.sources import no_sources, sources_of
 from curate.workspace.registration import Tally, register
 from db.radar.series import Series
 from db.store.frames import Coverage, coverage, damaged_files
+from db.store.outages import failed_times
 from db.store.series import all_series, matching_series
 from db.store.state import current_model_id
 from db.support.errors import UserError, unknown_choice
-from db.support.times import HOUR, iso, to_seconds
+from db.support.times import HOUR, When, iso, period_seconds
 from db.support.workers import chunks
 from db.workspace import Workspace
 
@@ -44,9 +44,9 @@ class Repair:
     unavailable: int = 0
     failed: int = 0
     dry_run: bool = False
-    months: list[dict[str, str | int]] = field(default_factory=list)
-    files: list[dict[str, str | bool | None]] = field(default_factory=list)
-    gaps: list[dict[str, str | int]] = field(default_factory=list)
+    months: list[dict[str, str | int]] = field(default_factory=list, repr=False)
+    files: list[dict[str, str | bool | None]] = field(default_factory=list, repr=False)
+    gaps: list[dict[str, str | int]] = field(default_factory=list, repr=False)
     long_gaps: list[dict[str, str]] = field(default_factory=list)
     causes: Counter[str] = field(default_factory=Counter)
     notes: list[str] = field(default_factory=list)
@@ -59,8 +59,8 @@ def repair(
     series: str | None = None,
     site: str | None = None,
     product: str | None = None,
-    start: datetime | None = None,
-    end: datetime | None = None,
+    start: When | None = None,
+    end: When | None = None,
     source: str | None = None,
     profile: str | Path | None = None,
     dry_run: bool = False,
@@ -74,9 +74,8 @@ def repair(
     asked for, unless `ask_again`. `verify` reads every file, not only those that look changed.
     A `dry_run` changes nothing and makes no request.
     """
-    period = range(to_seconds(start) if start else 0, to_seconds(end) + 1 if end else 1 << 62)
-    if start and end and not period:
-        raise UserError(f"--from {iso(period.start)} is after --to {iso(period.stop - 1)}.")
+    first, last = period_seconds(start, end)
+    period = range(first or 0, 1 << 62 if last is None else last + 1)
     named = series or site or product
     with workspace.read() as connection:
         unplaced = [] if named or start or end else damaged_files(connection, None)
@@ -127,8 +126,8 @@ class _Job:
             unsure = failed_times(connection, series)
         unsure |= self._long_gaps(before, period, fetch=long_gaps)
         gaps = {time for time in before.missing.tolist() if time in period}
-        ledger = Ledger(self.workspace, series, lost=self.found.lost, ask_again=ask_again)
-        unsure = {time for time in self.fetcher.lacking(unsure, ledger.held) if time in period}
+        recorder = Recorder(self.workspace, series, lost=self.found.lost, ask_again=ask_again)
+        unsure = {time for time in self.fetcher.lacking(unsure, recorder.held) if time in period}
         wanted, after = gaps | unsure | damaged.keys(), before
         if wanted and not self.fetcher.sources:
             done.notes += [] if series.profile.sources else [no_sources(series.profile)]
@@ -138,21 +137,21 @@ class _Job:
             )
             edges = [min(wanted), max(wanted), *before.known[:1], *before.known[-1:]]
             span = range(max(span.start, min(edges)), min(span.stop, max(edges) + 1))
-            with ledger:
-                problems = self.fetcher.fetch(ledger, wanted, span)
+            with recorder:
+                problems = self.fetcher.fetch(recorder, wanted, span)
             done.problems += [one.message for one in problems if not one.no_data]
             done.notes += [one.message for one in problems if one.no_data]
             with self.workspace.read() as connection:
                 after = coverage(connection, series)
 
         # The frames that came may show another cadence in a gap than was assumed.
-        left = expected(after, series, self.fetcher.lacking(unsure, ledger.held))
+        left = expected(after, series, self.fetcher.lacking(unsure, recorder.held))
         left += [time for time in after.missing.tolist() if time in period]
-        missing = {*left, *ledger.fetched} - damaged.keys()
-        self._count(ledger, damaged.keys(), missing)
+        missing = {*left, *recorder.fetched} - damaged.keys()
+        self._count(recorder, damaged.keys(), missing)
         for time, (path, health) in sorted(damaged.items()):
-            done.files.append(_file(path, health, series.name, iso(time), time in ledger.fetched))
-        self._list_gaps(after.good, missing - ledger.held)
+            done.files.append(_file(path, health, series.name, iso(time), time in recorder.fetched))
+        self._list_gaps(after.good, missing - recorder.held)
 
     def _long_gaps(self, held: Coverage, period: range, *, fetch: bool) -> set[int]:
         """The times to ask for in gaps of over seven days; without `fetch`, only list those."""
@@ -166,17 +165,24 @@ class _Job:
                 self.done.long_gaps.append(gap)
         return times
 
-    def _count(self, ledger: Ledger, damaged: Collection[int], missing: set[int]) -> None:
+    def _count(self, recorder: Recorder, damaged: Collection[int], missing: set[int]) -> None:
         done = self.done
-        left = {*damaged, *missing} - ledger.held
-        failed = left & ledger.failures.keys()
+        left = {*damaged, *missing} - recorder.held
+        failed = left & recorder.failures.keys()
         unavailable = left - failed
         if done.dry_run:
-            unavailable &= set().union(*ledger.outages.values())
+            unavailable &= set().union(*recorder.outages.values())
             for source in self.fetcher.sources:
                 in_reach = self.fetcher.within(source, self.series.product, unavailable)
-                unavailable -= set(in_reach) - ledger.outages[source.name]
-        groups = (damaged, missing, ledger.fetched, left.intersection(damaged), unavailable, failed)
+                unavailable -= set(in_reach) - recorder.outages[source.name]
+        groups = (
+            damaged,
+            missing,
+            recorder.fetched,
+            left.intersection(damaged),
+            unavailable,
+            failed,
+        )
         months: dict[str, dict[str, int]] = defaultdict(lambda: dict.fromkeys(COUNTS, 0))
         for name, times in zip(COUNTS, groups, strict=True):
             setattr(done, name, getattr(done, name) + len(times))
@@ -185,7 +191,7 @@ class _Job:
                 months[str(month)][name] = int(count)
         for month, counts in sorted(months.items()):
             done.months.append({"series": self.series.name, "month": month, **counts})
-        done.causes.update(ledger.failures[time] for time in failed)
+        done.causes.update(recorder.failures[time] for time in failed)
 
     def _list_gaps(self, good: np.ndarray, missing: set[int]) -> None:
         times = np.array(sorted(missing), np.int64)

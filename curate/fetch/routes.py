@@ -11,7 +11,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from curate.fetch.archive_page import read_page
 from curate.fetch.sources import Source, fill
-from curate.fetch.storage import Shelf
+from curate.fetch.storage import FrameFolder
 from curate.workspace.registration import CheckedFile
 from db.radar.series import Series
 from db.support.errors import UserError
@@ -34,7 +34,7 @@ class Ask(NamedTuple):
 
 
 @dataclass
-class Answer:
+class Reply:
     """`alive`: the reply held frames, so a time that it lacks is surely not there.
 
     With neither `alive` nor `fault`, the server said that it has nothing: by a 404 (`not_found`),
@@ -58,7 +58,7 @@ class Route(ABC):
     source: Source
     series: Series
     client: Client
-    shelf: Shelf
+    folder: FrameFolder
     held: set[int]
     clock: Callable[[], float]
 
@@ -69,45 +69,45 @@ class Route(ABC):
         """The requests that cover the sorted `times`."""
 
     @abstractmethod
-    def _request(self, answer: Answer, name: str) -> None:
+    def _request_by(self, reply: Reply, name: str) -> None:
         """Ask under one of the product's names."""
 
     def in_turn(self, asks: Sequence[Ask], skipped: Callable[[Ask], None]) -> Iterator[Ask]:
         """The `asks` that are still needed when their turn comes."""
         return iter(asks)
 
-    def answer(self, ask: Ask) -> Answer:
+    def request(self, ask: Ask) -> Reply:
         """Ask under each name that the product had at the time, until one has it."""
-        answer, time = Answer(ask), ask.times[0]
+        reply, time = Reply(ask), ask.times[0]
         offers = self.source.offers(self.series.product)
         names = [offer.name or offer.product for offer in offers if offer.covers(time)]
         # The site's own picture may be only late, and a stand-in would take its place for good.
         overdue = time <= self.clock() - self.source.delay_minutes[1] * MINUTE
         try:
             for name in names if overdue else names[:1]:
-                if not self._complete(answer):
-                    self._request(answer, name)
+                if not self._complete(reply):
+                    self._request_by(reply, name)
         except Fault as fault:
-            answer.fault = fault
-        return answer
+            reply.fault = fault
+        return reply
 
-    def _complete(self, answer: Answer) -> bool:
+    def _complete(self, reply: Reply) -> bool:
         """A page that spans a change of the product's name holds some frames under each."""
-        rest = self.source.lacking(answer.ask.times, answer.listed) if answer.listed else []
-        return answer.alive and not rest
+        rest = self.source.lacking(reply.ask.times, reply.listed) if reply.listed else []
+        return reply.alive and not rest
 
-    def _url(self, answer: Answer, template: str, name: str, time: int) -> str:
+    def _url(self, reply: Reply, template: str, name: str, time: int) -> str:
         url = fill(template, self.series.site, name, time)
-        answer.url = answer.url or str(self.client.address(url).copy_with(userinfo=b""))
+        reply.url = reply.url or str(self.client.address(url).copy_with(userinfo=b""))
         return url
 
-    def _take(self, answer: Answer, data: bytes, time: int, name: str) -> None:
+    def _take(self, reply: Reply, data: bytes, time: int, name: str) -> None:
         marks = self.series.profile.composite_marks
         composite = any(mark.upper() in f"_{name.upper()}" for mark in marks)
-        if answer.ask.control or self.client.closed.is_set():
-            self.shelf.check(data, time, composite=composite)
+        if reply.ask.control or self.client.closed.is_set():
+            self.folder.check(data, time, composite=composite)
         else:
-            answer.files.append(self.shelf.keep(data, time, composite=composite))
+            reply.files.append(self.folder.keep(data, time, composite=composite))
 
 
 class FrameRoute(Route):
@@ -128,22 +128,22 @@ class FrameRoute(Route):
                 skipped(ask)
         yield from (ask for ask in put_off if self.source.lacking(ask.times, self.held))
 
-    def _request(self, answer: Answer, name: str) -> None:
-        time, steps = answer.ask.times[0], self.source.steps
+    def _request_by(self, reply: Reply, name: str) -> None:
+        time, steps = reply.ask.times[0], self.source.steps
 
         def read(body: bytes) -> bool:
             if body or not self.source.empty_means_missing:
-                self._take(answer, body, time, name)
+                self._take(reply, body, time, name)
             return bool(body)
 
         for template in self.source.frame_templates(time, self.clock()):
             try:
-                answer.alive = self.client.get(self._url(answer, template, name, time), read)
-                answer.not_found = False
+                reply.alive = self.client.get(self._url(reply, template, name, time), read)
+                reply.not_found = False
                 break
             except NotFound:
-                answer.not_found = True
-        if not answer.alive and self.source.steps_at(time) == [steps[self._step]]:
+                reply.not_found = True
+        if not reply.alive and self.source.steps_at(time) == [steps[self._step]]:
             self._step = (self._step + 1) % len(steps)
 
 
@@ -176,32 +176,32 @@ class PageRoute(Route):
         start = time - time % PAGE_STEP
         return start, start + self.source.page_minutes * MINUTE
 
-    def _request(self, answer: Answer, name: str) -> None:
+    def _request_by(self, reply: Reply, name: str) -> None:
         assert self.source.page_url
-        start, _ = self._interval(answer.ask.times[0])
-        url = self._url(answer, self.source.page_url, name, start)
+        start, _ = self._interval(reply.ask.times[0])
+        url = self._url(reply, self.source.page_url, name, start)
         try:
-            self.client.get(url, partial(self._read, answer, name))
-            answer.not_found = False
+            self.client.get(url, partial(self._read, reply, name))
+            reply.not_found = False
         except NotFound:
-            answer.not_found = True
+            reply.not_found = True
 
-    def _read(self, answer: Answer, name: str, body: bytes) -> None:
+    def _read(self, reply: Reply, name: str, body: bytes) -> None:
         """Keeps the good pictures. A wanted one that is damaged has the page asked for again."""
-        ask, damage = answer.ask, None
+        ask, damage = reply.ask, None
         start, end = self._interval(ask.times[0])
         pictures = read_page(body, start, end, self._zone)
         if pictures:
             self._shown.update({(name, min(pictures)), (name, max(pictures))})
         elif any((name, time) in self._shown for time in range(start, end + 1, MINUTE)):
             raise Fault("a blank page for frames that the server has shown before")
-        answer.alive |= bool(pictures)
-        answer.listed.update(pictures)
-        taken = {file.identity.time for file in answer.files if file.identity}
+        reply.alive |= bool(pictures)
+        reply.listed.update(pictures)
+        taken = {file.identity.time for file in reply.files if file.identity}
         for time, data in pictures.items():
             if time in ask.welcome and time not in self.held and time not in taken:
                 try:
-                    self._take(answer, data, time, name)
+                    self._take(reply, data, time, name)
                 except Fault as fault:
                     damage = fault if time in ask.times else damage
         if damage:

@@ -6,12 +6,12 @@ from datetime import date
 from typing import Annotated, Self
 from urllib.parse import urlsplit
 
-from pydantic import Field, ValidationError, model_validator
+from pydantic import Field, model_validator
 
-from db.radar.profile import Code, Profile
-from db.support.errors import UserError, unknown_choice
+from db.radar.profile import Code, Profile, Step
+from db.support.errors import UserError, argument, unknown_choice
 from db.support.times import DAY, HOUR, MINUTE, to_datetime
-from db.support.toml import Section, describe
+from db.support.toml import Section, checked
 
 # How long past its usual delay a frame may still turn up. Only then is its absence an outage.
 GRACE = HOUR
@@ -21,7 +21,6 @@ _KNOWN = {"{site}", "%%", *(f"%{dash}{letter}" for letter in "YymdjHMS" for dash
 _EPOCH = date(1970, 1, 1)
 
 Minutes = Annotated[int, Field(ge=0, le=100_000)]
-Step = Annotated[int, Field(ge=1, le=1440)]
 
 
 class Era(Section):
@@ -175,11 +174,8 @@ def sources_of(profile: Profile, only: str | None = None) -> list[Source]:
             "cadence_minutes": profile.cadence_minutes,
             "products": [{"product": product} for product in profile.products],
         }
-        where = f"Source '{name}' of profile '{profile.name}' needs a correction"
-        try:
-            source = Source.model_validate({**usual, **table, "name": name})
-        except ValidationError as error:
-            raise UserError(f"{where}: {describe(error)}.") from None
+        where = f"Source '{name}' of profile '{profile.name}'"
+        source = checked({**usual, **table, "name": name}, Source, name=where)
         for offer in (*source.products, *source.defaults):
             if offer.product not in profile.products:
                 raise UserError(f"{where}: {offer.product} is not among the profile's products.")
@@ -193,7 +189,7 @@ def sources_of(profile: Profile, only: str | None = None) -> list[Source]:
 def no_sources(profile: Profile) -> str:
     return (
         f"Profile '{profile.name}' names no server to fetch from. Add a [sources] table to a copy "
-        "of it (docs/guides/profiles.md) and give that with --profile."
+        f"of it (docs/guides/profiles.md) and give that with {argument('profile')}."
     )
 
 

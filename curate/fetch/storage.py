@@ -28,7 +28,7 @@ class BadPicture(Fault):
     """A damaged picture. Unlike other faults, it says nothing about the rest of the service."""
 
 
-class Shelf:
+class FrameFolder:
     """The folder of one series, frames/SITE/PRODUCT/YYYY/MM/DD. Threads may share it."""
 
     def __init__(self, workspace: Workspace, series: Series) -> None:

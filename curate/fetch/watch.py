@@ -3,21 +3,20 @@
 import time as system
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from datetime import datetime
 from itertools import count
 from pathlib import Path
 
+from curate.fetch.choices import choose_products, choose_site, no_live_feed, series_of, with_profile
 from curate.fetch.client import Access, open_client
 from curate.fetch.fetcher import Fetcher
-from curate.fetch.ledger import Ledger
-from curate.fetch.request import choose_products, choose_site, no_live_feed, series_of, with_profile
+from curate.fetch.recording import Recorder
 from curate.fetch.sources import no_sources, sources_of
 from db.radar.cadence import LONG_GAP
 from db.radar.series import Series
 from db.store.frames import frame_times
 from db.store.series import all_series
-from db.support.errors import UserError
-from db.support.times import MINUTE, iso, to_seconds
+from db.support.errors import UserError, argument
+from db.support.times import MINUTE, When, iso, parse_time, to_seconds
 from db.workspace import Workspace
 
 # What a forecast needs. It is fetched before any older frame.
@@ -43,7 +42,7 @@ def watch(
     series: str | None = None,
     site: str | None = None,
     product: str | None = None,
-    start: datetime | None = None,
+    start: When | None = None,
     profile: str | Path | None = None,
     once: bool = False,
     access: Access | None = None,
@@ -63,7 +62,7 @@ def watch(
                 workspace,
                 one,
                 Fetcher(client, sources_of(one.profile), clock=clock),
-                to_seconds(start) if start else _start(workspace, one, clock()),
+                to_seconds(parse_time(start)) if start else _start(workspace, one, clock()),
             )
             for one in chosen
         ]
@@ -101,20 +100,20 @@ class _Follower:
         self.series = series_of(self.workspace, one.profile, one.site, one.product)
         recent = {time for time in times if time >= now - RECENT}
         problems = []
-        with Ledger(self.workspace, self.series) as ledger:
+        with Recorder(self.workspace, self.series) as recorder:
             for some in filter(None, (recent, times - recent)):
-                problems += self.fetcher.fetch(ledger, some, range(min(some), max(some) + 1))
-                ledger.commit()
-        self._plan(ledger, times, newest, min(source.settled(now) for source in live))
+                problems += self.fetcher.fetch(recorder, some, range(min(some), max(some) + 1))
+                recorder.commit()
+        self._plan(recorder, times, newest, min(source.settled(now) for source in live))
         return Update(
             one.name,
-            len(ledger.fetched),
-            len(self.fetcher.lacking(ledger.failures, ledger.held)),
-            iso(max(ledger.held)) if ledger.held else None,
+            len(recorder.fetched),
+            len(self.fetcher.lacking(recorder.failures, recorder.held)),
+            iso(max(recorder.held)) if recorder.held else None,
             list(dict.fromkeys(problem.message for problem in problems)),
         )
 
-    def _plan(self, ledger: Ledger, asked: set[int], newest: int, settled: float) -> None:
+    def _plan(self, recorder: Recorder, asked: set[int], newest: int, settled: float) -> None:
         """A late frame is asked for after a minute, then ever less often until it is an outage.
 
         After a failure it is asked for with the next frame, however old it is by then.
@@ -122,9 +121,9 @@ class _Follower:
         now = self.fetcher.clock()
         for time in asked:
             del self._due[time]
-        for time in self.fetcher.lacking(asked, ledger.held):
+        for time in self.fetcher.lacking(asked, recorder.held):
             wait = max(MINUTE, (newest - time) / 2)
-            if time in ledger.failures:
+            if time in recorder.failures:
                 self._due[time] = now + min(wait, 5 * MINUTE)
             elif time > settled:
                 self._due[time] = now + wait
@@ -164,5 +163,5 @@ def _choose(
         first = found[0]
         if not first.profile.sources:
             raise UserError(no_sources(first.profile))
-        raise UserError(f"{no_live_feed(first, now)} Choose another with --product.")
+        raise UserError(f"{no_live_feed(first, now)} Choose another with {argument('product')}.")
     return live

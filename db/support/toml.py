@@ -58,7 +58,7 @@ def checked(table: dict[str, Any], model: type[Model], *, name: str) -> Model:
     try:
         return model.model_validate(table)
     except ValidationError as error:
-        raise UserError(f"{name} needs a correction: {describe(error)}.") from None
+        raise UserError(f"{name} needs a correction: {_describe(error)}.") from None
 
 
 def _check_limits(value: Any, depth: int) -> None:
@@ -71,7 +71,7 @@ def _check_limits(value: Any, depth: int) -> None:
             _check_limits(item, depth - 1)
 
 
-def describe(error: ValidationError) -> str:
+def _describe(error: ValidationError) -> str:
     """The first few faults, each with its key."""
     wording = {"extra_forbidden": "is not a known key", "missing": "is missing"}
     faults = []

@@ -3,13 +3,12 @@
 from dataclasses import replace
 from pathlib import Path
 
-from curate.fetch.ledger import with_id
 from curate.fetch.sources import Offer, Source, no_sources, sources_of
 from curate.profiles import BUILT_IN, load_profile, profiles_to_try
 from db.radar.profile import Profile
 from db.radar.series import Series
 from db.store.series import all_series
-from db.support.errors import UserError, unknown_choice
+from db.support.errors import UserError, argument, unknown_choice
 from db.workspace import Workspace
 
 
@@ -26,7 +25,7 @@ def choose_site(
     if not site and len(sites := {series.site for series in held}) == 1:
         site = sites.pop()
     if not site:
-        raise UserError("Say which radar with --site, by code or name, such as CASFT or Franktown.")
+        raise UserError(f"Say which radar with {argument('site')}, such as CASFT or Franktown.")
 
     known = [series.profile for series in held if series.matches(site, None)]
     listing = [one for one in profiles if _lists(one, site)]
@@ -53,14 +52,15 @@ def choose_products(
     if defaults := max((source.defaults for source in sources), key=len):
         return list(defaults)
     if len(profile.products) > 1:
-        raise UserError(f"Choose one with --product: {', '.join(profile.products)}.")
+        raise UserError(f"Choose one with {argument('product')}: {', '.join(profile.products)}.")
     return [Offer(product=next(iter(profile.products)))]
 
 
 def series_of(workspace: Workspace, profile: Profile, site: str, product: str) -> Series:
     """The series, with id 0 if the workspace does not have it yet."""
     with workspace.read() as connection:
-        return with_id(connection, Series(0, site, product, profile))
+        ids = {(one.site, one.product): one.id for one in all_series(connection)}
+    return Series(ids.get((site, product), 0), site, product, profile)
 
 
 def current(stored: Profile) -> Profile:

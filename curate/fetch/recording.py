@@ -3,25 +3,23 @@
 import time as clock
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import replace
 from typing import Self
 
-from sqlalchemy import Connection, delete, select, update
-from sqlalchemy.dialects.sqlite import insert
+from sqlalchemy import Connection, update
 
 from curate.workspace.registration import CheckedFile, Tally, register
 from db import schema
 from db.radar.series import Series
 from db.store.frames import frame_times
-from db.store.series import all_series, ensure_series
-from db.store.state import recall, remember
+from db.store.outages import add_outages, end_outages, failed_times, outages, save_failed_times
+from db.store.series import ensure_series
 from db.support.workers import chunks
 from db.workspace import Workspace
 
 SECONDS_PER_COMMIT = 1.0
 
 
-class Ledger:
+class Recorder:
     """`lost` are frames whose file must be fetched again. Use it in a `with` block.
 
     `series` may be one that the workspace does not have yet, with id 0.
@@ -93,20 +91,16 @@ class Ledger:
             self.series = ensure_series(connection, series.profile, series.site, series.product)
             for group in files.values():
                 self._make_way(connection, group)
-            if absent:
-                known = {"series_id": self.series.id, "asked_at": int(clock.time())}
-                rows = [{**known, "time": time, "source": source} for time, source in absent]
-                connection.execute(insert(schema.outages).on_conflict_do_nothing(), rows)
+            add_outages(connection, self.series, absent)
         for source, group in files.items():
             for some in chunks(group, 1000):
                 register(workspace, series.profile, some, Tally(), source=source)
 
     def _make_way(self, connection: Connection, files: Sequence[CheckedFile]) -> None:
         """End the outages at these times, and let each file succeed a lost one, not rival it."""
-        frames, table = schema.frames, schema.outages
+        frames = schema.frames
         paths = {file.identity.time: file.path for file in files if file.identity}
-        ended = (table.c.series_id == self.series.id, table.c.time.in_(list(paths)))
-        connection.execute(delete(table).where(*ended))
+        end_outages(connection, self.series, list(paths))
         for time in self._lost.intersection(paths):
             moved = update(frames).values(path=self.workspace.stored_path(paths[time]))
             connection.execute(
@@ -121,28 +115,4 @@ class Ledger:
         after = (before - absent | self.failures.keys() - self._unasked) - self.held
         if after != before:
             with self.workspace.write() as connection:
-                remember(connection, _failed_key(self.series), sorted(after))
-
-
-def outages(connection: Connection, series: Series) -> defaultdict[str, set[int]]:
-    """By source, the times that it was asked for and did not have."""
-    table, found = schema.outages, defaultdict(set)
-    query = select(table.c.source, table.c.time).where(table.c.series_id == series.id)
-    for source, time in connection.execute(query):
-        found[source].add(time)
-    return found
-
-
-def failed_times(connection: Connection, series: Series) -> set[int]:
-    """Times that earlier runs asked for and got no usable answer about."""
-    return set(recall(connection, _failed_key(series)) or ())
-
-
-def with_id(connection: Connection, series: Series) -> Series:
-    """`series` with the id that the workspace knows it by; 0 if it has none yet."""
-    ids = {one.name: one.id for one in all_series(connection)}
-    return replace(series, id=ids.get(series.name, 0))
-
-
-def _failed_key(series: Series) -> str:
-    return f"fetch/failed/{series.name}"
+                save_failed_times(connection, self.series, after)
