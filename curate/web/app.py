@@ -11,7 +11,7 @@ from sqlalchemy.exc import DatabaseError
 from starlette.exceptions import HTTPException
 
 from curate.queue.lanes import Shares
-from curate.web import coverage, forecast, pictures
+from curate.web import coverage, forecast, gestures, pictures
 from curate.web.drawing import Painters
 from curate.web.label import routes as labelling
 from curate.web.label.leases import Leases
@@ -33,13 +33,13 @@ def create_app(
     app = FastAPI(openapi_url=None, redirect_slashes=False, lifespan=_lifespan)
     app.state.workspace = workspace
     app.state.painters = Painters(workspace)
-    app.state.identity = labelling.identity(workspace)
+    app.state.identity = gestures.identity(workspace)
     app.state.snapshots = Snapshots(workspace, shares or Shares())
     app.state.leases = Leases()
     app.add_middleware(Guard, token=token)
     for kind in (HTTPException, RequestValidationError, UserError, DatabaseError, OSError):
         app.add_exception_handler(kind, _explained)
-    for module in (forecast, coverage, labelling, pictures):
+    for module in (forecast, coverage, gestures, labelling, pictures):
         app.include_router(module.router)
 
     # Read once, so that no name in a request is ever looked for on disk.
@@ -70,7 +70,8 @@ def _explained(request: Request, error: Exception) -> Response:
         status, message = error.status_code, error.detail
     elif isinstance(error, RequestValidationError):
         first = error.errors()[0]
-        status, message = 422, f"{first['loc'][-1]}: {first['msg']}."
+        fault = "is missing" if first["type"] == "missing" else "is not valid"
+        status, message = 422, f"The {first['loc'][-1]} that was sent {fault}."
     elif explanation := explain(error):
         status, message = 400 if isinstance(error, UserError) else 503, explanation
     else:

@@ -11,15 +11,16 @@ import numpy as np
 from fastapi import APIRouter, Request, Response
 from sqlalchemy import Connection
 
-from curate.queue.pool import Basis, Pool
+from curate.queue.pool import Pool
 from curate.web.pages import CurrentSnapshots, CurrentWorkspace, page
 from curate.web.pictures import frame_url
 from db.radar.series import Series
 from db.store.frames import damaged_files, frames_between
 from db.store.targets import site_targets
+from db.store.truth import Basis
 from db.support.arrays import Bools, Ints
 from db.support.errors import unknown_choice
-from db.support.times import DAY, parse_time, to_datetime, to_seconds
+from db.support.times import DAY, iso, parse_time, to_datetime, to_seconds
 
 EPOCH = date(1970, 1, 1)
 
@@ -39,11 +40,15 @@ class DayCounts(NamedTuple):
 
 @dataclass(frozen=True)
 class Month:
-    """`blanks` weekdays, from Monday, come before the first of its `days`."""
+    """`blanks` weekdays, from Monday, come before the first of its `days`.
+
+    `gaps` are the long gaps that begin in it, as the times of the frames on either side.
+    """
 
     name: str
     blanks: int
     days: list[tuple[date, DayCounts | None]]
+    gaps: list[tuple[int, int]]
 
 
 @router.get("/coverage")
@@ -77,8 +82,9 @@ def coverage_page(
         if day:
             shown = _day(connection, pool, chosen, counted, days, to_seconds(parse_time(day)))
             return page(request, "day.html", values | shown)
+    gaps = pool.coverage[chosen.id].long_gaps
     totals = DayCounts(*map(sum, zip(*days.values(), strict=True)))
-    return page(request, "coverage.html", values | {"years": _years(days), "totals": totals})
+    return page(request, "coverage.html", values | {"years": _years(days, gaps), "totals": totals})
 
 
 def day_counts(pool: Pool, series: Series, counted: Bools) -> dict[int, DayCounts]:
@@ -101,7 +107,7 @@ def _counted(pool: Pool, series: Series) -> Bools:
     return its & pool.on_target if (its & pool.on_target).any() else its
 
 
-def _years(days: dict[int, DayCounts]) -> dict[int, list[Month]]:
+def _years(days: dict[int, DayCounts], gaps: list[tuple[int, int]]) -> dict[int, list[Month]]:
     """Every month that has something. A month left out is part of a long gap."""
     by_date = {EPOCH + timedelta(day): counts for day, counts in days.items()}
     years = defaultdict(list)
@@ -109,7 +115,8 @@ def _years(days: dict[int, DayCounts]) -> dict[int, list[Month]]:
         blanks, length = calendar.monthrange(year, month)
         dates = [date(year, month, number) for number in range(1, length + 1)]
         cells = [(one, by_date.get(one)) for one in dates]
-        years[year].append(Month(calendar.month_name[month], blanks, cells))
+        its = [gap for gap in gaps if to_datetime(gap[0]).date() in dates]
+        years[year].append(Month(calendar.month_name[month], blanks, cells, its))
     return dict(years)
 
 
@@ -134,11 +141,16 @@ def _day(
     for frame in frames_between(connection, series, start, end):
         slots[frame.time] = {"state": "good", "url": frame_url(frame.id, frame.sha256)}
 
+    names = {target.place: target.name for target in site_targets(connection, series.site)}
     candidates = defaultdict(list)
     for index in np.flatnonzero(counted & (pool.time // DAY == number)):
         basis = Basis(pool.basis[index])
         truth = "phantom" if pool.phantom[index] else "rain" if basis else "unresolved"
-        candidates[int(pool.time[index])].append((int(pool.id[index]), truth, basis.name.lower()))
+        place = pool.place_of(index)
+        where = names.get(place, f"{place.row},{place.col}")
+        candidates[int(pool.time[index])].append(
+            (int(pool.id[index]), where, truth, basis.name.lower())
+        )
 
     def as_date(day: int | None) -> date | None:
         return None if day is None else EPOCH + timedelta(day)
@@ -147,9 +159,17 @@ def _day(
         "date": as_date(number),
         "earlier": as_date(max((day for day in days if day < number), default=None)),
         "later": as_date(min((day for day in days if day > number), default=None)),
+        "gaps": [
+            gap for gap in pool.coverage[series.id].long_gaps if gap[0] <= end and gap[1] >= start
+        ],
         "totals": days.get(number, DayCounts(0, 0, 0, 0, 0, 0)),
         "slots": [
-            slots[time] | {"clock": f"{to_datetime(time):%H:%M}", "candidates": candidates[time]}
+            slots[time]
+            | {
+                "time": iso(time),
+                "clock": f"{to_datetime(time):%H:%M}",
+                "candidates": candidates[time],
+            }
             for time in sorted(slots)
         ],
     }

@@ -10,11 +10,10 @@ from numpy.typing import NDArray
 from PIL import Image
 from sqlalchemy import Connection
 
-from curate.pictures.decoding import colour_code, colour_codes
-from curate.pictures.formats import MAX_PICTURE_BYTES, DamagedPicture, open_picture
+from curate.pictures.colours import colour_code, colour_codes
+from curate.pictures.formats import DamagedPicture, open_picture, read_bytes
 from db.radar.levels import HIDDEN, Levels
 from db.radar.places import Place
-from db.radar.profile import TRANSPARENT
 from db.radar.series import Series
 from db.store.pages import recent_pictures
 from db.store.series import all_series
@@ -23,7 +22,7 @@ from db.workspace import Workspace
 
 Pixels = NDArray[np.uint8]
 
-# The palette: a level is its own index; then the base map's colours, plain and in shade.
+# The palette: the levels, in pairs if they would not fit; then the base map, plain and in shade.
 OUTSIDE, PLAIN, SHADED, MAP_COLOURS = 0, 128, 192, 64
 SHADE = 0.62
 MAP_PICTURES, MAP_FROM_LATEST = 8, 400
@@ -41,7 +40,8 @@ class Painter:
 
     def __init__(self, series: Series, ground: NDArray[np.uint32]) -> None:
         self.series = series
-        self.colours = level_colours(series)
+        self.colours = series.colours
+        self._shift = int(series.top_level >= PLAIN)
         codes, inverse, counts = np.unique(ground, return_inverse=True, return_counts=True)
         commonest = np.argsort(-counts, kind="stable")[:MAP_COLOURS]
         number = np.zeros(len(codes), np.uint8)
@@ -52,7 +52,8 @@ class Painter:
 
         palette = np.zeros((256, 3), np.uint8)
         palette[OUTSIDE] = 40, 44, 52
-        palette[1 : len(self.colours) + 1] = [tuple(bytes.fromhex(one)) for one in self.colours]
+        colours = series.colours[:: 1 + self._shift]
+        palette[1 : len(colours) + 1] = [tuple(bytes.fromhex(one)) for one in colours]
         rgb = codes[commonest].astype("<u4").view(np.uint8).reshape(-1, 4)[:, :3]
         palette[PLAIN : PLAIN + len(rgb)] = rgb
         palette[SHADED : SHADED + len(rgb)] = rgb * SHADE
@@ -77,8 +78,8 @@ class Painter:
         return crop
 
     def _paint(self, levels: Levels, where: tuple[slice, slice]) -> Pixels:
-        pixels = levels[where].copy()
-        hidden = pixels == HIDDEN
+        pixels = (levels[where] + self._shift) >> self._shift
+        hidden = levels[where] == HIDDEN
         np.copyto(pixels, self._dry[where], where=pixels == 0)
         np.copyto(pixels, self._hidden[where], where=hidden)
         return pixels
@@ -90,31 +91,21 @@ class Painter:
 
 
 class Painters:
-    """The painter of each series of a workspace, made when first needed."""
+    """The painter of each series of a workspace, made when needed, and for a new profile."""
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._lock = threading.Lock()
-        self._made: dict[int, Painter] = {}
+        self._made: dict[str, Painter] = {}
 
     def of(self, connection: Connection, series_id: int) -> Painter:
-        if series_id not in self._made:
-            with self._lock:  # A page asks for several pictures at once.
-                if series_id not in self._made:
-                    (series,) = (one for one in all_series(connection) if one.id == series_id)
-                    ground = base_map(self._workspace, connection, series)
-                    self._made[series_id] = Painter(series, ground)
-        return self._made[series_id]
-
-
-def level_colours(series: Series) -> list[str]:
-    """The colour of each level from 1 up, such as `99ccff`, from the profile's fullest legend."""
-    legend = max(series.profile.legends, key=lambda one: len(one.colours))
-    by_level = {level: colour for colour, level in legend.level_of.items()}
-    colours = [by_level[min(by_level)]]
-    for level in range(1, series.top_level + 1):
-        colours.append(by_level.get(level, colours[-1]))
-    return [colour.replace(TRANSPARENT, "000000") for colour in colours[1:]]
+        (series,) = (one for one in all_series(connection) if one.id == series_id)
+        with self._lock:  # A page asks for several pictures at once.
+            made = self._made.get(series.name)
+            if not made or made.series.profile is not series.profile:
+                made = Painter(series, base_map(self._workspace, connection, series))
+                self._made[series.name] = made
+        return made
 
 
 def base_map(workspace: Workspace, connection: Connection, series: Series) -> NDArray[np.uint32]:
@@ -130,8 +121,8 @@ def base_map(workspace: Workspace, connection: Connection, series: Series) -> ND
     ground = np.full(series.picture.shape, colour_code(series.picture.background[0]), np.uint32)
     lacking = np.ones(series.picture.shape, bool)
     for path in paths[:: max(len(paths) // MAP_PICTURES, 1)][:MAP_PICTURES]:
-        with suppress(OSError, DamagedPicture), path.open("rb") as file:
-            image = open_picture(file.read(MAX_PICTURE_BYTES), series.picture.shape)
+        with suppress(OSError, DamagedPicture):
+            image = open_picture(read_bytes(path), series.picture.shape)
             codes = colour_codes(image)[lacking]
             covered = np.isin(codes, echo)
             ground[lacking] = np.where(covered, ground[lacking], codes)

@@ -9,7 +9,6 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from fastapi import APIRouter, Request, Response
 
-from curate.web.drawing import level_colours
 from curate.web.pages import CurrentWorkspace, page
 from curate.web.pictures import frame_url
 from db.store.frames import Frames
@@ -105,7 +104,7 @@ def _loop(forecaster: "Forecaster", frames: Frames) -> dict[str, Any]:
         ],
         "size": (width, height),
         "mark": (100 * (col + size / 2 - left) / width, 100 * (row + size / 2 - top) / height),
-        "legend": list(zip(level_colours(series), series.scale.rates, strict=True)),
+        "legend": list(zip(series.colours, series.scale.rates, strict=True)),
         "series": series,
         "target": target.name,
     }

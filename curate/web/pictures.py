@@ -1,15 +1,19 @@
 """The addresses of pictures. They name frames by number, never by path."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
-from fastapi import APIRouter, HTTPException, Path, Query, Response
+from fastapi import APIRouter, HTTPException, Query, Response
 from sqlalchemy import Connection
 
 from curate.web.drawing import png
-from curate.web.pages import MAX_ID, CurrentPainters, CurrentWorkspace
+from curate.web.pages import CurrentPainters, CurrentWorkspace, Id
 from db.radar.places import Place
+from db.radar.series import Series
 from db.store.grids import read_grids
 from db.store.pages import series_ids
+from db.store.series import all_series
+from db.store.targets import site_targets
+from db.store.twins import twin_of
 
 MOST_TILES = 96
 TILE_REACH = 20
@@ -22,9 +26,34 @@ def frame_url(frame_id: int, sha256: bytes) -> str:
     return f"/frames/{frame_id}.png?v={sha256[:5].hex()}"
 
 
+def describe_series(connection: Connection, series: Series) -> dict[str, Any]:
+    """What a script needs in order to show the pictures of a series, and to mark them."""
+    picture, twin = series.picture, twin_of(series, all_series(connection))
+    (top, bottom), (left, right) = picture.area.rows, picture.area.cols
+    return {
+        "name": series.name,
+        "timezone": series.site_facts.timezone,
+        "credit": series.profile.credit,
+        "top": top,
+        "left": left,
+        "width": right - left + 1,
+        "height": bottom - top + 1,
+        "centre": picture.centre,
+        "km": picture.km_per_pixel,
+        "colours": series.colours,
+        "rates": series.scale.rates,
+        "unit": series.scale.unit,
+        "twin": twin and twin.product.split("_")[0],
+        "targets": [
+            {"name": target.name, **target.place._asdict()}
+            for target in site_targets(connection, series.site)
+        ],
+    }
+
+
 @router.get("/frames/{frame_id}.png")
 def frame(
-    frame_id: Annotated[int, Path(ge=0, le=MAX_ID)],
+    frame_id: Id,
     workspace: CurrentWorkspace,
     painters: CurrentPainters,
     v: str = "",

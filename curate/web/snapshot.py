@@ -50,12 +50,12 @@ class Snapshots:
     """Gives the latest snapshot. A small workspace's is always current.
 
     A large one's is remade in the background, for about a tenth of the time, and may be some
-    seconds old: callers add the labels after `pool.last_label` themselves.
+    seconds old: callers add the labels after `pool.revision` themselves.
     """
 
     def __init__(self, workspace: Workspace, shares: Shares) -> None:
         self._workspace, self._shares = workspace, shares
-        self._isolation = Isolation(workspace.settings.max_phantom_level)
+        self._isolation = Isolation()
         self._lock = threading.Lock()
         self._worker = ThreadPoolExecutor(1)
         self._making: Future[None] | None = None

@@ -112,7 +112,7 @@ class Guard:
             await send(message)
 
         request = Request(scope)
-        answer = self._entry(request) or _refusal(request) or self.app
+        answer = self._entry(request) or _refusal(request, has_token=bool(self.token)) or self.app
         await answer(scope, receive, send_guarded)
 
     def _entry(self, request: Request) -> Response | None:
@@ -126,7 +126,10 @@ class Guard:
             rest = request.url.remove_query_params("token").query
             path = "/" + request.url.path.lstrip("/\\")
             response = RedirectResponse(f"{path}?{rest}" if rest else path, 303)
-            response.set_cookie(self.cookie, self.token, COOKIE_SECONDS, httponly=True)
+            secure = request.url.scheme == "https"
+            response.set_cookie(
+                self.cookie, self.token, COOKIE_SECONDS, httponly=True, secure=secure
+            )
             return response
         bearer = request.headers.get("authorization", "").removeprefix("Bearer ")
         if self._is_token(bearer) or self._is_token(request.cookies.get(self.cookie, "")):
@@ -138,9 +141,13 @@ class Guard:
         return secrets.compare_digest(given.encode(errors="replace"), self.token.encode())
 
 
-def _refusal(request: Request) -> Response | None:
+def _refusal(request: Request, *, has_token: bool) -> Response | None:
     headers = request.headers
-    own = {f"{scheme}://{headers.get('host')}" for scheme in ("http", "https")}
+    # A proxy may replace the Host. Only a server with a token is meant to stand behind one.
+    hosts = [headers.get("host"), *headers.getlist("x-forwarded-host") * has_token]
+    own = {f"{scheme}://{host}" for scheme in ("http", "https") for host in hosts}
+    if has_token and headers.get("sec-fetch-site") == "same-origin":
+        own.add(headers.get("origin", ""))
     is_link = request.method == "GET" and headers.get("sec-fetch-mode") == "navigate"
     foreign = headers.get("sec-fetch-site") in ("cross-site", "same-site") and not is_link
     if foreign or ("origin" in headers and headers["origin"] not in own):

@@ -8,66 +8,59 @@ from sqlalchemy import Connection
 
 from curate.queue.episodes import part_around
 from curate.queue.pool import Pool
-from curate.web.drawing import CROP_REACH, LOOP_REACH, LOOP_SECONDS, level_colours
-from curate.web.label.gestures import stamp
-from curate.web.pictures import MOST_TILES, frame_url
-from db.radar.series import Series
+from curate.web.drawing import CROP_REACH, LOOP_REACH, LOOP_SECONDS
+from curate.web.label.answers import answer_states, stamp
+from curate.web.pictures import MOST_TILES, describe_series, frame_url
 from db.store.frames import frames_between
-from db.store.pages import lit_candidates, standing_labels
-from db.store.targets import site_targets
+from db.store.pages import lit_candidates
 from db.store.twins import twin_frames, twin_of
 
 
 def cards(
-    connection: Connection, pool: Pool, offers: Iterable[tuple[int, str]], annotator: str
+    connection: Connection,
+    pool: Pool,
+    offers: Iterable[tuple[int, str]],
+    annotator: str,
+    *,
+    waiting: set[int] | None,
 ) -> dict[str, Any]:
-    """For each (index, reason) a card, with the filmstrips and series that the cards name."""
-    listed, strips, series = [], {}, {}
+    """For each (index, reason) a card, with the filmstrips and series that the cards name.
+
+    `waiting` is as for `answer_states`.
+    """
+    listed, strips = [], {}
     for index, reason in offers:
         part = part_around(pool.episode, index, most=MOST_TILES)
-        key, its = f"{pool.id[part.start]}-{pool.id[part.stop - 1]}", int(pool.series_id[index])
+        key = f"{pool.id[part.start]}-{pool.id[part.stop - 1]}"
         if key not in strips:
-            strips[key] = _strip(connection, pool, part, annotator)
-        if its not in series:
-            series[its] = _series(connection, pool.series[its], pool)
+            strips[key] = _strip(connection, pool, part)
         candidate_id = int(pool.id[index])
         if any(member["id"] == candidate_id for member in strips[key]["members"]):
             listed.append({"id": candidate_id, "reason": reason, "strip": key})
-    return {"cards": listed, "strips": strips, "series": series}
+    members = [member for strip in strips.values() for member in strip["members"]]
+    states = answer_states(connection, [one["id"] for one in members], annotator, waiting=waiting)
+    for member in members:
+        member["state"] = states[member["id"]]
+    named = {strip["series"] for strip in strips.values()}
+    return {"cards": listed, "strips": strips, "series": series_facts(connection, pool, named)}
 
 
-def standing_answers(connection: Connection, candidate_id: int) -> list[dict[str, Any]]:
-    """Everyone's answer for a candidate. One marked `changed` was given for another echo."""
-    echoes = [row.pixels for row in lit_candidates(connection, [candidate_id])]
-    return [
-        {
-            "annotator": row.annotator,
-            "answer": row.answer,
-            "derived": row.derived,
-            "in_run": row.in_run,
-            "changed": row.pixels not in echoes,
-        }
-        for row in standing_labels(connection, [candidate_id])
-    ]
+def series_facts(connection: Connection, pool: Pool, ids: Iterable[int]) -> dict[int, Any]:
+    reaches = {"cropReach": CROP_REACH, "loopReach": LOOP_REACH, "loopSeconds": LOOP_SECONDS}
+    return {one: describe_series(connection, pool.series[one]) | reaches for one in ids}
 
 
-def _strip(connection: Connection, pool: Pool, part: slice, annotator: str) -> dict[str, Any]:
+def _strip(connection: Connection, pool: Pool, part: slice) -> dict[str, Any]:
     series, place = pool.series[pool.series_id[part.start]], pool.place_of(part.start)
     start, end = int(pool.time[part.start]), int(pool.time[part.stop - 1])
     frames = frames_between(connection, series, start - LOOP_SECONDS, end + LOOP_SECONDS)
     twins = twin_frames(connection, twin_of(series, pool.series.values()), start, end)
-    ids = pool.id[part].tolist()
-    by_frame = {row.frame_id: row for row in lit_candidates(connection, ids)}
-    own = {
-        row.candidate_id: row
-        for row in standing_labels(connection, ids)
-        if not row.derived and row.annotator == annotator
-    }
+    by_frame = {row.frame_id: row for row in lit_candidates(connection, pool.id[part].tolist())}
 
     members, shown = [], []
     for number, frame in enumerate(frames):
         if candidate := by_frame.get(frame.id):
-            mine, twin = own.get(candidate.id), twins.get(frame.time)
+            twin = twins.get(frame.time)
             shown.append(frame)
             members.append(
                 {
@@ -76,7 +69,6 @@ def _strip(connection: Connection, pool: Pool, part: slice, annotator: str) -> d
                     "level": candidate.level,
                     "stamp": stamp(candidate),
                     "twin": twin and frame_url(twin.id, twin.sha256),
-                    "mine": mine and {"answer": mine.answer, "inRun": mine.in_run},
                 }
             )
     version = hashlib.sha256(b"".join(frame.sha256 for frame in shown)).hexdigest()[:10]
@@ -91,28 +83,4 @@ def _strip(connection: Connection, pool: Pool, part: slice, annotator: str) -> d
         "tiles": f"/tiles.png?frames={'-'.join(str(one.id) for one in shown)}&{where}&v={version}",
         "before": part.start - first,
         "after": stop - part.stop,
-    }
-
-
-def _series(connection: Connection, series: Series, pool: Pool) -> dict[str, Any]:
-    picture, twin = series.picture, twin_of(series, pool.series.values())
-    return {
-        "name": series.name,
-        "timezone": series.site_facts.timezone,
-        "credit": series.profile.credit,
-        "top": picture.area.rows[0],
-        "left": picture.area.cols[0],
-        "centre": picture.centre,
-        "km": picture.km_per_pixel,
-        "cropReach": CROP_REACH,
-        "loopReach": LOOP_REACH,
-        "loopSeconds": LOOP_SECONDS,
-        "colours": level_colours(series),
-        "rates": series.scale.rates,
-        "unit": series.scale.unit,
-        "twin": twin and twin.product.split("_")[0],
-        "targets": [
-            {"name": target.name, **target.place._asdict()}
-            for target in site_targets(connection, series.site)
-        ],
     }

@@ -5,17 +5,20 @@ const TIMEOUT_MS = 20000;
 /** The server's own refusal, as opposed to its being out of reach. */
 export class Refusal extends Error {}
 
+/** The response to a request, if it is no refusal. */
+export async function request(path, { timeout = TIMEOUT_MS, ...options } = {}) {
+  const response = await fetch(path, { ...options, signal: AbortSignal.timeout(timeout) });
+  if (response.ok) return response;
+  const type = response.headers.get("Content-Type") ?? "";
+  if (type.includes("json")) throw new Refusal((await response.json()).detail);
+  // A page in reply is a proxy's, which could not reach the server.
+  throw type.includes("plain") ? new Refusal(await response.text()) : new Error(response.statusText);
+}
+
 /** GET `path`, or POST `body` to it. Returns the JSON answer. */
-export async function ask(path, body, { keepalive = false } = {}) {
-  const post = body && {
-    method: "POST",
-    headers: { "Content-Type": "application/json" },
-    body: JSON.stringify(body),
-  };
-  const response = await fetch(path, { ...post, keepalive, signal: AbortSignal.timeout(TIMEOUT_MS) });
-  if (response.ok) return response.json();
-  const isJson = response.headers.get("Content-Type")?.includes("json");
-  throw new Refusal(isJson ? (await response.json()).detail : await response.text());
+export async function ask(path, body, options) {
+  const post = body && { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
+  return (await request(path, { ...post, ...options })).json();
 }
 
 export const explain = (error) => (error instanceof Refusal ? error.message : "The server does not answer.");

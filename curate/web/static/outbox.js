@@ -1,44 +1,56 @@
 // Gestures on their way to the server. Each stays in the browser's storage until it is committed.
 
 import { ask, explain, pause } from "./api.js";
+import { say, tell } from "./dom.js";
 
-const BATCH = 50;
+const MOST_GESTURES = 50;
+const MOST_CHARACTERS = 1 << 20;
 const RETRY_MS = 400;
 
 export class Outbox {
   /** Why the last delivery failed; empty if it did not. */
   trouble = "";
-  /** False once the browser has refused to store one, so that leaving the page would lose it. */
-  durable = true;
+  /** By storage key: {gesture, size, stored}. One is not `stored` if the browser had no room. */
   #pending = new Map();
   #serial = 0;
   #sending = false;
 
+  /** `onRefused` is given the candidates whose answers the server did not store. */
   constructor(workspace, { onChange, onRefused }) {
     Object.assign(this, { workspace, onChange, onRefused });
     // One entry each, so that two tabs never overwrite each other's.
     this.prefix = `curate.outbox.${workspace}.`;
     for (const key of Object.keys(localStorage).sort()) {
       if (!key.startsWith(this.prefix)) continue;
-      this.#pending.set(key, JSON.parse(localStorage.getItem(key)));
+      const text = localStorage.getItem(key);
+      this.#pending.set(key, { gesture: JSON.parse(text), size: text.length, stored: true });
       this.#serial = Number.parseInt(key.slice(this.prefix.length), 10);
     }
+    addEventListener("beforeunload", (event) => this.#durable || event.preventDefault());
+    this.#show();
   }
 
   get gestures() {
-    return [...this.#pending.values()];
+    return [...this.#pending.values()].map((entry) => entry.gesture);
+  }
+
+  /** Returns a test of whether the server has had every gesture from now until the test is made. */
+  watch() {
+    const [wasEmpty, serial] = [!this.#pending.size, this.#serial];
+    return () => wasEmpty && serial === this.#serial;
   }
 
   add(gesture) {
     this.#serial = Math.max(this.#serial + 1, Date.now());
-    const key = `${this.prefix}${this.#serial}.${gesture.id}`;
-    this.#pending.set(key, gesture);
+    const [key, text] = [`${this.prefix}${this.#serial}.${gesture.id}`, JSON.stringify(gesture)];
+    const entry = { gesture, size: text.length, stored: true };
     try {
-      localStorage.setItem(key, JSON.stringify(gesture));
+      localStorage.setItem(key, text);
     } catch {
-      this.durable = false;
+      entry.stored = false;
     }
-    this.onChange();
+    this.#pending.set(key, entry);
+    this.#show();
     this.send();
   }
 
@@ -52,22 +64,53 @@ export class Outbox {
     if (this.#sending) return;
     this.#sending = true;
     while (this.#pending.size) {
-      const batch = [...this.#pending].slice(0, BATCH);
       try {
-        const gestures = batch.map(([, gesture]) => gesture);
-        const { refused } = await ask("/api/gestures", { workspace: this.workspace, gestures });
-        for (const [key] of batch) {
-          this.#pending.delete(key);
-          localStorage.removeItem(key);
-        }
+        await this.#deliver(this.#nextKeys());
         this.trouble = "";
-        if (refused.length) this.onRefused(refused);
       } catch (error) {
         this.trouble = explain(error);
       }
+      this.#show();
       this.onChange();
       if (this.trouble) await pause(RETRY_MS);
     }
     this.#sending = false;
+  }
+
+  get #durable() {
+    return [...this.#pending.values()].every((entry) => entry.stored);
+  }
+
+  #nextKeys() {
+    const keys = [];
+    let room = MOST_CHARACTERS;
+    for (const [key, { size, stored }] of this.#pending) {
+      // Another tab has delivered it, and an undo sent twice could cancel that tab's redo.
+      if (stored && localStorage.getItem(key) === null) this.#pending.delete(key);
+      else if (keys.length && (keys.length === MOST_GESTURES || size > room)) break;
+      else [keys[keys.length], room] = [key, room - size];
+    }
+    return keys;
+  }
+
+  async #deliver(keys) {
+    const gestures = keys.map((key) => this.#pending.get(key).gesture);
+    const { refused, message } = await ask("/api/gestures", { workspace: this.workspace, gestures });
+    for (const key of keys) {
+      this.#pending.delete(key);
+      localStorage.removeItem(key);
+    }
+    if (!message) return;
+    this.onRefused(refused);
+    tell(message);
+  }
+
+  #show() {
+    const pending = this.gestures.reduce((sum, { answers, regions }) => sum + ((answers ?? regions)?.length ?? 1), 0);
+    const kept = this.#durable ? "kept in this browser" : "keep this page open";
+    const text = this.trouble ? `${pending} pending, ${kept}` : `${pending} pending`;
+    const node = say("saved", pending ? text : "All saved");
+    node.dataset.pending = pending;
+    node.className = pending && this.trouble ? "bad" : pending ? "" : "good";
   }
 }

@@ -72,6 +72,25 @@ def shown(page):
     return int(page.locator("[data-candidate]").get_attribute("data-candidate"))
 
 
+def press(page, *keys):
+    """Press each key once a picture is on screen, and slowly enough to be no double tap."""
+    for key in keys:
+        page.locator("[data-candidate], [data-frame]").wait_for()
+        time.sleep(0.09 * (key.lower().removeprefix("shift+") in ("y", "n", "u", "enter")))
+        page.keyboard.press(key)
+
+
+def is_uncovered(locator):
+    """Whether all of an element is inside the window, with nothing over it."""
+    return locator.evaluate(
+        """(node) => {
+          const { left, right, top, bottom } = node.getBoundingClientRect();
+          const shows = (x, y) => node.contains(document.elementFromPoint(x, y));
+          return shows(left + 3, top + 3) && shows(right - 3, bottom - 3);
+        }"""
+    )
+
+
 def wait_until_saved(page):
     page.locator("#saved[data-pending='0']").wait_for()
 
@@ -79,7 +98,7 @@ def wait_until_saved(page):
 def type_answers(page, count, *, per_second=10, on_key=lambda number: None):
     """Press y and n at a steady pace, whether or not the page keeps up.
 
-    Returns for each key: the candidate on screen (None if there was none), the key, and the
+    Returns for each key: the candidate on screen (None if the key did not count), the key, and the
     milliseconds from the key to the end of the first frame that has the next candidate.
     """
     page.evaluate(_RECORDER)
@@ -95,10 +114,14 @@ def type_answers(page, count, *, per_second=10, on_key=lambda number: None):
 _RECORDER = """() => {
   window.keys = [];
   const now = () => Number(document.querySelector("[data-candidate]")?.dataset.candidate) || null;
+  const pending = () => document.querySelector("#saved").dataset.pending;
   addEventListener("keydown", (event) => {
     const record = [now(), event.key, null];
     keys.push(record);
+    const before = pending();
+    addEventListener("keydown", () => pending() === before && (record[0] = null), { once: true });
     const check = () => {
+      if (!record[0]) return;
       if (!now() || now() === record[0]) return requestAnimationFrame(check);
       const afterPaint = new MessageChannel();
       afterPaint.port1.onmessage = () => (record[2] = performance.now() - event.timeStamp);

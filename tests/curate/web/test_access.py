@@ -8,8 +8,10 @@ from click.testing import CliRunner
 from curate.cli import main
 from db.support.errors import UserError
 from db.support.server import access_token
+from tests.curate.web.browser import needs_chromium, press, wait_until_saved
 from tests.curate.web.client import Annotator, serving
-from tests.curate.web.workspaces import episodes, stored_labels
+from tests.curate.web.proxy import reverse_proxy
+from tests.curate.web.workspaces import episodes, people_say, stored_labels
 
 TOKEN = "a-token-for-this-test"
 
@@ -98,6 +100,28 @@ def test_with_a_token_nothing_is_served_without_it(workspace):
         assert (entered.status_code, entered.url.query) == (200, b"annotator=ann")
         assert "httponly" in entered.history[0].headers["set-cookie"].lower()
         assert client.get("/frames/1.png").status_code == 200
+
+
+@needs_chromium
+@pytest.mark.parametrize("keeps_host", [True, False])
+def test_the_token_works_through_a_reverse_proxy(tmp_path, serve, new_page, keeps_host):
+    workspace = episodes(tmp_path, 1)
+    with reverse_proxy(serve(workspace, token=TOKEN), keeps_host=keeps_host) as url:
+        page = new_page(f"{url}/label")
+        assert "Open the link with a token" in page.content()
+        page.goto(f"{url}/label?token={TOKEN}&annotator=ann")
+        press(page, "y")
+        wait_until_saved(page)
+        assert page.url == f"{url}/label"
+    assert people_say(workspace) == "y"
+
+
+@pytest.mark.parametrize(("token", "status"), [(TOKEN, 200), (None, 403)])
+def test_a_forwarded_host_counts_only_with_a_token(workspace, token, status):
+    forwarded = {"x-forwarded-host": "radar.example", "origin": "http://radar.example"}
+    with serving(workspace, token=token) as client:
+        headers = forwarded | {"authorization": f"Bearer {TOKEN}"}
+        assert client.post("/api/leave", json={"tab": "a"}, headers=headers).status_code == status
 
 
 def test_any_address_but_loopback_gets_a_token(monkeypatch):

@@ -1,7 +1,13 @@
+import io
 import re
+
+import numpy as np
+from PIL import Image
+from playwright.sync_api import expect
 
 from curate.workspace.importing import import_pictures
 from db.workspace import Workspace
+from tests.curate.web.browser import needs_chromium
 from tests.curate.web.client import serving
 from tests.curate.web.workspaces import DRY, STRONG, WEAK, answer, candidates
 from tests.pictures import frame_name, workspace_with
@@ -32,3 +38,23 @@ def test_every_page_opens_in_an_empty_workspace(tmp_path):
     with serving(Workspace(tmp_path, create=True)) as client:
         assert [client.get(path).status_code for path in ("/", "/review")] == [200, 200]
         assert "has no frames" in client.get("/coverage").text
+
+
+@needs_chromium
+def test_the_pages_name_targets_and_gaps_show_a_lone_frame_and_stay_current(
+    tmp_path, serve, new_page
+):
+    frames = dict.fromkeys([0, 10, 20, 1440 + 700, 2 * 1440 + 1430], WEAK) | {1440 * 70: DRY}
+    workspace = workspace_with(tmp_path, frames)
+    page = new_page(f"{serve(workspace)}/coverage")
+    expect(page.locator(".gap")).to_contain_text("No frame for 67 days, from 2024-07-03 23:50 UTC")
+    lone = page.locator("[data-day='2024-07-02']")
+    assert int(re.search(r"1 good, 0 damaged, (\d+) missing", lone.get_attribute("title"))[1]) > 50
+    row = np.asarray(Image.open(io.BytesIO(lone.screenshot())).convert("RGB"))[3]
+    assert (row == (0x7F, 0xCC, 0x9C)).all(axis=1).sum() >= 4
+
+    lone.click()
+    expect(page.locator("figcaption a")).to_contain_text("ottawa: ")
+    answer(workspace, "ann", dict.fromkeys(candidates(workspace), "y"))
+    page.go_back()
+    expect(page.locator(".key")).to_contain_text("5 phantom")

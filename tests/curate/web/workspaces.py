@@ -1,10 +1,13 @@
 """Small workspaces with candidates, labels and a model's verdicts."""
 
+from collections import namedtuple
+
+import numpy as np
 from sqlalchemy import insert, select, update
 
 from db import schema
 from db.store.labels import Label, add_labels
-from db.store.truth import truth_query
+from db.store.truth import Basis, load_candidates
 from tests.pictures import grid, workspace_with
 
 DRY = grid()
@@ -18,20 +21,37 @@ def episodes(folder, *lengths):
     return workspace_with(folder, {10 * number: one for number, one in enumerate(frames)})
 
 
+Truth = namedtuple("Truth", "id truth basis answers")
+
+
 def truths(workspace):
-    """Rows of `truth_query`, in time order."""
+    """Each candidate's `Truth`, in time order. What is unresolved has no truth or basis."""
     with workspace.read() as connection:
-        query = truth_query(workspace.settings).order_by(schema.frames.c.time, "id")
-        return connection.execute(query).all()
+        found = load_candidates(connection, workspace.settings)
+    return [
+        Truth(
+            int(found.id[index]),
+            "phantom" if found.phantom[index] else "rain" if found.rain[index] else None,
+            Basis(found.basis[index]).name.lower() if found.basis[index] else None,
+            int(found.answers[index]),
+        )
+        for index in np.lexsort((found.id, found.time))
+    ]
+
+
+def people_say(workspace):
+    """For each candidate in time order, y or n by people's answers, or else a dash."""
+    letters = {("people", "phantom"): "y", ("people", "rain"): "n"}
+    return "".join(letters.get((row.basis, row.truth), "-") for row in truths(workspace))
 
 
 def candidates(workspace):
     return [row.id for row in truths(workspace)]
 
 
-def answer(workspace, annotator, answers, **options):
+def answer(workspace, annotator, answers, source="file", **options):
     """Store `answers`, a mapping from candidate id to answer."""
-    labels = [Label(*one, annotator, "file", **options) for one in answers.items()]
+    labels = [Label(*one, annotator, source, **options) for one in answers.items()]
     with workspace.write() as connection:
         add_labels(connection, labels)
 

@@ -3,6 +3,7 @@
 // A card is a candidate as offered: {id, reason, strip, at}, where `at` is its place among the
 // `members` of the filmstrip.
 
+import { annotator } from "../annotator.js";
 import { ask, explain, pause, randomId } from "../api.js";
 
 const HEARTBEAT_MS = 2000;
@@ -15,25 +16,27 @@ export class Cards {
   ahead = [];
   trail = [];
   position = 0;
-  /** Ids answered since the page opened, and ids skipped. */
+  /** Ids whose answer from this page stands, and ids skipped. */
   answered = new Set();
   passed = new Set();
-  /** The server's last word: {progress, held}; and why it could not be had, if so. */
+  /** The server's last word: {progress, held, listed}; and why it could not be had, if so. */
   news = null;
   trouble = "";
   #tab = sessionStorage.getItem("curate.tab") ?? randomId();
+  #everAnswered = new Set();
+  #series = new Map();
   #edition = null;
   #taken = 0;
   #wake = () => {};
   #again = false;
 
-  constructor({ workspace, annotator, mode }, { unsaved, onChange }) {
-    Object.assign(this, { workspace, annotator, mode, unsaved, onChange });
+  constructor(outbox, answers, { mode, onChange }) {
+    Object.assign(this, { outbox, answers, mode, onChange });
     // Stored only between pages, so that a reload keeps its cards and a duplicated tab does not.
     sessionStorage.removeItem("curate.tab");
     addEventListener("pagehide", () => {
       sessionStorage.setItem("curate.tab", this.#tab);
-      if (!this.unsaved().length) ask("/api/leave", { tab: this.#tab }, { keepalive: true }).catch(() => {});
+      if (!this.#unsaved().length) ask("/api/leave", { tab: this.#tab }, { keepalive: true }).catch(() => {});
     });
   }
 
@@ -50,6 +53,16 @@ export class Cards {
 
   get coming() {
     return [...this.trail.slice(this.position + 1), ...this.ahead].filter((card) => this.#open(card));
+  }
+
+  answer(id) {
+    this.answered.add(id);
+    this.#everAnswered.add(id);
+  }
+
+  /** Whether this page has answered the candidate, even if that was undone. */
+  gave(id) {
+    return this.#everAnswered.has(id);
   }
 
   /** On to the next card that is neither answered nor skipped. */
@@ -71,6 +84,13 @@ export class Cards {
     this.passed.delete(card.id);
   }
 
+  /** The card of one candidate, whether or not it is in the queue. */
+  async fetch(id) {
+    const complete = this.outbox.watch();
+    const who = new URLSearchParams({ annotator, mode: this.mode });
+    return this.#cardsOf(await ask(`/api/candidates/${encodeURIComponent(id) || "none"}?${who}`), complete())[0];
+  }
+
   refill() {
     this.#again = true;
     this.#wake();
@@ -81,7 +101,7 @@ export class Cards {
       this.#again = false;
       this.#taken = 0;
       try {
-        await this.#visit();
+        await this.#renew();
         this.trouble = "";
       } catch (error) {
         this.trouble = explain(error);
@@ -100,35 +120,46 @@ export class Cards {
     return [...this.trail.slice(this.position), ...this.ahead].filter((card) => this.#open(card));
   }
 
-  async #visit() {
-    const { workspace, annotator, mode } = this;
-    const ahead = this.#held().map((card) => card.id);
+  #unsaved() {
+    return this.outbox.gestures.flatMap((gesture) => gesture.answers?.map((one) => one.candidate) ?? []);
+  }
+
+  async #renew() {
+    const complete = this.outbox.watch();
     const reply = await ask("/api/visit", {
-      workspace,
+      workspace: this.outbox.workspace,
       annotator,
-      mode,
-      ahead,
+      mode: this.mode,
       tab: this.#tab,
       edition: this.#edition,
       most: this.#edition ? MORE_CARDS : FIRST_CARDS,
-      unsaved: this.unsaved(),
+      ahead: this.#held().map((card) => card.id),
+      unsaved: this.#unsaved(),
       passed: [...this.passed],
+      shown: this.trail[this.position]?.strip.members.map((member) => member.id),
     });
-    const keep = new Set(reply.keep);
+    const [keep, dealt] = [new Set(reply.keep), this.#cardsOf(reply, complete())];
+    this.answers.learn(reply.shown, complete());
+    // The server offers one that this page has answered only if that answer was taken back elsewhere.
+    for (const card of complete() ? dealt : []) this.answered.delete(card.id);
     this.ahead = this.ahead.filter((card) => keep.has(card.id));
     const have = new Set(this.#held().map((card) => card.id));
-    this.ahead.push(...cardsOf(reply).filter((card) => this.#open(card) && !have.has(card.id)));
+    this.ahead.push(...dealt.filter((card) => this.#open(card) && !have.has(card.id)));
     this.#edition = reply.edition;
-    this.#again ||= reply.more && this.ahead.length > 0 && reply.cards.some((card) => this.#open(card));
-    this.news = { progress: reply.progress, held: reply.held };
+    this.#again ||= reply.more && this.ahead.length > 0 && dealt.some((card) => this.#open(card));
+    this.news = { progress: reply.progress, held: reply.held, listed: reply.listed };
   }
-}
 
-/** The cards of a reply, each joined to its filmstrip and series. */
-export function cardsOf(reply) {
-  for (const strip of Object.values(reply.strips)) strip.series = reply.series[strip.series];
-  return reply.cards.map(({ id, reason, strip: key }) => {
-    const strip = reply.strips[key];
-    return { id, reason, strip, at: strip.members.findIndex((member) => member.id === id) };
-  });
+  /** The cards of a reply, each joined to its filmstrip. Older cards get the series' newest facts too. */
+  #cardsOf(reply, complete) {
+    for (const [id, facts] of Object.entries(reply.series)) this.#series.set(id, Object.assign(this.#series.get(id) ?? {}, facts));
+    for (const strip of Object.values(reply.strips)) {
+      strip.series = this.#series.get(String(strip.series));
+      this.answers.learn(strip.members, complete);
+    }
+    return reply.cards.map(({ id, reason, strip: key }) => {
+      const strip = reply.strips[key];
+      return { id, reason, strip, at: strip.members.findIndex((member) => member.id === id) };
+    });
+  }
 }

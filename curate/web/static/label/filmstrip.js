@@ -1,11 +1,11 @@
 // The episode as a row of small pictures, and the choice of which of them a run answers.
 
+import { ANSWERS, byId, element, say, utc } from "../dom.js";
+
 const SMALLEST = 44;
 const LARGEST = 84;
 const GAP = 2;
 const LEAST_SHOWN = 0.6;
-
-const byId = (id) => document.getElementById(id);
 
 export class Filmstrip {
   /** Indices into the strip's members. `part` is null or {from, to}, in either order. */
@@ -17,9 +17,8 @@ export class Filmstrip {
   #layout = null;
   #tiles = [];
 
-  /** `answerOf(member)` gives this annotator's {answer, inRun}, if there is one. */
-  constructor(pictures, { answerOf, onMove }) {
-    Object.assign(this, { pictures, answerOf });
+  constructor(pictures, { answers, reviewing, onMove }) {
+    Object.assign(this, { pictures, answers, reviewing });
     byId("film").addEventListener("click", (event) => {
       const index = this.#tiles.indexOf(event.target.closest(".tile"));
       if (index < 0) return;
@@ -33,6 +32,16 @@ export class Filmstrip {
 
   get columns() {
     return this.#layout?.columns ?? 1;
+  }
+
+  /** The cursor and all that decides what a run answers, for undo to put back. */
+  get marks() {
+    return structuredClone({ cursor: this.cursor, exceptions: this.exceptions, part: this.part, seen: this.#seen });
+  }
+
+  set marks(marks) {
+    ({ exceptions: this.exceptions, part: this.part, seen: this.#seen } = structuredClone(marks));
+    this.refresh();
   }
 
   open(strip, cursor) {
@@ -71,14 +80,15 @@ export class Filmstrip {
 
   /**
    * The indices that a run would answer now: only frames that have been on screen.
-   * Answers given one by one stand. Those of an earlier run stand too, unless a part is marked or
-   * nothing else is left.
+   * In review they are the disputed ones. Otherwise answers given one by one stand, and so do those
+   * of an earlier run, unless a part is marked or nothing else is left.
    */
   run() {
     this.#noteSeen();
     const { members } = this.#strip;
     const within = [...this.#seen].filter((index) => this.#inPart(index)).sort((a, b) => a - b);
-    const earlier = (index) => this.answerOf(members[index]);
+    if (this.reviewing) return within.filter((index) => this.answers.of(members[index]).waiting);
+    const earlier = (index) => this.answers.of(members[index]).mine;
     const redo = this.part || within.every(earlier);
     return within.filter((index) => this.exceptions.has(index) || !earlier(index) || (redo && earlier(index).inRun));
   }
@@ -88,7 +98,7 @@ export class Filmstrip {
     const { members, tiles: url } = this.#strip;
     const [film, canvas, bitmap] = [byId("film"), byId("tiles"), this.pictures.get(url)];
     const box = byId("strip").getBoundingClientRect();
-    const { side, columns, rows } = fit(members.length, box.width, innerHeight - box.top - scrollY - 26);
+    const { side, columns, rows } = fit(members.length, box.width, floor() - box.top - scrollY - 26);
     const ratio = Math.min(devicePixelRatio, 2);
     const [width, height] = [columns * side, rows * side];
     film.style.cssText = `--side:${side}px;width:${width}px;height:${height}px`;
@@ -117,26 +127,33 @@ export class Filmstrip {
     if (!this.#strip) return;
     const { members, frames, before, after } = this.#strip;
     const run = this.run();
-    for (const button of byId("episode").querySelectorAll("button")) button.disabled = members.length < 2;
+    for (const button of byId("run-keys").querySelectorAll("button")) button.disabled = members.length < 2;
     this.#tiles.forEach((tile, index) => {
       const member = members[index];
       if (!member) return (tile.className = "tile spare");
+      const { mine, others, waiting } = this.answers.of(member);
       const marks = [
         index === this.cursor && "cursor",
         this.exceptions.has(index) && "exception",
         !this.#inPart(index) && "outside",
-        this.answerOf(member)?.answer,
+        this.reviewing && (waiting ? "disputed" : "undisputed"),
+        mine?.answer,
       ];
       tile.className = ["tile", ...marks.filter(Boolean)].join(" ");
       tile.dataset.member = member.id;
-      tile.title = `${new Date(frames[member.frame].time * 1000).toISOString().slice(11, 16)} UTC, level ${member.level}`;
+      const votes = others.map((vote) => ({ className: vote.answer, title: `${vote.annotator}: ${ANSWERS[vote.answer]}` }));
+      tile.title = [`${utc(frames[member.frame].time)}, level ${member.level}`, ...votes.map((vote) => vote.title)].join("\n");
+      if (this.reviewing) tile.lastChild.replaceChildren(...votes.map((vote) => element("i", vote)));
     });
     const excepted = run.filter((index) => this.exceptions.has(index)).length;
-    byId("run-y").textContent = `${run.length - excepted} phantom${excepted ? `, ${excepted} rain` : ""}`;
-    byId("run-n").textContent = `${run.length - excepted} rain${excepted ? `, ${excepted} phantom` : ""}`;
+    say("run-y", `${run.length - excepted} phantom${excepted ? `, ${excepted} rain` : ""}`);
+    say("run-n", `${run.length - excepted} rain${excepted ? `, ${excepted} phantom` : ""}`);
+    say("run-unsure", `${run.length - excepted} unsure`);
+    const disputed = members.filter((member) => this.answers.of(member).waiting).length;
     const unseen = members.length - this.#seen.size;
     byId("run-note").textContent = [
       `Frame ${before + this.cursor + 1} of ${before + members.length + after} in this episode.`,
+      this.reviewing && `A run answers only the outlined frames, which wait for you: ${disputed}.`,
       this.part && "Move to the other end of the part.",
       unseen > 0 && this.#layout && `Scroll to see ${unseen} more.`,
     ].filter(Boolean).join(" ");
@@ -150,14 +167,18 @@ export class Filmstrip {
     if (!this.#layout) return;
     const { side, columns } = this.#layout;
     const { top } = byId("film").getBoundingClientRect();
-    const [keys, runKeys] = [".keys", ".run-keys"].map((name) => document.querySelector(name).getBoundingClientRect());
-    // On a phone, the buttons float over the top and bottom of the filmstrip.
-    const [ceiling, floor] = [Math.max(runKeys.bottom, 0), keys.bottom >= innerHeight - 1 ? keys.top : innerHeight];
+    const bottom = floor();
     this.#strip.members.forEach((_, index) => {
       const y = top + Math.floor(index / columns) * side;
-      if (Math.min(y + side, floor) - Math.max(y, ceiling) >= LEAST_SHOWN * side) this.#seen.add(index);
+      if (Math.min(y + side, bottom) - Math.max(y, 0) >= LEAST_SHOWN * side) this.#seen.add(index);
     });
   }
+}
+
+/** How far down the window the page can be seen. On a phone, the buttons float over its bottom. */
+function floor() {
+  const keys = byId("keys").getBoundingClientRect();
+  return keys.bottom >= innerHeight - 1 && keys.left < 1 ? keys.top : innerHeight;
 }
 
 /** The largest tiles of which `count` fit the space, or else the smallest. */
@@ -170,7 +191,7 @@ function fit(count, width, height) {
 }
 
 function newTile() {
-  const tile = document.createElement("div");
-  tile.append(Object.assign(document.createElement("span"), { className: "corner", title: "Exception" }));
+  const tile = element("div");
+  tile.append(element("span", { className: "corner", title: "Exception" }), element("span", { className: "votes" }));
   return tile;
 }

@@ -1,10 +1,15 @@
 // /label and /review: from keys to answers, and from cards to what is on screen.
 
+import { annotator } from "../annotator.js";
 import { ask, explain, randomId } from "../api.js";
-import { Filmstrip } from "./filmstrip.js";
-import { cardsOf, Cards } from "./cards.js";
+import { ANSWERS, byId, counted, tell, utc, warn } from "../dom.js";
+import { bindKeys } from "../keys.js";
 import { Outbox } from "../outbox.js";
 import { Pictures } from "../pictures.js";
+import { UndoStack } from "../undo.js";
+import { Answers } from "./answers.js";
+import { Cards } from "./cards.js";
+import { Filmstrip } from "./filmstrip.js";
 import * as status from "./status.js";
 import { loopOf, Viewer } from "./viewer.js";
 
@@ -13,20 +18,11 @@ const DETAILED_CARDS = 16;
 const DWELL_MS = 150;
 const OPPOSITE = { y: "n", n: "y" };
 
-const byId = (id) => document.getElementById(id);
 const query = new URLSearchParams(location.search);
 const { workspace } = byId("app").dataset;
 const reviewing = byId("app").dataset.mode === "review";
 const mode = reviewing ? "review" : query.has("settled") ? "settled" : "queue";
-const annotator = tidy(query.get("annotator")) || localStorage.getItem("curate.annotator") || (await askName());
-localStorage.setItem("curate.annotator", annotator);
-
-/** Answers given or taken back on this page, which are newer than what the cards say. */
-const answers = new Map();
-const answerOf = (member) => (answers.has(member.id) ? answers.get(member.id) : member.mine);
-const undoable = [];
-let undoing = 0;
-let undone = Promise.resolve();
+const source = reviewing ? "review" : "page";
 
 /** `card` is the current one; `onScreen` is its member whose picture is drawn, or null while that loads. */
 let card;
@@ -35,32 +31,18 @@ let walking = false;
 let drawnAt = 0;
 let dwell = 0;
 
+const answers = new Answers();
+const isOpen = (member) => (reviewing ? answers.of(member).waiting : !answers.of(member).mine);
 const pictures = new Pictures((url) => {
   if (card && !onScreen && url === frameOf(card, film.cursor)) return draw();
   viewer.arrived(url);
   if (onScreen) film.arrived(url);
 });
 const viewer = new Viewer(pictures);
-const film = new Filmstrip(pictures, { answerOf, onMove: moveCursor });
-const outbox = new Outbox(workspace, { onChange: showSaving, onRefused });
-const cards = new Cards({ workspace, annotator, mode }, { unsaved, onChange: onNews });
-
-function tidy(name) {
-  return [...(name ?? "").replace(/\p{Cc}|\p{Cs}/gu, " ").trim()].slice(0, 100).join("").trim();
-}
-
-function askName(suggestion = "") {
-  const dialog = byId("naming");
-  byId("name").value = suggestion;
-  dialog.showModal();
-  return new Promise((resolve) => {
-    dialog.addEventListener("close", () => resolve(tidy(byId("name").value) || askName(suggestion)), { once: true });
-  });
-}
-
-function unsaved() {
-  return outbox.gestures.flatMap((gesture) => gesture.answers?.map((one) => one.candidate) ?? []);
-}
+const film = new Filmstrip(pictures, { answers, reviewing, onMove: moveCursor });
+const outbox = new Outbox(workspace, { onChange: onDelivery, onRefused });
+const cards = new Cards(outbox, answers, { mode, onChange: onNews });
+const undoStack = new UndoStack(outbox, { source, revisit });
 
 function frameOf({ strip }, index) {
   return strip.frames[strip.members[index].frame].url;
@@ -72,7 +54,7 @@ function showCard(cursor) {
   card = cards.card;
   walking = false;
   film.open(card?.strip, cursor ?? card?.at);
-  for (const id of ["work", "episode"]) byId(id).hidden = !card;
+  for (const id of ["work", "episode", "run-keys"]) byId(id).hidden = !card;
   byId("rest").hidden = Boolean(card);
   if (!card) status.showRest(cards);
   else if (scrollY) scrollTo(0, 0);
@@ -84,11 +66,12 @@ function draw() {
   onScreen = ready ? card.strip.members[film.cursor] : null;
   byId("app").classList.toggle("loading", !ready);
   if (ready) {
-    status.showFacts(card, onScreen, answerOf(onScreen));
+    status.clearOpinion();
+    status.showFacts(card, onScreen, answers.of(onScreen));
     viewer.show(card.strip, onScreen);
     film.draw();
     byId("candidate").dataset.candidate = onScreen.id;
-    if (reviewing) showOpinions();
+    if (reviewing && ["contradicted", "chosen"].includes(card.reason)) showOpinion();
   } else {
     viewer.stop();
     delete byId("candidate").dataset.candidate;
@@ -131,128 +114,137 @@ function moveCursor(index) {
   draw();
 }
 
-async function showOpinions({ asked = false } = {}) {
+async function showOpinion() {
   const member = onScreen;
   try {
-    const opinions = await ask(`/api/candidates/${member.id}/opinions`);
-    if (member !== onScreen) return;
-    if (reviewing) status.showAnswers(opinions.answers);
-    if (asked || card.reason === "contradicted" || card.reason === "chosen") status.showOpinion(opinions);
+    const opinion = await ask(`/api/candidates/${member.id}/opinions`);
+    if (member === onScreen) status.showOpinion(opinion);
   } catch (error) {
-    if (asked) status.tell(explain(error));
+    tell(explain(error));
   }
 }
 
-function showSaving() {
-  status.showSaving(outbox);
-  status.warn(outbox.trouble || cards.trouble);
-  if (!card && !outbox.gestures.length) cards.refill();
+function onDelivery() {
+  warn(outbox.trouble || cards.trouble);
+  if ((reviewing || !card) && !outbox.gestures.length) cards.refill();
 }
 
 function onNews() {
-  status.warn(outbox.trouble || cards.trouble);
-  if (cards.news) status.showProgress(cards.news.progress, mode);
-  if (card) prefetch();
-  else showCard();
+  warn(outbox.trouble || cards.trouble);
+  if (cards.news) status.showProgress(cards.news, mode);
+  if (!card) return showCard();
+  if (onScreen) status.showFacts(card, onScreen, answers.of(onScreen));
+  film.refresh();
+  prefetch();
 }
 
 function onRefused(ids) {
-  for (const id of ids) forget(id, null);
-  status.tell(`${ids.length} not stored: the frame was replaced after it was shown. It will come round again.`);
+  for (const id of ids) cards.answered.delete(id);
+  cards.refill();
 }
 
 // Answers
 
-function canAnswer() {
-  if (card && (!onScreen || undoing)) status.tell("That key did not count: the picture had not loaded.");
-  return onScreen && !undoing;
+function canAnswer(event) {
+  if (!card) return false;
+  if (!onScreen || undoStack.busy || event.timeStamp < drawnAt) return tell("That key did not count: the picture had not loaded.");
+  if (onScreen.id !== card.id || card.reason === "chosen" || card.overtaken || isOpen(onScreen) || cards.gave(card.id)) return true;
+  // It was open when it was dealt. Whoever comes back to it has seen the newer answer.
+  card.overtaken = true;
+  tell(`That key did not count: this one was ${reviewing ? "settled" : "answered"} in another window meanwhile.`);
+  cards.advance();
+  showCard();
+  return false;
 }
 
-function answerOne(answer) {
-  if (!canAnswer()) return;
-  const stay = walking;
-  give([[film.cursor, answer]], { inRun: false });
-  goOn(stay);
+function answerOne(answer, event) {
+  if (canAnswer(event)) give([[film.cursor, answer]], { inRun: false, stay: walking });
 }
 
-function answerRun(answer) {
-  if (!canAnswer()) return;
-  if (card.strip.members.length === 1) return answerOne(answer);
-  const given = film.run().map((index) => [index, film.exceptions.has(index) ? OPPOSITE[answer] : answer]);
-  if (!given.some(([, one]) => one)) return status.tell("No frame for a run: scroll the filmstrip into view.");
-  const stay = Boolean(film.part);
-  give(given.filter(([, one]) => one), { inRun: true });
-  film.clearMarks();
-  goOn(stay);
+function answerRun(answer, event) {
+  if (card?.strip.members.length === 1) return answerOne(answer, event);
+  if (!canAnswer(event)) return;
+  const given = film.run().map((index) => [index, film.exceptions.has(index) ? OPPOSITE[answer] : answer]).filter(([, one]) => one);
+  if (given.length) give(given, { inRun: true, stay: Boolean(film.part) });
+  else tell(`No frame for a run: ${reviewing ? "none of those in view is disputed" : "scroll the filmstrip into view"}.`);
 }
 
-function give(given, { inRun }) {
-  const members = given.map(([index]) => card.strip.members[index]);
-  const gesture = {
-    id: randomId(),
-    annotator,
-    source: reviewing ? "review" : "page",
-    in_run: inRun,
-    answers: members.map(({ id, stamp }, index) => {
-      return { candidate: id, stamp, answer: given[index][1], sampled: id === card.id && card.reason === "random" };
-    }),
-  };
-  const before = members.map((member) => [member.id, answerOf(member), cards.answered.has(member.id)]);
-  undoable.push({ id: gesture.id, card, before, cursor: film.cursor, exceptions: new Set(film.exceptions) });
-  remember(gesture);
-  outbox.add(gesture);
-  status.notePace(members.length);
-}
+function give(given, { inRun, stay }) {
+  const [its, marks] = [card, film.marks];
+  const changes = given.map(([index, answer]) => {
+    const member = its.strip.members[index];
+    const before = answers.of(member);
+    return { member, before, after: { ...before, mine: { answer, inRun }, waiting: false }, again: cards.answered.has(member.id) };
+  });
+  const id = randomId();
+  const sent = changes.map(({ member, before, after }) => ({
+    candidate: member.id,
+    stamp: member.stamp,
+    answer: after.mine.answer,
+    sampled: member.id === its.id && its.reason === "random",
+    seen: { mine: before.mine?.answer ?? null, others: before.check },
+  }));
 
-function remember(gesture) {
-  for (const { candidate, answer } of gesture.answers) {
-    answers.set(candidate, { answer, inRun: gesture.in_run });
-    cards.answered.add(candidate);
+  function apply() {
+    for (const { member, after } of changes) {
+      answers.set(member, after);
+      cards.answer(member.id);
+    }
+    if (inRun) film.clearMarks();
+    goOn(stay);
   }
+
+  function back() {
+    cards.goTo(its);
+    showCard(marks.cursor);
+    walking = marks.cursor !== its.at;
+    film.marks = marks;
+  }
+
+  undoStack.add({
+    id,
+    text: describe(sent, its.strip.frames[changes[0].member.frame].time),
+    where: { candidate: sent[0].candidate, sampled: sent[0].sampled },
+    undo() {
+      for (const { member, before, again } of changes) {
+        answers.set(member, before);
+        if (!again) cards.answered.delete(member.id);
+      }
+      back();
+    },
+    redo() {
+      back();
+      apply();
+    },
+  });
+  outbox.add({ id, annotator, source, in_run: inRun, answers: sent });
+  status.notePace(sent.length);
+  apply();
 }
 
-function forget(id, earlier, stillAnswered = false) {
-  answers.set(id, earlier);
-  if (!stillAnswered) cards.answered.delete(id);
+function describe(sent, time) {
+  if (sent.length === 1) return `“${ANSWERS[sent[0].answer]}” for ${utc(time)}`;
+  const tally = Object.keys(ANSWERS).map((answer) => [sent.filter((one) => one.answer === answer).length, ANSWERS[answer]]);
+  return `a run of ${counted(sent.length, "frame")} from ${utc(time)} (${tally.filter(([some]) => some).map((pair) => pair.join(" ")).join(", ")})`;
 }
 
-/** To the next card; or, to `stay` in this episode, to its next frame without an answer. */
+/** To the next card; or, to `stay` in this episode, to its next frame that needs an answer. */
 function goOn(stay) {
-  const open = card.strip.members.flatMap((member, index) => (answerOf(member) ? [] : [index]));
-  const offered = cards.answered.has(card.id) ? undefined : card.at;
+  const open = card.strip.members.flatMap((member, index) => (isOpen(member) ? [index] : []));
+  const offered = cards.answered.has(card.id) || !open.includes(card.at) ? undefined : card.at;
   const next = (stay ? (open.find((index) => index > film.cursor) ?? offered ?? open[0]) : offered) ?? null;
   if (next !== null) return moveCursor(next);
   cards.advance();
   showCard();
 }
 
-function undo() {
-  const last = undoing ? undefined : undoable.pop();
-  if (!last) {
-    undoing += 1;
-    undone = undone.then(undoEarlier).catch((error) => status.tell(explain(error))).finally(() => (undoing -= 1));
-    return;
+/** Show a gesture from before this page opened, after it has been undone or redone. */
+async function revisit({ where }) {
+  const earlier = await cards.fetch(where.candidate);
+  for (const member of earlier.strip.members) {
+    if (isOpen(member)) cards.answered.delete(member.id);
   }
-  outbox.add({ id: last.id, annotator, undo: true });
-  for (const one of last.before) forget(...one);
-  cards.goTo(last.card);
-  showCard(last.cursor);
-  walking = last.cursor !== last.card.at;
-  film.exceptions = last.exceptions;
-  film.refresh();
-}
-
-/** Undo what was done before this page opened, which only the server remembers. */
-async function undoEarlier() {
-  const name = new URLSearchParams({ annotator });
-  if (!(await outbox.emptied())) return status.tell("Undoing further needs the server.");
-  const last = await ask(`/api/gestures/last?${name}`);
-  if (!last) return status.tell("There is nothing left to undo.");
-  outbox.add({ id: last.id, annotator, undo: true });
-  await outbox.emptied();
-  const [earlier] = cardsOf(await ask(`/api/candidates/${last.candidates[0]}?${name}`));
-  for (const id of last.candidates) forget(id, earlier.strip.members.find((member) => member.id === id)?.mine);
-  cards.goTo({ ...earlier, reason: last.sampled ? "random" : "undone" });
+  cards.goTo({ ...earlier, reason: where.sampled ? "random" : "undone", overtaken: true });
   showCard();
 }
 
@@ -264,13 +256,14 @@ function step(by) {
 }
 
 const actions = {
-  y: () => answerOne("y"),
-  n: () => answerOne("n"),
-  unsure: () => answerOne("unsure"),
-  runY: () => answerRun("y"),
-  runN: () => answerRun("n"),
-  runUnsure: () => answerRun("unsure"),
-  undo,
+  y: (event) => answerOne("y", event),
+  n: (event) => answerOne("n", event),
+  unsure: (event) => answerOne("unsure", event),
+  runY: (event) => answerRun("y", event),
+  runN: (event) => answerRun("n", event),
+  runUnsure: (event) => answerRun("unsure", event),
+  undo: () => undoStack.undo(),
+  redo: () => undoStack.redo(),
   previous: () => step(-1),
   next: () => step(1),
   earlier: () => moveCursor(film.cursor - 1),
@@ -281,62 +274,34 @@ const actions = {
   mark: () => film.togglePart(),
   clear: () => film.clearMarks(),
   pause: () => viewer.togglePause(),
-  opinion: () => onScreen && showOpinions({ asked: true }),
-  help: () => (byId("help").open ? byId("help").close() : byId("help").showModal()),
+  opinion: () => onScreen && showOpinion(),
   again() {
     cards.passed.clear();
     cards.refill();
   },
-  async rename() {
-    localStorage.setItem("curate.annotator", await askName(annotator));
-    query.delete("annotator");
-    location.replace(`${location.pathname}?${query}`);
+};
+
+bindKeys(actions, {
+  keys: {
+    arrowleft: "previous", arrowright: "next", ",": "earlier", ".": "later", arrowup: "up", arrowdown: "down",
+    x: "except", s: "mark", escape: "clear", " ": "pause", m: "opinion",
   },
-};
-
-const KEYS = {
-  y: "y", n: "n", u: "unsure", z: "undo", backspace: "undo", arrowleft: "previous", arrowright: "next",
-  ",": "earlier", ".": "later", arrowup: "up", arrowdown: "down", x: "except", s: "mark", escape: "clear",
-  " ": "pause", m: "opinion", "?": "help",
-};
-const SHIFTED = { y: "runY", n: "runN", u: "runUnsure" };
-const REPEATABLE = ["previous", "next", "earlier", "later", "up", "down"];
-
-addEventListener("keydown", (event) => {
-  // Shift is asked for by itself, so that Caps Lock cannot turn one answer into a run.
-  const key = event.key?.toLowerCase();
-  const action = (event.shiftKey && SHIFTED[key]) || KEYS[key];
-  const modified = event.altKey || ((event.ctrlKey || event.metaKey) && key !== "z");
-  const dialog = document.querySelector("dialog[open]");
-  if (!action || modified || (dialog && !(dialog.id === "help" && action === "help"))) return;
-  if (key === " " && event.target.matches("button")) return;
-  event.preventDefault();
-  if (!event.repeat || REPEATABLE.includes(action)) actions[action]();
-});
-
-addEventListener("click", (event) => {
-  const control = event.target.closest("[data-do]");
-  if (event.detail) control?.blur();
-  actions[control?.dataset.do]?.();
-});
-
-addEventListener("beforeunload", (event) => {
-  if (outbox.gestures.length && !outbox.durable) event.preventDefault();
+  repeatable: ["previous", "next", "earlier", "later", "up", "down"],
 });
 
 // Start
 
-byId("who").textContent = annotator;
-byId("answers").hidden = !reviewing;
-status.showSaving(outbox);
 outbox.send();
 await outbox.emptied();
-const lastById = new Map(outbox.gestures.map((gesture) => [gesture.id, gesture]));
-for (const gesture of lastById.values()) {
-  if (gesture.annotator === annotator && !gesture.undo) remember(gesture);
+const pending = outbox.gestures;
+for (const gesture of pending) {
+  const stands = gesture.annotator === annotator && !pending.findLast((one) => one.id === gesture.id).undo;
+  for (const { candidate, answer } of (stands && gesture.answers) || []) {
+    answers.set({ id: candidate }, { mine: { answer, inRun: gesture.in_run }, others: [], check: null, waiting: false });
+    cards.answer(candidate);
+  }
 }
 if (query.has("candidate")) {
-  const path = `/api/candidates/${encodeURIComponent(query.get("candidate"))}?${new URLSearchParams({ annotator })}`;
-  await ask(path).then((reply) => cards.trail.push(...cardsOf(reply)), (error) => status.tell(explain(error)));
+  await cards.fetch(query.get("candidate")).then((chosen) => cards.trail.push(chosen), (error) => tell(explain(error)));
 }
 cards.keepFilled();

@@ -1,10 +1,10 @@
 // The four pictures of a candidate: whole radar, enlarged crop, loop and filtered twin.
 
+import { byId, say } from "../dom.js";
+
 const STEP_MS = 170;
 const REST_STEPS = 3;
 const OUTSIDE = "#282c34";
-
-const byId = (id) => document.getElementById(id);
 
 export class Viewer {
   paused = matchMedia("(prefers-reduced-motion: reduce)").matches;
@@ -26,7 +26,6 @@ export class Viewer {
     byId("twin-panel").hidden = !strip.series.twin;
     const km = (strip.size + 2 * strip.series.cropReach) * strip.series.km;
     byId("crop-title").textContent = `This frame, ${Math.round(km)} km across`;
-    byId("twin-title").textContent = `${strip.series.twin}: ${member.twin ? "phantoms removed" : "none at this time"}`;
     this.#drawAll();
     this.#tickAfter(REST_STEPS);
   }
@@ -83,7 +82,12 @@ export class Viewer {
 
   #drawTwin() {
     const { strip, member } = this.#shown;
-    if (strip.series.twin) drawCrop(this.canvases.twin, this.pictures.get(member.twin), strip, strip.series.cropReach);
+    if (!strip.series.twin) return;
+    const bitmap = this.pictures.get(member.twin);
+    const lack = member.twin ? "not loaded" : "none at this time";
+    say("twin-title", `${strip.series.twin}: ${bitmap ? "phantoms removed" : lack}`);
+    if (bitmap) drawCrop(this.canvases.twin, bitmap, strip, strip.series.cropReach);
+    else drawLack(this.canvases.twin, lack);
   }
 }
 
@@ -112,6 +116,13 @@ function drawCrop(canvas, bitmap, strip, reach) {
   const scale = canvas.width / (strip.size + 2 * reach);
   pen.imageSmoothingEnabled = false;
   paint(pen, bitmap, { x: strip.col - left - reach, y: strip.row - top - reach, scale }, strip);
+}
+
+/** An empty panel would pass for a dry one. */
+function drawLack(canvas, text) {
+  const pen = cleared(canvas);
+  Object.assign(pen, { fillStyle: "#c9cfdb", font: `${canvas.width / 13}px system-ui, sans-serif`, textAlign: "center" });
+  pen.fillText(text, canvas.width / 2, canvas.height / 2);
 }
 
 function cleared(canvas) {

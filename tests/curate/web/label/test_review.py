@@ -7,15 +7,9 @@ from sklearn.metrics import cohen_kappa_score
 
 from curate.cli import main
 from curate.labels.review import cohen_kappa, wilson_interval
-from curate.web import snapshot
 from tests.curate.web.client import Annotator, serving
 from tests.curate.web.workspaces import answer, candidates, episodes, give_model, truths
 from tests.pictures import run
-
-
-@pytest.fixture(autouse=True)
-def always_current(monkeypatch):
-    monkeypatch.setattr(snapshot, "QUICK_SECONDS", 60)
 
 
 def listed(client, name="cy"):

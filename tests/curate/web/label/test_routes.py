@@ -15,19 +15,11 @@ from tests.curate.web.workspaces import (
     candidates,
     episodes,
     give_model,
+    people_say,
     stored_labels,
     truths,
 )
 from tests.pictures import grid, workspace_with, write_frames
-
-
-@pytest.fixture(autouse=True)
-def always_current(monkeypatch):
-    monkeypatch.setattr(snapshot, "QUICK_SECONDS", 60)
-
-
-def truth_of(workspace):
-    return [row.truth for row in truths(workspace)]
 
 
 def test_a_retried_gesture_is_stored_once(tmp_path):
@@ -46,8 +38,8 @@ def test_a_retried_gesture_is_stored_once(tmp_path):
         ]
         ann.deliver(run, undo)
         ann.deliver(run, undo)
-    assert len(stored_labels(workspace)) == 6
-    assert truth_of(workspace) == [None] * 3
+    assert len(stored_labels(workspace)) == 3
+    assert people_say(workspace) == "---"
 
 
 def test_undo_goes_back_through_every_answer_even_after_a_restart(tmp_path):
@@ -63,12 +55,12 @@ def test_undo_goes_back_through_every_answer_even_after_a_restart(tmp_path):
     with serving(workspace) as client:
         ann = Annotator(client, "ann")
         Annotator(client, "bo").undo(ann.last()["id"])
-        assert truth_of(workspace) == ["rain", "phantom"]
+        assert people_say(workspace) == "ny"
         while last := ann.last():
             ann.undo(last["id"])
-            states.append(truth_of(workspace))
+            states.append(people_say(workspace))
         assert [card["id"] for card in ann.visit()["cards"]] == [second]
-    assert states == [["rain", "rain"], ["phantom", None], ["rain", None]]
+    assert states == ["nn", "y-", "n-"]
 
 
 def test_an_answer_for_an_echo_that_has_since_changed_is_refused(tmp_path):

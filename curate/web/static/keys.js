@@ -1,0 +1,47 @@
+// From keys and buttons to actions. A button names its action in `data-do`.
+
+import { rename } from "./annotator.js";
+import { byId, tell } from "./dom.js";
+
+// Between a bouncing finger (60 ms) and the quickest deliberate work (ten keys a second).
+const DOUBLE_TAP_MS = 80;
+
+const KEYS = { y: "y", n: "n", u: "unsure", z: "undo", backspace: "undo", "?": "help" };
+const SHIFTED = { y: "runY", n: "runN", u: "runUnsure", z: "redo", backspace: "redo" };
+const ANSWERING = ["y", "n", "unsure", "runY", "runN", "runUnsure", "confirm"];
+
+/**
+ * `keys` maps further keys, in lower case, to names in `actions`, each of which is given its event.
+ * Only the `repeatable` ones go on while a key is held.
+ */
+export function bindKeys(actions, { keys, repeatable }) {
+  const all = { rename, help: () => (byId("help").open ? byId("help").close() : byId("help").showModal()), ...actions };
+  let answeredAt = -Infinity;
+
+  function act(action, event) {
+    if (ANSWERING.includes(action)) {
+      if (event.timeStamp - answeredAt < DOUBLE_TAP_MS) return tell("A double tap counts once.");
+      answeredAt = event.timeStamp;
+    }
+    all[action]?.(event);
+  }
+
+  addEventListener("keydown", (event) => {
+    // Shift is asked for by itself, so that Caps Lock cannot turn one answer into a run.
+    const key = event.key?.toLowerCase();
+    const action = (event.shiftKey && SHIFTED[key]) || KEYS[key] || keys[key];
+    const modified = event.altKey || ((event.ctrlKey || event.metaKey) && key !== "z");
+    const dialog = document.querySelector("dialog[open]");
+    if (!action || modified || (dialog && !(dialog.id === "help" && action === "help"))) return;
+    if (event.target.matches("input:not([type=range]), select")) return;
+    if ([" ", "enter"].includes(key) && event.target.matches("button, a, summary")) return;
+    event.preventDefault();
+    if (!event.repeat || repeatable.includes(action)) act(action, event);
+  });
+
+  addEventListener("click", (event) => {
+    const control = event.target.closest("[data-do]");
+    if (event.detail) control?.blur();
+    if (control) act(control.dataset.do, event);
+  });
+}
