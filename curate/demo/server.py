@@ -9,15 +9,16 @@ import threading
 import time as system
 from base64 import b64encode
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from datetime import UTC, datetime, timedelta
+from collections.abc import Callable, Collection, Mapping, Sequence
+from datetime import UTC, datetime, timedelta, tzinfo
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 from urllib.parse import parse_qsl, urlsplit
-from zoneinfo import ZoneInfo
 
+from curate.fetch.sources import code_at_source
 from curate.pictures.names import NameReader
+from curate.pictures.zones import time_zone
 from curate.profiles import load_profile
 from db.support.errors import UserError
 from db.support.times import DAY, HOUR, MINUTE, to_datetime, to_seconds
@@ -78,12 +79,13 @@ class RadarServer:
         self._profile = load_profile("eccc")
         reader = NameReader(self._profile)
         self._own: dict[Key, str] = {}
+        self._composites: dict[Key, str] = {}
         self._published: dict[str, Key] = {}
         for name in frames:
             if (found := reader.read(name)) and found.site and found.product:
-                self._published[name] = found.site, found.product, found.time
-                if not found.composite:
-                    self._own[self._published[name]] = name
+                key = code_at_source(self._profile, found.site), found.product, found.time
+                self._published[name] = key
+                (self._composites if found.composite else self._own)[key] = name
         self._asked: Counter[str] = Counter()
         self._lock = threading.Lock()
         self._stopping = threading.Event()
@@ -137,7 +139,8 @@ class RadarServer:
                 return self._page(query)
             if parts.path == "/radar/image_e.html" and "image" in self.routes:
                 time = to_seconds(datetime.strptime(query["time"] + "Z", "%Y%m%d%H%M%z"))
-                return self._archived(query, time) or b""
+                name = self._archived(query, time)
+                return self._bytes(name) if name else b""
         except (KeyError, ValueError, UserError):
             return None
         found = _DATAMART.fullmatch(parts.path)
@@ -152,12 +155,14 @@ class RadarServer:
         there = (site, folder) == (own_site, own_folder) and time + 5 * MINUTE <= self.clock()
         return self._bytes(name) if there else None
 
-    def _archived(self, query: dict[str, str], time: int) -> bytes | None:
-        kind = query["image_type"].removesuffix("_WEATHEROFFICE")
+    def _archived(self, query: dict[str, str], time: int) -> str | None:
+        """The picture's name. Asked for COMP, it is a composite's where the site has none."""
+        asked = query["image_type"].removesuffix("_WEATHEROFFICE")
+        kind = asked.removeprefix("COMP_")
         if kind.startswith("PRECIP") and kind.startswith("PRECIPET") == (time < _LAST_PRECIP):
             return None
         key = self._profile.site_code(query["site"]), self._profile.product_code(kind), time
-        return self._bytes(self._own[key]) if key in self._own else None
+        return self._own.get(key) or (self._composites.get(key) if kind != asked else None)
 
     def _page(self, query: dict[str, str]) -> bytes:
         year, month, day, hour, minute = (
@@ -165,16 +170,22 @@ class RadarServer:
         )
         start = to_seconds(datetime(year, month, day, hour, minute, tzinfo=UTC))
         times = range(start, start + 2 * HOUR + 1, MINUTE)
-        found = {time: data for time in times if (data := self._archived(query, time))}
+        names = {time: name for time in times if (name := self._archived(query, time))}
         site = self._profile.sites.get(self._profile.site_code(query["site"]))
-        return archive_page(found, ZoneInfo((site and site.timezone) or "UTC"))
+        return archive_page(
+            {time: self._bytes(name) for time, name in names.items()},
+            time_zone((site and site.timezone) or "UTC"),
+            composites=[time for time in names if self._published[names[time]] not in self._own],
+        )
 
     def _bytes(self, name: str) -> bytes:
         picture = self.frames[name]
         return picture.read_bytes() if isinstance(picture, Path) else picture
 
 
-def archive_page(pictures: Mapping[int, bytes], zone: ZoneInfo) -> bytes:
+def archive_page(
+    pictures: Mapping[int, bytes], zone: tzinfo, *, composites: Collection[int] = ()
+) -> bytes:
     """The page for pictures by UTC time. As on the real one, dates go wrong at a month's turn."""
     images, captions = [], []
     for number, (time, data) in enumerate(pictures.items(), 1):
@@ -186,7 +197,8 @@ def archive_page(pictures: Mapping[int, bytes], zone: ZoneInfo) -> bytes:
         elif local.day == 1 and local.hour < 2:
             day = f"{local - timedelta(days=1):%Y-%m}-01"
         images.append(f"'data:image/gif;base64,{b64encode(data).decode()}'")
-        captions.append(f"'Radar - Rain - {day}, {local:%H:%M %Z}, {number}/{len(pictures)}'")
+        kind = "Composite Radar" if time in composites else "Radar"
+        captions.append(f"'{kind} - Rain - {day}, {local:%H:%M %Z}, {number}/{len(pictures)}'")
     lists = f"\nimageArray = [{','.join(images)}];\nanimationInfo = [{', '.join(captions)}];"
     return _PAGE.format(lists=lists if pictures else "").encode()
 

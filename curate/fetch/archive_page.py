@@ -3,7 +3,7 @@
 import binascii
 import re
 from base64 import b64decode
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import date, timedelta
 from itertools import pairwise
 from typing import NamedTuple
@@ -14,6 +14,8 @@ from db.support.times import DAY, HOUR, MINUTE, to_datetime
 
 # A page may begin or end a frame away from what was asked for.
 SLACK = 10 * MINUTE
+# Pages begin on the half hour, which is a mark of every usual cadence.
+PAGE_STEP = 30 * MINUTE
 
 _STANDARD_HOURS = {"N": -3.5, "A": -4, "E": -5, "C": -6, "M": -7, "P": -8}
 _OFFSETS = {"UTC": 0, "GMT": 0} | {
@@ -34,16 +36,31 @@ class Caption(NamedTuple):
     day: date | None
     clock: int
     zone: str
+    composite: bool
 
 
-def read_page(page: bytes, start: int, end: int, zone: ZoneInfo | None = None) -> dict[int, bytes]:
+class Shown(NamedTuple):
+    """A picture's bytes, unchecked, and whether its caption calls it a composite."""
+
+    data: bytes
+    composite: bool
+
+
+def read_page(
+    page: bytes,
+    start: int,
+    end: int,
+    zone: ZoneInfo | None = None,
+    *,
+    page_from: Callable[[int], bytes] | None = None,
+) -> dict[int, Shown]:
     """By UTC time, the pictures on the page asked for from `start` to `end` seconds.
 
-    A page with no list gives none. The pictures are not checked. Fault if the page is cut short,
-    reports an error, or leaves any picture's time in doubt.
+    A page with no list gives none. Fault if the page is cut short, reports an error, or leaves any
+    picture's time in doubt. `page_from(time)` fetches a page of the same length, to settle a doubt.
     """
     text = page.decode("latin-1")
-    pictures, captions = _listed(text, "imageArray"), _listed(text, "animationInfo")
+    pictures, captions = _listed(text, "imageArray"), _captions(text)
     if len(pictures) != len(captions):
         raise Fault("a page whose pictures and captions do not pair up")
     if not pictures:
@@ -53,17 +70,40 @@ def read_page(page: bytes, start: int, end: int, zone: ZoneInfo | None = None) -
         if any(_TROUBLE.search(heading) for heading in _HEADING.findall(text)):
             raise Fault("an error page")
         return {}
-    times = caption_times([_caption(one) for one in captions], start, end, zone)
-    return {time: _picture(one) for time, one in zip(times, pictures, strict=True)}
+    readings = _caption_times(captions, start, end, zone)
+    if len(readings) > 1 and page_from:
+        readings = _confirmed(readings, captions[0], end - start, page_from)
+    if not readings:
+        raise Fault("a page whose captions do not fit the time asked for")
+    return {
+        time: Shown(_picture(picture), caption.composite)
+        for time, picture, caption in zip(readings[0], pictures, captions, strict=True)
+    }
 
 
-def caption_times(
+def _confirmed(
+    readings: list[list[int]], first: Caption, length: int, page_from: Callable[[int], bytes]
+) -> list[list[int]]:
+    """Of two readings, the one borne out by a page that holds the first picture by it alone.
+
+    A part-filled page fits both the zone that it names and the site's where those differ, as they
+    may in the provinces that stopped changing their clocks in 2026.
+    """
+    earlier, later = sorted(readings)
+    ending_with = earlier[0] + -earlier[0] % PAGE_STEP - length
+    for times, start in ((earlier, ending_with), (later, later[0] - later[0] % PAGE_STEP)):
+        if first.clock in [one.clock for one in _captions(page_from(start).decode("latin-1"))]:
+            return [times]
+    return []
+
+
+def _caption_times(
     captions: Sequence[Caption], start: int, end: int, zone: ZoneInfo | None
-) -> list[int]:
-    """The clock time comes from each caption and the date from the interval asked for.
+) -> list[list[int]]:
+    """The captions' times by the zones that they name, and by the site's, where those can be right.
 
-    The zone that a caption names decides. Where that cannot be right, the site's zone does, if the
-    captions' order leaves one reading of the hour that repeats in autumn.
+    The clock time comes from each caption and the date from the interval asked for. The captions'
+    order must leave one reading of the hour that repeats in autumn.
     """
     low, high = start - SLACK, end + SLACK
 
@@ -78,22 +118,12 @@ def caption_times(
     named = [
         readings(one, [_OFFSETS[one.zone]] if one.zone in _OFFSETS else []) for one in captions
     ]
-    times = _only_order([list(one) for one in named])
-    if not times and zone:
+    by_name, by_site = _only_order([list(one) for one in named]), []
+    if zone:
         offsets = {_offset(zone, low), _offset(zone, high)}
-        times = _only_order(
-            [
-                [
-                    time
-                    for time, used in readings(one, offsets).items()
-                    if _offset(zone, time) == used
-                ]
-                for one in captions
-            ]
-        )
-    if not times:
-        raise Fault("a page whose captions do not fit the time asked for")
-    return times
+        local = [readings(one, offsets).items() for one in captions]
+        by_site = _only_order([[t for t, used in one if _offset(zone, t) == used] for one in local])
+    return [times for times in (by_name, by_site if by_site != by_name else []) if times]
 
 
 def _only_order(choices: list[list[int]]) -> list[int]:
@@ -117,6 +147,10 @@ def _offset(zone: ZoneInfo, time: int) -> int:
     return int((to_datetime(time).astimezone(zone).utcoffset() or timedelta()).total_seconds())
 
 
+def _captions(page: str) -> list[Caption]:
+    return [_caption(one) for one in _listed(page, "animationInfo")]
+
+
 def _caption(text: str) -> Caption:
     found = _CAPTION.search(text)
     if not found:
@@ -126,7 +160,7 @@ def _caption(text: str) -> Caption:
         named = date(year, month, day)
     except ValueError:
         named = None
-    return Caption(named, hour * HOUR + minute * MINUTE, found[6])
+    return Caption(named, hour * HOUR + minute * MINUTE, found[6], "composite" in text.lower())
 
 
 def _listed(text: str, name: str) -> list[str]:

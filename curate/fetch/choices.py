@@ -3,12 +3,13 @@
 from dataclasses import replace
 from pathlib import Path
 
-from curate.fetch.sources import Offer, Source, no_sources, sources_of
-from curate.profiles import BUILT_IN, load_profile, profiles_to_try
-from db.radar.profile import Profile
+from curate.fetch.sources import Offer, Source, all_sources, no_sources
+from curate.profiles import check_site, load_profile, profiles_to_try
+from db.radar.profile import BUILT_IN_PROFILES, Profile, Site
 from db.radar.series import Series
 from db.store.series import all_series
-from db.support.errors import UserError, argument, unknown_choice
+from db.support.errors import UserError, argument
+from db.support.times import to_datetime
 from db.workspace import Workspace
 
 
@@ -27,17 +28,17 @@ def choose_site(
     if not site:
         raise UserError(f"Say which radar with {argument('site')}, such as CASFT or Franktown.")
 
-    known = [series.profile for series in held if series.matches(site, None)]
+    check_site(profiles, site, [series.site for series in held])
+    known = [series for series in held if series.matches(site, None)]
     listing = [one for one in profiles if _lists(one, site)]
-    chosen = profiles[0] if profile else current([*known, *listing, *profiles][0])
+    chosen = (
+        profiles[0]
+        if profile
+        else current([*(one.profile for one in known), *listing, *profiles][0])
+    )
     if not chosen.sources:
         raise UserError(no_sources(chosen))
-    # A code that the profile lacks may be a new radar's; anything longer is a misspelt name.
-    longest = max(map(len, chosen.sites), default=len(site))
-    if not (known or _lists(chosen, site)) and len(site) > longest:
-        names = (f"{code} ({one.name})" if one.name else code for code, one in chosen.sites.items())
-        raise unknown_choice("site", site, names)
-    return chosen, chosen.site_code(site)
+    return chosen, known[0].site if known else chosen.site_code(site)
 
 
 def choose_products(
@@ -65,7 +66,7 @@ def series_of(workspace: Workspace, profile: Profile, site: str, product: str) -
 
 def current(stored: Profile) -> Profile:
     """A built-in profile as this release has it, since addresses change."""
-    return load_profile(stored.name) if stored.name in BUILT_IN else stored
+    return load_profile(stored.name) if stored.name in BUILT_IN_PROFILES else stored
 
 
 def with_profile(series: Series, given: str | Path | None) -> Series:
@@ -79,7 +80,7 @@ def with_profile(series: Series, given: str | Path | None) -> Series:
 
 def live_products(profile: Profile, now: float) -> list[str]:
     """The products that some source gives promptly today."""
-    live = [source for source in sources_of(profile) if source.live]
+    live = [source for source in all_sources(profile) if source.live]
     return [
         product
         for product in profile.products
@@ -89,6 +90,9 @@ def live_products(profile: Profile, now: float) -> list[str]:
 
 def no_live_feed(series: Series, now: float) -> str | None:
     """What to tell the user if the series' product has no live feed."""
+    moves = series.profile.moves
+    if moves and series.site in moves.sites:
+        return f"{series.site} has closed, so it has no live feed: {moves.sites[series.site]} has."
     live = live_products(series.profile, now)
     if series.product in live:
         return None
@@ -96,6 +100,23 @@ def no_live_feed(series: Series, now: float) -> str | None:
     return (
         f"{series.product} has no live feed, so there are no new frames to forecast from.{others}"
     )
+
+
+def other_radar(profile: Profile, site: str, period: range) -> str | None:
+    """What to tell the user if the site's radar moved, and the period may be the other one's."""
+    moves = profile.moves
+    for old, new in moves.sites.items() if moves else ():
+        assert moves
+        first, last = to_datetime(period.start).date(), to_datetime(period[-1]).date()
+        if (site == new and first <= moves.until) or (site == old and last >= moves.since):
+            other, years = (old, "before") if site == new else (new, "after")
+            was, now = (profile.sites.get(code, Site()).name or code for code in (old, new))
+            return (
+                f"The radar moved from {was} to {now} between {moves.since.year} and "
+                f"{moves.until.year}, and the two have different maps. For the years {years} "
+                f"the move, give {argument('site', other)}."
+            )
+    return None
 
 
 def _lists(profile: Profile, site: str) -> bool:

@@ -6,18 +6,21 @@ from pathlib import Path
 
 import numpy as np
 
-from curate.fetch.choices import choose_products, choose_site, no_live_feed, series_of
+from curate.fetch.choices import choose_products, choose_site, no_live_feed, other_radar, series_of
 from curate.fetch.client import Access, open_client
 from curate.fetch.fetcher import Fetcher, ServiceProblem
 from curate.fetch.gaps import expected, recheck_files
 from curate.fetch.recording import Recorder
-from curate.fetch.sources import Offer, sources_of
+from curate.fetch.sources import Offer, no_sources, sources_of
 from db.radar.cadence import LONG_GAP
 from db.radar.series import Series
 from db.store.frames import coverage
 from db.support.errors import UserError
 from db.support.times import DAY, HOUR, When, iso, period_seconds
 from db.workspace import Workspace
+
+# A longer period is fetched in pieces of this length, so that memory does not grow with it.
+PIECE = 366 * DAY
 
 
 @dataclass
@@ -33,9 +36,9 @@ class Download:
     skipped: int = 0
     unavailable: int = 0
     not_yet: int = 0
-    series: dict[str, int] = field(default_factory=dict)
-    sources: dict[str, int] = field(default_factory=dict)
-    causes: dict[str, int] = field(default_factory=dict)
+    series: Counter[str] = field(default_factory=Counter)
+    sources: Counter[str] = field(default_factory=Counter)
+    causes: Counter[str] = field(default_factory=Counter)
     notes: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
 
@@ -70,21 +73,59 @@ def download(
     assert first is not None and last is not None
     period = range(first, last + 1)
     chosen, code = choose_site(workspace, site, profile)
-    sources = sources_of(chosen, source)
-    parts: list[_Part] = []
+    sources = sources_of(chosen, code, source)
+    if not sources:
+        raise UserError(no_sources(chosen))
+    done, moved = Download(), other_radar(chosen, code, period)
+    asked: list[int] = []
+    problems: list[tuple[ServiceProblem, int]] = []
     with open_client(workspace.settings, access) as client:
         fetcher = Fetcher(client, sources, insist=source is not None)
         offers = choose_products(workspace, chosen, sources, product)
-        marks = [_marks(fetcher, offer, period) for offer in offers]
-        notes = _check_reach(fetcher, offers, set().union(*marks), period)
-        for offer, times in zip(offers, marks, strict=True):
-            series = series_of(workspace, chosen, code, offer.product)
-            times = _not_covered(workspace, series, offers, times, first=offer is offers[0])
-            for part in parts:  # Where the preferred product only failed, it may yet come.
-                times -= part.recorder.failures.keys()
-            if times:
-                parts.append(_fetch(workspace, fetcher, series, times, period, ask_again))
-        return _report(workspace, fetcher, parts, period, notes)
+        series = [Series(0, code, offer.product, chosen) for offer in offers]
+        for at in range(first, min(last, int(fetcher.clock())) + 1, PIECE):
+            piece, before = range(at, min(at + PIECE, period.stop)), done.downloaded
+            marks = [_marks(fetcher, offer, piece) for offer in offers]
+            asked += [edge(times) for times in marks if times for edge in (min, max)]
+            parts = _fetch_products(workspace, fetcher, series, marks, piece, ask_again)
+            found = _count(workspace, fetcher, parts, piece, done)
+            problems += [(problem, done.downloaded - before) for problem in found]
+            if not all(problem.no_data or problem.not_found for problem in found):
+                break
+        else:
+            done.notes[:0] = _check_reach(fetcher, offers, asked, period, moved)
+    present = done.downloaded + done.skipped
+    for problem, came_in_its_piece in problems:
+        came_in_others = done.downloaded - came_in_its_piece
+        if not ((problem.no_data and present) or (problem.not_found and came_in_others)):
+            done.problems.append(problem.message)
+    if done.failed and not (present or done.problems):
+        done.problems.append(f"No good frame came: {done.causes.most_common(1)[0][0]}.")
+    if moved and (done.unavailable or min(asked) > first + DAY or max(asked) < last - DAY):
+        done.notes.append(moved)
+    done.notes, done.problems = list(dict.fromkeys(done.notes)), done.problems[:3]
+    return done
+
+
+def _fetch_products(
+    workspace: Workspace,
+    fetcher: Fetcher,
+    wanted: list[Series],
+    marks: list[set[int]],
+    period: range,
+    ask_again: bool,
+) -> list[_Part]:
+    """Each of `wanted` at its `marks`, where those before it gave no frames."""
+    parts: list[_Part] = []
+    for one, times in zip(wanted, marks, strict=True):
+        rivals = set() if one is wanted[0] else {other.product for other in wanted} - {one.product}
+        times = _not_covered(workspace, one, rivals, times)
+        for part in parts:  # Where the preferred product only failed, it may yet come.
+            times -= part.recorder.failures.keys()
+        if times:
+            series = series_of(workspace, one.profile, one.site, one.product)
+            parts.append(_fetch(workspace, fetcher, series, times, period, ask_again))
+    return parts
 
 
 def _marks(fetcher: Fetcher, offer: Offer, period: range) -> set[int]:
@@ -93,25 +134,27 @@ def _marks(fetcher: Fetcher, offer: Offer, period: range) -> set[int]:
 
 
 def _check_reach(
-    fetcher: Fetcher, offers: list[Offer], marks: set[int], period: range
+    fetcher: Fetcher, offers: list[Offer], marks: list[int], period: range, moved: str | None
 ) -> list[str]:
     """An error if no source reaches the period at all; a note if they reach only part."""
     products = " or ".join(dict.fromkeys(offer.product for offer in offers))
     reach = "; ".join(source.reach(offers[0].product) for source in fetcher.sources)
     if not marks:
         span = f"from {iso(period.start)} to {iso(period[-1])}"
-        raise UserError(f"No source has a frame of {products} {span}: {reach}.")
+        raise UserError(
+            f"No source has a frame of {products} {span}: {reach}. {moved or ''}".strip()
+        )
     if min(marks) > period.start + DAY or max(marks) < min(period[-1], fetcher.clock()) - DAY:
         return [f"Only {iso(min(marks))} to {iso(max(marks))} could be asked for: {reach}."]
     return []
 
 
 def _not_covered(
-    workspace: Workspace, series: Series, offers: list[Offer], times: set[int], *, first: bool
+    workspace: Workspace, series: Series, rivals: set[str], times: set[int]
 ) -> set[int]:
     """A product stands in only where the others have no frames; it fills no short gap of theirs."""
     left = np.array(sorted(times), np.int64)
-    for product in () if first else {offer.product for offer in offers} - {series.product}:
+    for product in rivals if times else ():
         other = series_of(workspace, series.profile, series.site, product)
         with workspace.read() as connection:
             good = coverage(connection, other).good
@@ -138,23 +181,23 @@ def _fetch(
         return _Part(recorder, times, fetcher.fetch(recorder, times, span))
 
 
-def _report(
-    workspace: Workspace,
-    fetcher: Fetcher,
-    parts: list[_Part],
-    period: range,
-    notes: list[str],
-) -> Download:
-    """Each lacking time counts once, under the first product that was asked for it."""
-    done, now = Download(notes=notes), fetcher.clock()
-    counts, sources, causes = Counter[str](), Counter[str](), Counter[str]()
+def _count(
+    workspace: Workspace, fetcher: Fetcher, parts: list[_Part], period: range, done: Download
+) -> list[ServiceProblem]:
+    """Add to `done`, and return the problems that left times without an answer.
+
+    Each lacking time counts once, under the first product that was asked for it.
+    """
+    now, problems = fetcher.clock(), list[ServiceProblem]()
     held = {part.recorder.series.name: part.recorder.held for part in parts}
-    present = sum(time in period for times in held.values() for time in times)
+    done.skipped += sum(time in period for times in held.values() for time in times)
     counted: set[int] = set()
     for part in parts:
         recorder, series = part.recorder, part.recorder.series
-        counts[series.name] += len(recorder.fetched)
-        sources.update(recorder.fetched.values())
+        done.series += Counter({series.name: len(recorder.fetched)})
+        done.downloaded += len(recorder.fetched)
+        done.skipped -= len(recorder.fetched)
+        done.sources.update(recorder.fetched.values())
         others = [times for name, times in held.items() if name != series.name]
         hours = {time // HOUR for times in others for time in times if time in period}
         left = {
@@ -162,23 +205,14 @@ def _report(
         }
         with workspace.read() as connection:
             lacking = expected(coverage(connection, series), series, left - counted)
-        causes.update(recorder.failures[time] for time in lacking if time in recorder.failures)
+        done.causes.update(recorder.failures[time] for time in lacking if time in recorder.failures)
         absent = [time for time in lacking if time not in recorder.failures]
         settled = max(source.settled(now) for source in fetcher.sources)
         done.not_yet += sum(time > settled for time in absent)
         done.unavailable += sum(time <= settled for time in absent)
-        done.problems += [
-            problem.message
-            for problem in part.problems
-            if left.intersection(problem.times) - counted and not (problem.no_data and present)
-        ]
+        problems += [one for one in part.problems if left.intersection(one.times) - counted]
         counted |= left
         if any(time in period for time in recorder.held):
             done.notes += filter(None, [no_live_feed(series, now)])
-    done.downloaded, done.failed = counts.total(), causes.total()
-    done.skipped = present - done.downloaded
-    done.series, done.sources, done.causes = dict(+counts), dict(sources), dict(causes)
-    if done.failed and not (present or done.problems):
-        done.problems.append(f"No good frame came: {causes.most_common(1)[0][0]}.")
-    done.notes = list(dict.fromkeys(done.notes))
-    return done
+    done.failed = done.causes.total()
+    return problems

@@ -14,11 +14,15 @@ from db.support.http import Client, Unreachable
 
 
 class ServiceProblem(NamedTuple):
-    """Trouble with a service as a whole. `no_data`: it answered, but had no frame at all."""
+    """Trouble with a service as a whole. `no_data`: it answered, but had no frame at all.
+
+    `not_found`: it gave 404 for everything, as a service does that has moved.
+    """
 
     message: str
     times: Sequence[int]
     no_data: bool = False
+    not_found: bool = False
 
 
 @dataclass(frozen=True)
@@ -44,7 +48,8 @@ class Fetcher:
         marks: set[int] = set()
         for source in self.sources:
             first, last = self.period(source)
-            possible = source.marks(max(start, int(first)), min(end, int(last)))
+            era = source.seconds
+            possible = source.marks(max(start, int(first), era.start), min(end, int(last), era[-1]))
             marks.update(source.having(product, possible))
         return marks
 
@@ -147,7 +152,7 @@ def _problems(
             f"Every request to the {source.name} gave 404, as at {run.url}. The service has "
             "probably moved: check the site code, and the addresses in the profile's [sources]."
         )
-        return [ServiceProblem(message, settled)]
+        return [ServiceProblem(message, settled, not_found=True)]
     if not (run.alive or run.fault):
         message = f"The {source.name} has no frames for those times, as at {run.url}."
         return [ServiceProblem(message, settled, no_data=True)]

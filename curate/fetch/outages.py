@@ -141,7 +141,7 @@ class RouteRun:
         self._silent += 1
         if reply.alive:
             self._shown_alive(reply)
-            self._outages(source.lacking(times, reply.listed) if reply.listed else [])
+            self._outages(source.lacking(times, reply.listed))
             damaged = reply.listed.intersection(times) - self.route.held
             self._open -= set(times) - damaged
             self.recorder.forget_failures(time for time in times if time in self._failures)

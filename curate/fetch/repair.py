@@ -92,9 +92,9 @@ def repair(
         done.files.append(_file(str(workspace.full_path(row.path)), row.health, None, None, False))
     with open_client(workspace.settings, access) as client:
         for one in chosen:
-            sources = sources_of(one.profile)
+            sources = sources_of(one.profile, one.site)
             sources = [
-                each for each in sources if each.name.lower() == (source or each.name).lower()
+                each for each in sources if (source or each.name).lower() == each.name.lower()
             ]
             fetcher = Fetcher(client, sources, insist=source is not None)
             found = recheck_files(workspace, one, period, verify=verify)
@@ -130,7 +130,9 @@ class _Job:
         unsure = {time for time in self.fetcher.lacking(unsure, recorder.held) if time in period}
         wanted, after = gaps | unsure | damaged.keys(), before
         if wanted and not self.fetcher.sources:
-            done.notes += [] if series.profile.sources else [no_sources(series.profile)]
+            done.notes += (
+                [] if sources_of(series.profile, series.site) else [no_sources(series.profile)]
+            )
         elif wanted and not done.dry_run:
             span = range(
                 max(period.start, min(wanted) - HOUR), min(period.stop, max(wanted) + HOUR)

@@ -3,23 +3,20 @@
 from abc import ABC, abstractmethod
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from time import monotonic
 from typing import NamedTuple
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from curate.fetch.archive_page import read_page
-from curate.fetch.sources import Source, fill
+from curate.fetch.archive_page import PAGE_STEP, read_page
+from curate.fetch.sources import Source, code_at_source, fill
 from curate.fetch.storage import FrameFolder
+from curate.pictures.zones import time_zone
 from curate.workspace.registration import CheckedFile
 from db.radar.series import Series
-from db.support.errors import UserError
 from db.support.http import Client, Fault, NotFound
 from db.support.times import MINUTE
-
-# Pages begin on the half hour, which is a mark of every usual cadence.
-PAGE_STEP = 30 * MINUTE
 
 
 class Ask(NamedTuple):
@@ -35,7 +32,7 @@ class Ask(NamedTuple):
 
 @dataclass
 class Reply:
-    """`alive`: the reply held frames, so a time that it lacks is surely not there.
+    """`alive`: the reply held frames, so a time that is not `listed` is surely not there.
 
     With neither `alive` nor `fault`, the server said that it has nothing: by a 404 (`not_found`),
     or by a blank reply, which a failing server gives too.
@@ -61,6 +58,7 @@ class Route(ABC):
     folder: FrameFolder
     held: set[int]
     clock: Callable[[], float]
+    _stand_ins_asked: set[int] = field(default_factory=set, init=False)
 
     unit = "frames"
 
@@ -77,33 +75,64 @@ class Route(ABC):
         return iter(asks)
 
     def request(self, ask: Ask) -> Reply:
-        """Ask under each name that the product had at the time, until one has it."""
+        """Ask under each name that the product had at the time, then for a stand-in."""
         reply, time = Reply(ask), ask.times[0]
         offers = self.source.offers(self.series.product)
         names = [offer.name or offer.product for offer in offers if offer.covers(time)]
-        # The site's own picture may be only late, and a stand-in would take its place for good.
-        overdue = time <= self.clock() - self.source.delay_minutes[1] * MINUTE
+        own = [name for name in names if not self._is_stand_in(name)] or names
         try:
-            for name in names if overdue else names[:1]:
-                if not self._complete(reply):
-                    self._request_by(reply, name)
+            self._request_by_each(reply, own)
+            if names != own and not self._complete(reply) and self._may_stand_in(time):
+                if not (reply.alive or reply.not_found):  # A failing server gives blanks too.
+                    self._request_by_each(reply, own)
+                    self._stand_ins_asked.add(time)
+                not_found = reply.not_found
+                self._request_by_each(reply, [name for name in names if name not in own])
+                reply.not_found &= not_found
         except Fault as fault:
             reply.fault = fault
         return reply
 
-    def _complete(self, reply: Reply) -> bool:
+    def _request_by_each(self, reply: Reply, names: Sequence[str]) -> None:
         """A page that spans a change of the product's name holds some frames under each."""
-        rest = self.source.lacking(reply.ask.times, reply.listed) if reply.listed else []
-        return reply.alive and not rest
+        for name in names:
+            if not self._complete(reply):
+                self._request_by(reply, name)
+
+    def _complete(self, reply: Reply) -> bool:
+        return not self.source.lacking(reply.ask.times, reply.listed)
+
+    def _is_stand_in(self, name: str) -> bool:
+        marks = self.series.profile.composite_marks
+        return any(mark.upper() in f"_{name.upper()}" for mark in marks)
+
+    def _may_stand_in(self, time: int) -> bool:
+        """Not while the site's own picture may be only late: a stand-in stays for good.
+
+        Nor in the years of a move, as a composite's cadence does not tell whose map it has.
+        """
+        moves = self.source.moves
+        return (
+            time <= self.clock() - self.source.delay_minutes[1] * MINUTE
+            and time not in self._stand_ins_asked
+            and not (moves and moves.under_way(time))
+        )
+
+    def _is_own(self, time: int) -> bool | None:
+        """Where a code stands for two radars: whether this frame is ours. None if it may be."""
+        moves = self.source.moves
+        if moves is None:
+            return True
+        old = moves.is_old(time)
+        return old if old is None else old == (self.series.site in moves.sites)
 
     def _url(self, reply: Reply, template: str, name: str, time: int) -> str:
-        url = fill(template, self.series.site, name, time)
+        site = code_at_source(self.series.profile, self.series.site)
+        url = fill(template, site, name, time, self.source.zone)
         reply.url = reply.url or str(self.client.address(url).copy_with(userinfo=b""))
         return url
 
-    def _take(self, reply: Reply, data: bytes, time: int, name: str) -> None:
-        marks = self.series.profile.composite_marks
-        composite = any(mark.upper() in f"_{name.upper()}" for mark in marks)
+    def _take(self, reply: Reply, data: bytes, time: int, *, composite: bool) -> None:
         if reply.ask.control or self.client.closed.is_set():
             self.folder.check(data, time, composite=composite)
         else:
@@ -130,21 +159,34 @@ class FrameRoute(Route):
 
     def _request_by(self, reply: Reply, name: str) -> None:
         time, steps = reply.ask.times[0], self.source.steps
+        if self._is_own(time) is None and not self._has_own_neighbour(time, name):
+            return
 
         def read(body: bytes) -> bool:
             if body or not self.source.empty_means_missing:
-                self._take(reply, body, time, name)
+                self._take(reply, body, time, composite=self._is_stand_in(name))
             return bool(body)
 
         for template in self.source.frame_templates(time, self.clock()):
             try:
                 reply.alive = self.client.get(self._url(reply, template, name, time), read)
-                reply.not_found = False
+                reply.not_found, reply.listed = False, {time} if reply.alive else set()
                 break
             except NotFound:
                 reply.not_found = True
         if not reply.alive and self.source.steps_at(time) == [steps[self._step]]:
             self._step = (self._step + 1) % len(steps)
+
+    def _has_own_neighbour(self, time: int, name: str) -> bool:
+        """Whether there is a frame beside `time` that only this radar's cadence has."""
+        neighbours = [time + self.source.steps[0], time - self.source.steps[0]]
+        if self.held.intersection(neighbours):
+            return True
+        for neighbour in filter(self._is_own, neighbours):
+            self._request_by(reply := Reply(Ask((neighbour,), control=True)), name)
+            if reply.alive:
+                return True
+        return False
 
 
 @dataclass
@@ -154,13 +196,7 @@ class PageRoute(Route):
     def __post_init__(self) -> None:
         self._shown: set[tuple[str, int]] = set()
         name = self.series.site_facts.timezone
-        try:
-            self._zone = ZoneInfo(name) if name else None
-        except (ZoneInfoNotFoundError, ValueError, OSError):
-            raise UserError(
-                f"'{name}' of site {self.series.site} is not a time zone such as America/Toronto. "
-                "Correct the profile."
-            ) from None
+        self._zone = time_zone(name) if name else None
 
     def asks(self, times: Sequence[int], welcome: range) -> list[Ask]:
         asks, at, free = [], 0, welcome.start
@@ -190,19 +226,42 @@ class PageRoute(Route):
         """Keeps the good pictures. A wanted one that is damaged has the page asked for again."""
         ask, damage = reply.ask, None
         start, end = self._interval(ask.times[0])
-        pictures = read_page(body, start, end, self._zone)
+        pictures = read_page(body, start, end, self._zone, page_from=partial(self._page, name))
         if pictures:
             self._shown.update({(name, min(pictures)), (name, max(pictures))})
         elif any((name, time) in self._shown for time in range(start, end + 1, MINUTE)):
             raise Fault("a blank page for frames that the server has shown before")
         reply.alive |= bool(pictures)
-        reply.listed.update(pictures)
+        own = self._own_times(list(pictures))
+        reply.listed.update(own)
         taken = {file.identity.time for file in reply.files if file.identity}
-        for time, data in pictures.items():
+        for time in own:
             if time in ask.welcome and time not in self.held and time not in taken:
                 try:
-                    self._take(reply, data, time, name)
+                    data, composite = pictures[time]
+                    self._take(reply, data, time, composite=composite or self._is_stand_in(name))
                 except Fault as fault:
                     damage = fault if time in ask.times else damage
         if damage:
             raise damage
+
+    def _page(self, name: str, start: int) -> bytes:
+        assert self.source.page_url
+        with suppress(NotFound):
+            return self.client.get(
+                self._url(Reply(Ask(())), self.source.page_url, name, start), bytes
+            )
+        return b""
+
+    def _own_times(self, times: list[int]) -> list[int]:
+        """A frame that either radar may have made goes with the nearest on each side that tell."""
+        telling = [time for time in times if self._is_own(time) is not None]
+        if times and not telling:
+            raise Fault("a page that does not show whether the old radar or the new one made it")
+
+        def is_own(time: int) -> bool:
+            at = bisect_right(telling, time)
+            beside = [time] if time in telling else telling[max(at - 1, 0) : at + 1]
+            return all(map(self._is_own, beside))
+
+        return list(filter(is_own, times))

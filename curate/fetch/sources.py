@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterable
-from datetime import date
-from typing import Annotated, Self
+from datetime import UTC, date, tzinfo
+from typing import Annotated, Any, Self
 from urllib.parse import urlsplit
 
 from pydantic import Field, model_validator
 
-from db.radar.profile import Code, Profile, Step
+from curate.pictures.zones import is_unique, time_zone
+from db.radar.profile import Code, Moves, Profile, Step
 from db.support.errors import UserError, argument, unknown_choice
 from db.support.times import DAY, HOUR, MINUTE, to_datetime
 from db.support.toml import Section, checked
@@ -17,7 +18,12 @@ from db.support.toml import Section, checked
 GRACE = HOUR
 
 _FIELD = re.compile(r"%-?.?|\{[^{}]*\}")
-_KNOWN = {"{site}", "%%", *(f"%{dash}{letter}" for letter in "YymdjHMS" for dash in ("", "-"))}
+_KNOWN = {
+    "{site}",
+    "%%",
+    "%s",
+    *(f"%{dash}{letter}" for letter in "YymdjHMS" for dash in ("", "-")),
+}
 _EPOCH = date(1970, 1, 1)
 
 Minutes = Annotated[int, Field(ge=0, le=100_000)]
@@ -45,11 +51,15 @@ class Offer(Era):
 
 
 class Source(Era):
-    """One server. docs/guides/profiles.md explains each key."""
+    """One server. docs/guides/profiles.md explains each key.
+
+    `moves` is set where the server files two radars under the code that will be asked for.
+    """
 
     name: str
     url: str | None = None
     today_url: str | None = None
+    latest_url: str | None = None
     page_url: str | None = None
     page_minutes: int = Field(default=120, ge=60, le=720)
     empty_means_missing: bool = False
@@ -59,17 +69,27 @@ class Source(Era):
     offset_minutes: Minutes = 0
     products: tuple[Offer, ...] = Field(min_length=1)
     defaults: tuple[Offer, ...] = ()
+    timezone: str | None = None
+    moves: Moves | None = None
 
     @model_validator(mode="after")
     def _has_addresses(self) -> Self:
-        if not (self.url or self.page_url) or (self.today_url and not self.url):
-            raise ValueError("give `url`, the address of one frame")
+        if bool(self.url or self.page_url) == bool(self.latest_url):
+            raise ValueError("give either `url`, the address of one frame, or `latest_url`")
+        if self.today_url and not self.url:
+            raise ValueError("`today_url` needs `url`")
         if self.delay_minutes[0] > self.delay_minutes[1]:
             raise ValueError("`delay_minutes` is the shortest delay, then the longest")
-        for template in filter(None, (self.url, self.today_url, self.page_url)):
+        for template in filter(None, (self.url, self.today_url, self.page_url, self.latest_url)):
             for offer in self.products:
-                _check_address(template.replace("{product}", offer.name or offer.product))
+                address = template.replace("{product}", offer.name or offer.product)
+                _check_address(address, timed=not self.latest_url)
         return self
+
+    @property
+    def zone(self) -> tzinfo:
+        """That of the times in addresses."""
+        return time_zone(self.timezone) if self.timezone else UTC
 
     @property
     def live(self) -> bool:
@@ -118,7 +138,10 @@ class Source(Era):
             for day in {time // DAY for time in times}
             if self.covers(day * DAY) and any(offer.covers(day * DAY) for offer in offers)
         }
-        return [time for time in times if time // DAY in days]
+        times = [time for time in times if time // DAY in days]
+        if self.timezone:  # An address in the repeated hour of autumn stands for two times.
+            return [time for time in times if is_unique(to_datetime(time).astimezone(self.zone))]
+        return times
 
     def reach(self, product: str) -> str:
         """In words, the times for which this source has the product."""
@@ -153,25 +176,57 @@ class Source(Era):
         return [template for template in choices if template]
 
 
-def fill(template: str, site: str, product: str, time: int) -> str:
+def fill(template: str, site: str, product: str, time: int, zone: tzinfo = UTC) -> str:
     """`template` with its fields filled in. `%-d` and the like drop leading zeros."""
-    moment = to_datetime(time)
+    moment = to_datetime(time).astimezone(zone)
 
     def value(field: re.Match[str]) -> str:
         if field[0] == "{site}":
             return site
+        if field[0] == "%s":
+            return str(time)
         text = moment.strftime(field[0].replace("-", ""))
         return str(int(text)) if "-" in field[0] else text
 
     return _FIELD.sub(value, template.replace("{product}", product))
 
 
-def sources_of(profile: Profile, only: str | None = None) -> list[Source]:
-    """The profile's sources in the order to ask them, or `only` the one of that name."""
+def sources_of(profile: Profile, site: str, only: str | None = None) -> list[Source]:
+    """The sources to ask for a site's frames by time, in order; or `only` the one of that name."""
+    sources = [source for source in all_sources(profile) if not source.latest_url]
+    chosen = [source for source in sources if not only or source.name.lower() == only.lower()]
+    if only and sources and not chosen:
+        raise unknown_choice("source", only, (source.name for source in sources))
+    return [_for_site(source, profile.moves, site) for source in chosen]
+
+
+def _for_site(source: Source, moves: Moves | None, site: str) -> Source:
+    """Narrowed to the years and cadence of one of a moved radar's two sites."""
+    narrowed: dict[str, Any]
+    if moves and site in moves.sites:
+        narrowed = {"until": min(source.until, moves.until)}
+        narrowed["cadence_minutes"] = (moves.old_cadence_minutes,)
+    elif moves and site in moves.sites.values():
+        narrowed = {"since": max(source.since, moves.since)}
+        narrowed["cadence_minutes"] = (moves.new_cadence_minutes,)
+    else:
+        return source
+    return source.model_copy(update={**narrowed, "moves": moves})
+
+
+def code_at_source(profile: Profile, site: str) -> str:
+    """The code that servers file the site's frames under: the newest."""
+    code = profile.site_code(site)
+    return profile.moves.sites.get(code, code) if profile.moves else code
+
+
+def all_sources(profile: Profile) -> list[Source]:
+    """The profile's sources, checked."""
     sources = []
     for name, table in profile.sources.items():
         usual = {
             "cadence_minutes": profile.cadence_minutes,
+            "timezone": profile.names_timezone,
             "products": [{"product": product} for product in profile.products],
         }
         where = f"Source '{name}' of profile '{profile.name}'"
@@ -180,20 +235,23 @@ def sources_of(profile: Profile, only: str | None = None) -> list[Source]:
             if offer.product not in profile.products:
                 raise UserError(f"{where}: {offer.product} is not among the profile's products.")
         sources.append(source)
-    chosen = [source for source in sources if not only or source.name.lower() == only.lower()]
-    if only and sources and not chosen:
-        raise unknown_choice("source", only, profile.sources)
-    return chosen
+    return sources
 
 
 def no_sources(profile: Profile) -> str:
+    """Why frames cannot be asked for by time."""
+    if profile.sources:
+        return (
+            f"The server of profile '{profile.name}' has only its latest picture, so earlier ones "
+            "cannot be fetched. `curate watch` collects them from now on."
+        )
     return (
         f"Profile '{profile.name}' names no server to fetch from. Add a [sources] table to a copy "
         f"of it (docs/guides/profiles.md) and give that with {argument('profile')}."
     )
 
 
-def _check_address(template: str) -> None:
+def _check_address(template: str, *, timed: bool) -> None:
     fields = set(_FIELD.findall(template))
     if unknown := fields - _KNOWN:
         raise ValueError(
@@ -201,7 +259,7 @@ def _check_address(template: str) -> None:
             "%Y, %y, %m, %d, %j, %H, %M, %S, and %% for a percent sign"
         )
     fields = {field.replace("-", "") for field in fields}
-    if not (fields & {"%H"} and fields & {"%d", "%j"}):
+    if timed and not ("%s" in fields or ("%H" in fields and fields & {"%d", "%j"})):
         raise ValueError(f"'{template}' must give the day and hour, as %Y%m%d%H%M does")
     parts = urlsplit(fill(template, "SITE", "", 0))
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:

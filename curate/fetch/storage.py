@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
-from curate.fetch.sources import fill, sources_of
+from curate.fetch.sources import all_sources, fill
 from curate.pictures.decoding import Decoder
 from curate.pictures.formats import CORRUPT, TRUNCATED, UNKNOWN_LEGEND, WRONG_SIZE
-from curate.pictures.names import Identity, NameReader
+from curate.pictures.names import UTC_NAME, Identity, NameReader
 from curate.workspace.registration import CheckedFile, check_bytes
 from db.radar.series import Series
 from db.store.frames import GOOD
@@ -47,7 +47,7 @@ class FrameFolder:
         if file.health in (TRUNCATED, CORRUPT):
             raise BadPicture(f"a {file.health} picture")
         if file.health in (WRONG_SIZE, UNKNOWN_LEGEND):
-            raise Refusal(f"a picture that does not fit the profile ({file.health})")
+            raise Refusal(f"a picture that does not fit the profile: {file.detail}")
         if file.health != GOOD:
             raise Fault(f"a reply that is {file.health}")
         return file
@@ -75,7 +75,9 @@ class FrameFolder:
 def _template(series: Series, composite: bool) -> str:
     """The agency's own name if `curate import` can read it back, else another that it can."""
     reader = NameReader(series.profile, series.site, series.product)
-    wanted = Identity(series.site, series.product, _SAMPLE_TIME, composite)
+    wanted = Identity(
+        series.profile.site_code(series.site), series.product, _SAMPLE_TIME, composite
+    )
     for name in _names(series):
         template = name if "/" in name else f"%Y/%m/%d/{name}"
         sample = fill(template, series.site, series.product, _SAMPLE_TIME)
@@ -90,11 +92,15 @@ def _template(series: Series, composite: bool) -> str:
 
 
 def _names(series: Series) -> Iterator[str]:
-    for source in sources_of(series.profile):
+    if series.profile.names_timezone:
+        yield re.sub(r"[\[\]]", "", UTC_NAME.replace(".png", Path(series.profile.names[0]).suffix))
+        return
+    for source in all_sources(series.profile):
         for offer in source.offers(series.product):
             address = (source.url or "").replace("{product}", offer.name or offer.product)
             if "?" not in address:
                 yield PurePosixPath(address).name
     for name in series.profile.names:
         yield re.sub(r"\[[^\]]*\]|\*", "", name)
+        yield re.sub(r"\[[^\]]*\]|\*", "", re.sub(r"\[([^\]]*)\]", r"\1", name, count=1))
         yield re.sub(r"[\[\]]", "", name).replace("*", "0")

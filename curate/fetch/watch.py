@@ -1,4 +1,4 @@
-"""Keeping series current by asking for each frame's name when it is due."""
+"""Keeping series current by asking for each frame when it is due."""
 
 import time as system
 from collections.abc import Callable, Iterator
@@ -9,13 +9,15 @@ from pathlib import Path
 from curate.fetch.choices import choose_products, choose_site, no_live_feed, series_of, with_profile
 from curate.fetch.client import Access, open_client
 from curate.fetch.fetcher import Fetcher
+from curate.fetch.latest import fetch_latest
 from curate.fetch.recording import Recorder
-from curate.fetch.sources import no_sources, sources_of
+from curate.fetch.sources import Source, all_sources, no_sources, sources_of
 from db.radar.cadence import LONG_GAP
 from db.radar.series import Series
 from db.store.frames import frame_times
 from db.store.series import all_series
 from db.support.errors import UserError, argument
+from db.support.http import Client, Fault
 from db.support.times import MINUTE, When, iso, parse_time, to_seconds
 from db.workspace import Workspace
 
@@ -52,20 +54,13 @@ def watch(
     """Fetch each new frame as it is published, and yield an update after each round of requests.
 
     It follows the workspace's series that fit and have a live feed, or starts the one named.
-    It first catches up from `start`; by default from the series' oldest frame of the last seven
-    days, or for the last 90 minutes. With `once`, it ends after that.
+    It first catches up from `start`, if the server keeps earlier pictures; by default from the
+    series' oldest frame of the last seven days, or for the last 90 minutes. With `once`, it ends
+    after that.
     """
     chosen = _choose(workspace, series, site, product, profile, clock())
     with open_client(workspace.settings, access) as client:
-        followers = [
-            _Follower(
-                workspace,
-                one,
-                Fetcher(client, sources_of(one.profile), clock=clock),
-                to_seconds(parse_time(start)) if start else _start(workspace, one, clock()),
-            )
-            for one in chosen
-        ]
+        followers = [_follower(workspace, one, client, clock, start) for one in chosen]
         for round_number in count():
             for follower in followers:
                 if update := follower.catch_up(report_always=round_number == 0):
@@ -129,6 +124,51 @@ class _Follower:
                 self._due[time] = now + wait
 
 
+@dataclass
+class _LatestFollower:
+    """Looks once a minute from when the next picture is due, until it has come."""
+
+    workspace: Workspace
+    series: Series
+    client: Client
+    source: Source
+    clock: Callable[[], float]
+    _due: float = 0
+
+    def catch_up(self, *, report_always: bool) -> Update | None:
+        now, one, problems = self.clock(), self.series, []
+        if now < self._due:
+            return None
+        series = series_of(self.workspace, one.profile, one.site, one.product)
+        with Recorder(self.workspace, series) as recorder:
+            try:
+                fetch_latest(self.client, self.source, recorder, now)
+            except Fault as fault:
+                problems.append(f"The latest picture of {one.name} did not come: {fault}.")
+        latest = max(recorder.held, default=0)
+        wait = self.source.steps[0] + self.source.delay_minutes[0] * MINUTE
+        self._due = max(now + MINUTE, min(latest, now) + wait)
+        if not (recorder.fetched or problems or report_always):
+            return None
+        counts = len(recorder.fetched), len(problems)
+        return Update(one.name, *counts, iso(latest) if latest else None, problems)
+
+
+def _follower(
+    workspace: Workspace,
+    series: Series,
+    client: Client,
+    clock: Callable[[], float],
+    start: When | None,
+) -> _Follower | _LatestFollower:
+    live = [one for one in all_sources(series.profile) if one.live and one.offers(series.product)]
+    if all(source.latest_url for source in live):
+        return _LatestFollower(workspace, series, client, live[0], clock)
+    fetcher = Fetcher(client, sources_of(series.profile, series.site), clock=clock)
+    first = to_seconds(parse_time(start)) if start else _start(workspace, series, clock())
+    return _Follower(workspace, series, fetcher, first)
+
+
 def _start(workspace: Workspace, series: Series, now: float) -> int:
     with workspace.read() as connection:
         times = frame_times(connection, series)
@@ -156,12 +196,12 @@ def _choose(
     found = [one for one in found if product or one.matches(None, usual.product)] or found
     if not found:
         chosen, code = choose_site(workspace, site, profile)
-        offer = choose_products(workspace, chosen, sources_of(chosen), product)[0]
+        offer = choose_products(workspace, chosen, all_sources(chosen), product)[0]
         found = [series_of(workspace, chosen, code, offer.product)]
     live = [one for one in found if not no_live_feed(one, now)]
     if not live:
         first = found[0]
         if not first.profile.sources:
             raise UserError(no_sources(first.profile))
-        raise UserError(f"{no_live_feed(first, now)} Choose another with {argument('product')}.")
+        raise UserError(f"{no_live_feed(first, now)} Choose another with {argument('series')}.")
     return live

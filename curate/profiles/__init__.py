@@ -6,13 +6,12 @@ from functools import cache
 from pathlib import Path
 
 from curate.profiles.checks import profile_from
-from db.radar.profile import Profile
+from db.radar.profile import BUILT_IN_PROFILES, Profile
 from db.store.series import all_series
 from db.support.errors import UserError, unknown_choice
 from db.support.toml import read_table, read_toml
 from db.workspace import Workspace
 
-BUILT_IN = ("eccc", "arso")
 LONGEST_CODE = 5
 
 
@@ -23,16 +22,16 @@ def _built_in(name: str) -> Profile:
 
 def load_profile(name_or_file: str | Path) -> Profile:
     """A built-in profile by name, or a user's TOML file."""
-    if str(name_or_file).lower() in BUILT_IN:
+    if str(name_or_file).lower() in BUILT_IN_PROFILES:
         return _built_in(str(name_or_file).lower())
     path = Path(name_or_file)
     if not path.is_file():
         raise UserError(
             f"'{name_or_file}' is neither a profile file nor a built-in profile "
-            f"({', '.join(BUILT_IN)})."
+            f"({', '.join(BUILT_IN_PROFILES)})."
         )
     profile = profile_from(read_table(path), name=str(path))
-    if profile.name in BUILT_IN and profile != _built_in(profile.name):
+    if profile.name in BUILT_IN_PROFILES and profile != _built_in(profile.name):
         return profile.model_copy(update={"name": f"{profile.name} (edited)"})
     return profile
 
@@ -69,5 +68,5 @@ def profiles_to_try(workspace: Workspace | None, given: str | Path | None) -> li
     if workspace:
         with workspace.read() as connection:
             stored = {series.profile.name: series.profile for series in all_series(connection)}
-    own = [profile for name, profile in stored.items() if name not in BUILT_IN]
-    return own + [_built_in(name) for name in BUILT_IN]
+    own = [profile for name, profile in stored.items() if name not in BUILT_IN_PROFILES]
+    return own + [_built_in(name) for name in BUILT_IN_PROFILES]

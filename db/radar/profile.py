@@ -15,6 +15,7 @@ from db.support.errors import UserError, unknown_choice
 from db.support.times import MINUTE, to_datetime
 from db.support.toml import Section
 
+BUILT_IN_PROFILES = ("eccc", "arso")
 MAX_SIDE_PIXELS = 8192
 MAX_LEVELS = 254
 HEAVY_RATE_MM_H = 2.0
@@ -243,11 +244,13 @@ class Moves(Section):
     old_cadence_minutes: Step
     new_cadence_minutes: Step
 
+    def under_way(self, time: int) -> bool:
+        return self.since <= to_datetime(time).date() <= self.until
+
     def is_old(self, time: int) -> bool | None:
         """Whether the frame of that time is the old radar's; None if it may be either's."""
-        day = to_datetime(time).date()
-        if not self.since <= day <= self.until:
-            return day < self.since
+        if not self.under_way(time):
+            return to_datetime(time).date() < self.since
         old = time % (self.old_cadence_minutes * MINUTE) == 0
         new = time % (self.new_cadence_minutes * MINUTE) == 0
         return None if old == new else old

@@ -95,6 +95,13 @@ class Client:
         With `span`, only the bytes from span[0] up to span[1], or to the end, are asked for.
         The back-off starts at the rate limit's interval and doubles.
         """
+        return self._get(url, lambda body, _: read(body), span)
+
+    def get_dated(self, url: str, read: Callable[[bytes, int | None], Read]) -> Read:
+        """As `get`, but `read` also gets the Last-Modified time in seconds, if there is one."""
+        return self._get(url, read, None)
+
+    def _get(self, url: str, read: Callable[[bytes, int | None], Read], span: Span | None) -> Read:
         first_wait = self.interval or UNPACED_BACK_OFF_SECONDS
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception_type(Fault)
@@ -107,12 +114,12 @@ class Client:
 
         def attempt() -> Read:
             with self._slots:
-                body = self._body(url, span)
-            return read(body)
+                body, modified = self._body(url, span)
+            return read(body, modified)
 
         return retrying(attempt)
 
-    def _body(self, address: str, span: Span | None) -> bytes:
+    def _body(self, address: str, span: Span | None) -> tuple[bytes, int | None]:
         try:
             url = self.address(address)
             for _ in range(MAX_REDIRECTS + 1):
@@ -121,7 +128,8 @@ class Client:
                 with self._http.stream("GET", url, headers=_range_headers(span)) as reply:
                     if reply.next_request is None:
                         self._check_status(reply, span)
-                        return self._limited(reply, started)
+                        modified = _seconds(reply.headers.get("Last-Modified", ""))
+                        return self._limited(reply, started), modified
                     url = _redirected(url, reply.next_request.url)
         except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
             raise Unreachable(f"no connection ({error})") from None
@@ -207,14 +215,18 @@ def _range_headers(span: Span | None) -> dict[str, str]:
     return {"Range": f"bytes={start}-{end - 1 if end else ''}", "Accept-Encoding": "identity"}
 
 
+def _seconds(date: str) -> int | None:
+    try:
+        return to_seconds(parsedate_to_datetime(date))
+    except (ValueError, OverflowError):
+        return None
+
+
 def _retry_after(reply: httpx.Response) -> float:
     """Seconds to pause. The header gives them, or a date."""
     text = reply.headers.get("Retry-After", "0")
     try:
         seconds = float(text)
     except ValueError:
-        try:
-            seconds = to_seconds(parsedate_to_datetime(text)) - time.time()
-        except (ValueError, OverflowError):
-            return 0
+        seconds = max((_seconds(text) or 0) - time.time(), 0)
     return seconds if math.isfinite(seconds) else 0

@@ -217,15 +217,15 @@ def test_a_server_has_no_say_in_where_a_file_goes(tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        (["--site", "Franktwon"], "CASFT (Franktown)"),
-        (["--site", "../.."], "not a site"),
+        (["--site", "Franktwon"], "Did you mean Franktown (CASFT)?"),
+        (["--site", "../.."], "no site"),
         (["--source", "ftp"], "archive, datamart"),
         (["--product", "hail"], "CAPPI_RAIN"),
         (["--from", "2025"], "is after"),
         (["--from", "1999", "--to", "2001"], "from 2017"),
         (["--from", "9000", "--to", "9001"], "No source has"),
         (["--product", "PRECIPET", "--source", "datamart"], "the datamart has no PRECIPET_RAIN"),
-        (["--site", "Slovenia"], "names no server"),
+        (["--site", "Slovenia"], "only its latest picture"),
     ],
 )
 def test_mistakes_are_explained_before_any_request(tmp_path, options, message):

@@ -99,6 +99,10 @@ def test_a_page_with_no_list_has_no_frames():
     assert times_on(archive_page({}, TORONTO), "2024-11-03T05:00") == []
 
 
+def pictures_on(page, *asked):
+    return {time: shown.data for time, shown in read_page(page, *asked).items()}
+
+
 def random_page(dice):
     turns = ["2024-03-10T07:00", "2024-11-03T06:00", "2024-01-01T03:00", "2024-03-01T05:00"]
     start = to_seconds(parse_time(dice.choice(turns))) + 1800 * dice.randint(-10, 10)
@@ -112,14 +116,14 @@ def test_any_page_around_the_turns_of_clock_and_month_reads_back():
     dice = random.Random(1)
     for _ in range(1000):
         page, pictures, asked = random_page(dice)
-        assert read_page(page, *asked) == pictures
+        assert pictures_on(page, *asked) == pictures
 
 
 def test_no_cut_of_a_page_gives_other_frames_or_passes_for_an_outage():
     page, pictures, asked = random_page(random.Random(2))
     for length in range(page.index(b"<html") + 5, len(page)):
         try:
-            assert read_page(page[:length], *asked) == pictures
+            assert pictures_on(page[:length], *asked) == pictures
         except Fault:
             assert length <= page.rindex(b"]")
 

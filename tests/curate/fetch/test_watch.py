@@ -1,10 +1,16 @@
+import io
 import time
 from contextlib import suppress
+from email.utils import formatdate
+from hashlib import sha256
+
+import pytest
+from PIL import Image
 
 from curate.demo.server import RadarServer
 from curate.fetch.watch import watch
 from db.workspace import Workspace
-from tests.curate.fetch.kit import curate, digests, outages, quick, served, stored
+from tests.curate.fetch.kit import Scripted, curate, digests, outages, quick, reply, served, stored
 from tests.pictures import START, grid, workspace_with
 
 
@@ -87,3 +93,44 @@ def test_a_product_with_no_live_feed_is_refused(tmp_path):
         message = curate(server, tmp_path, "watch", "--once", fails=True)["stderr"]
     assert "PRECIPET_RAIN has no live feed" in message
     assert "DPQPE_RAIN" in message
+
+
+def slovenian_picture(number):
+    image, stream = Image.new("RGB", (821, 660), "white"), io.BytesIO()
+    image.paste("#085afe", (100, 100, 101 + number % 100, 101))
+    image.save(stream, "GIF")
+    return stream.getvalue()
+
+
+def test_a_latest_picture_is_filed_under_the_mark_before_it_was_changed(tmp_path):
+    now = [START + 200.0]
+
+    def script(client):
+        assert client.path == "/uploads/probase/www/observ/radar/si0-rm.gif"
+        number = int(now[0] - START - 100) // 300
+        changed = formatdate(START + 300 * number + 100, usegmt=True)
+        return reply(client, 200, slovenian_picture(number), Last_Modified=changed)
+
+    def sleep(seconds):
+        now[0] += seconds
+        if now[0] > START + 1400:
+            raise Finished
+
+    with Scripted({}, script) as server, suppress(Finished):
+        options = {"access": quick(server), "clock": lambda: now[0], "sleep": sleep}
+        for update in watch(Workspace(tmp_path, create=True), site="Slovenia", **options):
+            assert (update.downloaded, update.problems) == (1, [])
+    assert stored(tmp_path) == {5 * n: sha256(slovenian_picture(n)).digest() for n in range(5)}
+    assert len(server.paths) <= 3 * 5
+    assert (tmp_path / "frames/SIRAD/COMPOSITE_RAIN/2024/07/01/00h20m.gif").exists()
+
+
+@pytest.mark.parametrize(
+    ("headers", "cause"),
+    [({}, "no Last-Modified"), ({"Last_Modified": "Fri, 01 Jan 2100 00:00:00 GMT"}, "dated 2100")],
+)
+def test_a_latest_picture_with_no_sound_time_is_not_kept(tmp_path, headers, cause):
+    with Scripted({}, lambda client: reply(client, 200, slovenian_picture(0), **headers)) as server:
+        done = curate(server, tmp_path, "watch", "--site", "Slovenia", "--once", fails=True)
+    assert cause in done["stderr"]
+    assert not list(tmp_path.rglob("*.gif"))
