@@ -1,27 +1,34 @@
 """Making a series' mask, from overlay files or from its frames, and drawing it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
-from sqlalchemy import select
+from sqlalchemy import Connection
 
-from curate.pictures.formats import MAX_PICTURE_BYTES, DamagedPicture, open_picture
-from db import schema
+from curate.pictures.formats import SUFFIXES, DamagedPicture, open_picture, read_bytes
 from db.radar.places import Target
 from db.radar.series import Series
-from db.store.masks import Mask, learn_mask, save_mask, stored_mask
+from db.store.masks import (
+    AUTOMATIC,
+    Mask,
+    always_lit,
+    learn_mask,
+    mask_versions,
+    save_mask,
+    series_mask,
+    stored_mask,
+)
 from db.store.series import find_series
 from db.store.targets import site_targets
-from db.support.errors import UserError, unknown_choice
-from db.support.files import whole
+from db.support.arrays import Bools
+from db.support.errors import UserError, listed, unknown_choice
+from db.support.files import always, holds_all, whole
 from db.workspace import Workspace
 
 MOST_HIDDEN_SHARE = 0.5
-OVERLAY_SUFFIXES = (".gif", ".png", ".webp")
 
 _VISIBLE, _MASKED, _UNOBSERVED, _TARGET = "#ffffff", "#1f3a5f", "#d9d9d9", "#d55e00"
 
@@ -45,42 +52,55 @@ class MaskReport:
 
 def make_mask(
     workspace: Workspace,
-    overlays: Sequence[str | Path] = (),
+    overlays: str | Path | Iterable[str | Path] = (),
     *,
     series: str | None = None,
     site: str | None = None,
     learn: bool = False,
+    keep_lit: bool = False,
     picture: str | Path | None = None,
 ) -> MaskReport:
-    """Store the series' next mask and draw it. One equal to the latest makes no new version.
+    """Fix the series' mask as its next version, and draw it. One equal to the latest makes none.
 
     It hides what the transparent `overlays` (files or folders) draw on. With none, or with `learn`
-    as well, it hides the pixels hidden in at least half of some month's archive frames.
-    Datasets and models keep the mask they were made with.
+    as well, it hides the pixels hidden in at least half of some month's archive frames. Unless
+    `keep_lit`, it also hides echo that never goes out. Datasets and models keep their own mask.
     """
     _check_picture_name(picture)
-    files = _overlay_files(overlays)
+    files = _overlay_files(listed(overlays))
     with workspace.read() as connection:
         chosen = find_series(connection, series, site=site, settings=workspace.settings)
-        learnt = learn_mask(connection, chosen) if learn or not files else None
-    if learnt is None and (learn or not files):
-        raise UserError(
-            f"{chosen.name} has no archive frames to learn a mask from, and live frames alone need "
-            "none. To make one all the same, give overlay files: `curate mask FILE...`."
-        )
-    layers = [read_overlay(file, chosen) for file in files]
-    origins = [file.name for file in files]
-    if learnt is not None:
-        layers.append(learnt)
-        origins.append("learnt from archive frames")
-    hidden = np.logical_or.reduce([chosen.picture.unobserved(), *layers])
-    with workspace.write() as connection:
-        latest = stored_mask(connection, chosen)
-        if latest and np.array_equal(latest.hidden, hidden):
-            mask = latest
-        else:
-            mask = save_mask(connection, chosen, hidden, origin=", ".join(origins))
-    return _describe(workspace, chosen, mask, picture, new=mask is not latest)
+        layers = [(file.name, read_overlay(file, chosen)) for file in files]
+        if learn or not files:
+            layers.append(("learnt from archive frames", learn_mask(connection, chosen)))
+        if not keep_lit:
+            layers.append(("lit in every frame", always_lit(connection, chosen)))
+        origins = [name for name, layer in layers if layer.any()]
+        if not (origins or files or series_mask(connection, chosen).version):
+            raise UserError(
+                f"{chosen.name} has no archive frames to learn a mask from, and live frames alone "
+                "need none. To make one all the same, give overlay files: `curate mask FILE...`."
+            )
+    hidden = np.logical_or.reduce([chosen.picture.unobserved(), *(layer for _, layer in layers)])
+    wanted = Mask(0, hidden, ", ".join(origins) or "empty")
+    return _store(workspace, chosen, wanted, picture)
+
+
+def use_mask(
+    workspace: Workspace,
+    version: int,
+    *,
+    series: str | None = None,
+    site: str | None = None,
+    picture: str | Path | None = None,
+) -> MaskReport:
+    """Make an earlier version the latest again. With 0, the mask follows the frames once more."""
+    _check_picture_name(picture)
+    with workspace.read() as connection:
+        chosen = find_series(connection, series, site=site, settings=workspace.settings)
+        automatic = Mask(0, chosen.picture.unobserved())
+        wanted = _version(connection, chosen, version) if version else automatic
+    return _store(workspace, chosen, wanted, picture)
 
 
 def show_mask(
@@ -91,31 +111,47 @@ def show_mask(
     version: int | None = None,
     picture: str | Path | None = None,
 ) -> MaskReport:
-    """Draw a stored mask, by default the latest."""
+    """Draw the mask that is in use, or an earlier version."""
     _check_picture_name(picture)
-    table = schema.masks
     with workspace.read() as connection:
         chosen = find_series(connection, series, site=site, settings=workspace.settings)
-        versions = connection.scalars(select(table.c.version).where(table.c.series_id == chosen.id))
-        known = list(versions)
-        if not known:
-            raise UserError(f"{chosen.name} has no mask yet. Make one with `curate mask`.")
-        if version is not None and version not in known:
-            raise unknown_choice("mask version", str(version), map(str, known))
-        mask = stored_mask(connection, chosen, version)
-    assert mask
+        mask = series_mask(connection, chosen)
+        if not mask.version:
+            raise UserError(
+                f"{chosen.name} has no mask yet, as its frames need none. Make one from overlay "
+                "files with `curate mask FILE...`."
+            )
+        if version not in (None, mask.version):
+            mask = _version(connection, chosen, version)
     return _describe(workspace, chosen, mask, picture, new=False)
 
 
-def read_overlay(path: Path, series: Series) -> NDArray[np.bool_]:
+def _version(connection: Connection, series: Series, version: int | None) -> Mask:
+    if mask := stored_mask(connection, series, version):
+        return mask
+    raise unknown_choice("mask version", str(version), map(str, mask_versions(connection, series)))
+
+
+def _store(
+    workspace: Workspace, series: Series, wanted: Mask, picture: str | Path | None
+) -> MaskReport:
+    with workspace.write() as connection:
+        latest = stored_mask(connection, series) or Mask(0, series.picture.unobserved())
+        same_kind = (latest.origin == AUTOMATIC) == (wanted.origin == AUTOMATIC)
+        new = not (same_kind and np.array_equal(latest.hidden, wanted.hidden))
+        if new:
+            save_mask(connection, series, wanted.hidden, origin=wanted.origin)
+        mask = series_mask(connection, series)
+    return _describe(workspace, series, mask, picture, new=new)
+
+
+def read_overlay(path: Path, series: Series) -> Bools:
     """(rows, cols): the pixels that are not wholly transparent.
 
     The file has the size of the series' whole picture, or of its map.
     """
-    with path.open("rb") as stream:
-        data = stream.read(MAX_PICTURE_BYTES + 1)
     try:
-        image = open_picture(data)
+        image = open_picture(read_bytes(path))
     except DamagedPicture as damage:
         raise UserError(f"{path} cannot be an overlay: {damage.detail}.") from None
     drawn = np.zeros(series.picture.shape, bool)
@@ -165,7 +201,7 @@ def _overlay_files(overlays: Sequence[str | Path]) -> list[Path]:
         pictures = [
             file
             for file in inside
-            if file.suffix.lower() in OVERLAY_SUFFIXES and not file.name.startswith(".")
+            if file.suffix.lower() in SUFFIXES and not file.name.startswith(".")
         ]
         if path.is_dir() and not pictures:
             raise UserError(f"{path} holds no GIF, PNG or WebP file. Check the path.")
@@ -181,21 +217,18 @@ def _check_picture_name(picture: str | Path | None) -> None:
 def _describe(
     workspace: Workspace, series: Series, mask: Mask, picture: str | Path | None, *, new: bool
 ) -> MaskReport:
-    table = schema.masks
-    this = (table.c.series_id == series.id, table.c.version == mask.version)
     with workspace.read() as connection:
         targets = site_targets(connection, series.site)
-        origin = connection.execute(select(table.c.origin).where(*this)).scalar_one()
     name = f"{series.site}-{series.product}-{mask.version}.png"
-    path = Path(picture or workspace.root / "masks" / name)
-    with whole(path) as draft:
+    path = Path(picture or (name if workspace.read_only else workspace.root / "masks" / name))
+    with whole(path, supersedes=holds_all if picture or workspace.read_only else always) as draft:
         draw_mask(series, mask, targets).save(draft)
     hidden = mask.hidden[~series.picture.unobserved()]
     return MaskReport(
         series.name,
         mask.version,
         new,
-        origin,
+        mask.origin,
         int(hidden.sum()),
         round(float(hidden.mean()), 4),
         [target.name for target in targets if mask.hidden[target.place.slices].all()],

@@ -7,6 +7,8 @@ import click
 
 from db.support import cli
 
+RESTORE = "Put a backup in its place with `curate restore BACKUP`."
+
 workspace_option = click.option(
     "-w",
     "--workspace",
@@ -36,11 +38,11 @@ def explain(error: BaseException) -> str | None:
     """The plain message for an error, or None if it is a fault of ours."""
     error = getattr(error, "orig", None) or error  # SQLAlchemy wraps the driver's errors.
     if isinstance(error, sqlite3.DatabaseError):
-        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        code = _code(error)
         if code == sqlite3.SQLITE_FULL:
             return cli.DISK_FULL
-        if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
-            return f"curate.db is damaged ({error}). Restore it from a backup."
+        if is_damage(error):
+            return f"curate.db is damaged ({error}). {RESTORE}"
         if code == sqlite3.SQLITE_BUSY:
             return "Another program keeps curate.db locked. Let it finish, then run this again."
         if code in (sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN):
@@ -49,3 +51,12 @@ def explain(error: BaseException) -> str | None:
                 "and that you may write in the workspace, then run this again."
             )
     return cli.explain(error)
+
+
+def is_damage(error: BaseException) -> bool:
+    """Whether an error says that the database file is damaged."""
+    return _code(error) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
+def _code(error: BaseException) -> int:
+    return getattr(getattr(error, "orig", error), "sqlite_errorcode", 0) & 0xFF

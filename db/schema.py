@@ -3,6 +3,7 @@
 Times are seconds since 1970, UTC. Paths inside the workspace are relative to it.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 from sqlalchemy import (
@@ -37,6 +38,10 @@ def _link(name: str, table: str, *, key: bool = False, cascade: bool = False) ->
     return Column(name, Integer, parent, nullable=False, primary_key=key)
 
 
+def _flag(name: str) -> Column[bool]:
+    return Column(name, Boolean, nullable=False, server_default="0")
+
+
 def _place() -> list[Column[int]]:
     return [_required(name, Integer) for name in ("row", "col", "size")]
 
@@ -50,6 +55,7 @@ def _answer() -> list[Column[Any]]:
         _required("given_at", Float),
         _required("in_run", Boolean),
         _required("sampled", Boolean),
+        Column("file_id", Integer, ForeignKey("files.id")),
     ]
 
 
@@ -64,6 +70,8 @@ def _model_version() -> list[Column[Any]]:
     ]
 
 
+# A series is `retired` while all its files are forgotten or have moved. `archive_changes` counts
+# the changes to its archive frames, from which its mask is learnt.
 series = Table(
     "series",
     metadata,
@@ -72,10 +80,12 @@ series = Table(
     _required("product", Text),
     _required("filtered", Boolean),
     _required("profile", Text),
+    _flag("retired"),
+    Column("archive_changes", Integer, nullable=False, server_default="0"),
     UniqueConstraint("site", "product"),
 )
 
-# Every picture file that was checked, good or not. A damaged one may belong to no series.
+# Every picture file that was checked, good or not; see `FileRecord`. No row is ever deleted.
 files = Table(
     "files",
     metadata,
@@ -88,10 +98,20 @@ files = Table(
     Column("time", Integer),
     _required("health", Text),
     _required("detail", Text),
+    Column("source", Text, nullable=False, server_default="import"),
+    Column("grid_sha256", LargeBinary),
+    Column("colours", Integer, nullable=False, server_default="0"),
+    _flag("archive"),
+    _flag("composite"),
+    _flag("stale"),
+    Column("forgotten", Integer),
     Index("files_by_health", "health"),
+    Index("files_by_time", "time"),
 )
+Index("stale_files", files.c.series_id, sqlite_where=files.c.stale == 1)
 
-# The best good picture of each time. A better one takes over the row, and so keeps the id.
+# The best picture of each time: a function of `files`, which `db.store.pictures` keeps up. A better
+# one takes over the row, and so keeps the id. `sha256` is the file's.
 frames = Table(
     "frames",
     metadata,
@@ -104,6 +124,8 @@ frames = Table(
     _required("colours", Integer),
     _required("archive", Boolean),
     _required("composite", Boolean),
+    Column("file_id", Integer, ForeignKey("files.id")),
+    Column("grid_sha256", LargeBinary),
     UniqueConstraint("series_id", "time"),
 )
 
@@ -111,6 +133,16 @@ grids = Table(
     "grids",
     metadata,
     _link("frame_id", "frames", key=True, cascade=True),
+    _required("data", LargeBinary),
+)
+
+# The grids of pictures that are forgotten or outranked, which can so come back without their files.
+spare_grids = Table(
+    "spare_grids",
+    metadata,
+    _link("series_id", "series", key=True),
+    Column("time", Integer, primary_key=True),
+    Column("sha256", LargeBinary, primary_key=True),
     _required("data", LargeBinary),
 )
 
@@ -124,6 +156,7 @@ outages = Table(
     _required("asked_at", Integer),
 )
 
+# Version 0 caches what was learnt from the archive frames.
 masks = Table(
     "masks",
     metadata,
@@ -145,16 +178,17 @@ targets = Table(
 
 # `pixels` holds the levels at the place, row by row. The level is 0 only where a labelled
 # candidate's echo went away with a better frame. An id is never used twice. One that exists only
-# `for_label` is out of sight while all its labels are undone.
+# `for_label` is out of sight while all its labels are undone. One with no frame holds labels that
+# are set aside, as their picture is forgotten.
 candidates = Table(
     "candidates",
     metadata,
     _id(),
-    _link("frame_id", "frames"),
+    Column("frame_id", Integer, ForeignKey("frames.id")),
     *_place(),
     _required("level", Integer),
     _required("pixels", LargeBinary),
-    Column("for_label", Boolean, nullable=False, server_default="0"),
+    _flag("for_label"),
     UniqueConstraint("frame_id", "row", "col", "size"),
     sqlite_autoincrement=True,
 )
@@ -173,7 +207,8 @@ label_batches = Table(
     Index("label_batches_by_kind", "kind"),
 )
 
-# Append-only, which triggers enforce. `pixels` is the echo that the answer was given for.
+# Append-only, which triggers enforce, but for the links that let a label follow its picture's file.
+# `pixels` is the echo that the answer was given for. A derived one also rests on a twin's file.
 labels = Table(
     "labels",
     metadata,
@@ -183,6 +218,7 @@ labels = Table(
     _required("pixels", LargeBinary),
     Column("key", Text, unique=True),
     Column("batch_id", Integer, ForeignKey("label_batches.id")),
+    Column("twin_file_id", Integer, ForeignKey("files.id")),
     CheckConstraint("answer IN ('y', 'n', 'unsure', 'withdrawn')", name="known_answer"),
     Index("labels_by_candidate", "candidate_id", "derived", "annotator"),
     Index("labels_by_batch", "batch_id"),
@@ -193,13 +229,14 @@ regions = Table(
     "regions",
     metadata,
     _id(),
-    _link("frame_id", "frames"),
+    Column("frame_id", Integer, ForeignKey("frames.id", ondelete="SET NULL")),
     _link("batch_id", "label_batches"),
     *_answer(),
     _required("mask", LargeBinary),
     _required("echo", Integer),
     CheckConstraint("answer IN ('y', 'n', 'unsure')", name="known_region_answer"),
     Index("regions_by_frame", "frame_id"),
+    Index("regions_by_file", "file_id"),
     Index("regions_by_batch", "batch_id"),
 )
 
@@ -242,3 +279,24 @@ state = Table(
     Column("key", Text, primary_key=True),
     _required("value", JSON),
 )
+
+
+def triggers() -> Iterator[str]:
+    """The statements that make answers append-only, and by default those of their frame's file."""
+    for table, frame_id in (
+        (labels, "(SELECT frame_id FROM candidates WHERE id = new.candidate_id)"),
+        (regions, "new.frame_id"),
+    ):
+        yield (
+            f"CREATE TRIGGER {table}_file AFTER INSERT ON {table} WHEN new.file_id IS NULL BEGIN "
+            f"UPDATE {table} SET file_id = (SELECT file_id FROM frames WHERE id = {frame_id}) "
+            "WHERE id = new.id; END"
+        )
+    links = ("candidate_id", "frame_id", "file_id", "twin_file_id")
+    for table in (labels, regions):
+        fixed = ", ".join(sorted(name for name in table.c.keys() if name not in links))  # noqa: SIM118
+        for name, change in (("update", f"UPDATE OF {fixed}"), ("delete", "DELETE")):
+            yield (
+                f"CREATE TRIGGER {table}_no_{name} BEFORE {change} ON {table} "
+                f"BEGIN SELECT RAISE(ABORT, '{table} are append-only'); END"
+            )

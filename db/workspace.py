@@ -1,32 +1,48 @@
 """Opening a workspace folder, and its transactions."""
 
 import os
+import shutil
 import sqlite3
+import tempfile
+import threading
+import weakref
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 
-from sqlalchemy import URL, Connection, NullPool, create_engine, event
+from sqlalchemy import Connection, NullPool, create_engine
 
-from db.migrations import REVISIONS
+from db import migrations
+from db.options import RESTORE
 from db.settings import Settings
+from db.store.state import holds_nothing
 from db.support.errors import UserError
 from db.support.files import always, whole
 from db.support.toml import read_toml
 
 DATABASE = "curate.db"
 SETTINGS = "curate.toml"
+BACKUPS = "backups"
+LOG, LOG_INDEX = f"{DATABASE}-wal", f"{DATABASE}-shm"
 WAIT_FOR_WRITER_SECONDS = 120
+
+
+class EmptyDatabase(UserError):
+    """A `curate.db` that has lost all its bytes."""
 
 
 class Workspace:
     """A folder with `curate.toml`, `curate.db`, downloaded frames and models.
 
     `folder` defaults to CURATE_WORKSPACE, else the current folder. An older database is backed up
-    and migrated; one from a newer release is refused. Threads may share one `Workspace`.
+    and migrated; one from a newer release is refused. A workspace that may not be written, or is
+    opened `read_only`, can still be read, exported and backed up. Threads may share one.
     """
 
-    def __init__(self, folder: str | Path | None = None, *, create: bool = False) -> None:
+    def __init__(
+        self, folder: str | Path | None = None, *, create: bool = False, read_only: bool = False
+    ) -> None:
         self.root = locate(folder)
         self.database = self.root / DATABASE
         if not (create or self.database.exists() or (self.root / SETTINGS).exists()):
@@ -35,17 +51,27 @@ class Workspace:
                 "or start one with `curate init`, `curate import` or `curate download`."
             )
         self.root.mkdir(parents=True, exist_ok=True)
-        self._engine = create_engine(
-            URL.create("sqlite", database=str(self.database)),
-            poolclass=NullPool,
-            connect_args={"timeout": WAIT_FOR_WRITER_SECONDS, "isolation_level": None},
-        )
-        event.listen(self._engine, "connect", _configure)
-        self._migrate()
-        if create and not (self.root / SETTINGS).exists():
-            self.save_settings(Settings())
+        present = (path for path in (self.root, self.database) if path.exists())
+        self.read_only = read_only or not all(os.access(path, os.W_OK) for path in present)
+        self._copy: Path | None = None
+        self._copying = threading.Lock()
+        self._engine = create_engine("sqlite://", creator=self._connect, poolclass=NullPool)
+        if not self._needs_start(create):
+            self._migrate()
         exists = (self.root / SETTINGS).exists()
         self.settings = read_toml(self.root / SETTINGS, Settings) if exists else Settings()
+        if self._needs_start(create):
+            self._start_database(create)
+        if create and not (self.read_only or exists):
+            self.save_settings(self.settings)
+
+    def __repr__(self) -> str:
+        return f"Workspace({str(self.root)!r})"
+
+    @property
+    def cache(self) -> Path:
+        """The folder for what can be worked out again; a temporary one if `read_only`."""
+        return (self._scratch if self.read_only else self.root) / "cache"
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
@@ -55,11 +81,26 @@ class Workspace:
             yield connection
 
     @contextmanager
-    def write(self) -> Iterator[Connection]:
-        """A transaction that waits its turn and commits at the end. Keep slow work outside it."""
+    def write(self, *, derived: bool = False) -> Iterator[Connection]:
+        """A transaction that waits its turn and commits at the end. Keep slow work outside it.
+
+        Only what is `derived`, and so can be worked out again, may be written if `read_only`. It
+        goes to a private copy of the database.
+        """
+        if not derived:
+            self.require_writable()
+        elif self.read_only:
+            self._use_copy()
         with self._engine.begin() as connection:
             connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
+
+    def require_writable(self) -> None:
+        if self.read_only:
+            raise UserError(
+                f"{self.root} is read-only. To change it, make a copy of your own with "
+                "`curate backup FOLDER`, and work there with `-w FOLDER`."
+            )
 
     @contextmanager
     def kept_open(self) -> Iterator[None]:
@@ -69,6 +110,7 @@ class Workspace:
             yield
 
     def save_settings(self, settings: Settings) -> None:
+        self.require_writable()
         with whole(self.root / SETTINGS, supersedes=always) as draft:
             draft.write_text(settings.to_toml(), "utf-8")
         self.settings = settings
@@ -81,65 +123,107 @@ class Workspace:
         return self.root / stored
 
     def copy_database(self, path: Path) -> None:
-        """A consistent copy, taken while others work."""
-        with self.read() as connection, whole(path) as draft:
-            source = connection.connection.driver_connection
-            assert source is not None
-            with closing(sqlite3.connect(draft)) as copy:
-                source.backup(copy)
+        """Write a consistent copy, taken while others work, to a new file."""
+        with closing(self._connect()) as source, closing(sqlite3.connect(path)) as copy:
+            source.backup(copy)
 
-    def _revision(self) -> str | None:
-        with self.read() as connection:
-            tables = set(connection.exec_driver_sql("SELECT name FROM sqlite_master").scalars())
-            if "alembic_version" in tables:
-                return connection.exec_driver_sql("SELECT * FROM alembic_version").scalar()
-        if tables:
-            raise UserError(f"{self.database} belongs to another program. Choose another folder.")
-        return None
+    def replace_database(self, other: "Workspace") -> None:
+        """Take on the content of `other` in one transaction, which those who work here see."""
+        self.require_writable()
+        with closing(other._connect()) as source, closing(self._connect()) as own:
+            source.backup(own)
+
+    def _connect(self) -> sqlite3.Connection:
+        address = (self._copy or self.database).as_uri()
+        if self.read_only and not self._copy:
+            # With no log there is no writer, and SQLite would otherwise have to create one.
+            address += "?mode=ro" if (self.root / LOG).exists() else "?immutable=1"
+        connection = sqlite3.connect(
+            address,
+            WAIT_FOR_WRITER_SECONDS,
+            isolation_level=None,
+            check_same_thread=False,
+            uri=True,
+        )
+        connection.execute("PRAGMA foreign_keys = ON")
+        connection.execute("PRAGMA synchronous = FULL")
+        return connection
+
+    @cached_property
+    def _scratch(self) -> Path:
+        folder = Path(tempfile.mkdtemp(prefix="radar-curate-"))
+        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        return folder
+
+    def _use_copy(self) -> None:
+        with self._copying:
+            if self._copy is None:
+                copy = self._scratch / DATABASE
+                if self._log_lacks_index():
+                    for name in (DATABASE, LOG):
+                        shutil.copyfile(self.root / name, self._scratch / name)
+                else:
+                    self.copy_database(copy)
+                self._copy = copy
+
+    def _log_lacks_index(self) -> bool:
+        """SQLite can then read the log only in a folder that it may write."""
+        return (self.root / LOG).exists() and not (self.root / LOG_INDEX).exists()
+
+    def _needs_start(self, create: bool) -> bool:
+        if not self.database.exists():
+            return True
+        # The settings are written last, so without them an empty file is a start still under way.
+        if self.database.stat().st_size == 0 and (not create or (self.root / SETTINGS).exists()):
+            raise EmptyDatabase(f"{self.database} is empty. {RESTORE}")
+        return False
+
+    def _start_database(self, create: bool) -> None:
+        if not create or (self.root / LOG).exists():
+            anew = "" if (self.root / LOG).exists() else " Or start anew with `curate init`."
+            raise UserError(f"{self.root} has no {DATABASE}. {RESTORE}{anew}")
+        self.require_writable()
+        self._migrate()
 
     def _migrate(self) -> None:
-        revision = self._revision()
-        if revision == REVISIONS[-1]:
+        if self.read_only and self._log_lacks_index():
+            self._use_copy()
+        with self.read() as connection:
+            revision = migrations.revision_of(connection, self.database)
+        if revision == migrations.REVISIONS[-1]:
             return
-        if revision is None:
-            self._start_database()
-        elif revision in REVISIONS:
-            self.copy_database(self.root / "backups" / f"curate-{revision}.db")
-        else:
-            raise UserError(
-                f"{self.root} was written by a newer release of radar-curate and is left as it is. "
-                "Upgrade radar-curate to open it."
-            )
+        if self.read_only:
+            self._use_copy()
+        elif revision:
+            with whole(self.root / BACKUPS / f"curate-{revision}.db") as draft:
+                self.copy_database(draft)
+        with self._engine.connect() as connection:
+            if revision:
+                migrations.upgrade(connection)
+            else:
+                migrations.start(connection, wait_seconds=WAIT_FOR_WRITER_SECONDS)
 
-        from alembic import command
-        from alembic.config import Config
 
-        config = Config()
-        config.set_main_option("script_location", "db:migrations")
-        with self.write() as connection:
-            config.attributes["connection"] = connection
-            command.upgrade(config, "head")
-
-    def _start_database(self) -> None:
-        from tenacity import Retrying, retry_if_exception_message, stop_after_delay, wait_random
-
-        # SQLite does not wait for the lock that a change of journal mode takes.
-        for attempt in Retrying(
-            retry=retry_if_exception_message(match=".*database is locked"),
-            wait=wait_random(0, 0.05),
-            stop=stop_after_delay(WAIT_FOR_WRITER_SECONDS),
-            reraise=True,
-        ):
-            with attempt, self._engine.connect() as connection:
-                connection.exec_driver_sql("PRAGMA page_size = 8192")
-                connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+@contextmanager
+def open_or_create(folder: str | Path | None = None) -> Iterator[Workspace]:
+    """The workspace, started if there is none. A block that fails leaves no empty one behind."""
+    root = locate(folder)
+    paths = (root / DATABASE, root / SETTINGS, root, *root.parents)
+    made = [] if paths[0].exists() else [path for path in paths if not path.exists()]
+    workspace = Workspace(root, create=True)
+    try:
+        yield workspace
+    except BaseException:
+        if made:
+            with workspace.read() as connection:
+                empty = holds_nothing(connection)
+            if empty and not (root / LOG).exists():  # A log shows that another command is at work.
+                with suppress(OSError):
+                    for path in made:
+                        (path.rmdir if path.is_dir() else path.unlink)()
+        raise
 
 
 def locate(folder: str | Path | None) -> Path:
     """The folder that a command means, whether or not it is a workspace yet."""
     return Path(folder or os.environ.get("CURATE_WORKSPACE") or ".").expanduser().resolve()
-
-
-def _configure(connection: sqlite3.Connection, _record: object) -> None:
-    connection.execute("PRAGMA foreign_keys = ON")
-    connection.execute("PRAGMA synchronous = FULL")

@@ -13,7 +13,9 @@ from db.support.errors import UserError
 @click.command()
 @click.argument("overlays", nargs=-1, type=click.Path(exists=True, path_type=Path))
 @click.option("--learn", is_flag=True, help="Add what the archive frames hide to the overlays.")
-@click.option("--show", is_flag=True, help="Only draw the latest mask.")
+@click.option("--keep-lit", is_flag=True, help="Do not hide echo that is lit in every frame.")
+@click.option("--use", type=int, metavar="N", help="Go back to mask N; 0 follows the frames again.")
+@click.option("--show", is_flag=True, help="Only draw the mask in use.")
 @click.option("--version", type=int, metavar="N", help="Only draw this earlier mask.")
 @click.option(
     "--picture",
@@ -28,6 +30,8 @@ from db.support.errors import UserError
 def mask(
     overlays: Sequence[Path],
     learn: bool,
+    keep_lit: bool,
+    use: int | None,
     show: bool,
     version: int | None,
     picture: Path | None,
@@ -36,28 +40,40 @@ def mask(
     folder: Path | None,
     as_json: bool,
 ) -> None:
-    """Make a new mask for a series, and draw it.
+    """Fix the mask of a series, and draw it.
 
     A mask hides the same pixels in archive and live frames. It is the union of the transparent
-    OVERLAYS or, with none, is learnt from the archive frames. The first is learnt without this
-    command, when a dataset or model needs it.
+    OVERLAYS or, with none, is learnt from the archive frames. Without this command, a series'
+    mask is learnt from its frames and follows them.
 
     \b
     Example:
       curate mask
       curate mask CASFT_towns.gif CASFT_roads.gif radar_circle.gif --picture mask.png
     """
-    from curate.masking import make_mask, show_mask
+    from curate.masking import make_mask, show_mask, use_mask
     from db.workspace import Workspace
 
     workspace = Workspace(folder)
-    if show or version is not None:
-        if overlays or learn:
-            raise UserError("--show and --version only draw. Leave them out to make a new mask.")
+    drawing, making = show or version is not None, bool(overlays or learn or keep_lit)
+    if drawing + making + (use is not None) > 1:
+        raise UserError(
+            "Do one at a time: draw a mask (--show, --version), go back to one (--use), "
+            "or make a new one."
+        )
+    if drawing:
         done = show_mask(workspace, series=series, site=site, version=version, picture=picture)
+    elif use is not None:
+        done = use_mask(workspace, use, series=series, site=site, picture=picture)
     else:
         done = make_mask(
-            workspace, overlays, series=series, site=site, learn=learn, picture=picture
+            workspace,
+            overlays,
+            series=series,
+            site=site,
+            learn=learn,
+            keep_lit=keep_lit,
+            picture=picture,
         )
     lines = [
         f"{'New mask' if done.new else 'Mask'} {done.version} of {done.series} ({done.origin}) "
@@ -65,8 +81,11 @@ def mask(
         f"Picture: {done.picture}",
         *(f"Target '{name}' is wholly hidden by it." for name in done.hidden_targets),
     ]
-    if done.new and done.version > 1:
-        lines.append("Datasets and models keep their own mask. New ones take this one.")
+    if done.new:
+        lines.append(
+            "Datasets and models keep their own mask, and new ones take this one. "
+            f"To go back: `curate mask --use {done.version - 1} --series {done.series}`."
+        )
     report(done, "\n".join(lines), as_json=as_json)
 
 

@@ -1,49 +1,18 @@
-"""`curate inspect` and `curate import`."""
+"""`curate import` and `curate forget`."""
 
 from collections.abc import Sequence
+from datetime import datetime
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from db.options import product_option, profile_option, site_option, workspace_option
-from db.support.cli import json_option, report, some_lines, table
+from db.support.cli import json_option, period_options, report, some_lines
 from db.support.errors import UserError
 
-
-@click.command()
-@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
-@profile_option
-@json_option
-def inspect(file: Path, profile: str | None, as_json: bool) -> None:
-    """Say what one picture file is. Needs no workspace.
-
-    Where no profile fits, it lists the picture's colours, to start a profile from.
-
-    \b
-    Example:
-      curate inspect 202509020148_CASFT_CAPPI_1.5_RAIN.gif
-    """
-    from curate.pictures.inspection import inspect_picture
-
-    found = inspect_picture(file, profile=profile)
-    facts = {
-        "health": found.health + (f": {found.detail}" if found.detail else ""),
-        "site": found.site or "not in the name",
-        "product": found.product or "not in the name",
-        "time": found.time or "not in the name",
-        "size": found.size and f"{found.size[0]}x{found.size[1]}",
-        "profile": found.profile
-        and f"{found.profile}, {found.legend_colours} colours, {found.style}",
-        "composite": found.composite and "made from neighbouring radars; gives no y-values",
-        "levels": ", ".join(map(str, found.level_counts)),
-    }
-    text = "\n".join(f"{name:<10}{value}" for name, value in facts.items() if value)
-    if found.colours:
-        text += (
-            "\n\nNo profile fits. To write one (docs/guides/profiles.md), start from its colours:\n"
-        )
-        text += table(["colour", "pixels"], found.colours.items())
-    report(found, text, as_json=as_json)
+if TYPE_CHECKING:
+    from curate.workspace.importing import ImportReport
 
 
 @click.command("import")
@@ -64,35 +33,98 @@ def import_(
     """Check, decode and register pictures where they lie.
 
     Your files are never changed. A second run skips what is known, so an interrupted import
-    resumes. --site and --product fill in what a file's name lacks.
+    resumes. --site and --product fill in what a file's name lacks. To correct a wrong one, or
+    after editing a profile, import the same files again: their frames and labels follow.
 
     \b
     Example:
       curate import ~/radar --site XFT --product PRECIPET_RAIN
     """
     from curate.workspace.importing import import_pictures
-    from db.workspace import Workspace
+    from db.workspace import open_or_create
 
-    workspace = Workspace(folder, create=True)
-    done = import_pictures(workspace, paths, site=site, product=product, profile=profile)
-    unplaced = [f"{one['file']}: {one['cause']}" for one in done.unplaced]
-    if not (done.good or done.skipped):
-        if unplaced:
-            raise UserError(some_lines("No frame was imported:", unplaced, most=3))
-        if not done.damaged:
+    with open_or_create(folder) as workspace:
+        done = import_pictures(workspace, paths, site=site, product=product, profile=profile)
+        if not (done.good or done.skipped or done.damaged):
             raise UserError(
-                f"There are no radar pictures in {', '.join(map(str, paths))}. "
-                "For another agency's pictures, give --profile."
+                some_lines("No frame was imported:", _unplaced(done), most=3)
+                or f"There is no GIF, PNG or WebP picture in {', '.join(map(str, paths))}."
             )
+    report(done, _import_text(done), as_json=as_json)
+
+
+def _unplaced(done: "ImportReport") -> list[str]:
+    return [f"{one['file']}: {one['cause']}" for one in done.unplaced]
+
+
+def _import_text(done: "ImportReport") -> str:
+    from curate.workspace.remarks import REPEAT_ADVICE
+
     damage = [f"{one['file']}: {one['health']}, {one['detail']}" for one in done.damage]
     conflicts = [f"{one.time}: kept {one.kept}, not {one.passed_over}" for one in done.conflicts]
+    ignored = ", ".join(f"{one['files']:,} {one['suffix']}" for one in done.ignored[:5])
     parts = [
         f"{done.good:,} good, {done.damaged:,} damaged, {done.skipped:,} known already.",
-        some_lines("Damaged (`curate repair` fetches them again):", damage),
-        some_lines("Different files for one time:", conflicts),
-        some_lines("Not imported:", unplaced),
+        done.moved and f"{done.moved:,} moved from another series or time, with their labels.",
+        done.decoded_again and f"{done.decoded_again:,} decoded again, as the profile has changed.",
+        done.stale
+        and f"{done.stale:,} keep the grid of an earlier profile, as their files are gone. "
+        "Import them from where they lie now.",
+        some_lines("Damaged:", damage),
+        some_lines("Different pictures for one time:", conflicts),
+        conflicts
+        and "If the site or product was wrong, import those files again with the right one.",
+        some_lines("The same picture under different times:", [*map(str, done.repeats)], most=3),
+        done.repeats and REPEAT_ADVICE,
+        some_lines(
+            "Unknown colours (now hidden; add them to the profile's legend and import again):",
+            [*map(str, done.unknown_colours)],
+        ),
+        some_lines("Lit in every frame, like lettering:", [*map(str, done.always_lit)]),
+        some_lines("Not imported:", _unplaced(done)),
+        ignored and f"Passed over, as they are no pictures: {ignored}.",
     ]
-    report(done, "\n".join(filter(None, parts)), as_json=as_json)
+    return "\n".join(str(part) for part in parts if part)
 
 
-commands = [inspect, import_]
+@click.command()
+@click.argument("paths", nargs=-1, type=click.Path(path_type=Path))
+@click.option("--series", metavar="SITE/PRODUCT", help="All its files, or only its among PATHS.")
+@period_options
+@click.option("--undo", is_flag=True, help="Bring back those named, or those forgotten last.")
+@workspace_option
+@json_option
+def forget(
+    paths: Sequence[Path],
+    series: str | None,
+    start: datetime | None,
+    end: datetime | None,
+    undo: bool,
+    folder: Path | None,
+    as_json: bool,
+) -> None:
+    """Take pictures out of the workspace, as if they had never been imported.
+
+    PATHS are files or folders, which need not exist any longer. Your files are not touched. Labels
+    are set aside, and come back with their pictures.
+
+    \b
+    Example:
+      curate forget ~/radar/copies
+      curate forget --series CASGO/CAPPI_RAIN --from 2024-07-10 --to 2024-07-11
+      curate forget --undo
+    """
+    from curate.workspace.forgetting import forget_pictures
+    from db.workspace import Workspace
+
+    done = forget_pictures(Workspace(folder), paths, series=series, start=start, end=end, undo=undo)
+    counts = f"{done.files:,} files, {done.frames:,} frames and {done.labels:,} labels"
+    lines = [
+        f"{'Brought back' if undo else 'Forgot'} {counts}.",
+        *(f"  {name}: {count:,} files" for name, count in done.series.items()),
+        "" if undo else "Your files are untouched. `curate forget --undo` brings all this back.",
+    ]
+    report(done, "\n".join(filter(None, lines)), as_json=as_json)
+
+
+commands = [import_, forget]

@@ -1,4 +1,4 @@
-"""`curate check` and `curate backup`."""
+"""`curate check`, `curate backup` and `curate restore`."""
 
 from pathlib import Path
 
@@ -9,7 +9,7 @@ from db.support.cli import json_option, report, some_lines
 
 
 @click.command()
-@click.option("--mend", is_flag=True, help="Decode again the pictures of damaged stored grids.")
+@click.option("--mend", is_flag=True, help="Make faulty frames again from their pictures.")
 @workspace_option
 @json_option
 def check(mend: bool, folder: Path | None, as_json: bool) -> None:
@@ -22,13 +22,11 @@ def check(mend: bool, folder: Path | None, as_json: bool) -> None:
     Example:
       curate check -w ottawa
     """
-    from curate.workspace.check import check_workspace, mend_frames
+    from curate.workspace.check import check_workspace
     from db.workspace import Workspace
 
     workspace = Workspace(folder)
-    found = check_workspace(workspace)
-    if mend and mend_frames(workspace, found):
-        found = check_workspace(workspace)
+    found = check_workspace(workspace, mend=mend)
     parts = [f"Checked {found.frames:,} frames, {found.labels:,} labels and {found.models} models."]
     for title, findings in (("Problems:", found.problems), ("Notes:", found.notes)):
         parts.append(some_lines(title, [f"{one.what}: {one.cause}" for one in findings]))
@@ -48,6 +46,7 @@ def backup(out: Path | None, labels_only: bool, folder: Path | None, as_json: bo
     """Copy labels, settings, database and models to the new folder OUT while people work.
 
     The copy is itself a workspace. Without OUT it goes in the workspace's backups folder.
+    `curate restore` puts it back.
 
     \b
     Example:
@@ -60,4 +59,31 @@ def backup(out: Path | None, labels_only: bool, folder: Path | None, as_json: bo
     report({"backup": path}, f"The backup is in {path}.", as_json=as_json)
 
 
-commands = [check, backup]
+@click.command()
+@click.argument("source", metavar="BACKUP", type=click.Path(exists=True, path_type=Path))
+@workspace_option
+@json_option
+def restore(source: Path, folder: Path | None, as_json: bool) -> None:
+    """Put a backup's database, settings and models in the workspace's place.
+
+    What was there is kept in the workspace's backups folder, even if it is damaged. Use this, and
+    never copy curate.db by hand: the log that a killed command leaves would corrupt the copy.
+
+    \b
+    Example:
+      curate restore /mnt/safe/ottawa-june -w ottawa
+    """
+    from curate.workspace.backup import restore_backup
+
+    done = restore_backup(source, folder)
+    lines = [
+        f"{done.workspace} has the backup's {done.frames:,} frames and {done.labels:,} labels."
+    ]
+    if done.kept:
+        lines.append(f"What was there is kept in {done.kept}.")
+    if done.kept and done.kept_is_sound:
+        lines.append("To go back to it, restore that folder.")
+    report(done, "\n".join(lines), as_json=as_json)
+
+
+commands = [check, backup, restore]

@@ -1,12 +1,19 @@
 """`curate init`, `curate status` and `curate target`."""
 
+import shlex
+from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from db.options import product_option, profile_option, series_option, site_option, workspace_option
 from db.support.cli import json_option, report, some_lines, table
 from db.support.errors import UserError
+
+if TYPE_CHECKING:
+    from curate.workspace.targets import TargetReport
 
 
 @click.command()
@@ -106,12 +113,38 @@ def _pixel(_: click.Context, __: click.Parameter, text: str | None) -> tuple[int
     return row, col
 
 
+def _place_options(command: Callable[..., None]) -> Callable[..., None]:
+    """`--pixel`, and `--lat` with `--lon` passed on as one `position`."""
+
+    @click.option("--pixel", metavar="ROW,COL", callback=_pixel, help="The place's top-left pixel.")
+    @click.option("--lat", type=float, help="Latitude in degrees.")
+    @click.option("--lon", type=float, help="Longitude in degrees, west negative.")
+    @wraps(command)
+    def with_position(lat: float | None, lon: float | None, **options: Any) -> None:
+        if (lat is None) != (lon is None):
+            raise UserError("A position takes both --lat and --lon.")
+        command(position=None if lat is None else (lat, lon), **options)
+
+    return with_position
+
+
+def _placed(found: "TargetReport") -> str:
+    return (
+        f"Target '{found.name}' of {found.site} is at pixel {found.row},{found.col}, "
+        f"with {found.candidates:,} candidates."
+    )
+
+
+def _way_back(verb: str, found: "TargetReport", place: tuple[int, int, int]) -> str:
+    row, col, size = place
+    options = f"--site {found.site} --pixel {row},{col} --size {size}"
+    return f"To take this back: `curate target {verb} {shlex.quote(found.name)} {options}`."
+
+
 @target.command()
 @click.argument("name")
 @site_option
-@click.option("--pixel", metavar="ROW,COL", callback=_pixel, help="The place's top-left pixel.")
-@click.option("--lat", type=float, help="Latitude in degrees.")
-@click.option("--lon", type=float, help="Longitude in degrees, west negative.")
+@_place_options
 @click.option("--size", default=2, show_default=True, help="The side of the place, in pixels.")
 @workspace_option
 @json_option
@@ -119,8 +152,7 @@ def add(
     name: str,
     site: str | None,
     pixel: tuple[int, int] | None,
-    lat: float | None,
-    lon: float | None,
+    position: tuple[float, float] | None,
     size: int,
     folder: Path | None,
     as_json: bool,
@@ -134,15 +166,80 @@ def add(
     from curate.workspace.targets import add_target
     from db.workspace import Workspace
 
-    position = None if lat is None or lon is None else (lat, lon)
-    added = add_target(
-        Workspace(folder), name, site=site, pixel=pixel, position=position, size=size
-    )
-    text = (
-        f"Target '{added.name}' of {added.site} is at pixel {added.row},{added.col}, "
-        f"with {added.candidates:,} candidates."
-    )
-    report(added, text, as_json=as_json)
+    done = add_target(Workspace(folder), name, site=site, pixel=pixel, position=position, size=size)
+    report(done, _placed(done), as_json=as_json)
+
+
+@target.command("list")
+@site_option
+@workspace_option
+@json_option
+def list_(site: str | None, folder: Path | None, as_json: bool) -> None:
+    """List the targets and their places.
+
+    \b
+    Example:
+      curate target list --site Gore
+    """
+    from curate.workspace.targets import list_targets
+    from db.workspace import Workspace
+
+    found = list_targets(Workspace(folder), site=site)
+    rows = [(one.name, one.site, f"{one.row},{one.col}", one.size, one.candidates) for one in found]
+    text = table(["name", "site", "pixel", "size", "candidates"], rows)
+    none = "There is no target yet. `curate status` gives the next step."
+    report({"targets": found}, text if found else none, as_json=as_json)
+
+
+@target.command()
+@click.argument("name")
+@site_option
+@_place_options
+@click.option("--size", type=int, help="The side of the place, in pixels. Default: as it is.")
+@workspace_option
+@json_option
+def move(
+    name: str,
+    site: str | None,
+    pixel: tuple[int, int] | None,
+    position: tuple[float, float] | None,
+    size: int | None,
+    folder: Path | None,
+    as_json: bool,
+) -> None:
+    """Give a target another place or size. Labels stay where they were given.
+
+    \b
+    Example:
+      curate target move kingston --pixel 329,211
+    """
+    from curate.workspace.targets import move_target
+    from db.workspace import Workspace
+
+    workspace = Workspace(folder)
+    done = move_target(workspace, name, site=site, pixel=pixel, position=position, size=size)
+    assert done.was
+    report(done, f"{_placed(done)}\n{_way_back('move', done, done.was)}", as_json=as_json)
+
+
+@target.command()
+@click.argument("name")
+@site_option
+@workspace_option
+@json_option
+def remove(name: str, site: str | None, folder: Path | None, as_json: bool) -> None:
+    """Remove a target and its unlabelled candidates. Labels stay.
+
+    \b
+    Example:
+      curate target remove kingston
+    """
+    from curate.workspace.targets import remove_target
+    from db.workspace import Workspace
+
+    done = remove_target(Workspace(folder), name, site=site)
+    way_back = _way_back("add", done, (done.row, done.col, done.size))
+    report(done, f"Target '{done.name}' of {done.site} is removed.\n{way_back}", as_json=as_json)
 
 
 commands = [init, status, target]

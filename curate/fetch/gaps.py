@@ -7,13 +7,12 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
-from sqlalchemy import Row, select
 
 from curate.pictures.decoding import Decoder
 from curate.pictures.names import Identity, NameReader
 from curate.workspace.registration import CheckedFile, check_file
-from db import schema
 from db.radar.series import Series
+from db.store.files import IMPORTED, frame_files
 from db.store.frames import GOOD, Coverage, damaged_files
 from db.support.times import MINUTE
 from db.workspace import Workspace
@@ -50,14 +49,6 @@ def recheck_files(
     A user's file may have been changed into another good picture. A fetched file whose bytes
     differ is damaged even if it decodes. Nothing is written.
     """
-    frames, files = schema.frames, schema.files
-    recorded = (files.c.size, files.c.mtime_ns, files.c.health, files.c.sha256)
-    query = select(frames.c.time, frames.c.path, frames.c.source, frames.c.composite, *recorded)
-    query = query.outerjoin_from(frames, files, files.c.path == frames.c.path).where(
-        frames.c.series_id == series.id, frames.c.time.between(period.start, period.stop - 1)
-    )
-    if only_fetched:
-        query = query.where(frames.c.source != "import")
     found, decoder, root = Recheck(), Decoder(series.profile), os.fspath(workspace.root)
 
     def health_now(row: Any, *, fetched: bool, composite: bool) -> str:
@@ -69,15 +60,18 @@ def recheck_files(
             file = check_file(path, identity, decoder)
         except OSError as error:
             return VANISHED if isinstance(error, FileNotFoundError) else UNREADABLE
-        if file.health == GOOD and fetched and row.sha256 not in (None, file.sha256):
+        if file.health == GOOD and fetched and row.sha256 != file.sha256:
             return ALTERED
         if file.health == GOOD:
             found.changed.append(file)
         return file.health
 
     with workspace.read() as connection:
-        for row in connection.execute(query):
-            health = health_now(row, fetched=row.source != "import", composite=row.composite)
+        for row in frame_files(connection, series, period):
+            fetched = row.source != IMPORTED
+            if row.time is None or (only_fetched and not fetched):
+                continue
+            health = health_now(row, fetched=fetched, composite=row.composite)
             if health != GOOD:
                 found.lost[row.time] = Damage(str(workspace.full_path(row.path)), health)
         damaged = [row for row in damaged_files(connection, series) if row.time in period]
@@ -91,7 +85,7 @@ def recheck_files(
     return found
 
 
-def _as_recorded(path: str, row: Row[Any], verify: bool) -> bool:
+def _as_recorded(path: str, row: Any, verify: bool) -> bool:
     status = os.stat(path)  # noqa: PTH116
     same = (status.st_size, status.st_mtime_ns) == (row.size, row.mtime_ns)
     if not (same and verify):

@@ -5,10 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from typing import Self
 
-from sqlalchemy import Connection, update
-
 from curate.workspace.registration import CheckedFile, Tally, register
-from db import schema
 from db.radar.series import Series
 from db.store.frames import frame_times
 from db.store.outages import add_outages, end_outages, failed_times, outages, save_failed_times
@@ -90,22 +87,13 @@ class Recorder:
         with workspace.write() as connection:
             self.series = ensure_series(connection, series.profile, series.site, series.product)
             for group in files.values():
-                self._make_way(connection, group)
+                end_outages(connection, self.series, [f.identity.time for f in group if f.identity])
             add_outages(connection, self.series, absent)
         for source, group in files.items():
             for some in chunks(group, 1000):
-                register(workspace, series.profile, some, Tally(), source=source)
-
-    def _make_way(self, connection: Connection, files: Sequence[CheckedFile]) -> None:
-        """End the outages at these times, and let each file succeed a lost one, not rival it."""
-        frames = schema.frames
-        paths = {file.identity.time: file.path for file in files if file.identity}
-        end_outages(connection, self.series, list(paths))
-        for time in self._lost.intersection(paths):
-            moved = update(frames).values(path=self.workspace.stored_path(paths[time]))
-            connection.execute(
-                moved.where(frames.c.series_id == self.series.id, frames.c.time == time)
-            )
+                register(
+                    workspace, series.profile, some, Tally(), source=source, succeeds=self._lost
+                )
 
     def _remember_failures(self) -> None:
         """A frame that failed before the first or after the last leaves no gap to find it by."""

@@ -1,26 +1,29 @@
 """Verifying a workspace: database, stored grids, picture files and models."""
 
 import hashlib
-from collections import defaultdict
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
 
-from sqlalchemy import Connection, Row, func, select
+from sqlalchemy import Connection
 
 from curate.pictures.decoding import Decoder
 from curate.pictures.names import Identity
-from curate.workspace.registration import check_file, read_ahead, store_frames
-from db import schema
+from curate.workspace.finding import unreadable
+from curate.workspace.importing import ImportReport, decode_stale
+from curate.workspace.registration import check_file, read_ahead
+from curate.workspace.remarks import REPEAT_ADVICE, repeated_pictures
+from db.options import RESTORE
 from db.radar.levels import highest_level
-from db.radar.places import Place
 from db.radar.series import Series
+from db.store import integrity
 from db.store.candidates import pixels_at
-from db.store.frames import GOOD, good_frames
-from db.store.grids import BATCH, read_packed, unpack
-from db.store.masks import stored_mask
-from db.store.series import all_series
+from db.store.frames import count_frames, frame_ids
+from db.store.grids import BATCH, unpack
+from db.store.masks import mask_versions, stored_mask
+from db.store.models import ModelStore
+from db.store.pictures import Grid, record_files
+from db.store.series import all_series, series_by_id
 from db.store.targets import site_targets
 from db.support.errors import UserError
 from db.support.model_files import SUFFIX
@@ -28,12 +31,15 @@ from db.support.progress import progress
 from db.support.times import iso
 from db.support.workers import chunks, parallel_map
 from db.workspace import Workspace
-from rainsectors.model.files import load_model, model_files
+from rainsectors.model.files import load_model
 
 
 @dataclass(frozen=True)
 class Finding:
-    """`kind` is database, grid, candidate, mask, model or file. `frame` is a frame's id."""
+    """`kind` is database, frame, grid, candidate, mask, model, file or repeat.
+
+    `frame` is the id of a frame that decoding its picture again would mend.
+    """
 
     kind: str
     what: str
@@ -44,8 +50,8 @@ class Finding:
 
 @dataclass(frozen=True)
 class Checkup:
-    """`problems` would give wrong results or errors. `notes` are about picture files that changed
-    or vanished, which harms nothing while their grids are stored.
+    """`problems` would give wrong results or errors. `notes` are about picture files: ones that
+    changed or vanished, which harms nothing while their grids are stored, and repeated ones.
     """
 
     ok: bool
@@ -55,127 +61,165 @@ class Checkup:
     problems: list[Finding]
     notes: list[Finding]
 
+    def __repr__(self) -> str:
+        return (
+            f"<Checkup of {self.frames:,} frames, {self.labels:,} labels and {self.models} models: "
+            f"{len(self.problems):,} problems, {len(self.notes):,} notes>"
+        )
 
-_RESTORE = "Go back to a copy made by `curate backup`."
-_REREAD = "With its picture in place, run `curate check --mend`."
+
+_NOTES = ("file", "repeat")
+_MEND = "With the pictures in place, run `curate check --mend`."
 
 
-def check_workspace(workspace: Workspace) -> Checkup:
-    """Read everything that a workspace holds or points to, on all cores. Nothing is changed."""
-    with workspace.read() as connection:
-        found = list(_check_database(connection))
-        if found:
-            return Checkup(False, 0, 0, 0, found, [])
-        frames = 0
-        for series in all_series(connection):
-            ids = good_frames(connection, series).id.tolist()
-            frames += len(ids)
-            found += _check_frames(workspace, connection, series, ids)
-            found += _check_masks(connection, series)
-        models = connection.execute(select(schema.models)).all()
-        labels = connection.scalar(select(func.count()).select_from(schema.labels)) or 0
-    for model in models:
-        if cause := _file_fault(workspace.full_path(model.path), model.sha256):
-            remedy = "Copy it back from a backup, or run `phantomnet train`."
-            found.append(Finding("model", model.path, cause, remedy))
-    nowcasters = [path for path in model_files(workspace) if path.suffix == SUFFIX]
-    found += _check_nowcasters(workspace, nowcasters)
-    problems = [finding for finding in found if finding.kind != "file"]
-    notes = [finding for finding in found if finding.kind == "file"]
-    return Checkup(not problems, frames, labels, len(models) + len(nowcasters), problems, notes)
+def check_workspace(workspace: Workspace, *, mend: bool = False) -> Checkup:
+    """Read everything that a workspace holds or points to, on all cores.
+
+    Nothing is changed, unless `mend` has `mend_frames` put right what it can.
+    """
+    checkup = _check(workspace)
+    return _check(workspace) if mend and mend_frames(workspace, checkup) else checkup
 
 
 def mend_frames(workspace: Workspace, checkup: Checkup) -> int:
-    """Decode the pictures of the frames with problems again, if unchanged. Returns how many."""
-    frames, mended = schema.frames, 0
+    """Make the frames with problems again from their pictures, if unchanged. Returns how many."""
+    if any(problem.kind == "database" for problem in checkup.problems):
+        return 0
+    mended = sum(problem.kind == "frame" for problem in checkup.problems)
+    if mended:
+        decode_stale(workspace, ImportReport(), always=True)
     with workspace.read() as connection:
-        known = {series.id: series for series in all_series(connection)}
+        known = series_by_id(connection)
     decoders = {series.id: Decoder(series.profile) for series in known.values()}
-    for frame_id in sorted({finding.frame for finding in checkup.problems if finding.frame}):
+    for frame_id in sorted({problem.frame for problem in checkup.problems if problem.frame}):
         with workspace.write() as connection:
-            frame = connection.execute(select(frames).where(frames.c.id == frame_id)).one()
-            path, series = workspace.full_path(frame.path), known[frame.series_id]
-            if _file_fault(path, frame.sha256):
+            record = integrity.file_of_frame(connection, frame_id)
+            if not (record and record.slot):
                 continue
-            identity = Identity(series.site, series.product, frame.time, frame.composite)
-            file = check_file(str(path), identity, decoders[series.id])
-            if file.health == GOOD:
-                store_frames(workspace, connection, series, {frame.time: file}, frame.source)
+            path, series = str(workspace.full_path(record.path)), known[record.slot[0]]
+            if _file_fault(path, record.sha256):
+                continue
+            identity = Identity(series.site, series.product, record.slot[1], record.composite)
+            file = check_file(path, identity, decoders[series.id])
+            if file.grid_sha256:
+                record.grid_sha256 = file.grid_sha256
+                grids = {file.grid_sha256: Grid(file.packed)}
+                record_files(connection, [record], grids, rebuild=True)
                 mended += 1
     return mended
 
 
-def _check_database(connection: Connection) -> Iterator[Finding]:
-    for verdict in connection.exec_driver_sql("PRAGMA integrity_check(10)").scalars():
-        if verdict != "ok":
-            yield Finding("database", "curate.db", verdict, _RESTORE)
-    for table, row, parent, _ in connection.exec_driver_sql("PRAGMA foreign_key_check"):
-        yield Finding("database", f"row {row} of {table}", f"its row in {parent} is gone", _RESTORE)
+def _check(workspace: Workspace) -> Checkup:
+    with workspace.read() as connection:
+        faults = integrity.database_faults(connection)
+        found = [Finding("database", what, cause, RESTORE) for what, cause in faults]
+        if found:
+            return Checkup(False, 0, 0, 0, found, [])
+        found += _check_record(connection)
+        for series in all_series(connection):
+            found += _check_frames(workspace, connection, series)
+            found += _check_masks(connection, series)
+        frames, labels = count_frames(connection), integrity.count_stored_labels(connection)
+    if not any(finding.kind == "grid" for finding in found):
+        for repeat in repeated_pictures(workspace):
+            found.append(Finding("repeat", str(repeat), "they are one picture", REPEAT_ADVICE))
+    models = dict(_check_models(workspace))
+    found += filter(None, models.values())
+    problems = [finding for finding in found if finding.kind not in _NOTES]
+    notes = [finding for finding in found if finding.kind in _NOTES]
+    return Checkup(not problems, frames, labels, len(models), problems, notes)
+
+
+def _check_record(connection: Connection) -> Iterator[Finding]:
+    """Whether the frames are those that the files on record give, by today's profiles."""
+    known = series_by_id(connection)
+    for series_id, time in integrity.misplaced_frames(connection):
+        what = f"{known[series_id].name} at {iso(time)}"
+        yield Finding("frame", what, "its frame is not that of the files on record", _MEND)
+    for series in known.values():
+        if stale := integrity.stale_frames(connection, series):
+            cause = f"{len(stale):,} frames were decoded by an earlier profile, such as {stale[0]}"
+            remedy = f"{_MEND} Import moved ones from where they lie now; forget lost ones."
+            yield Finding("frame", series.name, cause, remedy)
 
 
 def _check_masks(connection: Connection, series: Series) -> Iterator[Finding]:
-    versions = select(schema.masks.c.version).where(schema.masks.c.series_id == series.id)
-    for version in connection.scalars(versions).all():
+    for version in mask_versions(connection, series)[-1:]:
         try:
             stored_mask(connection, series, version)
         except UserError:
-            what = f"mask {version} of {series.name}"
-            yield Finding("mask", what, "it is damaged", "Make another with `curate mask`.")
+            yield Finding("mask", f"mask {version} of {series.name}", "it is damaged", RESTORE)
 
 
 def _check_frames(
-    workspace: Workspace, connection: Connection, series: Series, frame_ids: list[int]
+    workspace: Workspace, connection: Connection, series: Series
 ) -> Iterator[Finding]:
-    frames, candidates = schema.frames, schema.candidates
     targets = [target.place for target in site_targets(connection, series.site)]
+    ids, root = frame_ids(connection, series).tolist(), os.fspath(workspace.root)
 
-    def read(ids: Sequence[int]) -> list[tuple[Row[Any], bytes, dict[Place, bytes]]]:
-        rows = connection.execute(select(frames).where(frames.c.id.in_(ids))).all()
-        read_ahead(workspace.full_path(row.path) for row in rows)
-        echoes: dict[int, dict[Place, bytes]] = defaultdict(dict)
-        for one in connection.execute(select(candidates).where(candidates.c.frame_id.in_(ids))):
-            echoes[one.frame_id][Place(one.row, one.col, one.size)] = one.pixels
-        grids = read_packed(connection, [row.id for row in rows])
-        return [(row, packed, echoes[row.id]) for row, packed in zip(rows, grids, strict=True)]
+    def path_of(frame: integrity.StoredFrame) -> str:
+        return os.path.join(root, frame.path)  # noqa: PTH118 (a Path for each of 250,000 is slow)
 
-    def check(frame: Row[Any], packed: bytes, echoes: dict[Place, bytes]) -> Iterator[Finding]:
-        if cause := _file_fault(workspace.full_path(frame.path), frame.sha256):
+    def check(frame: integrity.StoredFrame) -> Iterator[Finding]:
+        if cause := _file_fault(path_of(frame), frame.sha256):
             remedy = "Its grid is stored. Import it from where it lies now, or run `curate repair`."
             yield Finding("file", frame.path, cause, remedy)
-        what = f"{series.name} at {iso(frame.time)}"
         try:
-            levels = unpack(packed, series.picture.shape)
+            levels = unpack(frame.packed or b"", series.picture.shape)
         except UserError:
-            yield Finding("grid", what, "its stored grid is damaged", _REREAD, frame.id)
+            yield _mendable("grid", series, frame, "its stored grid is damaged")
             return
-        for place in {*echoes, *(() if frame.composite else targets)}:
-            pixels = pixels_at(levels, place)
-            if echoes.get(place) != pixels and (place in echoes or highest_level(pixels)):
+        for place in {*frame.echoes, *(() if frame.composite else targets)}:
+            pixels, stored = pixels_at(levels, place), frame.echoes.get(place)
+            if stored != pixels and (stored is not None or highest_level(pixels)):
                 cause = f"its candidate at {place.row},{place.col} does not match its grid"
-                yield Finding("candidate", what, cause, _REREAD, frame.id)
+                yield _mendable("candidate", series, frame, cause)
 
-    jobs = map(read, chunks(frame_ids, BATCH))
-    with progress(f"Checking {series.name}", len(frame_ids)) as advance:
-        for count, found in parallel_map(
-            lambda job: (len(job), [finding for one in job for finding in check(*one)]), jobs
-        ):
+    def check_all(frames: Sequence[integrity.StoredFrame]) -> tuple[int, list[Finding]]:
+        read_ahead(map(path_of, frames))
+        return len(frames), [finding for frame in frames for finding in check(frame)]
+
+    jobs = (integrity.stored_frames(connection, some) for some in chunks(ids, BATCH))
+    with progress(f"Checking {series.name}", len(ids)) as advance:
+        for count, found in parallel_map(check_all, jobs):
             advance(count)
             yield from found
 
 
-def _check_nowcasters(workspace: Workspace, paths: list[Path]) -> Iterator[Finding]:
-    for path in paths:
+def _mendable(kind: str, series: Series, frame: integrity.StoredFrame, cause: str) -> Finding:
+    return Finding(kind, f"{series.name} at {iso(frame.time)}", cause, _MEND, frame.id)
+
+
+def _check_models(workspace: Workspace) -> Iterator[tuple[str, Finding | None]]:
+    """Each model file by its path, with what is wrong with it."""
+    nowcasters = ModelStore.nowcast(workspace)
+    causes = {
+        version.path: (package, _file_fault(str(version.path), bytes.fromhex(version.sha256)))
+        for package, store in (
+            ("phantomnet", ModelStore.phantom(workspace)),
+            ("rainsectors", nowcasters),
+        )
+        for version in store.versions()
+        if version.id  # Number 0 is the built-in model.
+    }
+    for path in sorted(set(nowcasters.folder.glob(f"[!.]*{SUFFIX}")) - causes.keys()):
         try:
             load_model(path)
+            causes[path] = "rainsectors", None
         except UserError as error:
-            remedy = "Copy it back from a backup, or run `rainsectors train`."
-            yield Finding("model", workspace.stored_path(path), str(error), remedy)
+            causes[path] = "rainsectors", str(error)
+    for path, (package, cause) in causes.items():
+        name = workspace.stored_path(path)
+        remedy = f"Copy the model back from a backup, or run `{package} train`."
+        yield name, Finding("model", name, cause, remedy) if cause else None
 
 
-def _file_fault(path: Path, sha256: bytes) -> str | None:
+def _file_fault(path: str, sha256: bytes) -> str | None:
     try:
-        with path.open("rb") as stream:
-            same = hashlib.file_digest(stream, "sha256").digest() == sha256
+        with open(path, "rb", buffering=0) as stream:  # noqa: PTH123 (a Path for each is slow)
+            digest = hashlib.sha256()
+            while block := stream.read(1 << 16):
+                digest.update(block)
     except OSError as error:
-        return f"it cannot be read ({error.strerror})"
-    return None if same else "it has changed"
+        return unreadable(error)
+    return None if digest.digest() == sha256 else "it has changed"

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from curate.profiles import profiles_to_try
+from curate.profiles import check_site, profiles_to_try
 from db.settings import Settings
 from db.support.errors import UserError
 from db.workspace import SETTINGS, Workspace
@@ -16,7 +16,10 @@ def init_workspace(
     profile: str | Path | None = None,
 ) -> Workspace:
     """Create a workspace with a commented `curate.toml`. One that was edited is left as it is."""
-    names = profiles_to_try(None, profile)[0]
+    profiles = profiles_to_try(None, profile)
+    if site:
+        check_site(profiles, site)
+    names = profiles[0]
     given = {
         "site": site and names.site_code(site),
         "product": product and names.product_code(product),

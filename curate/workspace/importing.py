@@ -1,41 +1,59 @@
 """Importing picture files where they lie."""
 
 import os
-import stat
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
-from sqlalchemy import select
-
 from curate.pictures.decoding import Decoder
-from curate.pictures.formats import UNKNOWN_LEGEND, WRONG_SIZE
+from curate.pictures.formats import NOT_AN_IMAGE, SUFFIXES, UNKNOWN_LEGEND, WRONG_SIZE
+from curate.pictures.misreads import UnknownColour, unknown_colours
 from curate.pictures.names import Identity, NameReader, identify
-from curate.profiles import profiles_to_try
+from curate.profiles import check_site, load_profile, profiles_to_try
+from curate.workspace.finding import FileFinder, absolute, other_format, unreadable
 from curate.workspace.registration import CheckedFile, Tally, check_file, read_ahead, register
-from db import schema
+from curate.workspace.remarks import AlwaysLit, Repeat, always_lit_pixels, repeated_pictures
 from db.radar.places import Place
-from db.radar.profile import Profile
+from db.radar.profile import BUILT_IN_PROFILES, Profile
+from db.radar.series import Series
+from db.store.files import FileRecord, files_by_path, frame_files, stale_files
 from db.store.frames import GOOD
+from db.store.integrity import misplaced_frames
+from db.store.pictures import record_files
+from db.store.series import all_series, ensure_series, series_by_id
 from db.store.targets import site_targets
-from db.support.errors import UserError
+from db.support.errors import UserError, argument, listed
 from db.support.progress import progress
 from db.support.workers import chunks, parallel_map
 from db.workspace import Workspace
 
+__all__ = ["ImportReport", "absolute", "decode_stale", "import_pictures", "name_readers"]
+
 FILES_PER_JOB = 128
 FILES_PER_COMMIT = 1024
+MISFITS = (WRONG_SIZE, UNKNOWN_LEGEND)
+_NEEDS_PROFILE = "For another agency's pictures, start a profile with `curate profile draft FOLDER`"
 
-Pending = tuple[str, Identity | None]
+Pending = tuple[str, Identity]
 
 
-@dataclass
+@dataclass(repr=False)
 class ImportReport(Tally):
-    """`unplaced` lists the files that were not recorded, each with the cause."""
+    """`unplaced` lists the files that were not recorded, each with the cause, and `ignored` counts
+    by suffix those that are no pictures. `stale` frames keep the grid of an earlier profile, as
+    their files are gone. `repeats` are pictures that stand under several times. `unknown_colours`
+    move like echo but are in no legend; they and the pixels that are `always_lit` are hidden.
+    """
 
+    stale: int = 0
     unplaced: list[dict[str, str]] = field(default_factory=list)
+    ignored: list[dict[str, str | int]] = field(default_factory=list)
+    repeats: list[Repeat] = field(default_factory=list)
+    unknown_colours: list[UnknownColour] = field(default_factory=list)
+    always_lit: list[AlwaysLit] = field(default_factory=list)
 
     def leave_out(self, path: str, cause: str) -> None:
         self.unplaced.append({"file": path.encode(errors="replace").decode(), "cause": cause})
@@ -43,24 +61,47 @@ class ImportReport(Tally):
 
 def import_pictures(
     workspace: Workspace,
-    paths: Iterable[str | Path],
+    paths: str | Path | Iterable[str | Path],
     *,
     site: str | None = None,
     product: str | None = None,
     profile: str | Path | None = None,
+    only_new: bool = False,
 ) -> ImportReport:
     """Check, decode and register the pictures at `paths`, files or folders, on all cores.
 
     Files that are known and unchanged are skipped, so an interrupted run resumes. `site` and
-    `product` fill in what a file's name lacks. The files themselves are only read.
+    `product` fill in what a file's name lacks, and move a file that is on record elsewhere. A
+    changed `profile` has its series decoded again. With `only_new`, nothing on record is moved and
+    nothing forgotten comes back. The files themselves are only read.
     """
-    readers = name_readers(workspace, site=site, product=product, profile=profile)
-    suffixes = {suffix for reader in readers for suffix in reader.suffixes}
+    workspace.require_writable()
     report = ImportReport()
-    found = find_files(paths, suffixes, report)
-    pending = _not_yet_known(workspace, found, readers, report, recheck=profile is not None)
-    for index, files in pending.items():
-        _import(workspace, readers[index].profile, files, report)
+    plan = _Plan(workspace, report, site=site, product=product, profile=profile, only_new=only_new)
+    finder = FileFinder(listed(paths), {end for reader in plan.usual for end in reader.suffixes})
+    found = iter(finder)
+    while some := list(islice(found, 5000)):
+        plan.consider(some)
+    for path, cause in finder.unreadable:
+        report.leave_out(path, cause)
+    report.ignored = [{"suffix": end, "files": n} for end, n in finder.ignored.most_common()]
+    if (
+        finder.first_ignored
+        and not plan.considered
+        and (cause := other_format(finder.first_ignored))
+    ):
+        report.leave_out(finder.first_ignored, cause)
+
+    plan.adopt_profiles()
+    with workspace.kept_open():
+        for key, pending in plan.pending.items():
+            _import(workspace, plan.profiles[key], pending, report)
+        register(workspace, plan.usual[0].profile, plan.nameless, report)
+        decode_stale(workspace, report)
+    if times := [identity.time for some in plan.pending.values() for _, identity in some]:
+        report.repeats = repeated_pictures(workspace, (min(times), max(times)))
+    if report.good and not only_new:
+        report.always_lit = always_lit_pixels(workspace, plan.pending)
     return report
 
 
@@ -70,117 +111,213 @@ def name_readers(
     site: str | None = None,
     product: str | None = None,
     profile: str | Path | None = None,
+    settings: bool = True,
 ) -> list[NameReader]:
-    """A reader for each profile to try, with the workspace's settings as defaults."""
-    readers, refusals = [], []
-    for one in profiles_to_try(workspace, profile):
+    """A reader for each profile to try, with the workspace's `settings` as defaults."""
+    readers, refusals, profiles = [], [], profiles_to_try(workspace, profile)
+    if site:
+        with workspace.read() as connection:
+            check_site(profiles, site, {series.site for series in all_series(connection)})
+    for one in profiles:
+        usual_site = workspace.settings.site if settings and len(one.sites) != 1 else None
+        usual_product = workspace.settings.product if settings else None
         try:
             if product:
                 one.product_code(product)
         except UserError as refusal:
             refusals.append(refusal)
             continue
-        usual_site = None if len(one.sites) == 1 else workspace.settings.site
-        readers.append(NameReader(one, site or usual_site, product or workspace.settings.product))
+        readers.append(NameReader(one, site or usual_site, product or usual_product))
     if not readers:
         raise refusals[0]
     return readers
 
 
-def find_files(
-    paths: Iterable[str | Path], suffixes: Collection[str], report: ImportReport
-) -> Iterator[tuple[str, os.stat_result]]:
-    """The files named, and those with one of `suffixes` below the folders named."""
-    endings, visited = tuple(suffixes), set()
+def decode_stale(workspace: Workspace, report: ImportReport, *, always: bool = False) -> None:
+    """Decode the files that have yet to be decoded by their series' profile, where they exist.
 
-    def visit(path: str, wanted: bool) -> Iterator[tuple[str, os.stat_result]]:
-        try:
-            status = os.stat(path)  # noqa: PTH116 (a Path for each of 250,000 files is slow)
-            if stat.S_ISDIR(status.st_mode):
-                if (status.st_dev, status.st_ino) not in visited:
-                    visited.add((status.st_dev, status.st_ino))
-                    for name in sorted(os.listdir(path)):  # noqa: PTH208
-                        if not name.startswith("."):
-                            yield from visit(path + os.sep + name, name.lower().endswith(endings))
-            elif wanted and stat.S_ISREG(status.st_mode):
-                path.encode()
-                yield path, status
-        except OSError as error:
-            report.leave_out(path, f"it cannot be read ({error.strerror})")
-        except UnicodeEncodeError:
-            report.leave_out(path, "its path is not UTF-8 text; rename it")
-
-    named = dict.fromkeys(map(absolute, paths))
-    for path in named:
-        if not path.exists():
-            raise UserError(f"{path} does not exist. Check the path.")
-    for path in named:
-        yield from visit(str(path), True)
-
-
-def absolute(path: str | Path) -> Path:
-    """Links to folders are resolved; a file keeps its own name, which says what it is."""
-    path = Path(path).expanduser()
-    return path.resolve() if path.is_dir() else path.parent.resolve() / path.name
-
-
-def _not_yet_known(
-    workspace: Workspace,
-    found: Iterator[tuple[str, os.stat_result]],
-    readers: Sequence[NameReader],
-    report: ImportReport,
-    *,
-    recheck: bool,
-) -> dict[int, list[Pending]]:
-    """The files to decode, by reader. `recheck` adds those that only failed to fit a profile."""
-    files, series = schema.files, schema.series
-    query = select(files.c.path, files.c.size, files.c.mtime_ns, series.c.site, series.c.product)
-    query = query.outerjoin_from(files, series)
-    if recheck:
-        query = query.where(files.c.health.not_in([UNKNOWN_LEGEND, WRONG_SIZE]))
+    If there are any, or `always`, frames that do not follow from the files are then put right.
+    """
+    with workspace.read() as connection:
+        stale, known = stale_files(connection), series_by_id(connection)
+    if not (stale or always):
+        return
     pending = defaultdict(list)
-    while some := list(islice(found, 5000)):
-        stored = [workspace.stored_path(path) for path, _ in some]
+    for record in stale:
+        assert record.slot
+        series, path = known[record.slot[0]], workspace.full_path(record.path)
+        if os.access(path, os.R_OK):
+            identity = Identity(series.site, series.product, record.slot[1], record.composite)
+            if not record.grid_sha256 and (named := NameReader(series.profile).read(str(path))):
+                identity = identity._replace(composite=named.composite)
+            pending[series].append((str(path), identity))
+    skipped = report.skipped
+    for series, files in pending.items():
+        _import(workspace, series.profile, files, report)
+    report.skipped = skipped
+    with workspace.write() as connection:
+        for slots in chunks(misplaced_frames(connection), FILES_PER_COMMIT):
+            record_files(connection, [], also=slots)
+        report.stale = sum(bool(record.grid_sha256) for record in stale_files(connection))
+
+
+class _Plan:
+    """Sorts files into those known already, those to decode, and those that have no place."""
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        report: ImportReport,
+        *,
+        site: str | None,
+        product: str | None,
+        profile: str | Path | None,
+        only_new: bool,
+    ) -> None:
+        self.workspace, self.report, self.only_new = workspace, report, only_new
+        self.usual = name_readers(workspace, site=site, product=product, profile=profile)
+        # The settings place new files only. It takes an option to move one that is on record.
+        self._given = name_readers(
+            workspace, site=site, product=product, profile=profile, settings=False
+        )
+        self._own_profile = profile is not None
         with workspace.read() as connection:
-            rows = connection.execute(query.where(files.c.path.in_(stored))).all()
-        known = {row[0]: row[1:] for row in rows}
-        for (path, status), key in zip(some, stored, strict=True):
-            index, identity = identify(path, readers)
-            size, mtime_ns, site, product = known.get(key, (None,) * 4)
-            if identity and site:
-                given = identity.site or site, identity.product or product
-                identity = Identity(*given, *identity[2:])
-            unchanged = (size, mtime_ns) == (status.st_size, status.st_mtime_ns)
-            if unchanged and (identity is None or identity[:2] == (site, product)):
-                report.skipped += 1
-            elif identity and not (identity.site and identity.product):
-                lacking = [name for name in ("site", "product") if not getattr(identity, name)]
-                flags = " and ".join(f"--{name}" for name in lacking)
-                report.leave_out(path, f"its name has no {' or '.join(lacking)}; give {flags}")
+            self._by_id = series_by_id(connection)
+            self._series = {(one.site, one.product): one for one in all_series(connection)}
+        self.considered = 0
+        self.profiles: dict[tuple[str, str], Profile] = {}
+        self.pending: dict[tuple[str, str], list[Pending]] = defaultdict(list)
+        self.nameless: list[CheckedFile] = []
+        self._redecoded: set[tuple[str, str]] = set()
+        self._causes: dict[tuple[str, int], str] = {}
+
+    def consider(self, found: Sequence[tuple[str, os.stat_result]]) -> None:
+        stored = {self.workspace.stored_path(path): (path, status) for path, status in found}
+        with self.workspace.read() as connection:
+            records = files_by_path(connection, stored)
+        self.considered += len(stored)
+        for key, (path, status) in stored.items():
+            record = records.get(key)
+            if record and record.forgotten and self.only_new:
+                self.report.skipped += 1
             else:
-                pending[index].append((path, identity))
-    return pending
+                self._consider(path, status, None if record and record.forgotten else record)
+
+    def _consider(self, path: str, status: os.stat_result, record: FileRecord | None) -> None:
+        known = None
+        if record and record.slot and (series := self._by_id.get(record.slot[0])):
+            known = Identity(series.site, series.product, record.slot[1], record.composite)
+        readers = self._given if known else self.usual
+        index, identity = (0, None) if known and self.only_new else identify(path, readers)
+        if known and identity:
+            given = identity.site or known.site, identity.product or known.product
+            identity = Identity(*given, *identity[2:])
+        identity = identity or known
+        unchanged = record and (record.size, record.mtime_ns) == (
+            status.st_size,
+            status.st_mtime_ns,
+        )
+        if identity and identity.site and identity.product:
+            key = identity.site, identity.product
+            if key not in self.profiles:
+                self._choose_profile(key, readers[index].profile)
+            stale = key in self._redecoded or (record and record.stale)
+            if unchanged and known and identity[:3] == known[:3] and not stale:
+                self.report.skipped += 1
+            else:
+                self.pending[key].append((path, identity))
+        elif unchanged and not identity and not self._own_profile:
+            self.report.skipped += 1
+        else:
+            self._explain(path, identity)
+
+    def _choose_profile(self, key: tuple[str, str], reading: Profile) -> None:
+        """A series keeps its profile unless another is given. A built-in one is kept up to date."""
+        chosen = reading
+        if key in self._series and (self.only_new or not self._own_profile):
+            chosen = self._series[key].profile
+            chosen = load_profile(chosen.name) if chosen.name in BUILT_IN_PROFILES else chosen
+        self.profiles[key] = chosen
+        if key in self._series and self._series[key].profile.decoding != chosen.decoding:
+            self._redecoded.add(key)
+
+    def adopt_profiles(self) -> None:
+        """Give each series that has been met its new profile."""
+        for key, profile in self.profiles.items():
+            series = self._series.get(key)
+            if series and series.profile != profile:
+                _require_pictures(self.workspace, series, Series(series.id, *key, profile))
+                with self.workspace.write() as connection:
+                    ensure_series(connection, profile, *key, any_scale=True)
+
+    @cached_property
+    def _decoders(self) -> list[Decoder]:
+        return [Decoder(reader.profile) for reader in self.usual]
+
+    def _explain(self, path: str, identity: Identity | None) -> None:
+        """Leave out a file that has no place, with the cause. A damaged one goes on record."""
+        # Files of one folder whose names have one length are alike, and may be very many.
+        kind = path.rpartition(os.sep)[0], len(path)
+        try:
+            cause = (identity and self._causes.get(kind)) or self._cause(path, identity)
+        except OSError as error:
+            self.report.leave_out(path, unreadable(error))
+            return
+        if cause:
+            self._causes |= {kind: cause} if identity else {}
+            self.report.leave_out(path, cause)
+
+    def _cause(self, path: str, identity: Identity | None) -> str | None:
+        for decoder in self._decoders:
+            file = check_file(path, None, decoder)
+            if file.health not in MISFITS:
+                break
+        else:
+            return f"no profile fits it. {_NEEDS_PROFILE}"
+        if identity:
+            lacking = [name for name in ("site", "product") if not getattr(identity, name)]
+            flags = " and ".join(map(argument, lacking))
+            return f"its name has no {' or '.join(lacking)}; give {flags}"
+        if file.health == GOOD:
+            return self.usual[self._decoders.index(decoder)].why_unread(path)
+        if cause := other_format(path):
+            return cause
+        if file.health == NOT_AN_IMAGE and Path(path).suffix.lower() not in SUFFIXES:
+            return file.detail
+        self.nameless.append(file)
+        return None
+
+
+def _require_pictures(workspace: Workspace, stored: Series, offered: Series) -> None:
+    """Where the levels get new numbers, a grid that cannot be decoded again would be misread."""
+    if stored.top_level != offered.top_level:
+        with workspace.read() as connection:
+            paths = [record.path for record in frame_files(connection, stored, range(1 << 62))]
+        if gone := [path for path in paths if not workspace.full_path(path).exists()]:
+            raise UserError(
+                f"The profile gives {stored.name} another number of levels, so all its pictures "
+                f"must be decoded again, but {len(gone):,} are gone, such as {gone[0]}. Import "
+                "them from where they lie now, by the old profile, or `curate forget` them."
+            )
 
 
 def _import(
     workspace: Workspace, profile: Profile, pending: list[Pending], report: ImportReport
 ) -> None:
-    decoder = Decoder(profile)
-    places: dict[str | None, list[Place]] = defaultdict(list)
+    """Decode and record the files of one series."""
+    decoder, (site, product, _, _) = Decoder(profile), pending[0][1]
+    assert site
     with workspace.read() as connection:
-        for site in {identity.site for _, identity in pending if identity and identity.site}:
-            built_in = profile.sites[site].targets.values() if site in profile.sites else ()
-            known = [target.place for target in site_targets(connection, site)]
-            places[site] = known or [Place(*pixel, 2) for pixel in built_in]
+        built_in = profile.sites[site].targets.values() if site in profile.sites else ()
+        places = [target.place for target in site_targets(connection, site)]
+        places = places or [Place(*pixel, 2) for pixel in built_in]
+        exists = any(one.name == f"{site}/{product}" for one in all_series(connection))
 
-    def check(path: str, identity: Identity | None) -> CheckedFile | tuple[str, str]:
+    def check(path: str, identity: Identity) -> CheckedFile | tuple[str, str]:
         try:
-            file = check_file(path, identity, decoder, places[identity.site] if identity else ())
+            return check_file(path, identity, decoder, places)
         except OSError as error:
-            return path, f"it cannot be read ({error.strerror})"
-        if file.health == GOOD and not identity:
-            return path, f"its name gives no time; name it like {profile.names[0]}"
-        return file
+            return path, unreadable(error)
 
     def jobs() -> Iterator[Sequence[Pending]]:
         for job in chunks(pending, FILES_PER_JOB):
@@ -188,15 +325,30 @@ def _import(
             yield job
 
     batch: list[CheckedFile] = []
-    with progress("Importing", len(pending)) as advance, workspace.kept_open():
+    misfits: list[CheckedFile] = []
+    hidden: dict[bool, dict[str, int]] = defaultdict(dict)
+    with progress(f"Importing {site}/{product}", len(pending)) as advance:
         for results in parallel_map(lambda job: [check(*file) for file in job], jobs()):
             for result in results:
                 if isinstance(result, CheckedFile):
-                    batch.append(result)
+                    (misfits if result.health in MISFITS else batch).append(result)
+                    exists |= result.health == GOOD
+                    if result.health == GOOD and not (
+                        result.identity and result.identity.composite
+                    ):
+                        hidden[result.archive][result.path] = result.hidden
                 else:
                     report.leave_out(*result)
             if len(batch) >= FILES_PER_COMMIT:
                 register(workspace, profile, batch, report)
                 batch = []
             advance(len(results))
-        register(workspace, profile, batch, report)
+    # A whole picture that does not fit is damaged only where others of its series do fit.
+    for file in () if exists else misfits:
+        cause = f"it does not fit the profile '{profile.name}': {file.detail}. {_NEEDS_PROFILE}"
+        report.leave_out(file.path, cause)
+    for some in chunks(batch + misfits * exists, FILES_PER_COMMIT):
+        register(workspace, profile, some, report)
+    named = {one.colour for one in report.unknown_colours}
+    found = (one for style in hidden.values() for one in unknown_colours(profile, style))
+    report.unknown_colours += {one.colour: one for one in found if one.colour not in named}.values()

@@ -1,30 +1,27 @@
-"""Recording checked picture files, and choosing the frame of each time."""
+"""Checking picture files and putting them on record."""
 
 import hashlib
 import os
 import sys
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
-from operator import itemgetter
-from typing import Any
+from dataclasses import dataclass, field, replace
 
-from sqlalchemy import Connection, Table, func, select
-from sqlalchemy.dialects.sqlite import insert
+from sqlalchemy import Connection
 
 from curate.pictures.decoding import Decoder
 from curate.pictures.formats import MAX_PICTURE_BYTES, DamagedPicture
 from curate.pictures.names import Identity
-from db import schema
 from db.radar.places import Place
 from db.radar.profile import Profile
 from db.radar.series import Series
-from db.store.candidates import Echo, add_candidates, pixels_at, refresh_candidates
+from db.store.candidates import pixels_at
+from db.store.files import IMPORTED, FileRecord, copies_of, files_by_path, frame_files
 from db.store.frames import GOOD
-from db.store.grids import pack, unpack
-from db.store.series import ensure_series
-from db.store.targets import site_targets
+from db.store.grids import pack
+from db.store.pictures import Grid, record_files
+from db.store.series import ensure_series, series_by_id
 from db.support.times import iso
 from db.workspace import Workspace
 
@@ -44,14 +41,16 @@ class CheckedFile:
     health: str = GOOD
     detail: str = ""
     packed: bytes = b""
+    grid_sha256: bytes | None = None
     colours: int = 0
     archive: bool = False
+    hidden: int = 0
     pixels: dict[Place, bytes] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Conflict:
-    """Two good files with different bytes for one time."""
+    """Two good files with different pictures for one time."""
 
     series: str
     time: str
@@ -59,15 +58,26 @@ class Conflict:
     passed_over: str
 
 
-@dataclass
+@dataclass(repr=False)
 class Tally:
-    """How many files were new and good, new and damaged, or known already."""
+    """How many files were new and good, new and damaged, or known already.
+
+    Among the good, `moved` were on record under another series or time, and `decoded_again` give
+    another grid now that their profile has changed.
+    """
 
     good: int = 0
     damaged: int = 0
     skipped: int = 0
+    moved: int = 0
+    decoded_again: int = 0
     conflicts: list[Conflict] = field(default_factory=list)
     damage: list[dict[str, str]] = field(default_factory=list)
+
+    def __repr__(self) -> str:
+        counts = {n: len(v) if isinstance(v, list) else v for n, v in vars(self).items()}
+        shown = (f"{name}: {count:,}" for name, count in counts.items() if count or name == "good")
+        return f"<{type(self).__name__} {', '.join(shown)}>"
 
 
 def check_bytes(
@@ -85,7 +95,8 @@ def check_bytes(
         file.health, file.detail = damage.health, damage.detail
     else:
         file.packed = pack(decoded.levels)
-        file.colours, file.archive = decoded.colours, decoded.archive
+        file.grid_sha256 = hashlib.sha256(file.packed).digest()
+        file.colours, file.archive, file.hidden = decoded.colours, decoded.archive, decoded.hidden
         file.pixels = {place: pixels_at(decoded.levels, place) for place in places}
     return file
 
@@ -120,165 +131,144 @@ def register(
     files: Sequence[CheckedFile],
     tally: Tally,
     *,
-    source: str = "import",
+    source: str = IMPORTED,
+    succeeds: Collection[int] = (),
 ) -> None:
     """Record up to some thousand files in one transaction, and count them in `tally`.
 
-    A good file becomes the frame of its time unless that has a better one. The candidates of the
-    site's targets are added, and those of a replaced frame refreshed.
+    At the times of `succeeds`, a frame's file is lost, and the new one takes over its record.
     """
-    groups = defaultdict(list)
+    groups: dict[tuple[str | None, str | None], dict[str, CheckedFile]] = defaultdict(dict)
     for file in files:
-        groups[file.identity[:2] if file.identity else (None, None)].append(file)
+        key = file.identity[:2] if file.identity else (None, None)
+        groups[key][workspace.stored_path(file.path)] = file
     with workspace.write() as connection:
         for (site, product), group in groups.items():
             series = ensure_series(connection, profile, site, product) if site and product else None
-            new = _record_files(workspace, connection, series, group, tally)
-            if series:
-                chosen = _choose_frames(workspace, connection, series, new, tally)
-                store_frames(workspace, connection, series, chosen, source)
+            offered = [_record(path, file, series, source) for path, file in group.items()]
+            earlier = _earlier_records(workspace, connection, series, offered, succeeds)
+            shapes = {one.id: one.picture.shape for one in series_by_id(connection).values()}
+            records = [_merged(new, earlier.get(new.path), shapes) for new in offered]
+            grids = {
+                file.grid_sha256: Grid(file.packed, file.pixels)
+                for file in group.values()
+                if file.grid_sha256
+            }
+            pictures = record_files(connection, records, grids)
+            news = {one.path for one in records if _is_news(one, earlier.get(one.path))}
+            for record in records:
+                rivals = pictures[record.slot] if record.slot else []
+                _count(workspace, tally, record, earlier.get(record.path), rivals, news)
+            for (_, time), ranked in pictures.items():
+                if series and len(ranked) > 1:
+                    tally.conflicts += _conflicts(workspace, series, time, ranked, news)
 
 
-def _record_files(
+def _record(path: str, file: CheckedFile, series: Series | None, source: str) -> FileRecord:
+    time, composite = file.identity[2:] if file.identity else (None, False)
+    return FileRecord(
+        *(path, file.size, file.mtime_ns, file.sha256, series.id if series else None, time),
+        *(file.health, file.detail, source, file.grid_sha256, file.colours, file.archive),
+        composite,
+    )
+
+
+def _earlier_records(
     workspace: Workspace,
     connection: Connection,
     series: Series | None,
-    files: list[CheckedFile],
-    tally: Tally,
-) -> list[CheckedFile]:
-    """Returns the good ones among those that are new or changed."""
-    table = schema.files
-    rows: list[dict[str, Any]] = [
-        {
-            "path": workspace.stored_path(file.path),
-            "sha256": file.sha256,
-            "series_id": series.id if series else None,
-            "health": file.health,
-            "size": file.size,
-            "mtime_ns": file.mtime_ns,
-            "time": file.identity.time if file.identity else None,
-            "detail": file.detail,
-        }
-        for file in files
+    offered: Sequence[FileRecord],
+    succeeds: Collection[int],
+) -> dict[str, FileRecord]:
+    """By path, the record that each file continues, with the labels that were given for it.
+
+    That is the one of its path, of the lost file that it succeeds, or of its own earlier place.
+    """
+    earlier = files_by_path(connection, [record.path for record in offered])
+    taken = {record.id for record in earlier.values()}
+    new = [record for record in offered if record.path not in earlier and record.grid_sha256]
+    heirs = [
+        (record, lost)
+        for record in new
+        if series and record.time is not None and record.time in succeeds
+        for lost in frame_files(connection, series, range(record.time, record.time + 1))
     ]
-    columns = select(table.c.path, table.c.sha256, table.c.series_id, table.c.health)
-    same_path = table.c.path.in_([row["path"] for row in rows])
-    known = set(map(tuple, connection.execute(columns.where(same_path))))
-    good = []
-    for file, row in zip(files, rows, strict=True):
-        if tuple(row.values())[:4] in known:
-            tally.skipped += 1
-        elif file.health == GOOD:
-            good.append(file)
-        else:
-            tally.damaged += 1
-            tally.damage.append({"file": file.path, "health": file.health, "detail": file.detail})
-    _upsert(connection, table, ["path"], rows)
-    return good
+    heirs += [
+        (record, copy)
+        for record, copy in copies_of(connection, new)
+        if copy.forgotten or not workspace.full_path(copy.path).exists()
+    ]
+    for record, old in heirs:
+        if record.path not in earlier and old.id not in taken:
+            earlier[record.path] = old
+            taken.add(old.id)
+    return earlier
 
 
-def _choose_frames(
+def _merged(
+    new: FileRecord, old: FileRecord | None, shapes: dict[int, tuple[int, int]]
+) -> FileRecord:
+    """The record of a file that was on record before. Its picture outlives damage to the file."""
+    if old is None:
+        return new
+    new = replace(new, id=old.id)
+    if old.sha256 == new.sha256 and new.source == IMPORTED:
+        return replace(new, source=old.source)
+    if old.forgotten or not old.grid_sha256 or old.sha256 == new.sha256:
+        return new
+    picture = {name: getattr(old, name) for name in ("grid_sha256", "colours", "archive", "stale")}
+    if new.health != GOOD and shapes.get(new.series_id or 0) == shapes[old.series_id or 0]:
+        return replace(new, **picture, sha256=old.sha256, source=old.source)
+    if new.source != IMPORTED and old.slot == new.slot and old.quality > new.quality:
+        return replace(new, **picture, composite=old.composite)  # A download's poorer stand-in.
+    return new
+
+
+def _is_news(record: FileRecord, old: FileRecord | None) -> bool:
+    if old is None or old.forgotten:
+        return True
+    first_grid = old.stale and not old.grid_sha256  # The first release kept only the frames' grids.
+    return (old.sha256, old.slot, old.health) != (record.sha256, record.slot, record.health) or (
+        old.grid_sha256 != record.grid_sha256 and not first_grid
+    )
+
+
+def _count(
     workspace: Workspace,
-    connection: Connection,
-    series: Series,
-    files: list[CheckedFile],
     tally: Tally,
-) -> dict[int, CheckedFile]:
-    """By time, the files that beat the frame held so far."""
-    table = schema.frames
-    times = [file.identity.time for file in files if file.identity]
-    query = select(table).where(table.c.series_id == series.id, table.c.time.in_(times))
-    held = {
-        row.time: CheckedFile(
-            str(workspace.full_path(row.path)),
-            Identity(series.site, series.product, row.time, row.composite),
-            size=0,
-            sha256=row.sha256,
-            colours=row.colours,
-            archive=row.archive,
-        )
-        for row in connection.execute(query)
-    }
-    chosen = {}
-    for time, file in zip(times, files, strict=True):
-        rival = held.get(time)
-        wins = True
-        if rival and rival.sha256 == file.sha256:
-            tally.skipped += 1
-            if not os.path.exists(rival.path):  # noqa: PTH110
-                moved = table.update().values(path=workspace.stored_path(file.path))
-                connection.execute(
-                    moved.where(table.c.series_id == series.id, table.c.time == time)
-                )
-            continue
-        if rival and rival.path == file.path:
-            wins = _quality(file) >= _quality(rival)
-        elif rival:
-            # The hash breaks a tie, so that the order of import never matters.
-            wins = (_quality(file), file.sha256) > (_quality(rival), rival.sha256)
-            kept, other = (file, rival) if wins else (rival, file)
-            tally.conflicts.append(Conflict(series.name, iso(time), kept.path, other.path))
+    record: FileRecord,
+    old: FileRecord | None,
+    rivals: Sequence[FileRecord],
+    news: Collection[str],
+) -> None:
+    copies = [one for one in rivals if one.grid_sha256 == record.grid_sha256]
+    if record.path not in news:
+        tally.skipped += 1
+    elif record.health != GOOD:
+        tally.damaged += 1
+        path = str(workspace.full_path(record.path))
+        tally.damage.append({"file": path, "health": record.health, "detail": record.detail})
+    elif old and not old.forgotten and old.grid_sha256 and old.slot != record.slot:
         tally.good += 1
-        if wins:
-            held[time] = chosen[time] = file
-    return chosen
+        tally.moved += 1
+    elif copies[0].id != record.id or any(one.path not in news for one in copies):
+        tally.skipped += 1
+    else:
+        tally.good += 1
+        tally.decoded_again += bool(old and old.stale and old.sha256 == record.sha256)
 
 
-def _quality(file: CheckedFile) -> tuple[bool, int, bool]:
-    """The site's own picture beats a composite; then more colours; then live beats archive."""
-    return not (file.identity and file.identity.composite), file.colours, not file.archive
-
-
-def store_frames(
+def _conflicts(
     workspace: Workspace,
-    connection: Connection,
     series: Series,
-    chosen: dict[int, CheckedFile],
-    source: str,
-) -> None:
-    """Make each good file the frame of its time, with its grid and candidates."""
-    table, shape = schema.frames, series.picture.shape
-    places = [target.place for target in site_targets(connection, series.site)]
-    same_time = (table.c.series_id == series.id, table.c.time.in_(list(chosen)))
-    ids = dict(connection.execute(select(table.c.time, table.c.id).where(*same_time)).all())
-    last_id = connection.scalar(select(func.max(table.c.id))) or 0
-    frames, grids, echoes = [], [], []
-    for time, file in chosen.items():
-        if frame_id := ids.get(time):
-            refresh_candidates(connection, frame_id, unpack(file.packed, shape))
-        else:
-            frame_id = last_id = last_id + 1
-        composite = bool(file.identity and file.identity.composite)
-        frames.append(
-            {
-                "id": frame_id,
-                "series_id": series.id,
-                "time": time,
-                "path": workspace.stored_path(file.path),
-                "sha256": file.sha256,
-                "source": source,
-                "colours": file.colours,
-                "archive": file.archive,
-                "composite": composite,
-            }
-        )
-        grids.append({"frame_id": frame_id, "data": file.packed})
-        for place in () if composite else places:
-            pixels = file.pixels.get(place) or pixels_at(unpack(file.packed, shape), place)
-            echoes.append(Echo(frame_id, place, pixels))
-    _upsert(connection, table, ["id"], frames)
-    _upsert(connection, schema.grids, ["frame_id"], grids)
-    add_candidates(connection, echoes)
-
-
-def _upsert(
-    connection: Connection, table: Table, key: list[str], rows: list[dict[str, Any]]
-) -> None:
-    if rows:
-        statement = insert(table)
-        changes = {name: statement.excluded[name] for name in rows[0] if name not in key}
-        upsert = statement.on_conflict_do_update(key, set_=changes)
-        compiled = upsert.compile(connection, column_keys=list(rows[0]))
-        # These values need no conversion, and SQLAlchemy's costs as much as the writing.
-        in_order = itemgetter(*compiled.positiontup or ())
-        connection.exec_driver_sql(str(compiled), list(map(in_order, rows)))
+    time: int,
+    ranked: Sequence[FileRecord],
+    news: Collection[str],
+) -> list[Conflict]:
+    best = ranked[0]
+    return [
+        Conflict(series.name, iso(time), *(str(workspace.full_path(f.path)) for f in (best, other)))
+        for other in ranked
+        if other.grid_sha256 != best.grid_sha256 and best.series_id == series.id
+        if best.path in news or other.path in news
+    ]

@@ -4,14 +4,14 @@ from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection
 
 from db.radar.series import Series
 from db.store.frames import coverage, damaged_files
+from db.store.models import current_model_id
 from db.store.series import all_series, matching_series
-from db.store.state import current_model_id
 from db.store.targets import site_targets
-from db.store.truth import truth_query
+from db.store.truth import Basis, Candidates, load_candidates
 from db.support.times import MINUTE, iso
 from db.workspace import Workspace
 
@@ -60,8 +60,11 @@ def workspace_status(
     with workspace.read() as connection:
         named = series or site
         chosen = matching_series(connection, series, site=site) if named else all_series(connection)
-        queues = _queues(workspace, connection)
-        each = [_series_status(connection, one, queues.get(one.id, (0, 0, 0, 0))) for one in chosen]
+        found = load_candidates(connection, workspace.settings, series=chosen)
+        each = [
+            _series_status(connection, one, _queue(found[found.series_id == one.id]))
+            for one in chosen
+        ]
         totals = Counter({"damaged": 0 if named else len(damaged_files(connection, None))})
         model = current_model_id(connection)
     for one in each:
@@ -70,16 +73,10 @@ def workspace_status(
     return Status(**counts, series=each, model=model, next_steps=_next_steps(each, model))
 
 
-def _queues(workspace: Workspace, connection: Connection) -> dict[int, tuple[int, ...]]:
-    truth = truth_query(workspace.settings).subquery()
-    query = select(
-        truth.c.series_id,
-        func.count(),
-        func.count().filter(truth.c.basis.in_(["people", "derived"])),
-        func.count().filter(truth.c.truth.is_(None)),
-        func.count().filter(truth.c.disputed, truth.c.basis.is_distinct_from("people")),
-    )
-    return {row[0]: row[1:] for row in connection.execute(query.group_by(truth.c.series_id))}
+def _queue(found: Candidates) -> tuple[int, ...]:
+    disputed = found.disputed & (found.basis != Basis.PEOPLE)
+    kinds = found.labelled, found.basis == Basis.UNRESOLVED, disputed
+    return len(found), *(int(kind.sum()) for kind in kinds)
 
 
 def _series_status(connection: Connection, series: Series, queue: tuple[int, ...]) -> SeriesStatus:

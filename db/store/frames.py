@@ -1,56 +1,68 @@
 """Which frames a series has, and which it lacks."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import Connection, Row, bindparam, exists, select
+from sqlalchemy import ColumnElement, Connection, Row, bindparam, exists, func, select
 
 from db import schema
 from db.radar.cadence import Times, cadences, long_gaps, missing_times
 from db.radar.series import Series
+from db.store.columns import Columns, read_columns
+from db.support.arrays import Bools, Ints
 
 GOOD = "good"
 
+_frames = schema.frames.c
 
-@dataclass(frozen=True)
-class Frames:
-    """Good frames of one series in time order, as parallel arrays. `sha256` is (n, 32)."""
 
-    id: NDArray[np.int64]
+def _column(name: str) -> ColumnElement[Any]:
+    return _frames.grid_sha256.label(name) if name == "sha256" else _frames[name]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Frames(Columns):
+    """Good frames of one series in time order. `sha256` is (n, 32), the hash of each one's grid."""
+
+    id: Ints
     time: Times
     sha256: NDArray[np.uint8]
-    archive: NDArray[np.bool_]
-    composite: NDArray[np.bool_]
-
-    def __len__(self) -> int:
-        return len(self.id)
-
-    def __getitem__(self, which: slice | NDArray[Any]) -> Self:
-        return type(self)(*(column[which] for column in vars(self).values()))
+    archive: Bools
+    composite: Bools
+    file_id: Ints
 
 
 def good_frames(
     connection: Connection, series: Series, *, start: int | None = None, end: int | None = None
 ) -> Frames:
     """The frames from `start` to `end` seconds, both included."""
-    table = schema.frames
-    query = select(table.c.id, table.c.time, table.c.sha256, table.c.archive, table.c.composite)
-    query = query.where(table.c.series_id == series.id).order_by(table.c.time)
+    wanted = [_frames.series_id == series.id]
     if start is not None:
-        query = query.where(table.c.time >= int(start))
+        wanted.append(_frames.time >= int(start))
     if end is not None:
-        query = query.where(table.c.time <= int(end))
-    rows = connection.execute(query).all()
-    ids, times, hashes, archive, composite = zip(*rows, strict=True) if rows else [()] * 5
-    return Frames(
-        np.array(ids, np.int64),
-        np.array(times, np.int64),
-        np.frombuffer(b"".join(hashes), np.uint8).reshape(-1, 32),
-        np.array(archive, bool),
-        np.array(composite, bool),
-    )
+        wanted.append(_frames.time <= int(end))
+    return _read_frames(connection, wanted)
+
+
+def spread_frames(connection: Connection, series: Series, count: int) -> Frames:
+    """Up to `count` frames, evenly from the first to the last."""
+    times = frame_times(connection, series)
+    some = times[np.linspace(0, len(times) - 1, min(count, len(times))).round().astype(int)]
+    wanted = [_frames.series_id == series.id, _frames.time.in_(some.tolist())]
+    return _read_frames(connection, wanted)
+
+
+def _read_frames(connection: Connection, wanted: list[ColumnElement[bool]]) -> Frames:
+    query = select(*map(_column, Frames.__annotations__)).where(*wanted).order_by(_frames.time)
+    columns = read_columns(connection, query)
+    hashes = np.frombuffer(b"".join(columns["sha256"]), np.uint8).reshape(-1, 32)
+    return Frames(**columns | {"sha256": hashes})
+
+
+def count_frames(connection: Connection) -> int:
+    return connection.execute(select(func.count(_frames.id))).scalar_one()
 
 
 class FrameRow(NamedTuple):
@@ -61,10 +73,10 @@ class FrameRow(NamedTuple):
 
 
 _BETWEEN = (
-    select(*(schema.frames.c[name] for name in FrameRow._fields))
-    .where(schema.frames.c.series_id == bindparam("series"))
-    .where(schema.frames.c.time.between(bindparam("start"), bindparam("end")))
-    .order_by(schema.frames.c.time)
+    select(*map(_column, FrameRow._fields))
+    .where(_frames.series_id == bindparam("series"))
+    .where(_frames.time.between(bindparam("start"), bindparam("end")))
+    .order_by(_frames.time)
 )
 
 
@@ -74,11 +86,16 @@ def frames_between(connection: Connection, series: Series, start: int, end: int)
     return list(map(FrameRow._make, rows))
 
 
+def frame_ids(connection: Connection, series: Series) -> Ints:
+    """In the order that they are stored, which is the quickest to read them all."""
+    query = select(_frames.id).where(_frames.series_id == series.id)
+    return np.sort(read_columns(connection, query)["id"])
+
+
 def frame_times(connection: Connection, series: Series) -> Times:
     """The sorted times of the good frames; several times quicker than `good_frames`."""
-    table = schema.frames
-    query = select(table.c.time).where(table.c.series_id == series.id).order_by(table.c.time)
-    return np.array(connection.scalars(query).all(), np.int64)
+    query = select(_frames.time).where(_frames.series_id == series.id).order_by(_frames.time)
+    return read_columns(connection, query)["time"]
 
 
 def damaged_files(connection: Connection, series: Series | None) -> list[Row[Any]]:
@@ -88,6 +105,7 @@ def damaged_files(connection: Connection, series: Series | None) -> list[Row[Any
     query = select(files).where(
         (files.c.health < GOOD) | (files.c.health > GOOD),  # Unlike !=, this uses the index.
         files.c.series_id == (series.id if series else None),
+        files.c.forgotten.is_(None),
         ~covered,
     )
     return list(connection.execute(query.order_by(files.c.time, files.c.path)))

@@ -1,40 +1,122 @@
 """Masks: the pixels of a series that are hidden in every frame, archive and live alike."""
 
+import hashlib
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from numpy.typing import NDArray
-from sqlalchemy import Connection, func, insert, select
+from sqlalchemy import Connection, func, select
+from sqlalchemy.dialects.sqlite import insert
 
 from db import schema
+from db.radar.fixed_echo import fixed_echo
 from db.radar.levels import HIDDEN, Levels
-from db.radar.places import Target
+from db.radar.places import Place, Target
 from db.radar.series import Series
-from db.store.frames import Frames, good_frames
+from db.store.frames import Frames, frame_times, good_frames, spread_frames
 from db.store.grids import pack, read_grids, unpack
-from db.support.errors import UserError
+from db.support.arrays import Bools
+from db.support.errors import UserError, argument
 from db.workspace import Workspace
 
 FRAMES_PER_MONTH = 48
+FRAMES_FOR_FIXED_ECHO = 24
+
+# The origin of a version that stores no pixels, and hands the series back to what is learnt.
+AUTOMATIC = "follows the frames"
+
+_masks = schema.masks.c
 
 
 @dataclass(frozen=True, eq=False)
 class Mask:
     """`hidden` is (rows, cols) and includes what is off the map or out of range.
 
-    Version 0 hides only that: it serves until a series has archive frames to learn from.
+    Version 0 hides only that. An automatic mask changes with the frames and keeps its version, so
+    it takes `sha256` to tell two masks apart.
     """
 
     version: int
-    hidden: NDArray[np.bool_]
+    hidden: Bools
+    origin: str = AUTOMATIC
+
+    @cached_property
+    def sha256(self) -> str:
+        return hashlib.sha256(np.packbits(self.hidden).tobytes()).hexdigest()
 
     def apply(self, levels: Levels) -> Levels:
         return levels | (self.hidden.view(np.uint8) * np.uint8(HIDDEN))
 
 
-def often_hidden(connection: Connection, series: Series, frames: Frames) -> NDArray[np.bool_]:
-    """Pixels hidden in at least half of some month's `frames`.
+def current_mask(workspace: Workspace, series: Series) -> Mask:
+    """As `series_mask`, and keeps what it had to learn for the next time."""
+    with workspace.read() as connection:
+        learnt: dict[str, Bools] = {}
+        mask = _series_mask(connection, series, learnt)
+    for stamp, overlays in () if workspace.read_only else learnt.items():
+        with workspace.write() as connection:
+            _store(connection, series, 0, overlays, stamp)
+    return mask
+
+
+def series_mask(connection: Connection, series: Series) -> Mask:
+    """The mask that new datasets, exports and models take.
+
+    It is the latest that the user made, or else is learnt from the frames as they are now.
+    """
+    return _series_mask(connection, series, {})
+
+
+def _series_mask(connection: Connection, series: Series, learnt: dict[str, Bools]) -> Mask:
+    latest = stored_mask(connection, series)
+    if latest and latest.origin != AUTOMATIC:
+        return latest
+    hidden = _overlays(connection, series, learnt) | always_lit(connection, series)
+    unobserved = series.picture.unobserved()
+    version = latest.version if latest else int((hidden & ~unobserved).any())
+    return Mask(version, hidden | unobserved)
+
+
+def learn_mask(connection: Connection, series: Series) -> Bools:
+    """What the overlays of the series' archive frames hide."""
+    return _overlays(connection, series, {})
+
+
+def _overlays(connection: Connection, series: Series, learnt: dict[str, Bools]) -> Bools:
+    """What is not in the cache is added to `learnt`, under the stamp of the frames it came from."""
+    frames, shape = schema.frames.c, series.picture.shape
+    counts = select(func.count().filter(frames.archive), func.count())
+    own = counts.where(frames.series_id == series.id, ~frames.composite)
+    archive, total = connection.execute(own).one()
+    if not archive:
+        return np.zeros(shape, bool)
+    # Among live frames, one that somebody drew on must not pass for the archive's style.
+    fewest = 1 if 2 * archive >= total else 2
+    changes = select(schema.series.c.archive_changes).where(schema.series.c.id == series.id)
+    stamp = f"{connection.scalar(changes)} {fewest}"
+    cached = (_masks.series_id == series.id, _masks.version == 0, _masks.origin == stamp)
+    if data := connection.scalar(select(_masks.data).where(*cached)):
+        return unpack(data, shape) > 0
+    found = good_frames(connection, series)
+    found = found[found.archive & ~found.composite]
+    return learnt.setdefault(stamp, often_hidden(connection, series, found, fewest=fewest))
+
+
+def always_lit(connection: Connection, series: Series) -> Bools:
+    """Echo that is part of the picture, such as lettering in a legend colour."""
+    frames = spread_frames(connection, series, FRAMES_FOR_FIXED_ECHO)
+    frames, shape = frames[~frames.composite], series.picture.shape
+    if len(frames) < 2:
+        return np.zeros(shape, bool)
+    grids = list(read_grids(connection, frames.id, shape))
+    return fixed_echo(grids, span_seconds=float(frames.time[-1] - frames.time[0]))
+
+
+def often_hidden(
+    connection: Connection, series: Series, frames: Frames, *, fewest: int = 1
+) -> Bools:
+    """Pixels hidden in at least half of some month's `frames`, and in `fewest` of them.
 
     Overlays do not move, so an even sample of each month stands for all of it.
     """
@@ -48,81 +130,80 @@ def often_hidden(connection: Connection, series: Series, frames: Frames) -> NDAr
         votes = np.zeros(shape, np.uint8)
         for levels in read_grids(connection, sample, shape):
             votes += (levels == HIDDEN).view(np.uint8)
-        hidden |= 2 * votes >= count
+        hidden |= votes >= max(count / 2, fewest)
     return hidden
 
 
-def learn_mask(connection: Connection, series: Series) -> NDArray[np.bool_] | None:
-    """What the overlays of the series' archive frames hide; None if it has no such frames."""
-    table = schema.frames
-    wanted = (table.c.series_id == series.id, table.c.archive, ~table.c.composite)
-    if connection.scalar(select(table.c.id).where(*wanted).limit(1)) is None:
-        return None
-    frames = good_frames(connection, series)
-    return often_hidden(connection, series, frames[frames.archive & ~frames.composite])
+def mask_versions(connection: Connection, series: Series) -> list[int]:
+    """The versions that the user has made."""
+    query = select(_masks.version).where(_masks.series_id == series.id, _masks.version > 0)
+    return list(connection.scalars(query.order_by(_masks.version)))
 
 
 def stored_mask(connection: Connection, series: Series, version: int | None = None) -> Mask | None:
     """That version, by default the latest; None if there is no such version."""
-    table = schema.masks
-    query = select(table).where(table.c.series_id == series.id).order_by(table.c.version.desc())
+    query = select(schema.masks).where(_masks.series_id == series.id, _masks.version > 0)
     if version is not None:
-        query = query.where(table.c.version == version)
-    row = connection.execute(query.limit(1)).first()
-    return Mask(row.version, unpack(row.data, series.picture.shape) > 0) if row else None
+        query = query.where(_masks.version == version)
+    row = connection.execute(query.order_by(_masks.version.desc()).limit(1)).first()
+    if row is None:
+        return None
+    hidden = (unpack(row.data, series.picture.shape) > 0) | series.picture.unobserved()
+    return Mask(row.version, hidden, row.origin)
 
 
-def save_mask(
-    connection: Connection, series: Series, hidden: NDArray[np.bool_], *, origin: str
-) -> Mask:
+def save_mask(connection: Connection, series: Series, hidden: Bools, *, origin: str) -> Mask:
     """Store the next version. `origin` says in a few words how it was made."""
-    table = schema.masks
-    last = select(func.max(table.c.version)).where(table.c.series_id == series.id)
-    mask = Mask((connection.scalar(last) or 0) + 1, hidden | series.picture.unobserved())
-    data = pack(mask.hidden.view(np.uint8))
-    connection.execute(
-        insert(table).values(series_id=series.id, version=mask.version, origin=origin, data=data)
-    )
-    return mask
+    version = max(mask_versions(connection, series), default=0) + 1
+    unobserved = series.picture.unobserved()
+    _store(connection, series, version, hidden & ~unobserved, origin)  # The profile may change.
+    return Mask(version, hidden | unobserved, origin)
 
 
-def current_mask(workspace: Workspace, series: Series) -> Mask:
-    """The mask that a new dataset or model takes. The first is learnt and stored here."""
-    with workspace.read() as connection:
-        if mask := stored_mask(connection, series):
-            return mask
-        hidden = learn_mask(connection, series)
-    if hidden is None:
-        return Mask(0, series.picture.unobserved())
-    with workspace.write() as connection:
-        return stored_mask(connection, series) or save_mask(
-            connection, series, hidden, origin="learnt from archive frames"
+def _store(
+    connection: Connection, series: Series, version: int, hidden: Bools, origin: str
+) -> None:
+    values = {"origin": origin, "data": pack(hidden.view(np.uint8))}
+    statement = insert(schema.masks).values(series_id=series.id, version=version, **values)
+    connection.execute(statement.on_conflict_do_update(["series_id", "version"], set_=values))
+
+
+def usually_hidden(connection: Connection, series: Series) -> Bools:
+    """The mask, and what recent frames hide themselves, such as borders."""
+    recent = frame_times(connection, series)[-1000:]
+    frames = good_frames(connection, series, start=int(recent[0]) if len(recent) else None)
+    frames = frames[~frames.composite]
+    own = often_hidden(connection, series, frames, fewest=min(len(frames), 2))
+    return series_mask(connection, series).hidden | own
+
+
+def nearest_visible(place: Place, hidden: Bools) -> Place | None:
+    """The place itself if any of it is visible, else the nearest that is wholly so, if any is."""
+    if not hidden[place.slices].all():
+        return place
+    covered = hidden
+    for axis in (0, 1):
+        covered = np.logical_or.reduce(sliding_window_view(covered, place.size, axis), axis=-1)
+    clear = np.argwhere(~covered)
+    if not len(clear):
+        return None
+    row, col = clear[np.argmin(((clear - place[:2]) ** 2).sum(axis=1))].tolist()
+    return Place(row, col, place.size)
+
+
+def require_visible(target: Target, hidden: Bools) -> None:
+    """Refuse a target that is wholly hidden, naming the nearest place that is wholly visible."""
+    nearest = nearest_visible(target.place, hidden)
+    if nearest != target.place:
+        advice = "No place of its size is clear."
+        if nearest:
+            advice = f"The nearest visible place is {_as_pixel(nearest)}."
+        raise UserError(
+            f"Target '{target.name}' at pixel {target.place.row},{target.place.col} is wholly "
+            f"hidden: under an overlay, off the map or out of the radar's range. {advice}"
         )
 
 
-def usually_hidden(connection: Connection, series: Series) -> NDArray[np.bool_]:
-    """The mask as it is or would be, and what recent frames hide themselves, such as borders."""
-    mask = stored_mask(connection, series)
-    overlays = mask.hidden if mask else learn_mask(connection, series)
-    frames = good_frames(connection, series)
-    recent = often_hidden(connection, series, frames[~frames.composite][-1000:])
-    return series.picture.unobserved() | recent | (False if overlays is None else overlays)
-
-
-def require_visible(target: Target, hidden: NDArray[np.bool_]) -> None:
-    """Refuse a target that is wholly hidden, naming the nearest place that is wholly visible."""
-    row, col, size = target.place
-    if not hidden[target.place.slices].all():
-        return
-    covered = hidden
-    for axis in (0, 1):
-        covered = np.logical_or.reduce(sliding_window_view(covered, size, axis), axis=-1)
-    clear = np.argwhere(~covered)
-    advice = "No place of its size is clear."
-    if len(clear):
-        nearest = clear[np.argmin(((clear - (row, col)) ** 2).sum(axis=1))]
-        advice = f"The nearest visible place is --pixel {nearest[0]},{nearest[1]}."
-    raise UserError(
-        f"Target '{target.name}' at pixel {row},{col} is wholly hidden: under an overlay, off the "
-        f"map or out of the radar's range. {advice}"
-    )
+def _as_pixel(place: Place) -> str:
+    option = argument("pixel")
+    return f"{option}{place[:2]}" if option.endswith("=") else f"{option} {place.row},{place.col}"

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import lru_cache
 
-from sqlalchemy import Connection, exists, select
+from sqlalchemy import Connection, exists, select, update
 from sqlalchemy.dialects.sqlite import insert
 
 from db import schema
@@ -12,7 +12,7 @@ from db.radar.profile import Profile
 from db.radar.series import Series
 from db.settings import Settings
 from db.store.targets import save_target
-from db.support.errors import UserError, unknown_choice
+from db.support.errors import UserError, argument, unknown_choice
 
 
 @lru_cache(256)
@@ -20,10 +20,20 @@ def _profile(text: str) -> Profile:
     return Profile.model_validate_json(text)
 
 
-def all_series(connection: Connection) -> list[Series]:
+def series_by_id(connection: Connection) -> dict[int, Series]:
+    """Retired ones included."""
+    return {series.id: series for series in all_series(connection, retired=True)}
+
+
+def all_series(connection: Connection, *, retired: bool = False) -> list[Series]:
+    """In order of name. `retired` adds those whose files are all forgotten or have moved."""
     table = schema.series
     rows = connection.execute(select(table).order_by(table.c.site, table.c.product))
-    return [Series(row.id, row.site, row.product, _profile(row.profile)) for row in rows]
+    return [
+        Series(row.id, row.site, row.product, _profile(row.profile))
+        for row in rows
+        if retired or not row.retired
+    ]
 
 
 def matching_series(
@@ -32,12 +42,13 @@ def matching_series(
     *,
     site: str | None = None,
     product: str | None = None,
+    retired: bool = False,
 ) -> list[Series]:
     """The series that fit `name` (SITE/PRODUCT, or one of the two), `site` and `product`.
 
     It is an error if there is none.
     """
-    known = all_series(connection)
+    known = all_series(connection, retired=retired)
     if not known:
         raise UserError("This workspace has no frames. Run `curate import` or `curate download`.")
     found = [series for series in known if series.matches(site, product)]
@@ -67,38 +78,62 @@ def find_series(
         found = [series for series in found if series.matches(None, settings.product)] or found
     if len(found) > 1:
         names = ", ".join(series.name for series in found)
-        raise UserError(f"Several series fit. Choose one with --series: {names}.")
+        raise UserError(f"Several series fit. Choose one with {argument('series')}: {names}.")
     return found[0]
 
 
-def ensure_series(connection: Connection, profile: Profile, site: str, product: str) -> Series:
+def ensure_series(
+    connection: Connection, profile: Profile, site: str, product: str, *, any_scale: bool = False
+) -> Series:
     """The series of these codes, created if new, with the targets that the profile builds in.
 
-    A changed profile replaces the stored one, unless stored grids would then be misread.
+    A changed profile replaces the stored one, and if it decodes otherwise, the files become stale.
+    Only a caller that decodes them at once may allow `any_scale`. Another size is refused.
     """
     table, text = schema.series, profile.model_dump_json()
     rows = connection.execute(select(table).where(table.c.site == site)).all()
     for row in rows:
-        if row.product == product and row.profile == text:
+        if row.product == product and row.profile == text and not row.retired:
             return Series(row.id, site, product, profile)
     offered = Series(0, site, product, profile)
     for row in rows:
         stored = Series(row.id, site, row.product, _profile(row.profile))
-        fits = stored.picture.shape == offered.picture.shape and (
-            row.product != product or stored.kind == offered.kind
-        )
+        same_size = stored.picture.shape == offered.picture.shape
+        fits = same_size and (row.product != product or any_scale or stored.kind == offered.kind)
         if not fits and _has_frames(connection, stored):
             raise UserError(
-                f"{stored.name} was imported with another scale or geometry than the profile "
-                f"'{profile.name}' has. Use another --site or a new workspace."
+                f"{stored.name} was imported with another {'scale' if same_size else 'size'} than "
+                f"the profile '{profile.name}' has. Give another {argument('site')}, or first "
+                f"take its frames out with `curate forget --series {stored.name}`."
             )
+        if row.product == product and stored.profile.decoding != profile.decoding:
+            unusable = {} if fits else {"grid_sha256": None}
+            change = update(schema.files).values(stale=True, **unusable)
+            connection.execute(change.where(schema.files.c.series_id == row.id))
     if not rows:
         for name, pixel in offered.site_facts.targets.items():
             save_target(connection, Target(site, name, Place(*pixel, 2)))
-    values = {"filtered": offered.filtered, "profile": text}
+    values = {"filtered": offered.filtered, "profile": text, "retired": False}
     statement = insert(table).values(site=site, product=product, **values)
     statement = statement.on_conflict_do_update(["site", "product"], set_=values)
     return replace(offered, id=connection.execute(statement.returning(table.c.id)).scalar_one())
+
+
+def retire_if_empty(connection: Connection, series_id: int) -> None:
+    """Put a series out of sight if it has no file on record, and back in sight if it has."""
+    frames, files = schema.frames.c, schema.files.c
+    in_use = connection.scalar(select(exists().where(frames.series_id == series_id)))
+    in_use = in_use or connection.scalar(
+        select(exists().where(files.series_id == series_id, files.forgotten.is_(None)))
+    )
+    change = update(schema.series).where(schema.series.c.id == series_id)
+    connection.execute(change.values(retired=not in_use))
+
+
+def note_archive_change(connection: Connection, series: Series) -> None:
+    table = schema.series
+    change = update(table).values(archive_changes=table.c.archive_changes + 1)
+    connection.execute(change.where(table.c.id == series.id))
 
 
 def _has_frames(connection: Connection, series: Series) -> bool:

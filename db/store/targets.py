@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from sqlalchemy import Connection, insert, select
+from sqlalchemy import ColumnElement, Connection, delete, exists, func, insert, select, update
 
 from db import schema
 from db.radar.places import Place, Target
-from db.support.errors import UserError, unknown_choice
+from db.support.errors import UserError, argument, unknown_choice
 
 
 def site_targets(connection: Connection, site: str) -> list[Target]:
@@ -25,7 +25,9 @@ def find_targets(connection: Connection, site: str, names: Sequence[str] = ()) -
         )
     valid = [target.name for target in known.values()]
     if not names and len(known) > 1:
-        raise UserError(f"{site} has several targets. Choose with --target: {', '.join(valid)}.")
+        raise UserError(
+            f"{site} has several targets. Choose with {argument('target')}: {', '.join(valid)}."
+        )
     for name in names:
         if name.casefold() not in known:
             raise unknown_choice(f"{site} target", name, valid)
@@ -36,3 +38,26 @@ def save_target(connection: Connection, target: Target) -> None:
     """Record a target. Its candidates must be added in the same transaction."""
     values = {"site": target.site, "name": target.name, **target.place._asdict()}
     connection.execute(insert(schema.targets).values(values))
+
+
+def delete_target(connection: Connection, target: Target) -> None:
+    """Its candidates go too, unless they have labels or another target has the same place."""
+    connection.execute(delete(schema.targets).filter_by(site=target.site, name=target.name))
+    if all(other.place != target.place for other in site_targets(connection, target.site)):
+        table = schema.candidates
+        labelled = exists().where(schema.labels.c.candidate_id == table.c.id)
+        connection.execute(delete(table).where(*_candidates_of(target), ~labelled))
+        connection.execute(update(table).where(*_candidates_of(target)).values(for_label=True))
+
+
+def count_candidates(connection: Connection, target: Target) -> int:
+    query = select(func.count()).where(*_candidates_of(target), schema.candidates.c.level > 0)
+    return connection.execute(query).scalar_one()
+
+
+def _candidates_of(target: Target) -> list[ColumnElement[bool]]:
+    candidates, frames, series = schema.candidates.c, schema.frames.c, schema.series.c
+    of_site = exists().where(
+        frames.id == candidates.frame_id, series.id == frames.series_id, series.site == target.site
+    )
+    return [*(candidates[name] == at for name, at in target.place._asdict().items()), of_site]

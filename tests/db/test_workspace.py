@@ -11,10 +11,11 @@ from sqlalchemy import insert, select, update
 from sqlalchemy.exc import IntegrityError
 
 from curate.cli import main
+from db import migrations as module
 from db import schema
-from db import workspace as module
+from db.migrations import REVISIONS
 from db.support.errors import UserError
-from db.workspace import REVISIONS, Workspace
+from db.workspace import Workspace
 from tests.pictures import run
 
 

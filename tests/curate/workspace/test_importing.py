@@ -104,7 +104,7 @@ def test_names_without_a_site_need_the_options_or_the_settings(tmp_path):
 
 
 def test_a_moved_workspace_knows_the_pictures_inside_it(tmp_path):
-    workspace_with(tmp_path / "old", {0: DRY, 10: DRY})
+    workspace_with(tmp_path / "old", {0: DRY, 10: DRIZZLE})
     moved = Workspace(shutil.move(tmp_path / "old", tmp_path / "new"))
     assert import_pictures(moved, [tmp_path / "new"]).skipped == 2
     assert run(main, "check", "-w", moved.root)["notes"] == []

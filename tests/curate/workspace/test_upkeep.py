@@ -12,7 +12,9 @@ from tests.pictures import frame_name, grid, run, workspace_with
 
 @pytest.fixture
 def workspace(tmp_path):
-    workspace = workspace_with(tmp_path / "w", dict.fromkeys((0, 10), grid((204, 264, 2, 1))))
+    workspace = workspace_with(
+        tmp_path / "w", {0: grid((204, 264, 2, 1)), 10: grid((204, 264, 3, 1))}
+    )
     with workspace.write() as connection:
         add_labels(connection, [Label(1, "y", "ann", "page")])
     return workspace
@@ -38,7 +40,7 @@ def test_a_lost_picture_is_a_note_and_a_changed_model_a_problem(workspace):
     assert (found.ok, [one.kind for one in found.notes]) == (True, ["file"])
     (workspace.root / "m.keras").write_bytes(b"other bytes")
     with workspace.write() as connection:
-        connection.execute(insert(schema.models).values((1, "m.keras", b"x", "", 0.5, True, 0, {})))
+        connection.execute(insert(schema.models).values((1, "m.keras", b"x", "", True, 0, {}, 0.5)))
     assert [(one.kind, one.cause) for one in check_workspace(workspace).problems] == [
         ("model", "it has changed")
     ]

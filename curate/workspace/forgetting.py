@@ -1,0 +1,129 @@
+"""Taking files out of a workspace, and bringing them back. The files themselves are not touched."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from sqlalchemy import Connection
+
+from curate.workspace.finding import absolute
+from curate.workspace.importing import ImportReport, decode_stale
+from db.radar.series import Series
+from db.store.files import copies_of, file_paths, files_by_id, last_forget
+from db.store.frames import count_frames
+from db.store.pictures import answers_set_aside, hand_over_answers, record_files
+from db.store.series import matching_series, series_by_id
+from db.support.errors import UserError, argument, listed
+from db.support.progress import progress
+from db.support.times import When, period_seconds
+from db.support.workers import chunks
+from db.workspace import Workspace
+
+FILES_AT_A_TIME = 1024
+
+
+@dataclass(frozen=True)
+class Forgetting:
+    """The `files` that went or came back, also by `series`.
+
+    So many `frames` and `labels` went or came with them. Where another picture of the same time is
+    on record, that is the frame now.
+    """
+
+    files: int
+    frames: int
+    labels: int
+    series: dict[str, int]
+
+
+def forget_pictures(
+    workspace: Workspace,
+    paths: str | Path | Iterable[str | Path] = (),
+    *,
+    series: str | None = None,
+    start: When | None = None,
+    end: When | None = None,
+    undo: bool = False,
+) -> Forgetting:
+    """Take out the files at or below `paths`, those of a `series`, or those that fit both.
+
+    The workspace is then as if they had never been imported, and their labels are set aside.
+    `undo` brings back those that are named, or else those of the latest call, with their labels and
+    without reading them. So does importing them again.
+    """
+    named, (first, last) = listed(paths), period_seconds(start, end)
+    if not (named or series or undo):
+        raise UserError(f"Say what to forget: files, folders or {argument('series')}.")
+    with workspace.write() as connection:
+        chosen = _named_series(connection, series, undo) if series else None
+        rows = file_paths(connection, series=chosen, start=first, end=last, forgotten=undo)
+        number = last_forget(connection)
+        if named:
+            ids = _ids_below(workspace, {row.path: row.id for row in rows}, named, undo)
+        else:
+            ids = [row.id for row in rows if chosen or row.forgotten == number]
+        if not ids:
+            period = " in that period" if start or end else ""
+            raise UserError(f"There is no {'forgotten ' * undo}file{period} to {_verb(undo)}.")
+        before = count_frames(connection), answers_set_aside(connection)
+        counts = _mark(connection, ids, None if undo else number + 1)
+    decode_stale(workspace, ImportReport())
+    with workspace.read() as connection:
+        frames, labels = count_frames(connection), answers_set_aside(connection)
+    return Forgetting(len(ids), abs(frames - before[0]), abs(labels - before[1]), counts)
+
+
+def _verb(undo: bool) -> str:
+    return "bring back" if undo else "forget"
+
+
+def _named_series(connection: Connection, name: str, retired: bool) -> Series:
+    """Neither the settings nor a lack of frames may decide among several."""
+    found = matching_series(connection, name, retired=retired)
+    if len(found) > 1:
+        names = ", ".join(series.name for series in found)
+        raise UserError(f"Several series fit. Choose one with {argument('series')}: {names}.")
+    return found[0]
+
+
+def _ids_below(
+    workspace: Workspace, ids: dict[str, int], paths: Sequence[str | Path], undo: bool
+) -> list[int]:
+    """The records at or below each of `paths`, which need not exist any longer."""
+    wanted = {str(absolute(path)): False for path in paths}
+    found, root = [], os.fspath(workspace.root)
+    for stored, file_id in ids.items():
+        path, named = os.path.join(root, stored), False  # noqa: PTH118 (a Path for each is slow)
+        while path:
+            if path in wanted:
+                wanted[path] = named = True
+            path = path.rpartition(os.sep)[0]
+        found += [file_id] * named
+    if not found:
+        raise UserError(
+            f"There is no {'forgotten ' * undo}file to {_verb(undo)} at or below "
+            f"{next(iter(wanted))}. Give the path that it was imported from."
+        )
+    return found
+
+
+def _mark(connection: Connection, ids: Sequence[int], number: int | None) -> dict[str, int]:
+    known, counts, marked = series_by_id(connection), Counter[str](), set(ids)
+    with progress("Forgetting" if number else "Bringing back", len(ids)) as advance:
+        for some in chunks(ids, FILES_AT_A_TIME):
+            records = [
+                replace(one, forgotten=number) for one in files_by_id(connection, some).values()
+            ]
+            counts.update(known[one.series_id].name for one in records if one.series_id)
+            if number:
+                heirs = {
+                    record.id: copy.id
+                    for record, copy in copies_of(connection, records)
+                    if copy.grid_sha256 and not copy.forgotten and copy.id not in marked
+                }
+                hand_over_answers(connection, heirs)
+            record_files(connection, records)
+            advance(len(some))
+    return dict(sorted(counts.items()))

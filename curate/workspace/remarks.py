@@ -1,0 +1,88 @@
+"""What looks wrong among files that are each good, and that only the user can settle."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from db.radar.levels import highest_level
+from db.store.files import repeated_files
+from db.store.grids import unpack
+from db.store.masks import always_lit, series_mask
+from db.store.pictures import file_grid
+from db.store.series import all_series, series_by_id
+from db.support.times import MINUTE, iso
+from db.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Repeat:
+    """The first two `files` with the same bytes, their `times`, and how many `copies` there are."""
+
+    files: tuple[str, str]
+    times: tuple[str, str]
+    minutes_apart: int
+    copies: int
+
+    def __str__(self) -> str:
+        hours, minutes = divmod(self.minutes_apart, 60)
+        apart = f"{hours} h" if not minutes else f"{self.minutes_apart} min"
+        more = f", and {self.copies - 2:,} more" if self.copies > 2 else ""
+        return f"{self.files[0]} and {self.files[1]}, {apart} apart{more}"
+
+
+@dataclass(frozen=True)
+class AlwaysLit:
+    """How many `pixels` of a series show echo that never goes out, and whether they are `hidden`.
+
+    They are, unless the user has fixed a mask that leaves them.
+    """
+
+    series: str
+    pixels: int
+    hidden: bool
+
+    def __str__(self) -> str:
+        show = f"`curate mask --show --series {self.series}` draws them"
+        hide = f"`curate mask --use 0 --series {self.series}` hides them"
+        state = f"now hidden; {show}" if self.hidden else f"not under your mask; {hide}"
+        return f"{self.series}: {self.pixels:,} pixels, {state}"
+
+
+REPEAT_ADVICE = (
+    "Names in local time, or a stuck feed, would do that. Take the wrong ones out with "
+    "`curate forget PATH...`."
+)
+
+
+def repeated_pictures(workspace: Workspace, span: tuple[int, int] | None = None) -> list[Repeat]:
+    """Pictures that stand under several times, near `span` or anywhere.
+
+    A dry picture that recurs often is left out: where no time is printed, all dry ones are equal.
+    """
+    repeats = []
+    with workspace.read() as connection:
+        known = series_by_id(connection)
+        for group in repeated_files(connection, span):
+            by_time = {record.time or 0: record for record in reversed(group)}
+            early, late = sorted(by_time)[:2]
+            first = by_time[early]
+            if len(by_time) > 2 and (packed := file_grid(connection, first)):
+                levels = unpack(packed, known[first.series_id or 0].picture.shape)
+                if not highest_level(levels.tobytes()):
+                    continue
+            one, other = (str(workspace.full_path(by_time[at].path)) for at in (early, late))
+            times = iso(early), iso(late)
+            repeats.append(Repeat((one, other), times, (late - early) // MINUTE, len(by_time)))
+    return repeats
+
+
+def always_lit_pixels(workspace: Workspace, codes: Collection[tuple[str, str]]) -> list[AlwaysLit]:
+    """For those of these series, by site and product, that have any."""
+    found = []
+    with workspace.read() as connection:
+        for series in all_series(connection):
+            if (series.site, series.product) in codes:
+                lit = always_lit(connection, series) & ~series.picture.unobserved()
+                if lit.any():
+                    hidden = bool(series_mask(connection, series).hidden[lit].all())
+                    found.append(AlwaysLit(series.name, int(lit.sum()), hidden))
+    return found
