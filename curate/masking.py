@@ -12,7 +12,9 @@ from curate.pictures.formats import SUFFIXES, DamagedPicture, open_picture, read
 from db.radar.places import Target
 from db.radar.series import Series
 from db.store.masks import (
+    ALWAYS_LIT,
     AUTOMATIC,
+    LEARNT,
     Mask,
     always_lit,
     learn_mask,
@@ -72,9 +74,9 @@ def make_mask(
         chosen = find_series(connection, series, site=site, settings=workspace.settings)
         layers = [(file.name, read_overlay(file, chosen)) for file in files]
         if learn or not files:
-            layers.append(("learnt from archive frames", learn_mask(connection, chosen)))
+            layers.append((LEARNT, learn_mask(connection, chosen)))
         if not keep_lit:
-            layers.append(("lit in every frame", always_lit(connection, chosen)))
+            layers.append((ALWAYS_LIT, always_lit(connection, chosen)))
         origins = [name for name, layer in layers if layer.any()]
         if not (origins or files or series_mask(connection, chosen).version):
             raise UserError(

@@ -1,13 +1,15 @@
 """Where a workspace stands, and what to do next."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import islice
 
 import numpy as np
 from sqlalchemy import Connection
 
+from curate.workspace.advice import Step, main_steps, repair_step, review_step
 from db.radar.series import Series
-from db.store.frames import coverage, damaged_files
+from db.store.frames import Coverage, coverage, damaged_files
 from db.store.models import current_model_id
 from db.store.series import all_series, matching_series
 from db.store.targets import site_targets
@@ -42,15 +44,18 @@ class SeriesStatus(Counts):
     last: str | None
     cadence_minutes: list[int]
     targets: list[str]
-    gaps: list[dict[str, str | int]]
+    gaps: list[dict[str, str | int]] = field(repr=False)
     long_gaps: list[dict[str, str]]
 
 
 @dataclass(frozen=True)
 class Status(Counts):
-    series: list[SeriesStatus]
+    """The totals. `next_steps` puts in words the `next_step` and any others that are open."""
+
+    series: list[SeriesStatus] = field(repr=False)
     model: int | None
-    next_steps: list[str]
+    next_step: Step
+    next_steps: list[str] = field(repr=False)
 
 
 def workspace_status(
@@ -61,27 +66,28 @@ def workspace_status(
         named = series or site
         chosen = matching_series(connection, series, site=site) if named else all_series(connection)
         found = load_candidates(connection, workspace.settings, series=chosen)
+        coverages = {one: coverage(connection, one) for one in chosen}
         each = [
-            _series_status(connection, one, _queue(found[found.series_id == one.id]))
-            for one in chosen
+            _series_status(connection, one, times, found[found.series_id == one.id])
+            for one, times in coverages.items()
         ]
         totals = Counter({"damaged": 0 if named else len(damaged_files(connection, None))})
         model = current_model_id(connection)
+        steps = list(main_steps(workspace, connection, chosen))
+        repairs = (repair_step(workspace, connection, *pair) for pair in coverages.items())
+        steps += islice(filter(None, repairs), 1)
     for one in each:
         totals.update({name: getattr(one, name) for name in Counts.__annotations__})
     counts = {name: totals[name] for name in Counts.__annotations__}
-    return Status(**counts, series=each, model=model, next_steps=_next_steps(each, model))
+    if totals["disputed"] and not workspace.read_only:
+        steps.append(review_step(workspace))
+    texts = [str(step) for step in steps]
+    return Status(**counts, series=each, model=model, next_step=steps[0], next_steps=texts)
 
 
-def _queue(found: Candidates) -> tuple[int, ...]:
-    disputed = found.disputed & (found.basis != Basis.PEOPLE)
-    kinds = found.labelled, found.basis == Basis.UNRESOLVED, disputed
-    return len(found), *(int(kind.sum()) for kind in kinds)
-
-
-def _series_status(connection: Connection, series: Series, queue: tuple[int, ...]) -> SeriesStatus:
-    times = coverage(connection, series)
-    candidates, labelled, unresolved, disputed = queue
+def _series_status(
+    connection: Connection, series: Series, times: Coverage, candidates: Candidates
+) -> SeriesStatus:
     _, starts, lengths = np.unique(
         np.searchsorted(times.known, times.missing), return_index=True, return_counts=True
     )
@@ -90,10 +96,10 @@ def _series_status(connection: Connection, series: Series, queue: tuple[int, ...
         frames=len(times.good),
         damaged=len(times.damaged),
         missing=len(times.missing),
-        candidates=candidates,
-        labelled=labelled,
-        unresolved=unresolved,
-        disputed=disputed,
+        candidates=len(candidates),
+        labelled=int(candidates.labelled.sum()),
+        unresolved=int((candidates.basis == Basis.UNRESOLVED).sum()),
+        disputed=int((candidates.disputed & (candidates.basis != Basis.PEOPLE)).sum()),
         name=series.name,
         first=iso(times.good[0]) if len(times.good) else None,
         last=iso(times.good[-1]) if len(times.good) else None,
@@ -105,24 +111,3 @@ def _series_status(connection: Connection, series: Series, queue: tuple[int, ...
         ],
         long_gaps=[{"after": iso(start), "before": iso(end)} for start, end in times.long_gaps],
     )
-
-
-def _next_steps(each: list[SeriesStatus], model: int | None) -> list[str]:
-    if not any(one.frames for one in each):
-        return ["Bring in frames with `curate import FOLDER` or `curate download`."]
-    steps = []
-    if any(one.damaged or one.missing for one in each):
-        steps.append("See what is damaged or missing with `curate repair --dry-run`.")
-    if not any(one.targets for one in each):
-        steps.append("Name the place to forecast for: `curate target add NAME --pixel ROW,COL`.")
-    elif not any(one.unresolved for one in each):
-        steps.append("Build the training set: `curate build-dataset OUT`.")
-    elif model:
-        steps.append("Settle the unresolved candidates: `phantomnet relabel`.")
-    elif any(one.labelled for one in each):
-        steps.append("Label more in `curate serve`, or run `phantomnet train` and `relabel`.")
-    else:
-        steps.append("Label candidates in `curate serve`, or derive labels: `curate autolabel`.")
-    if any(one.disputed for one in each):
-        steps.append("Look at the disputed labels on /review of `curate serve`.")
-    return steps

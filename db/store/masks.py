@@ -25,6 +25,8 @@ FRAMES_FOR_FIXED_ECHO = 24
 
 # The origin of a version that stores no pixels, and hands the series back to what is learnt.
 AUTOMATIC = "follows the frames"
+# Beside the names of overlay files, the origin of any other lists these.
+LEARNT, ALWAYS_LIT = "learnt from archive frames", "lit in every frame"
 
 _masks = schema.masks.c
 

@@ -1,0 +1,205 @@
+"""What to do next, for `curate status` and every page. Each command given works as it stands."""
+
+import shlex
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from sqlalchemy import Connection
+
+from curate.fetch.sources import Source, sources_of
+from db.radar.cadence import Times
+from db.radar.levels import HIDDEN
+from db.radar.places import Place
+from db.radar.series import Series
+from db.store.frames import Coverage, frame_times, spread_frames
+from db.store.grids import read_grids
+from db.store.integrity import stale_frames
+from db.store.masks import nearest_visible, usually_hidden
+from db.store.models import ModelStore
+from db.store.outages import outages
+from db.store.series import all_series, matching_series
+from db.store.targets import site_targets
+from db.support.model_files import SUFFIX
+from db.support.times import DAY, HOUR, MINUTE, iso
+from db.workspace import Workspace, locate
+
+# A window takes an hour of frames before its time and five after, and each split needs some.
+WINDOW_SECONDS = 6 * HOUR
+FEWEST_HOURS_OF_WINDOWS = 18
+FEWEST_WET_SHARE = 0.01
+DAYS_TO_DOWNLOAD = 14
+
+
+@dataclass(frozen=True)
+class Step:
+    """One sentence, with the `command` that does it and the `page` of `curate serve` that can."""
+
+    text: str
+    command: str | None = None
+    page: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.text.removesuffix('.')}: `{self.command}`" if self.command else self.text
+
+
+def next_step(workspace: Workspace, series: str | None = None) -> Step:
+    """The one step towards a forecast by the user's own model, for a series or the likeliest."""
+    with workspace.read() as connection:
+        chosen = matching_series(connection, series) if series else all_series(connection)
+        return next(main_steps(workspace, connection, chosen))
+
+
+def main_steps(
+    workspace: Workspace, connection: Connection, chosen: Sequence[Series]
+) -> Iterator[Step]:
+    """The next step, then any others that are open at the same stage."""
+    times = {one: held for one in chosen if len(held := frame_times(connection, one))}
+    if workspace.read_only:
+        text = "This workspace is read-only, so make a copy of your own to work in."
+        yield Step(text, _command(workspace, "curate backup FOLDER"))
+    elif not times:
+        text = "Bring in radar pictures from a folder."
+        yield Step(text, _command(workspace, "curate import FOLDER"))
+        text = "Or, in Canada or Slovenia, fetch the last hour and get a forecast at once."
+        yield Step(text, _command(workspace, "curate forecast --lat LAT --lon LON"))
+    elif any(_can_be_decoded_again(workspace, connection, one) for one in times):
+        text = "Decode again the frames that were read by an earlier profile."
+        yield Step(text, _command(workspace, "curate check --mend"))
+    else:
+        series = max(times, key=lambda one: _promise(workspace, connection, one, times[one]))
+        yield from _towards_forecast(workspace, connection, series, times[series])
+
+
+def repair_step(
+    workspace: Workspace, connection: Connection, series: Series, held: Coverage
+) -> Step | None:
+    """None if no frame is lacking, no server may have one, or all are known outages."""
+    lacking, now = {*held.damaged.tolist(), *held.missing.tolist()}, time.time()
+    absent = outages(connection, series)
+    for source in () if workspace.read_only else _sources_of_the_past(series):
+        unasked = (one for one in lacking - absent[source.name] if one >= source.oldest(now))
+        if source.having(series.product, unasked):
+            text = "See which damaged or missing frames can be fetched."
+            return Step(text, _command(workspace, "curate repair --dry-run"), "/coverage")
+    return None
+
+
+def review_step(workspace: Workspace) -> Step:
+    text = "Settle the disputed labels on the page /review."
+    return Step(text, _command(workspace, "curate serve"), "/review")
+
+
+def _sources_of_the_past(series: Series) -> list[Source]:
+    return [source for source in sources_of(series.profile) if source.url or source.page_url]
+
+
+def _can_be_decoded_again(workspace: Workspace, connection: Connection, series: Series) -> bool:
+    return any(workspace.full_path(path).exists() for path in stale_frames(connection, series))
+
+
+def _promise(
+    workspace: Workspace, connection: Connection, series: Series, times: Times
+) -> tuple[bool | float, ...]:
+    """Ranks series by how likely they are meant, and then by how much they can teach."""
+    hours = _hours_of_windows(times)
+    has_target = bool(site_targets(connection, series.site))
+    return (
+        series.matches(workspace.settings.site, None),
+        hours >= FEWEST_HOURS_OF_WINDOWS,
+        has_target,
+        series.matches(None, workspace.settings.product),
+        series.scale.unit == "mm/h",
+        hours,
+        len(times),
+    )
+
+
+def _towards_forecast(
+    workspace: Workspace, connection: Connection, series: Series, times: Times
+) -> Iterator[Step]:
+    targets = site_targets(connection, series.site)
+    if not targets:
+        row, col, _ = _example_place(connection, series)
+        command = f"curate target add home --site {series.site} --pixel {row},{col}"
+        text = "Name the place to forecast for, with its own pixel in place of this example."
+        yield Step(text, _command(workspace, command), "/")
+        return
+
+    trained = any(ModelStore.nowcast(workspace).folder.glob(f"[!.]*{SUFFIX}"))
+    forecast = _forecast_step(workspace, series, times, trained=trained)
+    if trained and forecast:
+        yield forecast
+        if any(
+            one.live and one.having(series.product, [int(time.time())])
+            for one in sources_of(series.profile)
+        ):
+            command = f"curate forecast --target {shlex.quote(targets[0].name)}"
+            yield Step("Or fetch the last hour and forecast now.", _command(workspace, command))
+    elif _hours_of_windows(times) < FEWEST_HOURS_OF_WINDOWS:
+        yield _more_frames(workspace, series, times, "a day or more of unbroken frames")
+    elif not _has_rain_to_learn(connection, series):
+        yield _more_frames(workspace, series, times, "frames of wet days")
+    else:
+        command = f"rainsectors train --series {series.name}"
+        yield Step("Train a nowcaster on your own frames.", _command(workspace, command))
+    if forecast and not trained:
+        yield forecast
+
+
+def _example_place(connection: Connection, series: Series) -> Place:
+    """A visible one near the middle, but clear of a radar's own clutter."""
+    area = series.picture.area
+    row, col = sum(area.rows) // 2 - (area.rows[1] - area.rows[0]) // 16, sum(area.cols) // 2
+    place = Place(row, col, 2)
+    return nearest_visible(place, usually_hidden(connection, series)) or place
+
+
+def _hours_of_windows(times: Times) -> float:
+    """For how long a forecast could be issued and checked, in runs with no gap over an hour."""
+    breaks = np.flatnonzero(np.diff(times) > HOUR)
+    lengths = times[np.append(breaks, -1)] - times[np.append(0, breaks + 1)]
+    return float(np.maximum(lengths - WINDOW_SECONDS, 0).sum() / HOUR)
+
+
+def _has_rain_to_learn(connection: Connection, series: Series) -> bool:
+    """Whether it rains in the earlier frames, which are the ones to be trained on."""
+    frames = spread_frames(connection, series, 48)
+    for levels in read_grids(connection, frames.id[: 2 * len(frames) // 3], series.picture.shape):
+        seen = np.count_nonzero(levels != HIDDEN)
+        if seen - np.count_nonzero(levels == 0) >= FEWEST_WET_SHARE * seen:
+            return True
+    return False
+
+
+def _more_frames(workspace: Workspace, series: Series, times: Times, wanted: str) -> Step:
+    text = f"To train a nowcaster of your own, bring in {wanted} of {series.name}."
+    start, end = int(times[0]) - DAYS_TO_DOWNLOAD * DAY, int(times[0])
+    for source in _sources_of_the_past(series):
+        on_offer = len(source.having(series.product, [start, end])) == 2
+        if on_offer and start >= source.oldest(time.time()):
+            period = f"--from {iso(start)[:10]} --to {iso(end)[:10]}"
+            command = f"curate download --site {series.site} --product {series.product} {period}"
+            return Step(text, _command(workspace, command))
+    return Step(text, _command(workspace, "curate import FOLDER"))
+
+
+def _forecast_step(
+    workspace: Workspace, series: Series, times: Times, *, trained: bool
+) -> Step | None:
+    """For the last time that has a whole hour of frames behind it, or failing that two frames."""
+    in_hour = np.arange(len(times)) - np.searchsorted(times, times - HOUR) + 1
+    if in_hour.max() < 2:
+        return None
+    last = int(times[in_hour >= min(in_hour.max(), 6)][-1])
+    command = f"rainsectors predict --series {series.name}"
+    if time.time() - last > 15 * MINUTE:
+        command += f" --from {iso(last)[:16]} --to {iso(last)[:16]}"
+    text = "Forecast with your nowcaster." if trained else "Meanwhile, the built-in one forecasts."
+    return Step(text, _command(workspace, command), "/forecast")
+
+
+def _command(workspace: Workspace, command: str) -> str:
+    elsewhere = workspace.root != locate(None)
+    return f"{command} -w {shlex.quote(str(workspace.root))}" if elsewhere else command
