@@ -92,7 +92,11 @@ def review_step(workspace: Workspace) -> Step:
 
 
 def _sources_of_the_past(series: Series) -> list[Source]:
-    return [source for source in sources_of(series.profile) if source.url or source.page_url]
+    return [
+        source
+        for source in sources_of(series.profile, series.site)
+        if source.url or source.page_url
+    ]
 
 
 def _can_be_decoded_again(workspace: Workspace, connection: Connection, series: Series) -> bool:
@@ -133,7 +137,7 @@ def _towards_forecast(
         yield forecast
         if any(
             one.live and one.having(series.product, [int(time.time())])
-            for one in sources_of(series.profile)
+            for one in sources_of(series.profile, series.site)
         ):
             command = f"curate forecast --target {shlex.quote(targets[0].name)}"
             yield Step("Or fetch the last hour and forecast now.", _command(workspace, command))
