@@ -23,7 +23,7 @@ from db.support.cli import json_option, period_options, report
     "--per-day",
     default=480,
     show_default=True,
-    help="Level-1 pixels to label for each site, day and class. 0 labels only existing candidates.",
+    help="Weak pixels to label for each site, day and class. 0 labels only existing candidates.",
 )
 @workspace_option
 @json_option

@@ -1,5 +1,6 @@
 """`curate labels`."""
 
+import shlex
 from pathlib import Path
 
 import click
@@ -10,7 +11,7 @@ from db.support.cli import json_option, report, some_lines, table
 
 @click.group()
 def labels() -> None:
-    """Bring labels in from files, write them out, or see how well they agree.
+    """Import and export labels, take changes back, or see how well annotators agree.
 
     \b
     Example:
@@ -21,7 +22,11 @@ def labels() -> None:
 @labels.command("import")
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @click.option("--target", metavar="NAME", help="The place of rows that give none.")
-@click.option("--annotator", metavar="NAME", help="Who gave the answers of rows that name no one.")
+@click.option(
+    "--annotator",
+    metavar="NAME",
+    help="Who gave the answers of rows that name no one. Default: the file's name.",
+)
 @click.option("--derived", is_flag=True, help="The labels come from a rule, not from people.")
 @site_option
 @product_option
@@ -43,38 +48,60 @@ def import_(
 
     y is phantom and n is real rain. Pictures that the file names are imported too if they are
     new. Bad rows are listed and the rest go in; the command fails only if every row is bad.
+    `curate labels undo` takes the import back.
 
     \b
     Example:
       curate labels import phantoms.txt --site XFT --product PRECIPET_RAIN
     """
     from curate.labels.importing import import_labels
-    from db.workspace import Workspace
+    from db.workspace import open_or_create
 
-    done = import_labels(
-        Workspace(folder, create=True),
-        file,
-        target=target,
-        annotator=annotator,
-        derived=derived,
-        site=site,
-        product=product,
-        profile=profile,
-    )
-    problems = [f"line {problem.line}: {problem.cause}" for problem in done.problems]
-    text = f"{done.imported:,} imported, {done.known:,} known already, {done.rejected:,} rejected."
-    listing = some_lines(f"Rejected in {file} (--json lists all):", problems, most=30)
-    report(done, f"{text}\n{listing}".strip(), as_json=as_json)
-    if not (done.imported or done.known):
-        raise click.ClickException(f"No row of {file} could be used; see {problems[0]}")
+    with open_or_create(folder) as workspace:
+        done = import_labels(
+            workspace,
+            file,
+            target=target,
+            annotator=annotator,
+            derived=derived,
+            site=site,
+            product=product,
+            profile=profile,
+        )
+        lines = [
+            f"{done.imported:,} imported, {done.known:,} known already, {done.rejected:,} rejected."
+        ]
+        if done.outdated:
+            lines.append(
+                f"{done.outdated:,} of the known ones were answered otherwise since, and the newer "
+                "answer stands."
+            )
+        if done.imported and done.annotator and not (annotator or derived):
+            lines.append(
+                f"Rows that name no annotator count as '{done.annotator}'. To say whose they are: "
+                f"`curate labels rename {shlex.quote(done.annotator)} NAME`."
+            )
+        problems = [f"line {problem.line}: {problem.cause}" for problem in done.problems]
+        lines.append(some_lines(f"Rejected in {file} (--json lists all):", problems, most=30))
+        report(done, "\n".join(lines).strip(), as_json=as_json)
+        if not (done.imported or done.known):
+            raise click.ClickException(f"No row of {file} could be used; see {problems[0]}")
 
 
 @labels.command()
 @click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+@click.option(
+    "--paths",
+    is_flag=True,
+    help="Give the path of each picture, wherever it lies, so that an import can fetch it.",
+)
 @workspace_option
 @json_option
-def export(file: Path, folder: Path | None, as_json: bool) -> None:
+def export(file: Path, paths: bool, folder: Path | None, as_json: bool) -> None:
     """Write each annotator's standing answers, and the derived ones, as CSV.
+
+    Edit its `label` column in a spreadsheet and import it again to correct answers. A file of that
+    name that holds anything else is kept beside the new one.
 
     \b
     Example:
@@ -83,8 +110,83 @@ def export(file: Path, folder: Path | None, as_json: bool) -> None:
     from curate.labels.exporting import export_labels
     from db.workspace import Workspace
 
-    count = export_labels(Workspace(folder), file)
+    count = export_labels(Workspace(folder), file, paths=paths)
     report({"exported": count, "file": file}, f"{count:,} labels are in {file}.", as_json=as_json)
+
+
+@labels.command()
+@workspace_option
+@json_option
+def history(folder: Path | None, as_json: bool) -> None:
+    """List the imports, pulls, autolabel runs, renames and undos, each with its number.
+
+    \b
+    Example:
+      curate labels history
+    """
+    from curate.labels.history import label_history
+    from db.workspace import Workspace
+
+    changes = label_history(Workspace(folder))
+    rows = [
+        (
+            one.number,
+            f"{one.time:%Y-%m-%d %H:%M}",
+            one.kind,
+            one.labels,
+            "undone" * one.undone,
+            one.what,
+        )
+        for one in changes
+    ]
+    text = table(["Number", "Time (UTC)", "Kind", "Labels", "", "What"], rows)
+    nothing = "No labels have been imported, pulled or derived yet."
+    report({"history": changes}, text if rows else nothing, as_json=as_json)
+
+
+@labels.command()
+@click.argument("number", type=int, required=False)
+@workspace_option
+@json_option
+def undo(number: int | None, folder: Path | None, as_json: bool) -> None:
+    """Take back an entry of `curate labels history`, by default the latest that stands.
+
+    Nothing is deleted. To restore what an undo took back, undo that undo by its number.
+
+    \b
+    Example:
+      curate labels undo 3
+    """
+    from curate.labels.history import undo_labels
+    from db.workspace import Workspace
+
+    done = undo_labels(Workspace(folder), number)
+    lines = [
+        f"{done.what[0].upper()}{done.what[1:]}. `curate labels undo {done.number}` reverses this."
+    ]
+    if done.frames and done.what.startswith("took"):
+        lines.append(f"Its {done.frames:,} new frames stay. `curate forget PATH` takes them out.")
+    report(done, "\n".join(lines), as_json=as_json)
+
+
+@labels.command()
+@click.argument("old")
+@click.argument("new")
+@workspace_option
+@json_option
+def rename(old: str, new: str, folder: Path | None, as_json: bool) -> None:
+    """Give the answers of the annotator OLD to NEW. If NEW has answers too, the two are merged.
+
+    \b
+    Example:
+      curate labels rename studio-2 Ann
+    """
+    from curate.labels.history import rename_annotator
+    from db.workspace import Workspace
+
+    done = rename_annotator(Workspace(folder), old, new)
+    text = f"Renamed: {done.what}. `curate labels undo {done.number}` reverses this."
+    report(done, text, as_json=as_json)
 
 
 @labels.command("report")
@@ -102,23 +204,26 @@ def report_(folder: Path | None, as_json: bool) -> None:
 
     found = label_report(Workspace(folder))
     lines = [f"{found.answered:,} candidates answered by people, {found.review:,} to review."]
+    if found.regions:
+        lines.append(
+            f"{found.regions:,} regions answered, {found.frames_to_review:,} frames to review."
+        )
     if score := found.accuracy:
         lines.append(
             f"Model {found.model}: {score.accuracy:.1%} right on the random picks "
             f"({score.count:,} answered; 95% interval {score.low:.1%} to {score.high:.1%})."
         )
     rows = [
-        (
-            one.first,
-            one.second,
-            one.count,
-            one.agreed,
-            "-" if one.kappa is None else f"{one.kappa:.2f}",
-        )
+        (one.first, one.second, unit, count, agreed, "-" if kappa is None else f"{kappa:.2f}")
         for one in found.agreement
+        for unit, count, agreed, kappa in (
+            ("candidates", one.count, one.agreed, one.kappa),
+            ("pixels", one.pixels, one.pixels_agreed, one.pixel_kappa),
+        )
+        if count
     ]
     if rows:
-        lines += ["", table(["Annotator", "and", "Both answered", "Agreed", "Kappa"], rows)]
+        lines += ["", table(["Annotator", "and", "On", "Both answered", "Agreed", "Kappa"], rows)]
     report(found, "\n".join(lines), as_json=as_json)
 
 

@@ -3,31 +3,32 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection
 
-from db import schema
 from db.radar.levels import HIDDEN, Levels
 from db.radar.places import Place
 from db.radar.series import Series
-from db.store.candidates import Echo, add_candidates, candidate_ids, pixels_at
+from db.store.candidates import Echo, Scope, add_candidates, candidate_ids, pixels_at
 from db.store.frames import good_frames
 from db.store.grids import read_packed, unpack
-from db.store.labels import Answer, Label, add_labels, latest_labels
+from db.store.labels import Answer, Label, add_labels
+from db.store.labels.history import AUTOLABEL, new_batch, read_batches
+from db.store.labels.points import read_labels, read_places
 from db.store.masks import current_mask
 from db.store.series import all_series, matching_series
-from db.support.errors import UserError
+from db.store.twins import paired_frames, twin_of
+from db.support.arrays import Bools
+from db.support.errors import UserError, argument, listed
 from db.support.progress import progress
-from db.support.times import DAY, to_seconds
+from db.support.times import DAY, When, period_seconds
 from db.support.workers import chunks, parallel_map
 from db.workspace import Workspace
-
-SOURCE = "autolabel"
 
 CLEAR_REACH_KM = 7
 RAIN_REACH_KM = 2
@@ -46,8 +47,6 @@ STRONG_SHARE = 0.25
 
 _PAIRS_PER_JOB = 64
 _LABELS_PER_COMMIT = 10_000
-
-Bools = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
@@ -106,23 +105,25 @@ def _count_around(plane: Bools, reach: int) -> NDArray[np.unsignedinteger]:
 def autolabel(
     workspace: Workspace,
     *,
-    series: Sequence[str] = (),
-    start: datetime | None = None,
-    end: datetime | None = None,
+    series: str | Sequence[str] = (),
+    start: When | None = None,
+    end: When | None = None,
     per_day: int = PER_DAY,
 ) -> Autolabelling:
     """Add derived labels to each unfiltered frame that has a filtered twin.
 
     Its candidates are labelled, and so is a sample of its pixels within 150 km: for each site, day
-    and class, up to about `per_day` of level 1 and a quarter as many stronger ones. `series` holds
+    and class, up to about `per_day` weak ones and a quarter as many stronger ones. `series` holds
     sites, products or series. A second run adds nothing, and people's answers always rank higher.
     """
     if per_day < 0:
-        raise UserError(f"--per-day cannot be negative ({per_day}).")
+        raise UserError(f"{argument('per_day')} cannot be negative ({per_day}).")
+    period = period_seconds(start, end)
+    asked = {"asked": listed(series), "period": list(period), "per_day": per_day}
     with workspace.read() as connection:
-        twins = _find_twins(connection, series)
-        plans = [_pair_frames(connection, *twin, start, end, per_day) for twin in twins]
-    counts: Counter[str] = Counter()
+        twins = _find_twins(connection, listed(series))
+        plans = [_pair_frames(connection, *twin, period, per_day) for twin in twins]
+        runs = read_batches(connection, [AUTOLABEL])
     left_out = sum((lacking for _, lacking in plans), Counter[str]())
     total = sum(len(pairs) for pairs, _ in plans)
     if not total:
@@ -132,20 +133,27 @@ def autolabel(
             "for the same days. Contingency pictures do not count."
         )
 
-    with progress("Comparing frames", total) as advance:
-        for (raw, filtered), (pairs, _) in zip(twins, plans, strict=True):
-            unsaved: list[tuple[Echo, Answer]] = []
-            for found in _compare(workspace, raw, filtered, pairs):
-                advance(1)
-                if found is None:
-                    left_out["the twin lacks most of the strong echo"] += 1
-                counts["pairs"] += found is not None
-                unsaved += found or []
-                if len(unsaved) >= _LABELS_PER_COMMIT:
-                    counts += _save(workspace, unsaved)
-                    unsaved = []
-            counts += _save(workspace, unsaved)
+    # What a run with other options said is said again, so that it holds if that run is undone.
+    other_runs = {run.id for run in runs if not asked.items() <= run.details.items()}
     names = [raw.name for raw, _ in twins]
+    counts, unsaved, batch = Counter[str](), list[_Finding](), None
+    compared = chain.from_iterable(
+        _compare(workspace, *twin, pairs, other_runs)
+        for twin, (pairs, _) in zip(twins, plans, strict=True)
+    )
+    with progress("Comparing frames", total) as advance:
+        for done, found in enumerate(compared, 1):
+            advance(1)
+            if found is None:
+                left_out["the twin lacks most of the strong echo"] += 1
+            counts["pairs"] += found is not None
+            unsaved += found or []
+            if unsaved and (len(unsaved) >= _LABELS_PER_COMMIT or done == total):
+                with workspace.write() as connection:
+                    batch = batch or new_batch(connection, AUTOLABEL, asked | {"series": names})
+                    _save(connection, unsaved, batch)
+                counts.update(one.answer for one in unsaved if one.new)
+                unsaved = []
     return Autolabelling(
         names, counts["pairs"], counts["y"], counts["n"], counts["withdrawn"], dict(left_out)
     )
@@ -153,28 +161,33 @@ def autolabel(
 
 class _Pair(NamedTuple):
     raw_id: int
-    filtered_id: int
+    twin_id: int
+    twin_file_id: int
     time: int
     quota: float
 
 
 class _Known(NamedTuple):
-    """A candidate's standing derived label, if any. `stale` if its echo has changed since."""
+    """A candidate's standing derived label. It is `changed` if its echo is, since."""
 
-    answer: Answer | None
-    source: str | None
-    stale: bool | None
+    answer: Answer = "withdrawn"
+    source: str = AUTOLABEL
+    changed: bool = False
+    batch_id: int = 0
+
+
+class _Finding(NamedTuple):
+    echo: Echo
+    answer: Answer
+    twin_file_id: int
+    new: bool
 
 
 def _find_twins(connection: Connection, names: Sequence[str]) -> list[tuple[Series, Series]]:
     known = all_series(connection)
     wanted = {found.id for name in names or [""] for found in matching_series(connection, name)}
     twins = [
-        (raw, twin)
-        for raw in known
-        for twin in known
-        if twin.filtered and not raw.filtered and wanted & {raw.id, twin.id}
-        if raw.site == twin.site and raw.kind | {"product": ""} == twin.kind | {"product": ""}
+        (raw, twin) for raw in known if (twin := twin_of(raw, known)) and wanted & {raw.id, twin.id}
     ]
     if not twins:
         found = ", ".join(series.name for series in known if series.id in wanted)
@@ -189,37 +202,31 @@ def _find_twins(connection: Connection, names: Sequence[str]) -> list[tuple[Seri
 def _pair_frames(
     connection: Connection,
     raw: Series,
-    filtered: Series,
-    start: datetime | None,
-    end: datetime | None,
+    twin: Series,
+    period: tuple[int | None, int | None],
     per_day: int,
 ) -> tuple[list[_Pair], Counter[str]]:
     """The period's pairs, and the frames that have none. A day's pairs share its quota."""
-    ours, theirs = good_frames(connection, raw), good_frames(connection, filtered)
-    times, here, there = np.intersect1d(ours.time, theirs.time, return_indices=True)
-    single = ~ours.composite[here] & ~theirs.composite[there]
-    _, day, in_day = np.unique(times // DAY, return_inverse=True, return_counts=True)
+    ours, theirs = paired_frames(connection, raw, twin)
+    _, day, in_day = np.unique(ours.time // DAY, return_inverse=True, return_counts=True)
     quota = np.minimum(per_day / in_day[day], PER_FRAME * per_day / PER_DAY)
-
-    def in_period(seconds: NDArray[np.int64]) -> Bools:
-        first, last = to_seconds(start) if start else -np.inf, to_seconds(end) if end else np.inf
-        return (seconds >= first) & (seconds <= last)
-
-    columns = (ours.id[here], theirs.id[there], times, quota)
-    chosen = (column[single & in_period(times)].tolist() for column in columns)
+    wanted = good_frames(connection, raw, start=period[0], end=period[1]).id
+    in_period, single = np.isin(ours.id, wanted), ~ours.composite & ~theirs.composite
+    columns = (ours.id, theirs.id, theirs.file_id, ours.time, quota)
+    chosen = (column[single & in_period].tolist() for column in columns)
     left_out = {
-        "no twin of the same time": int(in_period(ours.time).sum() - in_period(times).sum()),
-        "a Contingency or composite picture": int((~single & in_period(times)).sum()),
+        "no twin of the same time": len(wanted) - int(in_period.sum()),
+        "a Contingency or composite picture": int((~single & in_period).sum()),
     }
     return [_Pair(*row) for row in zip(*chosen, strict=True)], +Counter(left_out)
 
 
 def _compare(
-    workspace: Workspace, raw: Series, filtered: Series, pairs: list[_Pair]
-) -> Iterator[list[tuple[Echo, Answer]] | None]:
+    workspace: Workspace, raw: Series, twin: Series, pairs: list[_Pair], other_runs: set[int]
+) -> Iterator[list[_Finding] | None]:
     """For each pair, the labels to add; None if the twin looks faulty."""
-    picture, raw_mask = raw.picture, current_mask(workspace, raw)
-    twin_mask = current_mask(workspace, filtered)
+    picture, weak_level = raw.picture, raw.max_phantom_level(workspace.settings)
+    raw_mask, twin_mask = current_mask(workspace, raw), current_mask(workspace, twin)
     km = picture.distance_km() if picture.centre else np.full(picture.shape, NEAREST_KM)
     usable, drawable = km >= NEAREST_KM, km <= FURTHEST_DRAWN_KM
     Job = list[tuple[_Pair, bytes, bytes, dict[Place, _Known]]]
@@ -229,42 +236,43 @@ def _compare(
             ids = [pair.raw_id for pair in some]
             with workspace.read() as connection:
                 ours, known = read_packed(connection, ids), _known_places(connection, ids)
-                theirs = read_packed(connection, [pair.filtered_id for pair in some])
+                theirs = read_packed(connection, [pair.twin_id for pair in some])
             yield list(zip(some, ours, theirs, [known[key] for key in ids], strict=True))
 
     def one(
         pair: _Pair, ours: bytes, theirs: bytes, known: dict[Place, _Known]
-    ) -> list[tuple[Echo, Answer]] | None:
+    ) -> list[_Finding] | None:
         stored = unpack(ours, picture.shape)
-        levels, twin = raw_mask.apply(stored), twin_mask.apply(unpack(theirs, picture.shape))
-        answers = twin_answers(levels, twin, km_per_pixel=picture.km_per_pixel)
+        levels, filtered = raw_mask.apply(stored), twin_mask.apply(unpack(theirs, picture.shape))
+        answers = twin_answers(levels, filtered, km_per_pixel=picture.km_per_pixel)
         if answers is None:
             return None
         phantom, rain = (sure & usable for sure in answers)
         rng = np.random.default_rng([abs(pair.time), *raw.site.encode()])
-        pools = (phantom & drawable, rain & drawable)
-        drawn = [place for pool in pools for place in _draw(levels, pool, pair.quota, rng)]
-        changes = []
-        for place, before in (dict.fromkeys(drawn, _Known(None, None, None)) | known).items():
+        weak, pools = levels <= weak_level, (phantom & drawable, rain & drawable)
+        drawn = [place for pool in pools for place in _draw(pool, weak, pair.quota, rng)]
+        findings = []
+        for place, before in (dict.fromkeys(drawn, _Known()) | known).items():
             answer = _answer_at(place, levels, phantom, rain)
-            news = answer != (before.answer or "withdrawn") or before.stale
-            if news and before.source in (None, SOURCE):
-                changes.append((Echo(pair.raw_id, place, pixels_at(stored, place)), answer))
-        return changes
+            new = answer != before.answer or before.changed
+            if before.source == AUTOLABEL and (new or before.batch_id in other_runs):
+                echo = Echo(pair.raw_id, place, pixels_at(stored, place))
+                findings.append(_Finding(echo, answer, pair.twin_file_id, new))
+        return findings
 
     for results in parallel_map(lambda job: [one(*item) for item in job], jobs()):
         yield from results
 
 
-def _draw(levels: Levels, sure: Bools, quota: float, rng: Generator) -> list[Place]:
+def _draw(sure: Bools, weak: Bools, quota: float, rng: Generator) -> list[Place]:
     """A few of the `sure` pixels. A smaller quota draws a subset of what a larger one does."""
     pixels = np.flatnonzero(sure)
-    weak, drawn = levels.ravel()[pixels] == 1, []
+    weak, drawn = weak.ravel()[pixels], []
     for pool, most in ((pixels[weak], quota), (pixels[~weak], quota * STRONG_SHARE)):
         luck, *positions = np.random.default_rng(rng.integers(2**63)).random(int(most) + 2)
         count = int(min(most, PIXEL_SHARE * len(pool)) + luck)
         drawn += [int(pool[int(position * len(pool))]) for position in positions[:count]]
-    return [Place(*divmod(pixel, levels.shape[1])) for pixel in drawn]
+    return [Place(*divmod(pixel, sure.shape[1])) for pixel in drawn]
 
 
 def _answer_at(place: Place, levels: Levels, phantom: Bools, rain: Bools) -> Answer:
@@ -276,31 +284,30 @@ def _answer_at(place: Place, levels: Levels, phantom: Bools, rain: Bools) -> Ans
 
 
 def _known_places(connection: Connection, frame_ids: list[int]) -> dict[int, dict[Place, _Known]]:
-    candidates = schema.candidates.c
-    derived = latest_labels().where(schema.labels.c.derived)
-    own = select(candidates.id).where(candidates.frame_id.in_(frame_ids))
-    label = derived.where(schema.labels.c.candidate_id.in_(own)).subquery()
-    query = (
-        select(candidates.frame_id, candidates.row, candidates.col, candidates.size)
-        .add_columns(label.c.answer, label.c.source, label.c.pixels != candidates.pixels)
-        .outerjoin(label, label.c.candidate_id == candidates.id)
-        .where(candidates.frame_id.in_(frame_ids))
-    )
+    """By frame, the places of its candidates."""
+    scope = Scope(frame_ids=frame_ids)
+    labels = read_labels(connection, scope, derived=True).standing()
+    columns = (getattr(labels, name).tolist() for name in ("candidate_id", *_Known._fields))
+    standing = {one: _Known(*label) for one, *label in zip(*columns, strict=True)}
     known: dict[int, dict[Place, _Known]] = defaultdict(dict)
-    for frame_id, row, col, size, *rest in connection.execute(query):
-        known[frame_id][Place(row, col, size)] = _Known(*rest)
+    places = (column.tolist() for column in read_places(connection, scope).values())
+    for one, frame_id, *place in zip(*places, strict=True):
+        known[frame_id][Place(*place)] = standing.get(one, _Known())
     return known
 
 
-def _save(workspace: Workspace, changes: list[tuple[Echo, Answer]]) -> Counter[str]:
-    if not changes:
-        return Counter()
-    with workspace.write() as connection:
-        add_candidates(connection, [echo for echo, _ in changes])
-        ids = candidate_ids(connection, sorted({echo.frame_id for echo, _ in changes}))
-        labels = (
-            Label(ids[echo.frame_id, echo.place], answer, SOURCE, SOURCE, derived=True)
-            for echo, answer in changes
+def _save(connection: Connection, findings: Sequence[_Finding], batch: int) -> None:
+    add_candidates(connection, [one.echo for one in findings], for_label=True)
+    ids = candidate_ids(connection, sorted({one.echo.frame_id for one in findings}))
+    labels = (
+        Label(
+            ids[one.echo.frame_id, one.echo.place],
+            one.answer,
+            AUTOLABEL,
+            AUTOLABEL,
+            derived=True,
+            twin_file_id=one.twin_file_id,
         )
-        add_labels(connection, labels)
-    return Counter(answer for _, answer in changes)
+        for one in findings
+    )
+    add_labels(connection, labels, batch)

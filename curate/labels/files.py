@@ -1,20 +1,27 @@
 """Reading a label file: a CSV table, or plain `PATH y` lines."""
 
+import base64
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from dataclasses import dataclass, replace
-from pathlib import Path
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import chain, islice, tee
+
+import numpy as np
+from PIL import Image
+from PIL.PngImagePlugin import PngImageFile
 
 from db.store.labels import Answer
-from db.support.errors import UserError
+from db.support.arrays import Bools
+from db.support.errors import UserError, argument
 from db.support.spreadsheets import from_text
-from db.support.times import parse_time
 
 MAX_LABEL_FILE_BYTES = 256 << 20
 HEADER_WITHIN_LINES = 50
+MOST_LINES_IN_A_ROW = 200
 
 _ANSWERS: dict[str, Answer] = {
     **dict.fromkeys(("y", "yes", "phantom"), "y"),
@@ -22,12 +29,21 @@ _ANSWERS: dict[str, Answer] = {
     **dict.fromkeys(("u", "unsure", "?"), "unsure"),
 }
 _COLUMNS = {
-    "path": "file",
-    "filename": "file",
-    "file_name": "file",
+    **dict.fromkeys(("path", "filename", "file_name"), "file"),
     "column": "col",
     "answer": "label",
 }
+# Pictures count x to the right and y downwards, from the top-left corner.
+_AXES = {
+    **dict.fromkeys(("y", "py", "pixel_y", "y_pixel", "y_px", "pixel_row"), "row"),
+    **dict.fromkeys(("x", "px", "pixel_x", "x_pixel", "x_px", "pixel_col", "pixel_column"), "col"),
+}
+# Words in a column's name that may give a place, which must not then be taken for the target.
+_POSITION = re.compile(
+    r"[xyijrc]\d?|[xy]{2}|[cp]?[xy](min|max|pos|coord|pix)?|(pix(el)?|pos|coords?)[xy]?|rows?|cols?"
+    r"|columns?|lat|latitude|lon|long|lng|longitude|latlon|easting|northing|azimuth|bearing|left"
+    r"|top|pixels|position|coordinates?|location|place|point|b?box|geometry|wkt"
+)
 _TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False, "": False}
 _PLAIN = re.compile(
     r"""["']?(?P<file>.*\.(?:gif|png|webp))["']?"""
@@ -37,23 +53,31 @@ _PLAIN = re.compile(
 )
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class LabelRow:
-    """One answer as a file gives it. What the file leaves out is None."""
+    """One answer as a file gives it. What the file leaves out is None or empty.
+
+    `time` and `given_at` are as the file spells them. An export adds `exported_as`, the label that
+    it wrote, and for an answer that was `reviewed`, the `first_label` before it.
+    """
 
     line: int
     file: str
     answer: Answer
-    pixel: tuple[int, int] | None = None
-    size: int | None = None
-    target: str | None = None
-    series: str | None = None
-    time: int | None = None
-    annotator: str | None = None
-    derived: bool = False
-    given_at: float | None = None
-    in_run: bool = False
-    sampled: bool = False
+    pixel: tuple[int, int] | None
+    size: int | None
+    region: str
+    target: str
+    series: str
+    time: str
+    annotator: str
+    derived: bool
+    given_at: str
+    in_run: bool
+    sampled: bool
+    reviewed: bool
+    first_label: Answer | None
+    exported_as: Answer | None
 
 
 @dataclass(frozen=True)
@@ -62,60 +86,100 @@ class Rejection:
     cause: str
 
 
-def read_label_text(path: Path) -> str:
-    if path.stat().st_size > MAX_LABEL_FILE_BYTES:
-        raise UserError(f"{path} is over {MAX_LABEL_FILE_BYTES >> 20} MB. Split it into parts.")
-    try:
-        return path.read_text("utf-8-sig")
-    except UnicodeDecodeError:
-        raise UserError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
-
-
-def parse_labels(text: str) -> Iterator[LabelRow | Rejection]:
+def parse_labels(lines: Iterable[str]) -> Iterator[LabelRow | Rejection]:
     """Each row of a label file, or why it is bad. Titles, comments and empty rows are skipped."""
-    lines = io.StringIO(text).readlines()
-    for number, line in enumerate(lines[:HEADER_WITHIN_LINES], 1):
+    lines = iter(lines)
+    head = list(islice(lines, HEADER_WITHIN_LINES))
+    for number, line in enumerate(head, 1):
         for separator in ",;\t| ":
             header = _header(line, separator)
-            if "file" in header and ("label" in header or "row" in header):
-                return _table(lines[number:], number, header, separator)
-    return _plain_lines(lines)
+            if "file" in header and {"label", "row", "x"} & set(header):
+                return _table(chain(head[number:], lines), number, header, separator)
+    return _plain_lines(chain(head, lines))
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    return next(csv.reader([line.strip("\r\n")], delimiter=separator, skipinitialspace=True))
 
 
 def _header(line: str, separator: str) -> list[str]:
     try:
-        cells = next(csv.reader([line.strip("\r\n")], delimiter=separator, skipinitialspace=True))
+        cells = _cells(line, separator)
     except csv.Error:
         return []
-    names = [re.sub(r"[\s-]+", "_", cell.strip(" \t\xa0#'").lower()) for cell in cells]
+    names = [re.sub(r"[\s()-]+", "_", cell.strip(" \t\xa0#')").lower()) for cell in cells]
     return [_COLUMNS.get(name, name) for name in names]
 
 
-def _table(
-    lines: list[str], header_line: int, header: list[str], separator: str
-) -> Iterator[LabelRow | Rejection]:
-    if "label" not in header or ("row" in header) != ("col" in header):
+def _understood(header: list[str], line: int) -> list[str]:
+    """The columns by our names, unless it is unclear what the file says."""
+    placed = {"row", "col"} <= set(header)
+    columns = header if placed else [_AXES.get(name, name) for name in header]
+    if not {"row", "col", "target", "region"} & set(columns):
+        unclear = [one for one in columns if any(map(_POSITION.fullmatch, one.split("_")))]
+        if unclear:
+            raise UserError(
+                f"Line {line} has columns that may give a place: {', '.join(unclear)}. Give places "
+                "as `row` and `col`, in pixels from the picture's top-left corner, or remove those "
+                f"columns if every label is for the target ({argument('target')})."
+            )
+    if "label" not in columns or ("row" in columns) != ("col" in columns):
         raise UserError(
-            f"Line {header_line} names the columns {', '.join(header)}. "
+            f"Line {line} names the columns {', '.join(header)}. "
             "A label file needs file and label, and row and col together."
         )
-    for name in ("file", "row", "col", "label"):
-        if header.count(name) > 1:
-            raise UserError(f"Line {header_line} has two '{name}' columns. Remove one.")
-    # Line by line, so that a stray quote spoils one row and not all that follow.
-    for number, line in enumerate(lines, header_line + 1):
+    for name in ("file", "row", "col", "label", "annotator"):
+        if columns.count(name) > 1:
+            raise UserError(f"Line {line} has two columns that give the {name}. Remove one.")
+    return columns
+
+
+def _table(
+    lines: Iterator[str], header_line: int, header: list[str], separator: str
+) -> Iterator[LabelRow | Rejection]:
+    columns, rest = _understood(header, header_line), enumerate(lines, header_line + 1)
+    while found := next(rest, None):
+        number, line = found
         try:
-            (cells,) = csv.reader([line.strip("\r\n")], delimiter=separator, skipinitialspace=True)
+            cells = _cells(line, separator)
         except csv.Error as error:
             yield Rejection(number, f"it is not a CSV row ({error})")
             continue
+        if line.count('"') % 2:
+            rest, ahead = tee(rest)
+            following = (text for _, text in islice(ahead, MOST_LINES_IN_A_ROW))
+            if whole := _row_of_many_lines(chain([line], following), separator, columns):
+                cells, count = whole
+                list(islice(rest, count - 1))
+            del ahead, following  # While it lives, a tee keeps every line that passes.
         cells = [cell.strip() for cell in cells]
         if not any(cells) or (cells[0].startswith("#") and not any(cells[1:])):
             continue
-        if any(cells[len(header) :]):
-            yield Rejection(number, f"it has {len(cells)} cells under {len(header)} columns")
-        elif _header(line, separator) != header if "label" in line.lower() else True:
-            yield parse_row(number, dict(zip(header, cells, strict=False)))
+        if any(cells[len(columns) :]):
+            yield Rejection(number, f"it has {len(cells)} cells under {len(columns)} columns")
+            continue
+        row = parse_row(number, dict(zip(columns, cells, strict=False)))
+        if isinstance(row, LabelRow) or _header(line, separator) != header:
+            yield row
+
+
+def _row_of_many_lines(
+    lines: Iterator[str], separator: str, columns: Sequence[str]
+) -> tuple[list[str], int] | None:
+    """The cells and the number of lines of a row with a quoted line break.
+
+    None if the quote is a stray one, which must spoil one row and not those that follow.
+    """
+    lines, seen = tee(lines)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    try:
+        cells = next(reader)
+    except csv.Error:
+        return None
+    split = (line.replace('"', "").strip().split(separator) for line in seen)
+    alone = (parse_row(0, dict(zip(columns, one, strict=False))) for one in split)
+    rows = sum(isinstance(row, LabelRow) for row in islice(alone, reader.line_num))
+    return None if rows > 1 else (cells, reader.line_num)
 
 
 def _plain_lines(lines: Iterable[str]) -> Iterator[LabelRow | Rejection]:
@@ -132,43 +196,80 @@ def _plain_lines(lines: Iterable[str]) -> Iterator[LabelRow | Rejection]:
             yield Rejection(number, "it names no picture; write `PATH y` or `PATH n`")
 
 
-def parse_row(line: int, cells: dict[str, str]) -> LabelRow | Rejection:
-    """One row from its cells by column name."""
-
-    def text(name: str) -> str:
-        return from_text(cells.get(name, ""))
-
-    def number(name: str) -> int:
-        if not (match := re.fullmatch(r"([+-]?\d{1,9})(?:[.,]00?)?", text(name))):
-            raise UserError(f"{name} '{text(name)}' is not a whole number")
-        return int(match[1])
-
-    def flag(name: str) -> bool:
-        if text(name).lower() not in _TRUTHS:
-            raise UserError(f"{name} '{text(name)}' is not true or false")
-        return _TRUTHS[text(name).lower()]
-
+def parse_row(line: int, cells: Mapping[str, str]) -> LabelRow | Rejection:
+    """One row from its cells by column name. Rows share equal values, which keeps them small."""
+    get = cells.get
     try:
-        if not text("file"):
+        if not get("file"):
             raise UserError("it names no file")
-        if text("label").lower() not in _ANSWERS:
-            raise UserError(f"label '{text('label')}' is not y (phantom), n (rain) or unsure")
-        row = LabelRow(
+        if not (answer := _answer(get("label", ""))):
+            raise UserError(f"label '{get('label', '')}' is not y (phantom), n (rain) or unsure")
+        return LabelRow(
             line,
-            text("file"),
-            _ANSWERS[text("label").lower()],
-            pixel=(number("row"), number("col")) if text("row") or text("col") else None,
-            size=number("size") if text("size") else None,
-            target=text("target") or None,
-            series=text("series") or None,
-            annotator=text("annotator") or None,
-            derived=flag("derived"),
-            in_run=flag("in_run"),
-            sampled=flag("sampled"),
+            _text(cells["file"]),
+            answer,
+            pixel=_pixel(get("row", ""), get("col", "")),
+            size=_number("size", cells["size"]) if get("size") else None,
+            region=get("region", ""),
+            target=_text(get("target", "")),
+            series=_text(get("series", "")),
+            time=_text(get("time", "")),
+            annotator=_text(get("annotator", "")),
+            derived=_flag("derived", get("derived", "")),
+            given_at=_text(get("given_at", "")),
+            in_run=_flag("in_run", get("in_run", "")),
+            sampled=_flag("sampled", get("sampled", "")),
+            reviewed=_flag("reviewed", get("reviewed", "")),
+            first_label=_answer(get("first_label", "")),
+            exported_as=_answer(get("exported_as", "")),
         )
     except UserError as fault:
         return Rejection(line, str(fault))
-    if text("given_at"):
-        with suppress(UserError):  # A spreadsheet may have respelt it; the answer still holds.
-            return replace(row, given_at=parse_time(text("given_at")).timestamp())
-    return row
+
+
+@lru_cache(4096)
+def _text(cell: str) -> str:
+    return sys.intern(from_text(cell))
+
+
+@lru_cache(64)
+def _answer(cell: str) -> Answer | None:
+    return _ANSWERS.get(cell.lower())
+
+
+@lru_cache(64)
+def _flag(name: str, cell: str) -> bool:
+    if cell.lower() not in _TRUTHS:
+        raise UserError(f"{name} '{cell}' is not true or false")
+    return _TRUTHS[cell.lower()]
+
+
+def _pixel(row: str, col: str) -> tuple[int, int] | None:
+    return (_number("row", row), _number("col", col)) if row or col else None
+
+
+@lru_cache(8192)
+def _number(name: str, cell: str) -> int:
+    if not (match := re.fullmatch(r"([+-]?\d{1,9})(?:[.,]00?)?", from_text(cell))):
+        raise UserError(f"{name} '{cell}' is not a whole number of pixels")
+    return int(match[1])
+
+
+def region_cell(mask: Bools) -> str:
+    """A region as the text of one cell: a black-and-white PNG of the whole picture, in base64."""
+    stream = io.BytesIO()
+    Image.fromarray(mask).save(stream, "PNG")
+    return base64.b64encode(stream.getvalue()).decode()
+
+
+def region_mask(cell: str, shape: tuple[int, int]) -> Bools:
+    """Undoes `region_cell` for a picture of this shape."""
+    try:
+        with PngImageFile(io.BytesIO(base64.b64decode(cell))) as image:
+            if image.size[::-1] != shape:
+                raise UserError(
+                    f"its region is for pictures of {image.width}x{image.height} pixels"
+                )
+            return np.asarray(image.convert("L")) > 0
+    except (ValueError, OSError, SyntaxError):
+        raise UserError("its region is cut short, or is not a PNG picture in base64") from None

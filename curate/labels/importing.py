@@ -1,42 +1,71 @@
-"""Importing the rows of a label file."""
+"""Importing a label file."""
 
-import os
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from pathlib import Path, PureWindowsPath
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import chain, groupby, islice
+from pathlib import Path
+from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection
 
-from curate.labels.files import LabelRow, Rejection, parse_labels, read_label_text
-from curate.labels.studio.exports import parse_export
-from curate.pictures.names import NameReader, identify
-from curate.workspace.importing import absolute, import_pictures, name_readers
-from db import schema
-from db.radar.places import Place, Target
-from db.radar.series import Series
-from db.store.candidates import ensure_candidates
-from db.store.frames import GOOD
-from db.store.labels import Label, add_labels
-from db.store.series import all_series
-from db.store.targets import find_targets
+from curate.labels.files import (
+    HEADER_WITHIN_LINES,
+    MAX_LABEL_FILE_BYTES,
+    LabelRow,
+    Rejection,
+    parse_labels,
+    region_mask,
+)
+from curate.labels.locating import Locator, Mention, Pictured
+from curate.labels.merging import SOURCE, Earlier, Merger, at_its_time
+from curate.labels.studio.exports import is_export, parse_export
+from db.radar.levels import HIDDEN
+from db.store.candidates import Scope
+from db.store.grids import read_grids
+from db.store.labels import REVIEW, Label, Region, add_labels, add_regions, standing_regions
+from db.store.labels.history import IMPORT, PULL, Batch, Names, name_key, new_batch, read_batches
+from db.store.labels.points import read_labels
+from db.store.labels.regions import pack_mask
+from db.store.pictures import candidates_in_files
 from db.support.errors import UserError
-from db.support.workers import chunks
+from db.support.files import sha256_of
+from db.support.progress import progress
 from db.workspace import Workspace
 
-SOURCE = "file"
-DEFAULT_ANNOTATOR = "imported"
-FRAMES_PER_COMMIT = 500
+ROWS_PER_COMMIT, PICTURES_PER_COMMIT = 20_000, 500
+# The first release gave this name to all rows that named no one.
+RELEASED_ANNOTATOR = "imported"
+
+Lot = list[tuple[Pictured, LabelRow]]
+# What each voter has said of one place, oldest first. Derived labels have one voice, under None.
+Past = dict[str | None, list[Earlier]]
+
+
+class _Claim(NamedTuple):
+    """A row, what it is about (as the arguments of its label), and what has been said of that."""
+
+    row: LabelRow
+    place: Hashable
+    about: dict[str, Any]
+    past: Past
 
 
 @dataclass(frozen=True)
 class LabelImport:
-    """Counts of rows: `imported` added a label, `known` had nothing new to say."""
+    """Counts of rows: `imported` gave a new answer, and `known` had nothing new to say.
+
+    Of the known ones, `outdated` were answered otherwise since. `annotator` is the name given to
+    rows that have none, and `frames` counts the pictures that came in with the file.
+    """
 
     imported: int
     known: int
     rejected: int
-    problems: list[Rejection]
+    outdated: int
+    annotator: str | None
+    frames: int
+    problems: list[Rejection] = field(repr=False)
 
 
 def import_labels(
@@ -52,195 +81,243 @@ def import_labels(
 ) -> LabelImport:
     """Add the labels of a file, importing the pictures it names if they are new.
 
-    The options fill in what a row leaves out. Bad rows are reported and the rest go in.
-    Importing a file again adds nothing, and does not undo an answer that was changed since.
+    The options fill in what a row leaves out; with no `annotator`, the file's name stands in. Bad
+    rows are reported and the rest go in. Importing a file again adds nothing, and does not undo an
+    answer that was changed since. `undo_labels` takes an import back.
     """
-    path = Path(path)
-    text = read_label_text(path)
-    export = parse_export(text)
-    parsed = list(parse_labels(text)) if export is None else export
-    if not parsed:
+    path = Path(path).expanduser().resolve()
+    mentioned: dict[Mention, list[LabelRow]] = defaultdict(list)
+    problems, total = [], 0
+    for row in _read(path):
+        total += 1
+        if isinstance(row, Rejection):
+            problems.append(row)
+        else:
+            mentioned[Mention(row.file, row.series, row.time)].append(row)
+    if not total:
         raise UserError(
             f"{path} holds no labels. Give a CSV with the columns file,row,col,label, "
             "lines of `PATH y` and `PATH n`, or a Label Studio export with annotations."
         )
-    rows = [row for row in parsed if isinstance(row, LabelRow)]
-    problems = [row for row in parsed if isinstance(row, Rejection)]
-    on_disk = _import_named_pictures(workspace, path.parent, rows, site, product, profile)
 
-    wanted: dict[Series, dict[int, list[tuple[Place, LabelRow]]]] = defaultdict(
-        lambda: defaultdict(list)
+    locator = Locator(
+        workspace,
+        path.parent,
+        mentioned,
+        target=target,
+        site=site,
+        product=product,
+        profile=profile,
     )
-    with workspace.read() as connection:
-        readers = name_readers(workspace, site=site, product=product, profile=profile)
-        finder = _Finder(workspace, connection, readers, on_disk)
-        for row in rows:
-            try:
-                series, frame_id = finder.frame(row)
-                wanted[series][frame_id].append((finder.place(row, series, target), row))
-            except UserError as fault:
-                problems.append(Rejection(row.line, str(fault)))
+    by_frame: dict[int, list[tuple[Pictured, list[LabelRow]]]] = defaultdict(list)
+    for mention, rows in mentioned.items():
+        try:
+            picture = locator.picture(mention)
+            by_frame[picture.frame_id].append((picture, rows))
+        except UserError as fault:
+            cause = str(fault)
+            problems += [Rejection(row.line, cause) for row in rows]
 
-    imported = 0
-    for series, by_frame in wanted.items():
-        for frame_ids in chunks(list(by_frame), FRAMES_PER_COMMIT):
-            asked = [(frame, place, row) for frame in frame_ids for place, row in by_frame[frame]]
+    asked = {"target": target, "derived": derived, "site": site, "product": product}
+    run = _Import(workspace, path, locator, (annotator or "").strip(), asked)
+    with progress("Importing labels", total - len(problems)) as advance, workspace.kept_open():
+        for lot in _lots(by_frame):
             with workspace.write() as connection:
-                ids = ensure_candidates(connection, series, (one[:2] for one in asked))
-                labels = []
-                for frame_id, place, row in asked:
-                    if candidate_id := ids.get((frame_id, place)):
-                        labels.append(_label(candidate_id, row, annotator, derived))
-                    else:
-                        cause = f"{row.file} has no visible echo at pixel {place.row},{place.col}"
-                        problems.append(Rejection(row.line, cause))
-                imported += add_labels(connection, _news(connection, labels))
-    problems.sort(key=lambda problem: problem.line)
-    return LabelImport(imported, len(parsed) - imported - len(problems), len(problems), problems)
-
-
-def _label(candidate_id: int, row: LabelRow, annotator: str | None, derived: bool) -> Label:
-    return Label(
-        candidate_id,
-        row.answer,
-        row.annotator or annotator or DEFAULT_ANNOTATOR,
-        SOURCE,
-        derived=derived or row.derived,
-        given_at=row.given_at,
-        in_run=row.in_run,
-        sampled=row.sampled,
+                run.add(connection, lot)
+            advance(len(lot))
+    problems = sorted(problems + run.problems, key=lambda problem: problem.line)
+    unnamed = any(not row.annotator for rows in mentioned.values() for row in rows)
+    return LabelImport(
+        imported=run.counts["new"],
+        known=total - run.counts["new"] - len(problems),
+        rejected=len(problems),
+        outdated=run.counts["outdated"],
+        annotator=run.annotator if unnamed else None,
+        frames=locator.imported,
+        problems=problems,
     )
 
 
-def _import_named_pictures(
-    workspace: Workspace,
-    folder: Path,
-    rows: Sequence[LabelRow],
-    site: str | None,
-    product: str | None,
-    profile: str | Path | None,
-) -> dict[str, Path]:
-    """Returns where each named file that exists lies."""
-    on_disk: dict[str, Path] = {}
-    by_series = defaultdict(list)
-    for name, series in dict.fromkeys((row.file, row.series) for row in rows):
-        spelt = folder / name.replace("\\", "/")
-        # A list that has moved with its pictures may still carry their old folder.
-        for path in (spelt, folder / spelt.name):
-            if os.path.isfile(path):  # noqa: PTH113 (unlike Path's, this takes any text)
-                on_disk[name] = absolute(path)
-                by_series[series if series and "/" in series else None].append(on_disk[name])
-                break
-    for series, paths in by_series.items():
-        its_site, its_product = series.split("/", 1) if series else (site, product)
-        import_pictures(workspace, paths, site=its_site, product=its_product, profile=profile)
-    return on_disk
+def _read(path: Path) -> Iterator[LabelRow | Rejection]:
+    if not path.is_file():
+        raise UserError(f"There is no file {path}. Check the path.")
+    if path.stat().st_size > MAX_LABEL_FILE_BYTES:
+        raise UserError(f"{path} is over {MAX_LABEL_FILE_BYTES >> 20} MB. Split it into parts.")
+    try:
+        with path.open(encoding="utf-8-sig") as stream:
+            head = list(islice(stream, HEADER_WITHIN_LINES))
+            yield from (parse_export if is_export(head) else parse_labels)(chain(head, stream))
+    except UnicodeDecodeError:
+        raise UserError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
 
 
-class _Finder:
-    """Finds the frame and place that a row means, or raises the cause."""
+def _lots(
+    by_frame: dict[int, list[tuple[Pictured, list[LabelRow]]]],
+) -> Iterator[Lot]:
+    """The rows in lots to commit. Those of a frame stay together, so that the last one can win."""
+    lot: Lot = []
+    for count, mentions in enumerate(by_frame.values(), 1):
+        its = [(picture, row) for picture, rows in mentions for row in rows]
+        lot += its if len(mentions) == 1 else sorted(its, key=lambda one: one[1].line)
+        if len(lot) >= ROWS_PER_COMMIT or not count % PICTURES_PER_COMMIT or count == len(by_frame):
+            yield lot
+            lot = []
+
+
+class _Import:
+    """One file on its way in. Its batch is made when the first label needs it."""
 
     def __init__(
         self,
         workspace: Workspace,
-        connection: Connection,
-        readers: Sequence[NameReader],
-        on_disk: dict[str, Path],
+        path: Path,
+        locator: Locator,
+        annotator: str,
+        asked: dict[str, Any],
     ) -> None:
-        self.workspace, self.connection = workspace, connection
-        self.readers, self.on_disk = readers, on_disk
-        self.series = {series.id: series for series in all_series(connection)}
-        self.frames: dict[int, dict[int, tuple[int, str]]] = defaultdict(dict)
-        frames = schema.frames
-        for time, series_id, *frame in connection.execute(
-            select(frames.c.time, frames.c.series_id, frames.c.id, frames.c.path)
-        ):
-            self.frames[time][series_id] = tuple(frame)
-        self.found: dict[tuple[str, str | None, int | None], tuple[Series, int]] = {}
-        self.targets: dict[tuple[str, str | None], Target] = {}
-
-    def frame(self, row: LabelRow) -> tuple[Series, int]:
-        key = row.file, row.series, row.time
-        if key not in self.found:
-            self.found[key] = self._by_time(row) or self._by_path(row) or self._by_name(row)
-        return self.found[key]
-
-    def _by_time(self, row: LabelRow) -> tuple[Series, int] | None:
-        for series_id, (frame_id, _) in self.frames.get(row.time or -1, {}).items():
-            if self.series[series_id].name == row.series:
-                return self.series[series_id], frame_id
-        return None
-
-    def _by_path(self, row: LabelRow) -> tuple[Series, int] | None:
-        if row.file not in self.on_disk:
-            return None
-        stored = self.workspace.stored_path(self.on_disk[row.file])
-        query = select(schema.files).where(schema.files.c.path == stored)
-        file = self.connection.execute(query).first()
-        if file and file.series_id in self.frames[file.time]:
-            return self.series[file.series_id], self.frames[file.time][file.series_id][0]
-        if file and file.health != GOOD:
-            raise UserError(f"{row.file} is damaged ({file.health}); repair it and import again")
-        return None
-
-    def _by_name(self, row: LabelRow) -> tuple[Series, int]:
-        _, identity = identify(str(self.on_disk.get(row.file, row.file)), self.readers)
-        if identity is None:
-            raise UserError(f"{row.file} is not the name of a radar picture with its time")
-        site, product = identity.site, identity.product
-        if row.series and "/" in row.series:
-            site, product = row.series.split("/", 1)
-        name = PureWindowsPath(row.file).name.lower()
-        found = [
-            (self.series[series_id], frame_id)
-            for series_id, (frame_id, path) in self.frames[identity.time].items()
-            if self.series[series_id].matches(site, product)
-            and ((site and product) or PureWindowsPath(path).name.lower() == name)
+        self.locator, self.derived, self.counts = locator, asked["derived"], Counter[str]()
+        stored, sha256 = workspace.stored_path(path), sha256_of(path).hex()
+        with workspace.read() as connection:
+            self.names = Names(connection)
+            earlier = [one for one in read_batches(connection, [IMPORT, PULL]) if not one.undone]
+        self.unnamed = not annotator
+        self.annotator = annotator or self._name_after(path, stored, sha256, earlier)
+        same = {"sha256": sha256, "annotator": annotator, **asked}
+        twins = [
+            one.id
+            for one in earlier
+            if same.items() <= one.details.items()
+            if annotator or self.names.now(one.details["as"], one.id) == self.annotator
         ]
-        if len(found) == 1:
-            return found[0]
-        if found or (row.file in self.on_disk and not (site and product)):
-            raise UserError(f"{row.file} does not say its series; give --site and --product")
-        raise UserError(f"{row.file} is not beside the label file, nor among the imported frames")
+        self.first_import = twins[0] if twins else None
+        self.merger = Merger({one.id: one.created_at for one in earlier}, again=bool(twins))
+        self.details = same | {"file": stored, "as": self.annotator, "frames": locator.imported}
+        self.batch: int | None = None
+        self.problems: list[Rejection] = []
 
-    def place(self, row: LabelRow, series: Series, target: str | None) -> Place:
-        if row.pixel is None:
-            name = row.target or target
-            key = series.site, name
-            if key not in self.targets:
-                names = [name] if name else []
-                (self.targets[key],) = find_targets(self.connection, series.site, names)
-            return self.targets[key].place
-        place = Place(*row.pixel, 1 if row.size is None else row.size)
-        if not place.fits(series.picture.shape) or place.size > 64:
-            raise UserError(
-                f"pixel {place.row},{place.col} of size {place.size} is off the picture"
-            )
-        return place
+    def _name_after(self, path: Path, stored: str, sha256: str, earlier: Sequence[Batch]) -> str:
+        """A file keeps the name that it had, edited or moved. Another file gets another name."""
+        imports = [one for one in earlier if one.kind == IMPORT]
+        moved = [one for one in imports if one.details["sha256"] == sha256]
+        edited = [one for one in imports if one.details["file"] == stored]
+        if same := moved + [one for one in edited if one in moved or not one.details["annotator"]]:
+            return self.names.now(same[-1].details["as"], same[-1].id)
+        taken = {name_key(one.details["as"]) for one in imports}
+        names = ("/".join(path.parts[-depth:]) for depth in range(1, len(path.parts)))
+        return next((name for name in names if name_key(name) not in taken), str(path))
 
+    def add(self, connection: Connection, lot: Lot) -> None:
+        """Store what these rows add."""
+        points = self._points(connection, [one for one in lot if not one[1].region])
+        if labels := [Label(**fields) for fields in self._additions(points)]:
+            add_labels(connection, labels, self._batch(connection))
+        # A frame at a time, since each mask is as large as the picture.
+        drawn = (one for one in lot if one[1].region)
+        for _, rows in groupby(drawn, lambda one: one[0].frame_id):
+            for fields in self._additions(self._regions(connection, list(rows))):
+                add_regions(connection, [Region(**fields)], self._batch(connection))
 
-def _news(connection: Connection, labels: Iterable[Label]) -> list[Label]:
-    """The last label of each annotator and candidate, if it says something new.
+    def _batch(self, connection: Connection) -> int:
+        self.batch = self.batch or new_batch(connection, IMPORT, self.details)
+        return self.batch
 
-    It does not if it repeats their standing answer, repeats what a file last said for them, or is
-    older than their standing answer.
-    """
-    last = {(label.candidate_id, label.derived, label.annotator): label for label in labels}
-    table = schema.labels
-    standing, from_file = {}, {}
-    for some in chunks(sorted({key[0] for key in last}), 10_000):
-        query = select(table).where(table.c.candidate_id.in_(some)).order_by(table.c.id)
-        for row in connection.execute(query):
-            key = row.candidate_id, row.derived, row.annotator
-            standing[key] = row
-            if row.source == SOURCE:
-                from_file[key] = row.answer
-    return [
-        label
-        for key, label in last.items()
-        if key not in standing
-        or (
-            label.answer not in (standing[key].answer, from_file.get(key))
-            and (label.given_at is None or label.given_at >= int(standing[key].given_at))
+    def _points(self, connection: Connection, lot: Lot) -> Iterator[_Claim]:
+        placed, series, wanted = [], {}, defaultdict(list)
+        for picture, row in lot:
+            try:
+                key = picture.file_id, self.locator.place(connection, row, picture.series)
+            except UserError as fault:
+                self.problems.append(Rejection(row.line, str(fault)))
+                continue
+            placed.append((key, row))
+            series[picture.series.id] = picture.series
+            wanted[picture.series.id].append(key)
+        found = {}
+        for series_id, keys in wanted.items():
+            found |= candidates_in_files(connection, series[series_id], keys)
+
+        labels = read_labels(connection, Scope(ids=[one for one, _ in found.values()]))
+        pasts: dict[int, Past] = defaultdict(dict)
+        names = ("candidate_id", "annotator", "derived", *Earlier._fields)
+        for one, name, derived, *label in zip(
+            *(getattr(labels, n).tolist() for n in names), strict=True
+        ):
+            pasts[one].setdefault(_voter(name, derived), []).append(Earlier(*label))
+        for key, row in placed:
+            if key in found:
+                one, pixels = found[key]
+                about = {"candidate_id": one, "file_id": key[0], "pixels": pixels}
+                yield _Claim(row, one, about, pasts[one])
+            else:
+                cause = f"{row.file} has no visible echo at pixel {key[1].row},{key[1].col}"
+                self.problems.append(Rejection(row.line, cause))
+
+    def _regions(self, connection: Connection, lot: Lot) -> Iterator[_Claim]:
+        series, frame_id, _ = lot[0][0]
+        (levels,) = read_grids(connection, [frame_id], series.picture.shape)
+        stored = [(region, region.mask) for region in standing_regions(connection, [frame_id])]
+        for picture, row in lot:
+            try:
+                mask = region_mask(row.region, levels.shape) & (levels > 0) & (levels != HIDDEN)
+                if not mask.any():
+                    raise UserError(f"{row.file} has no visible echo in that region")
+            except UserError as fault:
+                self.problems.append(Rejection(row.line, str(fault)))
+                continue
+            past: Past = {}
+            for one, covered in stored:
+                if covered[mask].all():
+                    earlier = Earlier(one.answer, one.given_at, one.source, one.batch_id)
+                    past.setdefault(_voter(one.annotator, one.derived), []).append(earlier)
+            about = {"frame_id": frame_id, "file_id": picture.file_id, "mask": mask}
+            yield _Claim(row, (pack_mask(mask), row.reviewed), about, past)
+
+    def _additions(self, claims: Iterable[_Claim]) -> Iterator[dict[str, Any]]:
+        """The arguments of each label to store. The last row for a place and voter wins."""
+        last: dict[tuple[Hashable, str | None], tuple[_Claim, str]] = {}
+        for claim in claims:
+            name = self._annotator(claim)
+            key = claim.place, _voter(self.names.now(name), self.derived or claim.row.derived)
+            last.pop(key, None)
+            last[key] = claim, name
+        for (_, voter), ((row, _, about, pasts), name) in last.items():
+            past = pasts.get(voter, [])
+            try:
+                decision = self.merger.decide(row, past)
+            except UserError as fault:
+                self.problems.append(Rejection(row.line, str(fault)))
+                continue
+            self.counts[decision.news] += 1
+            if not decision.store:
+                continue
+            fields = about | {
+                "annotator": name,
+                "derived": voter is None,
+                "given_at": decision.given_at,
+                "in_run": row.in_run,
+                "sampled": row.sampled,
+            }
+            if row.reviewed and row.first_label and not past:
+                yield fields | {"answer": row.first_label, "source": SOURCE}
+            yield fields | {"answer": row.answer, "source": REVIEW if row.reviewed else SOURCE}
+
+    def _annotator(self, claim: _Claim) -> str:
+        """A row that is on record under a name since changed must not become a second vote."""
+        row, name = claim.row, claim.row.annotator or self.annotator
+        if self.first_import:
+            return self.names.now(name, self.first_import)
+        if not claim.past:
+            return name
+        renamed = self.names.now(name, 0)
+        if renamed != name and at_its_time(row, claim.past.get(name_key(renamed), [])):
+            return renamed
+        released = (
+            claim.past.get(RELEASED_ANNOTATOR, []) if self.unnamed and not row.annotator else []
         )
-    ]
+        if any(one.answer == row.answer and not one.batch_id for one in released):
+            return RELEASED_ANNOTATOR
+        return name
+
+
+def _voter(name: str, derived: bool) -> str | None:
+    return None if derived else name_key(name)

@@ -8,11 +8,12 @@ from itertools import combinations
 import numpy as np
 from sqlalchemy import Connection
 
+from curate.labels.regions import pixel_agreement, region_disputes
 from curate.queue.pool import Pool, load_pool
 from db.store.candidates import Scope
-from db.store.labels import REVIEW as REVIEW
-from db.store.labels import standing_votes
+from db.store.labels import REVIEW, label_counts, standing_votes
 from db.store.labels.answers import unseen_random_picks
+from db.store.labels.history import name_key
 from db.store.truth import Basis
 from db.support.arrays import Bools, Ints
 from db.workspace import Workspace
@@ -25,7 +26,8 @@ Z_95 = 1.959964
 class Agreement:
     """Two annotators on the `count` candidates that both called phantom or rain.
 
-    `kappa` is None where both gave only one and the same answer, so chance explains it all.
+    `kappa` is None where both gave only one and the same answer, so chance explains it all. The
+    last three give the same for the `pixels` that both have answered with regions.
     """
 
     first: str
@@ -33,6 +35,9 @@ class Agreement:
     count: int
     agreed: int
     kappa: float | None
+    pixels: int
+    pixels_agreed: int
+    pixel_kappa: float | None
 
 
 @dataclass(frozen=True)
@@ -49,10 +54,15 @@ class Accuracy:
 
 @dataclass(frozen=True)
 class LabelReport:
-    """How many candidates people have `answered`, and how many wait for `review`."""
+    """How many candidates people have `answered`, and how many wait for `review`.
+
+    People have also given `regions`, and those of `frames_to_review` frames wait for review.
+    """
 
     answered: int
     review: int
+    regions: int
+    frames_to_review: int
     agreement: list[Agreement]
     model: int | None
     accuracy: Accuracy | None
@@ -62,9 +72,12 @@ def label_report(workspace: Workspace) -> LabelReport:
     """The figures that /label and /review show."""
     with workspace.read() as connection:
         pool = load_pool(connection, workspace.settings)
+        counts = label_counts(connection)
         return LabelReport(
             answered=int(np.count_nonzero(pool.answers)),
             review=len(review_order(connection, pool)),
+            regions=sum(one.count for one in counts if one.kind == "region" and not one.derived),
+            frames_to_review=sum(1 for _ in region_disputes(connection)),
             agreement=agreements(connection),
             model=pool.model_id,
             accuracy=model_accuracy(connection, pool),
@@ -101,17 +114,25 @@ def agreements(connection: Connection) -> list[Agreement]:
     votes = votes[votes.answer != "unsure"]
     _, of_vote, voters = np.unique(votes.candidate_id, return_inverse=True, return_counts=True)
     votes = votes[voters[of_vote] > 1]
-    answers = defaultdict(list)
+    answers = defaultdict(list)  # Each candidate's votes come in the order of their names.
     for candidate_id, *vote in zip(votes.candidate_id, votes.annotator, votes.answer, strict=True):
         answers[candidate_id].append(vote)
     tables: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
     for given in answers.values():
-        for (first, one), (second, other) in combinations(sorted(given), 2):
+        for (first, one), (second, other) in combinations(given, 2):
             tables[first, second][one + other] += 1
+    by_pixel, pairs = pixel_agreement(connection), {}
+    for first, second in (*by_pixel, *tables):
+        pairs[name_key(first), name_key(second)] = first, second
+    by_pixel = {(name_key(one), name_key(other)): table for (one, other), table in by_pixel.items()}
     return [
-        Agreement(*pair, table.total(), table["yy"] + table["nn"], cohen_kappa(table))
-        for pair, table in sorted(tables.items())
+        Agreement(*pair, *_figures(tables[pair]), *_figures(by_pixel.get(key, Counter())))
+        for key, pair in sorted(pairs.items())
     ]
+
+
+def _figures(table: Counter[str]) -> tuple[int, int, float | None]:
+    return table.total(), table["yy"] + table["nn"], cohen_kappa(table)
 
 
 def cohen_kappa(table: Counter[str]) -> float | None:
@@ -136,7 +157,7 @@ def model_accuracy(connection: Connection, pool: Pool) -> Accuracy | None:
     return Accuracy(count, right / count, *wilson_interval(right, count), rain, erased)
 
 
-def wilson_interval(right: int, count: int) -> tuple[float, float]:
+def wilson_interval(right: float, count: float) -> tuple[float, float]:
     """The 95% score interval of a share. Unlike the normal one, it holds near 0 and 1."""
     middle = (right + Z_95**2 / 2) / (count + Z_95**2)
     half = Z_95 * math.sqrt(right * (count - right) / count + Z_95**2 / 4) / (count + Z_95**2)

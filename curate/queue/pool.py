@@ -4,10 +4,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection
 
 from curate.queue.episodes import episode_numbers
-from db import schema
 from db.radar.series import Series
 from db.settings import Settings
 from db.store.columns import Ids
@@ -16,7 +15,6 @@ from db.store.labels import revision
 from db.store.series import all_series
 from db.store.state import current_model
 from db.store.targets import site_targets
-from db.store.truth import Basis as Basis
 from db.store.truth import Candidates, load_candidates
 from db.support.arrays import Bools, Ints
 
@@ -38,7 +36,6 @@ class Pool(Candidates):
     model_id: int | None
     threshold: float
     revision: int
-    last_label: int
 
     def index_of(self, candidate_ids: Ids) -> Ints:
         """Where these candidates are, in the order given, without those that the pool lacks."""
@@ -87,5 +84,4 @@ def load_pool(connection: Connection, settings: Settings) -> Pool:
         model_id=model.id if model else None,
         threshold=model.threshold if model else 0.5,
         revision=revision(connection),
-        last_label=connection.scalar(select(func.max(schema.labels.c.id))) or 0,
     )

@@ -57,14 +57,14 @@ class Scope:
 
 
 def candidate_contents(connection: Connection, ids: Ids) -> tuple[Array, Array]:
-    """For each of these candidates its pixels and its frame's SHA-256, both as bytes."""
+    """For each of these candidates, its pixels and the hash of its frame's grid, as bytes."""
     table = schema.candidates
-    query = select(table.c.id, table.c.pixels, schema.frames.c.sha256).join_from(
+    query = select(table.c.id, table.c.pixels, schema.frames.c.grid_sha256).join_from(
         table, schema.frames
     )
     found = read_columns(connection, query, among=(table.c.id, ids))
     at = positions(found["id"], np.asarray(ids, np.int64))
-    return found["pixels"][at], found["sha256"][at]
+    return found["pixels"][at], found["grid_sha256"][at]
 
 
 def pixels_at(levels: Levels, place: Place) -> bytes:

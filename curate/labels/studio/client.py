@@ -15,7 +15,7 @@ from label_studio_sdk import LabelStudio
 from label_studio_sdk.core.api_error import ApiError
 
 from db.store.state import recall
-from db.support.errors import UserError
+from db.support.errors import UserError, argument
 from db.workspace import Workspace
 
 URL_VARIABLE, TOKEN_VARIABLE = "LABEL_STUDIO_URL", "LABEL_STUDIO_API_KEY"
@@ -110,7 +110,9 @@ def find_project(studio: Studio, workspace: Workspace, name: str | None) -> Proj
     found = found or [one for one in projects if one.title == title]
     if len(found) > 1:
         numbers = ", ".join(str(one.id) for one in found)
-        raise UserError(f"Several projects are called '{title}'. Give --project one of {numbers}.")
+        raise UserError(
+            f"Several projects are called '{title}'. Give {argument('project')} one of {numbers}."
+        )
     if not found and name and name.isdecimal():
         raise UserError(f"Label Studio at {studio.url} has no project {name}.")
     return found[0] if found else None
@@ -133,7 +135,7 @@ def _address(given: str) -> str:
     except httpx.InvalidURL:
         pass
     raise UserError(
-        f"Give Label Studio's address with --url or {URL_VARIABLE}, in the form "
+        f"Give Label Studio's address with {argument('url')} or {URL_VARIABLE}, in the form "
         "http://127.0.0.1:8765, with no password in it."
     )
 

@@ -1,12 +1,10 @@
 """Reading Label Studio's annotations: its JSON, JSON-MIN and CSV exports, and its tasks."""
 
 import csv
-import io
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, islice
 from typing import Any
 from urllib.parse import unquote
 
@@ -17,31 +15,44 @@ from curate.labels.files import (
     Rejection,
     parse_row,
 )
+from db.store.labels.history import STUDIO_USER
 from db.support.errors import UserError
-from db.support.times import parse_time, to_seconds
+from db.support.spreadsheets import time_spans
 
 Rows = list[LabelRow | Rejection]
 # One annotation with its task's data, as a row of JSON-MIN has them.
 Record = Mapping[str, Any]
 
 _TAKEN_AS_THEY_ARE = ("row", "col", "size", "target", "series", "sampled")
+_JSON = re.compile(r"\s*(\[\s*[{\]]|\{)")
 _NOT_AN_EXPORT = "Export from Label Studio as JSON, JSON-MIN or CSV."
 
 
-def parse_export(text: str) -> Rows | None:
-    """The answers in an export, oldest first; None if the text is no export.
+def is_export(head: Sequence[str]) -> bool:
+    """Whether a file that starts with these lines is Label Studio's."""
+    return bool(_JSON.match("".join(head)) or _csv_header(head))
+
+
+def parse_export(lines: Iterable[str]) -> Rows:
+    """The answers in an export, oldest first.
 
     Skips and tasks with no annotation give no row. In JSON, `line` counts tasks.
     """
-    if re.match(r"\s*(\[\s*[{\]]|\{)", text):
-        return _rows(_json_records(text))
-    lines = io.StringIO(text).readlines()
-    for number, line in enumerate(lines[:HEADER_WITHIN_LINES]):
+    lines = iter(lines)
+    head = list(islice(lines, HEADER_WITHIN_LINES))
+    if not _JSON.match("".join(head)) and (found := _csv_header(head)):
+        return _rows(_csv_records(chain(head[found[0] :], lines), *found))
+    return _rows(_json_records("".join(chain(head, lines))))
+
+
+def _csv_header(head: Sequence[str]) -> tuple[int, list[str], str] | None:
+    """Its line, its columns and their separator."""
+    for number, line in enumerate(head, 1):
         for separator in ",;\t":
             cells = (cell.strip().strip("\"'").lower() for cell in line.split(separator))
             header = [re.sub(r"[\s-]+", "_", cell) for cell in cells]
             if {"annotation_id", "annotator"} <= set(header):
-                return _rows(_csv_records(lines[number + 1 :], number + 1, header, separator))
+                return number, header, separator
     return None
 
 
@@ -65,7 +76,7 @@ def _json_records(text: str) -> Iterator[tuple[int, Record]]:
 
 
 def _csv_records(
-    lines: list[str], header_line: int, header: list[str], separator: str
+    lines: Iterable[str], header_line: int, header: list[str], separator: str
 ) -> Iterator[tuple[int, Record]]:
     csv.field_size_limit(MAX_LABEL_FILE_BYTES)  # A task may hold its picture in a cell.
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
@@ -101,35 +112,36 @@ def _rows(records: Iterable[tuple[int, Record]]) -> Rows:
         (number, {name: str(value).strip() for name, value in record.items() if value is not None})
         for number, record in records
     )
-    rows = [_row(*one) for one in cells if _answer(one[1]) or one[1].get("annotation_id")]
-    # Where a spreadsheet has respelt the times, annotation numbers still give the order.
-    rows.sort(key=lambda one: (getattr(one[1], "given_at", None) or 0, len(one[0]), one[0]))
-    return [row for _, row in rows]
+    answered = [one for one in cells if _answer(one[1]) or one[1].get("annotation_id")]
+    return [_row(*one) for one in sorted(answered, key=lambda one: _age(one[1]))]
+
+
+def _age(cells: Mapping[str, str]) -> tuple[float, int, str]:
+    """Where a spreadsheet has made the times unclear, annotation numbers still give the order."""
+    spans, number = time_spans(cells.get("updated_at", "")), cells.get("annotation_id", "")
+    year_first = cells.get("updated_at", "")[:4].isdecimal()
+    return spans[0][0] if spans and year_first else 0, len(number), number
 
 
 def _answer(cells: Mapping[str, str]) -> str:
     return cells.get("label") or cells.get("choice", "")
 
 
-def _row(number: int, cells: Mapping[str, str]) -> tuple[str, LabelRow | Rejection]:
+def _row(number: int, cells: Mapping[str, str]) -> LabelRow | Rejection:
     """Users are named by number, which is all that exports give, so a pull names them alike."""
     user = cells.get("annotator", "").removesuffix(".0")
-    row = parse_row(
+    own_task = re.match(r"(?P<series>\S+/\S+) (?P<time>\d{4}-\S+Z) ", cells.get("key", ""))
+    return parse_row(
         number,
         {
             **{name: cells.get(name, "") for name in _TAKEN_AS_THEY_ARE},
+            **(own_task.groupdict() if own_task else {}),
             "file": cells.get("file") or _picture(cells.get("image", "")),
             "label": _answer(cells),
-            "annotator": f"studio-{user}" if user.isdecimal() else user,
+            "annotator": f"{STUDIO_USER}{user}" if user.isdecimal() else user,
+            "given_at": cells.get("updated_at", ""),
         },
     )
-    if isinstance(row, LabelRow):
-        with suppress(UserError):
-            row = replace(row, given_at=parse_time(cells.get("updated_at", "")).timestamp())
-        if own_task := re.match(r"(\S+/\S+) (\d{4}-\S+Z) ", cells.get("key", "")):
-            with suppress(UserError):
-                row = replace(row, series=own_task[1], time=to_seconds(parse_time(own_task[2])))
-    return cells.get("annotation_id", ""), row
 
 
 def _picture(image: str) -> str:

@@ -93,7 +93,7 @@ class _Sheet:
 
     def legend(self, corner: Corner, rates: Sequence[float]) -> None:
         x, y = corner
-        for colour, rate in zip(self.painter.colours, rates, strict=True):
+        for colour, rate in zip(self.painter.series.colours, rates, strict=True):
             self.image.paste(f"#{colour}", (x, y, x + SWATCH, y + 10))
             self.text((x, y + 12), f"{rate:g}", 12)
             x += SWATCH

@@ -2,24 +2,27 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection
 
 from curate.labels.files import LabelRow, Rejection
 from curate.labels.studio.client import Project, connect, find_project, project_title
 from curate.labels.studio.exports import task_rows
 from curate.labels.studio.tasks import task_key
-from db import schema
 from db.radar.places import Place
 from db.radar.series import Series
-from db.store.candidates import ensure_candidates
-from db.store.labels import Label, add_labels
+from db.store.candidates import Scope, candidate_contents, ensure_candidates
+from db.store.frames import frames_between
+from db.store.labels import Label, add_labels, same_name
+from db.store.labels.history import PULL, Names, new_batch, read_batches
+from db.store.labels.points import keyed_labels, read_labels
 from db.store.series import all_series
 from db.store.state import recall, remember
-from db.support.errors import UserError
+from db.support.errors import UserError, argument
+from db.support.spreadsheets import time_spans
 from db.support.times import to_datetime
 from db.workspace import Workspace
 
@@ -40,7 +43,7 @@ class Pulled:
     imported: int
     withdrawn: int
     rejected: int
-    problems: list[str]
+    problems: list[str] = field(repr=False)
 
 
 def pull(
@@ -56,25 +59,30 @@ def pull(
         if not found:
             raise UserError(
                 f"Label Studio at {studio.url} has no project '{project_title(workspace, project)}'"
-                ". Run `curate studio push`, or name another with --project."
+                f". Run `curate studio push`, or name another with {argument('project')}."
             )
         with workspace.read() as connection:
-            since = None if full else recall(connection, f"studio.pulled.{found.tag}")
+            # What an undone pull had read must be read again, so the mark names those too.
+            undone = [str(one.id) for one in read_batches(connection, [PULL]) if one.undone]
+            mark_key = ".".join([f"studio.pulled.{found.tag}", *undone])
+            since = None if full else recall(connection, mark_key)
             series = {one.name: one for one in all_series(connection)}
         mark = to_datetime(max(studio.clock(found) - OVERLAP_SECONDS, 0))
         tasks = studio.tasks(found, FIELDS, since=since)
         counts: Counter[str] = Counter()
-        problems = []
+        problems, batch = [], None
         while some := list(islice(tasks, TASKS_PER_COMMIT)):
             with workspace.write() as connection:
                 for task in some:
                     labels, causes = _follow(connection, found, series, task)
-                    add_labels(connection, labels)
+                    if labels:
+                        batch = batch or new_batch(connection, PULL, {"project": found.id})
+                        add_labels(connection, labels, batch)
                     counts.update(label.answer for label in labels)
                     problems += [f"task {task.id}: {cause}" for cause in causes]
             counts["tasks"] += len(some)
     with workspace.write() as connection:
-        remember(connection, f"studio.pulled.{found.tag}", f"{mark:%Y-%m-%dT%H:%M:%S.%fZ}")
+        remember(connection, mark_key, f"{mark:%Y-%m-%dT%H:%M:%S.%fZ}")
     imported = counts["y"] + counts["n"] + counts["unsure"]
     return Pulled(found.id, counts["tasks"], imported, counts["withdrawn"], len(problems), problems)
 
@@ -85,15 +93,20 @@ def _follow(
     """The labels that bring the workspace in line with a task, and what could not be used."""
     parsed = task_rows(task.id, task.data, task.annotations or ())
     causes = [row.cause for row in parsed if isinstance(row, Rejection)]
-    answers = {str(row.annotator): row for row in parsed if isinstance(row, LabelRow)}
-    table, prefix = schema.labels, f"{SOURCE}:{project.tag}:{task.id}:"
-    its = select(table).where(table.c.key.between(prefix, prefix + "~")).order_by(table.c.id)
-    last = {row.annotator: row for row in connection.execute(its)}
+    answers = {row.annotator: row for row in parsed if isinstance(row, LabelRow)}
+    prefix = f"{SOURCE}:{project.tag}:{task.id}:"
+    record = keyed_labels(connection, prefix)
+    last = {row.annotator: row for row in record if row.live}
+
+    def key(name: str) -> str:
+        """Naming the label that it follows makes the key new even when an answer returns."""
+        return f"{prefix}{record[-1].id if record else 0}:{name}"
 
     labels = [
-        Label(row.candidate_id, "withdrawn", name, SOURCE, key=f"{prefix}{row.id}:{name}")
+        Label(row.candidate_id, "withdrawn", name, SOURCE, key=key(name))
         for name, row in last.items()
-        if name not in answers and row.answer != "withdrawn" and _stands(connection, row)
+        if name not in answers and row.answer != "withdrawn"
+        if _latest(connection, row.candidate_id, name)[0] == row.answer
     ]
     news = [
         row for name, row in answers.items() if name not in last or last[name].answer != row.answer
@@ -103,20 +116,29 @@ def _follow(
     except UserError as fault:
         return labels, [*causes, str(fault)]
     for row in news:
-        name = str(row.annotator)
-        # Naming the label that it follows makes the key new even when an answer returns.
-        key = f"{prefix}{last[name].id if name in last else 0}:{name}"
-        label = Label(candidate_id, row.answer, name, SOURCE, sampled=row.sampled, key=key)
-        labels.append(replace(label, given_at=row.given_at))
+        # An earlier annotation that returns is the answer from now on, old as it is.
+        times = [start for start, _ in time_spans(row.given_at)]
+        newer = times and times[0] >= _latest(connection, candidate_id, row.annotator)[1]
+        labels.append(
+            Label(
+                candidate_id,
+                row.answer,
+                row.annotator,
+                SOURCE,
+                given_at=times[0] if newer else None,
+                sampled=row.sampled,
+                key=key(row.annotator),
+            )
+        )
     return labels, causes
 
 
-def _stands(connection: Connection, label: Any) -> bool:
-    """Whether the annotator has not answered that candidate otherwise since, elsewhere."""
-    table = schema.labels
-    query = select(table.c.answer).where(table.c.candidate_id == label.candidate_id)
-    query = query.where(table.c.annotator == label.annotator, ~table.c.derived)
-    return connection.scalar(query.order_by(table.c.id.desc()).limit(1)) == label.answer
+def _latest(connection: Connection, candidate_id: int, name: str) -> tuple[str | None, float]:
+    """The user's newest answer for a candidate, wherever they gave it, and its time."""
+    labels = read_labels(connection, Scope(ids=[candidate_id]), derived=False).latest()
+    name = Names(connection).now(name)
+    answers = zip(labels.annotator, labels.answer, labels.given_at.tolist(), strict=True)
+    return next(((said, at) for by, said, at in answers if same_name(by, name)), (None, 0))
 
 
 def _candidate(
@@ -125,16 +147,19 @@ def _candidate(
     """The candidate that a task's rows are about; 0 if there are none."""
     if not rows:
         return 0
-    row, frames, candidates = rows[0], schema.frames, schema.candidates
-    if row.time is None or row.pixel is None:
+    row = rows[0]
+    if not time_spans(row.time) or row.pixel is None:
         raise UserError("`curate studio push` did not make it; use `curate labels import`")
-    series, place = known.get(row.series or ""), Place(*row.pixel, row.size or 1)
-    query = select(frames.c.id).where(frames.c.time == row.time)
-    frame_id = series and connection.scalar(query.where(frames.c.series_id == series.id))
-    if not (series and frame_id and place.fits(series.picture.shape)):
-        raise UserError(f"{row.file} is not in this workspace; import it, then pull with --full")
-    found = ensure_candidates(connection, series, [(frame_id, place)]).get((frame_id, place))
-    pixels = connection.scalar(select(candidates.c.pixels).where(candidates.c.id == found))
-    if not found or key != task_key(series.name, row.time, place, pixels or b""):
+    series, place = known.get(row.series), Place(*row.pixel, row.size or 1)
+    time = int(time_spans(row.time)[0][0])
+    frames = frames_between(connection, series, time, time) if series else []
+    if not (series and frames and place.fits(series.picture.shape)):
+        raise UserError(
+            f"{row.file} is not in this workspace; import it and pull with {argument('full', True)}"
+        )
+    wanted = frames[0].id, place
+    found = ensure_candidates(connection, series, [wanted], for_label=True).get(wanted)
+    pixels = candidate_contents(connection, [found])[0][0] if found else b""
+    if not found or key != task_key(series.name, time, place, pixels):
         raise UserError(f"{row.file} now shows another echo there than the annotator saw")
     return found

@@ -6,17 +6,18 @@ from pathlib import PurePath
 from typing import Any
 
 import numpy as np
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection
 
 from curate.labels.studio.client import Project, Studio, connect, find_project, project_title
 from curate.labels.studio.picture import context_picture
 from curate.labels.studio.tasks import CONFIG, GUIDE, prediction, task_key
-from curate.queue.lanes import Queue, Reason, labelling_queue
-from curate.queue.pool import Pool
-from curate.web.context import twin_of
+from curate.queue.lanes import Isolation, Queue, Reason, Shares, build_queue
+from curate.queue.pool import Pool, load_pool
 from curate.web.drawing import Painters, png
-from db import schema
+from db.store.candidates import candidate_contents
+from db.store.labels.frames import named_frames
 from db.store.state import remember
+from db.store.twins import twin_of
 from db.support.errors import UserError
 from db.support.progress import progress
 from db.support.times import iso
@@ -52,20 +53,22 @@ def push(
     """
     with connect(url) as studio:
         found = find_project(studio, workspace, project)
-        queue = labelling_queue(workspace)
+        with workspace.read() as connection:
+            queue = build_queue(
+                connection, load_pool(connection, workspace.settings), Isolation(), Shares()
+            )
+            keys = _keys(connection, queue.pool)
         head = queue.waiting[:limit].tolist()
         if not (found or head):
             raise UserError("No candidate needs a label. `curate status` names the next step.")
         found = found or _create(studio, project_title(workspace, project))
         with workspace.write() as connection:
             remember(connection, "studio.project", found.tag)
-        with workspace.read() as connection:
-            keys = _keys(connection, queue.pool)
 
         tasks = {str(task.data.get("key")): task.id for task in studio.tasks(found, "id,data")}
-        older = {index: tasks[key] for index, key in keys.items() if key in tasks}
+        older = {index: tasks[key] for index, key in enumerate(keys) if key in tasks}
         predicted = _predict_again(studio, found, queue.pool, older)
-        new = [index for index in head if index in keys and index not in older]
+        new = [index for index in head if index not in older]
         painters = Painters(workspace)
         with progress("Pushing", len(new)) as advance:
             for some in chunks(new, BATCH):
@@ -93,17 +96,14 @@ def _create(studio: Studio, title: str) -> Project:
     return Project.of(studio.sdk.projects.get(created.id))
 
 
-def _keys(connection: Connection, pool: Pool) -> dict[int, str]:
-    """The task key of each index of the pool, unless a better frame has just taken its echo."""
-    table = schema.candidates
-    echoes = {row.id: row.pixels for row in connection.execute(select(table.c.id, table.c.pixels))}
-    names = {series_id: series.name for series_id, series in pool.series.items()}
-    columns = zip(pool.id.tolist(), pool.series_id.tolist(), pool.time.tolist(), strict=True)
-    return {
-        index: task_key(names[series_id], time, pool.place_of(index), echoes[candidate_id])
-        for index, (candidate_id, series_id, time) in enumerate(columns)
-        if candidate_id in echoes
-    }
+def _keys(connection: Connection, pool: Pool) -> list[str]:
+    """The task key of each of the pool's candidates."""
+    pixels, _ = candidate_contents(connection, pool.id)
+    columns = zip(pool.series_id.tolist(), pool.time.tolist(), pixels, strict=True)
+    return [
+        task_key(pool.series[series_id].name, time, pool.place_of(index), echo)
+        for index, (series_id, time, echo) in enumerate(columns)
+    ]
 
 
 def _predictions(pool: Pool, index: int) -> list[dict[str, Any]]:
@@ -133,10 +133,11 @@ def _tasks(
     painters: Painters,
     queue: Queue,
     indices: Sequence[int],
-    keys: dict[int, str],
+    keys: Sequence[str],
 ) -> tuple[dict[str, bytes], list[Any]]:
     """Pictures by file name, and tasks whose `image` is such a name."""
-    pool, frames = queue.pool, schema.frames
+    pool = queue.pool
+    paths = {one.id: one.path for one in named_frames(connection, ids=pool.frame_id[list(indices)])}
     pictures, tasks = {}, []
     for index in indices:
         painter = painters.of(connection, int(pool.series_id[index]))
@@ -144,11 +145,10 @@ def _tasks(
         twin = twin_of(series, pool.series.values())
         name = f"candidate{pool.id[index]}.png"
         pictures[name] = png(context_picture(connection, painter, twin, time, place), effort=3)
-        path = select(frames.c.path).where(frames.c.id == int(pool.frame_id[index]))
         data = {
             "image": name,
             "key": keys[index],
-            "file": PurePath(connection.execute(path).scalar_one()).name,
+            "file": PurePath(paths[pool.frame_id[index]]).name,
             "series": series.name,
             "time": iso(time),
             **place._asdict(),

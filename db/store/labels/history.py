@@ -4,10 +4,11 @@ No label is ever changed. One whose batch is undone is passed over, and names ar
 date as labels are read, so that what is left is what there would be without the mistake.
 """
 
+import math
 import time
 import unicodedata
 from collections.abc import Iterable, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +18,10 @@ from sqlalchemy.dialects.sqlite import insert
 from db import schema
 from db.support.arrays import Array, Ints
 
-RENAME, UNDO, PAGE_UNDO = "rename", "undo", "page undo"
+IMPORT, PULL, AUTOLABEL, RENAME, UNDO = "import", "pull", "autolabel", "rename", "undo"
+PAGE_UNDO = "page undo"
+# Label Studio's users, whom it knows only by number, are named with this in front.
+STUDIO_USER = "studio-"
 
 _BATCHES = schema.label_batches
 
@@ -109,6 +113,7 @@ def batch_sizes(connection: Connection, batch_ids: Sequence[int]) -> dict[int, i
     }
 
 
+@lru_cache(1024)
 def name_key(name: str) -> str:
     """What stays of a name when letter case, spacing and the encoding of accents are set aside."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
@@ -119,14 +124,20 @@ def same_name(one: str, other: str) -> bool:
 
 
 class Names:
-    """What annotators are called now. A rename holds for the batches before it."""
+    """What annotators are called now.
+
+    A rename holds for the batches before it, since the old name may be someone else's afterwards.
+    A Label Studio user's number never is, so theirs holds for later pulls too.
+    """
 
     def __init__(self, connection: Connection) -> None:
         self._renames = [one for one in read_batches(connection, [RENAME]) if not one.undone]
 
-    def now(self, given: str, batch_id: int) -> str:
+    def now(self, given: str, batch_id: float = math.inf) -> str:
+        """The present name of whoever was called `given` in that batch, by default the next."""
+        since = 0 if given.startswith(STUDIO_USER) else batch_id
         for rename in self._renames:
-            if batch_id < rename.id and same_name(given, rename.details["old"]):
+            if since < rename.id and same_name(given, rename.details["old"]):
                 given = rename.details["new"]
         return given
 

@@ -1,12 +1,12 @@
 """Labels for single candidates. They are only ever added."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
 import numpy as np
-from sqlalchemy import ColumnElement, Connection, Select, bindparam, exists, func, select
+from sqlalchemy import ColumnElement, Connection, Row, Select, bindparam, exists, func, select
 from sqlalchemy.dialects.sqlite import insert
 
 from db import schema
@@ -29,6 +29,9 @@ class Label:
 
     `source` is where it came in, such as `page` or `file`. `sampled` marks a candidate that was
     offered at random. A label whose `key` is already stored is not stored again.
+
+    A label follows its picture's file. `file_id` and `pixels` are by default those of the
+    candidate's frame. One that was derived from a twin rests on that file as well.
     """
 
     candidate_id: int
@@ -40,6 +43,9 @@ class Label:
     in_run: bool = False
     sampled: bool = False
     key: str | None = None
+    file_id: int | None = None
+    pixels: bytes | None = None
+    twin_file_id: int | None = None
 
 
 def add_labels(connection: Connection, labels: Iterable[Label], batch: int | None = None) -> int:
@@ -53,15 +59,17 @@ def add_labels(connection: Connection, labels: Iterable[Label], batch: int | Non
     candidate = bindparam("candidate_id")
     newest = select(func.coalesce(func.max(table.c.given_at), 0))
     newest = newest.where(table.c.candidate_id == candidate)
+    shown = select(candidates.c.pixels).where(candidates.c.id == candidate)
+    defaults = {
+        "pixels": shown.scalar_subquery(),
+        "given_at": func.max(time.time(), newest.scalar_subquery()),
+    }
     statement = insert(table).values(
         candidate_id=candidate,
         batch_id=batch or new_batch(connection, labels[0].source, {}),
-        pixels=select(candidates.c.pixels).where(candidates.c.id == candidate).scalar_subquery(),
-        given_at=func.coalesce(bindparam("at"), func.max(time.time(), newest.scalar_subquery())),
+        **{name: func.coalesce(bindparam(name), value) for name, value in defaults.items()},
     )
-    rows = [dict(vars(label)) for label in labels]
-    for row in rows:
-        row["at"] = row.pop("given_at")
+    rows = list(map(vars, labels))
     return connection.execute(statement.on_conflict_do_nothing(["key"]), rows).rowcount
 
 
@@ -123,6 +131,13 @@ def voter_numbers(annotators: Array, derived: Bools) -> Ints:
     ranks = {key: rank for rank, key in enumerate(sorted(set(keys.values())))}
     numbers = {name: ranks[key] for name, key in keys.items()}
     return np.where(derived, RULE, np.fromiter(map(numbers.get, annotators), np.int64))
+
+
+def keyed_labels(connection: Connection, prefix: str) -> Sequence[Row[Any]]:
+    """The rows whose key starts so, oldest first, undone ones included: see their `live`."""
+    table = schema.labels
+    query = select(table, is_live(table).label("live")).order_by(table.c.id)
+    return connection.execute(query.where(table.c.key.between(prefix, f"{prefix}~"))).all()
 
 
 def in_sight() -> ColumnElement[bool]:

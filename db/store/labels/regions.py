@@ -38,6 +38,7 @@ class Region:
     given_at: float | None = None
     in_run: bool = False
     sampled: bool = False
+    file_id: int | None = None
 
 
 class StoredRegion(NamedTuple):
@@ -88,7 +89,7 @@ def add_regions(connection: Connection, regions: Iterable[Region], batch: int | 
         values = vars(region) | {
             "batch_id": batch,
             "mask": pack_mask(mask),
-            "echo": _checksum(frame.sha256),
+            "echo": _checksum(frame.grid_sha256),
             "given_at": region.given_at or max(time.time(), connection.scalar(newest) or 0),
         }
         stored += connection.execute(insert(table).values(values)).rowcount
@@ -103,12 +104,15 @@ def standing_regions(connection: Connection, frame_ids: Ids) -> list[StoredRegio
 def read_regions(connection: Connection, scope: Scope) -> list[StoredRegion]:
     """`standing_regions` of the frames in `scope`, which names no place or candidate."""
     table, frames = schema.regions, schema.frames
-    query = select(table, frames.c.sha256).join_from(table, frames).where(is_live(table))
+    names = tuple(column.name for column in table.c if column.name != "file_id")
+    query = (
+        select(*table.c[names], frames.c.grid_sha256).join_from(table, frames).where(is_live(table))
+    )
     found = scope.read(connection, query)
     order = np.lexsort((found["id"], found["given_at"]))
     found = {name: column[order] for name, column in found.items()}
     found["annotator"] = Names(connection).of_all(found["annotator"], found["batch_id"])
-    found["changed"] = found["echo"] != [_checksum(one) for one in found["sha256"]]
+    found["changed"] = found["echo"] != [_checksum(one) for one in found["grid_sha256"]]
     found["packed"] = found["mask"]
     columns = (found[name].tolist() for name in StoredRegion._fields)
     return list(map(StoredRegion._make, zip(*columns, strict=True)))

@@ -11,7 +11,7 @@ from curate.workspace.importing import import_pictures
 from db.radar.levels import HIDDEN
 from db.store.grids import read_grids
 from db.store.labels import Label, add_labels
-from db.store.truth import truth_query
+from db.store.truth import Basis, load_candidates
 from db.workspace import Workspace
 from tests.phantomnet.scenes import rows
 from tests.pictures import grid, run, workspace_with, write_frames
@@ -28,8 +28,7 @@ def with_twins(folder, frames, twins, **options):
 
 def labelled(workspace):
     with workspace.read() as connection:
-        found = connection.execute(truth_query(workspace.settings)).all()
-    return [row for row in found if row.basis in ("derived", "people")]
+        return load_candidates(connection, workspace.settings, labelled=True)
 
 
 def test_the_rule_worked_by_hand():
@@ -67,9 +66,8 @@ def test_labels_are_derived_for_pixels_and_targets_and_only_once(tmp_path):
 
     found = labelled(workspace)
     assert len(found) == result["phantom"] + result["rain"] > 100
-    assert all(row.truth == ("rain" if row.row >= 260 else "phantom") for row in found)
-    assert {(row.level, row.size) for row in found} == {(1, 1), (3, 1), (1, 2)}
-    assert {row.basis for row in found} == {"derived"}
+    assert (found.rain == (found.row >= 260)).all() and (found.basis == Basis.DERIVED).all()
+    assert set(zip(found.level, found.size, strict=True)) == {(1, 1), (3, 1), (1, 2)}
     again = autolabel(workspace)
     assert (again.phantom, again.rain, again.withdrawn) == (0, 0, 0)
 
@@ -79,7 +77,7 @@ def test_peoples_answers_stay_on_top(tmp_path):
     with workspace.write() as connection:
         add_labels(connection, [Label(1, "n", "ann", "page")])
     assert autolabel(workspace, per_day=0).phantom == 1
-    assert [(row.truth, row.basis) for row in labelled(workspace)] == [("rain", "people")]
+    assert labelled(workspace).rain.item()
 
 
 def test_a_better_twin_withdraws_a_label_that_no_longer_holds(tmp_path):
@@ -88,7 +86,7 @@ def test_a_better_twin_withdraws_a_label_that_no_longer_holds(tmp_path):
     live = write_frames(tmp_path / "live", {0: grid((207, 267, 2, 1))}, product="DPQPE_RAIN")
     import_pictures(workspace, live)
     assert autolabel(workspace, per_day=0).withdrawn == 1
-    assert labelled(workspace) == []
+    assert not len(labelled(workspace))
 
 
 def test_contingency_frames_and_a_missing_product_are_explained(tmp_path):
@@ -114,9 +112,10 @@ def test_the_rule_never_contradicts_the_published_labels(tmp_path, site):
                       "ON a.time = b.time AND a.id != b.id"))  # fmt: skip
     answers = []
     with workspace.read() as connection:
-        for row in labelled(workspace):
-            grids = read_grids(connection, [row.frame_id, twins[row.frame_id]], (480, 580))
-            phantom, rain = (sure[row.row, row.col] for sure in twin_answers(*grids))
-            answers.append((phantom, rain) if row.truth == "phantom" else (rain, phantom))
+        found = labelled(workspace)
+        for at, frame_id in enumerate(found.frame_id.tolist()):
+            grids = read_grids(connection, [frame_id, twins[frame_id]], (480, 580))
+            phantom, rain = (sure[found.row[at], found.col[at]] for sure in twin_answers(*grids))
+            answers.append((phantom, rain) if found.phantom[at] else (rain, phantom))
     agrees, contradicts = np.mean(answers, 0)
     assert agrees > 0.9 and contradicts == 0

@@ -1,5 +1,6 @@
-import csv
+import io
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -10,19 +11,14 @@ from curate.labels.files import LabelRow, parse_labels
 from curate.labels.importing import import_labels
 from curate.workspace.status import workspace_status
 from db.store.labels import Label, add_labels
-from db.store.truth import truth_query
+from db.store.truth import load_candidates
 from db.support.errors import UserError
 from db.workspace import Workspace
-from tests.pictures import frame_name, grid, run, workspace_with
+from tests.curate.labels.conftest import DRIZZLE
+from tests.pictures import frame_name, run
 from tests.shared import RADAR, needs_data
 
-DRIZZLE = grid((200, 260, 10, 1))
 FIRST, SECOND = frame_name(0), frame_name(10)
-
-
-@pytest.fixture
-def workspace(tmp_path):
-    return workspace_with(tmp_path / "w", {0: DRIZZLE, 10: DRIZZLE})
 
 
 def load(workspace, text, **options):
@@ -33,8 +29,11 @@ def load(workspace, text, **options):
 
 def labelled(workspace):
     with workspace.read() as connection:
-        rows = connection.execute(truth_query(workspace.settings)).all()
-    return sorted((r.time % 3600 // 60, r.row, r.col, r.size, r.truth) for r in rows if r.basis)
+        found = load_candidates(connection, workspace.settings, labelled=True)
+    truth = np.where(found.phantom, "phantom", "rain")
+    return sorted(
+        zip(found.time % 3600 // 60, found.row, found.col, found.size, truth, strict=True)
+    )
 
 
 def test_an_old_list_brings_its_pictures_in(tmp_path):
@@ -66,6 +65,11 @@ def test_an_old_list_brings_its_pictures_in(tmp_path):
         f'"file", "row", "col", "label"\n"pictures\\{FIRST}", 201, 262, y\n'
         f"{SECOND.lower()},203,260,n",
         f"{FIRST},201,262,phantom\n\n{SECOND},203,260,rain\n",
+        f"file,x,y,label\n{FIRST},262,201,y\n{SECOND},260,203,n\n",
+        f"File,Y (px),X (px),Label\n{FIRST},201,262,y\n{SECOND},203,260,n\n",
+        f'file,row,col,label,note\n{FIRST},201,262,y,"birds,\r\n\r\n""lots"""\n{SECOND},203,260,n,',
+        f'note,file,row,col,label\n"two\nlines",{FIRST},201,262,y\n,{SECOND},203,260,n',
+        f'file,row,col,label,note\n{FIRST},201,262,y,"stray\n{SECOND},203,260,n,12"\n',
         f"file,row,col,label\n{FIRST},201,262,y\nfile,row,col,label\n{SECOND},203,260,n\n",
     ],
 )
@@ -82,7 +86,7 @@ def test_each_bad_row_is_reported_with_its_line_and_the_rest_go_in(workspace):
         f"{FIRST},201,,y": "whole number",
         f"{FIRST},900,262,y": "off the picture",
         f"{FIRST},100,100,y": "no visible echo",
-        f"{frame_name(20)},201,262,y": "nor among the imported",
+        f"{frame_name(40)},201,262,y": "nor among the imported",
         f"{frame_name(30)},201,262,y": "truncated",
         f'"{FIRST},201,262,y': "label",
         f"{FIRST},201,262,y,n": "5 cells",
@@ -94,26 +98,26 @@ def test_each_bad_row_is_reported_with_its_line_and_the_rest_go_in(workspace):
         assert cause in problem.cause
 
 
+@pytest.mark.parametrize("columns", ["lat,lon", "i,j", "x", "pixel", "x_km,y_km", "Left,Top"])
+def test_columns_that_may_be_a_place_are_never_taken_for_the_target(workspace, columns):
+    with pytest.raises(UserError, match=r"row.* and .*col"):
+        load(workspace, f"file,label,{columns}\n{FIRST},y,45,75")
+    assert load(workspace, f"file,label,id,note\n{FIRST},y,45,75").imported == 1
+
+
+def test_a_failed_import_leaves_no_workspace(tmp_path):
+    for text in ("", "file,lat,lon,label\n", f"{FIRST} y"):
+        (tmp_path / "l.csv").write_text(text)
+        run(main, "labels", "import", tmp_path / "l.csv", "-w", tmp_path / "w", fails=True)
+        assert not (tmp_path / "w").exists()
+
+
 def test_importing_again_does_not_undo_a_later_answer(workspace):
     load(workspace, f"{FIRST} y", annotator="ann")
     with workspace.write() as connection:
         add_labels(connection, [Label(1, "n", "ann", "page")])
     assert load(workspace, f"{FIRST} y\n{SECOND} y", annotator="ann").imported == 1
     assert [row[-1] for row in labelled(workspace)] == ["rain", "phantom"]
-
-
-def test_an_export_restores_everything_and_holds_no_formula(workspace, tmp_path):
-    load(workspace, f"{FIRST} y", annotator="=1+1")
-    load(workspace, f"{FIRST} unsure", annotator='\'-Zoé, "Z"')
-    load(workspace, f"{SECOND},201,262,n", derived=True)
-    first, second = tmp_path / "first.csv", tmp_path / "second.csv"
-    assert run(main, "labels", "export", first, "-w", workspace.root)["exported"] == 3
-    with first.open(encoding="utf-8") as stream:
-        assert not any(cell.startswith(("=", "-")) for row in csv.reader(stream) for cell in row)
-    assert import_labels(workspace, first).imported == 0
-    assert run(main, "labels", "import", first, "-w", tmp_path / "new")["imported"] == 3
-    run(main, "labels", "export", second, "-w", tmp_path / "new")
-    assert second.read_bytes() == first.read_bytes()
 
 
 @settings(max_examples=300, derandomize=True, deadline=None)
@@ -123,7 +127,7 @@ def test_an_export_restores_everything_and_holds_no_formula(workspace, tmp_path)
 def test_mangled_text_gives_rows_on_real_lines_or_a_plain_error(pieces):
     for text in ("".join(pieces), "file,row,col,label\n" + "".join(pieces)):
         try:
-            rows = list(parse_labels(text))
+            rows = list(parse_labels(io.StringIO(text)))
         except UserError:
             continue
         for row in rows:

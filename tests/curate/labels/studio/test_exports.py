@@ -5,7 +5,7 @@ import pytest
 
 from curate.cli import main
 from curate.labels.importing import import_labels
-from curate.labels.studio.exports import parse_export
+from curate.labels.studio.exports import is_export, parse_export
 from db.support.errors import UserError
 from db.workspace import Workspace
 from tests.curate.web.workspaces import WEAK, episodes, stored_labels, truths
@@ -58,7 +58,9 @@ def test_a_csv_export_saved_again_by_a_spreadsheet():
         "10;2;https://host.example/radar/a%20b.gif?x=1;Rain;01.02.2025 10:00\r\n;;;;\r\n"
         "9;2;https://host.example/radar/a%20b.gif?x=1;Y;01.02.2025 09:00\r\n"
     )
-    rows = [(row.line, row.file, row.answer, row.annotator) for row in parse_export(text)]
+    rows = [
+        (row.line, row.file, row.answer, row.annotator) for row in parse_export(text.splitlines())
+    ]
     assert rows == [(6, "/radar/a b.gif", "y", "studio-2"), (4, "/radar/a b.gif", "n", "studio-2")]
 
 
@@ -67,9 +69,9 @@ def test_a_csv_export_saved_again_by_a_spreadsheet():
 )
 def test_broken_json_gets_a_plain_message(text):
     with pytest.raises(UserError, match="Export from Label Studio"):
-        parse_export(text)
+        parse_export([text])
 
 
 def test_other_label_files_are_left_to_their_own_reader():
-    assert parse_export("file,row,col,label,annotator\n") is None
-    assert parse_export("[old]/radar_2015_01_01_00_00.gif y\n") is None
+    assert not is_export(["file,row,col,label,annotator\n"])
+    assert not is_export(["[old]/radar_2015_01_01_00_00.gif y\n"])

@@ -9,7 +9,8 @@ from PIL import Image
 from curate.cli import main
 from curate.labels.studio import pull
 from curate.queue.lanes import Reason, labelling_queue
-from db.store.labels import latest_labels
+from db.store.candidates import Scope
+from db.store.labels import standing_votes
 from db.support.times import iso
 from tests.curate.labels.studio.server import label_studio, needs_studio, personal_token_of_new_user
 from tests.curate.web.workspaces import candidates, episodes, give_model, stored_labels
@@ -31,8 +32,10 @@ def choice(answer):
 
 def standing(workspace):
     with workspace.read() as connection:
-        rows = connection.execute(latest_labels())
-        return {(row.candidate_id, row.annotator): row.answer for row in rows}
+        votes = standing_votes(connection, Scope())
+    return dict(
+        zip(zip(votes.candidate_id, votes.annotator, strict=True), votes.answer, strict=True)
+    )
 
 
 def test_the_server_does_not_call_out_for_tips(server):
@@ -116,6 +119,12 @@ def test_push_annotate_as_two_users_edit_skip_delete_and_pull(server, tmp_path, 
     assert standing(workspace) == expected
     again = curate("pull", personal, "--full")
     assert (again["tasks"], again["imported"], again["withdrawn"]) == (8, 0, 0)
+
+    for _ in range(2):
+        run(main, "labels", "undo", "-w", workspace.root)
+    assert not standing(workspace)
+    assert curate("pull", personal)["imported"] == len(expected)
+    assert standing(workspace) == expected
 
     give_model(workspace, dict.fromkeys(ids, 0.9))
     assert [curate("push", personal)["predictions"] for _ in range(2)] == [8, 0]

@@ -1,0 +1,50 @@
+"""Label files for the frames of the `workspace` fixture, and what its labels then are."""
+
+import csv
+
+from curate.labels.exporting import export_labels
+from curate.labels.importing import import_labels
+from db.store.labels import Label, add_labels
+from db.store.truth import load_candidates
+from tests.pictures import frame_name
+
+
+def give(workspace, answers, *, name="l.csv", place="", **options):
+    """Import a file with an answer for each frame in turn, such as "y-n", where "-" is none."""
+    path = workspace.root / name
+    path.parent.mkdir(exist_ok=True)
+    lines = (
+        f"{frame_name(10 * at)} {place} {one}\n" for at, one in enumerate(answers) if one != "-"
+    )
+    path.write_text("".join(lines))
+    return import_labels(workspace, path, **options)
+
+
+def press(workspace, candidate, answer, annotator, source="page", **facts):
+    with workspace.write() as connection:
+        add_labels(connection, [Label(candidate, answer, annotator, source, **facts)])
+
+
+def truths(workspace):
+    """Like the answers of `give`, for all candidates."""
+    with workspace.read() as connection:
+        found = load_candidates(connection, workspace.settings)
+    return "".join("-yn"[one] for one in found.phantom + 2 * found.rain)
+
+
+def exported(workspace, *, without=None):
+    path = workspace.root / "exported.csv"
+    export_labels(workspace, path)
+    with path.open(encoding="utf-8", newline="") as stream:
+        rows = list(csv.DictReader(stream))
+    path.unlink()
+    return [{name: cell for name, cell in row.items() if name != without} for row in rows]
+
+
+def load_rows(workspace, rows):
+    path = workspace.root / "edited.csv"
+    with path.open("w", encoding="utf-8", newline="") as stream:
+        writer = csv.DictWriter(stream, rows[0])
+        writer.writeheader()
+        writer.writerows(rows)
+    return import_labels(workspace, path)
