@@ -8,8 +8,6 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import select
-
 import phantomnet
 import rainsectors
 from curate.demo.archive import PRODUCT, SITE, SimulatedArchive, simulated_profile
@@ -19,12 +17,10 @@ from curate.fetch.download import download
 from curate.fetch.repair import repair
 from curate.fetch.watch import watch
 from curate.labels.importing import import_labels
-from db import schema
-from db.radar.places import Place
 from db.radar.series import Series
 from db.store.masks import current_mask
 from db.store.series import ensure_series
-from db.store.truth import PHANTOM, truth_query
+from db.store.truth import Basis, load_candidates
 from db.support.errors import UserError
 from db.support.progress import note
 from db.support.times import to_datetime
@@ -103,9 +99,8 @@ def _fetch(workspace: Workspace, archive: SimulatedArchive, access: Access) -> d
     came = download(workspace, first, last, product=PRODUCT, source="archive", access=access)
 
     _step(2, "curate repair", f"after cutting {SPOILT_FILES} of the files short")
-    with workspace.read() as connection:
-        paths = connection.scalars(select(schema.frames.c.path)).all()
-    for path in map(workspace.full_path, paths[:: len(paths) // SPOILT_FILES][:SPOILT_FILES]):
+    paths = sorted(workspace.root.rglob("*.gif"))
+    for path in paths[:: len(paths) // SPOILT_FILES][:SPOILT_FILES]:
         path.write_bytes(path.read_bytes()[:1000])
     mended = repair(workspace, source="archive", access=access)
     return {
@@ -125,13 +120,12 @@ def _label(workspace: Workspace, series: Series, archive: SimulatedArchive) -> d
     phantomnet.train(workspace)
     phantomnet.relabel(workspace)
     with workspace.read() as connection:
-        rows = connection.execute(truth_query(workspace.settings)).all()
-    right = []
-    for row in (row for row in rows if row.basis == "model"):
-        place = Place(row.row, row.col, row.size).slices
-        levels, phantom = archive.truth(row.time)
-        no_rain = bool((phantom[place] | (levels[place] == 0)).all())
-        right.append((row.truth == PHANTOM) == no_rain)
+        found = load_candidates(connection, workspace.settings)
+    found, right = found[found.basis == Basis.MODEL], []
+    for index, seconds in enumerate(found.time.tolist()):
+        place = found.place_of(index).slices
+        levels, phantom = archive.truth(seconds)
+        right.append(bool(found.phantom[index] == (phantom[place] | (levels[place] == 0)).all()))
     return {"labels": labels.imported, "verdicts": len(right), "verdicts_right": sum(right)}
 
 
@@ -165,7 +159,7 @@ def _serve(workspace: Workspace, access: Access, port: int) -> None:
     from curate.web.serving import serve
 
     def announce(url: str) -> None:
-        note(f"Open {url.replace('/label', '/forecast')}\nCtrl-C stops the simulated radar.")
+        note(f"Open {url}\nCtrl-C stops the simulated radar.")
 
     updates = watch(workspace, access=access)
     threading.Thread(target=lambda: all(updates), daemon=True).start()

@@ -127,7 +127,7 @@ def time_pages():
         psutil.Popen(command, stdout=subprocess.PIPE, text=True) as server,
     ):
         try:
-            address = server.stdout.readline().split()[1].removesuffix("/label")
+            address = server.stdout.readline().split()[1].removesuffix("/")
             page = browser.new_page()
             for path, ready in PAGES.items():
                 for visit in ("first visit", "again"):
