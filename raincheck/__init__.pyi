@@ -12,5 +12,6 @@ from .gradients.totals import segment_totals as segment_totals
 from .model.keras_files import load_model as load_model
 from .model.training import TrainSettings as TrainSettings
 from .model.training import train as train
+from .results import Result as Result
 from .simulation.demo import demo as demo
 from .viewer.app import serve as serve

@@ -25,6 +25,12 @@ results_option = click.option(
 scheduler_option = click.option(
     "--scheduler", metavar="ADDRESS", help="Do the work on this Dask cluster."
 )
+samples_option = click.option(
+    "--samples", type=COUNT, help="Take this many. [default: until the verdicts are settled]"
+)
+seed_option = click.option(
+    "--seed", type=click.IntRange(min=0), default=0, help="For the choice of samples."
+)
 lead_option = click.option("--lead", default="3h", help="How far ahead the rain is.")
 
 
@@ -194,14 +200,16 @@ def evaluate(dataset: Path, model: Path | None, split: str, as_json: bool) -> No
 @dataset_argument
 @click.option("--model", "models", type=PATH, multiple=True, help="Repeat it to overlay models.")
 @click.option("--split", type=SPLIT, default="validation")
-@click.option("--samples", type=COUNT, default=1000, help="At most this many.")
-@click.option("--points", type=click.IntRange(3, 101), default=11, help="Values from 0 to 1.")
+@samples_option
+@click.option("--points", type=click.IntRange(3, 101), default=11, help="Values of each feature.")
+@click.option("--even", is_flag=True, help="Space them evenly, not where the data lie.")
+@seed_option
 @click.option("--expectations", type=PATH, help="[default: DATASET/expectations.toml]")
 @results_option
 @scheduler_option
 @json_option
 def sensitivity(dataset: Path, as_json: bool, **options: Any) -> None:
-    """Sweep each feature from 0 to 1, flag curves against physics, and derive the baseline.
+    """Sweep each feature's usual values, flag curves against physics, and derive the baseline.
 
     \b
     Example:
@@ -214,7 +222,7 @@ def sensitivity(dataset: Path, as_json: bool, **options: Any) -> None:
 @dataset_argument
 @model_option
 @click.option("--split", type=SPLIT, default="holdout")
-@click.option("--samples", type=COUNT, default=200, help="At most this many.")
+@samples_option
 @click.option(
     "--max-rain",
     type=_Number(0, 1e6),
@@ -222,8 +230,10 @@ def sensitivity(dataset: Path, as_json: bool, **options: Any) -> None:
     help="Leave out samples whose mean rain is over this.",
 )
 @click.option(
-    "--steps", type=click.IntRange(1, 100_000), help="[default: until the gap is under 1%]"
+    "--steps", type=click.IntRange(1, 100_000), help="From the baseline. [default: by the size]"
 )
+@click.option("--exact", is_flag=True, help="Add steps until each segment adds up within 1%.")
+@seed_option
 @results_option
 @scheduler_option
 @json_option
@@ -234,7 +244,7 @@ def attribute(dataset: Path, as_json: bool, **options: Any) -> None:
 
     \b
     Example:
-      raincheck attribute june --samples 50
+      raincheck attribute june
     """
     _report(raincheck.attribute_samples(dataset, **options), as_json, "attributed")
 

@@ -31,8 +31,9 @@ def import_extra(module: str, *, extra: str, purpose: str) -> ModuleType:
         ) from error
 
 
-def refuse_newer(found: object, *, known: int, what: str) -> None:
+def refuse_newer(stored: object, *, known: int, what: str) -> None:
     """Stop unless a stored file's format number is one this release reads."""
+    found = stored.get("format") if isinstance(stored, dict) else None
     if not isinstance(found, int):
         raise DamagedFile(f"{what} has no format number, so raincheck did not write it.")
     if found > known:

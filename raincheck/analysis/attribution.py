@@ -1,27 +1,37 @@
 """`attribute`: explain many samples, keep each one's result, and put them together."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from db.support.errors import UserError
-from db.support.progress import note
-from db.support.scores import ratio
+from db.support.errors import UserError, argument
+from db.support.progress import note, progress
+from db.support.scores import plain, ratio
 from raincheck.analysis import geometry, ranking
-from raincheck.analysis.sampling import by_day
+from raincheck.analysis.sampling import by_day, how_it_ended
 from raincheck.analysis.sensitivity import sensitivity, stored_sensitivity
 from raincheck.data.dataset import Dataset
 from raincheck.errors import refuse_newer
 from raincheck.model.experiment import Experiment
+from raincheck.reports import words
+from raincheck.results import Result
 from raincheck.storage import digest, read_arrays, read_json, write_arrays, write_json
-from raincheck.tasks import workers
+from raincheck.tasks import Workers, workers
 
 FORMAT = 1
 RESULT = "attribution.json"
-SAMPLES_FOR_A_BASELINE = 100
+FIRST_LOOK, MOST_SAMPLES = 32, 200
+#: One step costs a pass over the tile for each feature, and about this many more.
+SHARED_PASSES = 6
+#: Fewer steps than USUAL_STEPS are taken where a run could not otherwise stay within MOST_PIXELS.
+FEWEST_STEPS, USUAL_STEPS = 16, 128
+#: The pixels that a default run may pass over: 128 samples of HRRR's size, at the fewest steps.
+MOST_PIXELS = 128 * FEWEST_STEPS * (56 + SHARED_PASSES) * 256**2
 #: A line of pixels is a small sample of weather, and the border costs only predictions.
 SAMPLES_FOR_THE_BORDER = 200
 SIGN_NOTE = "A negative error attribution means that the feature reduced the error."
@@ -40,15 +50,15 @@ class AttributionStore:
 
     @classmethod
     def latest(cls, experiment: Experiment) -> tuple["AttributionStore", dict[str, Any]]:
-        """The last finished store of this model, and its findings."""
+        """Those of this model's last finished run, and its findings."""
         if not (path := experiment.results / RESULT).exists():
             raise UserError(
                 f"{experiment.name} has no attributions on this dataset yet. Run `raincheck "
-                "attribute` with the same --model and --results first."
+                "attribute` first, with the same model and folder for results."
             )
         found = read_json(path)
-        refuse_newer(found.get("format"), known=FORMAT, what=str(path))
-        return cls(experiment, found["baseline"], found["steps_asked"]), found
+        refuse_newer(found, known=FORMAT, what=str(path))
+        return cls(experiment, found["baseline"], found.get("steps", found["steps_asked"])), found
 
     def record(self, number: int) -> Path:
         return self.folder / f"{number}.npz"
@@ -56,8 +66,18 @@ class AttributionStore:
     def aggregate(self, numbers: list[int]) -> Path:
         return self.folder / f"mean-{digest(numbers)[:8]}.npz"
 
+    def tally(self, number: int) -> np.ndarray:
+        record, rain = read_arrays(self.record(number)), self.experiment.dataset.rain(number)
+        return ranking.tally(record["prediction"], record["error"], geometry.by_segment(rain))
+
     def maps(
-        self, number: int, region: np.ndarray, *, of_error: bool, on_progress: Any = None
+        self,
+        number: int,
+        region: np.ndarray,
+        *,
+        of_error: bool,
+        steps: int | None,
+        on_progress: Any = None,
     ) -> Any:
         """One sample's saliency maps for a region."""
         from raincheck.gradients.saliency import attribute
@@ -69,89 +89,141 @@ class AttributionStore:
             sample.baseline(self.baseline),
             label=sample.rain if of_error else None,
             region=region,
-            steps=self.steps,
+            steps=steps,
             on_progress=on_progress,
         )
 
 
 def attribute_samples(
-    dataset: Path | str,
+    dataset: Dataset | Path | str,
     model: Any = None,
     *,
     split: str = "holdout",
-    samples: int = 200,
+    samples: int | None = None,
     max_rain: float = 3.5,
     steps: int | None = None,
+    exact: bool = False,
+    seed: int = 0,
     results: Path | str | None = None,
     scheduler: str | None = None,
-) -> dict[str, Any]:
+) -> Result:
     """Attribute samples drawn at random, write the report, and return the findings.
 
-    Samples whose mean rain is over `max_rain` are passed over and counted: their squared errors
-    would outweigh all the rest. The baseline is that of `sensitivity`, which is run first on 100
-    samples if need be. Finished samples are kept, so a stopped run carries on.
+    Samples are drawn by `seed` until the verdicts are settled, or else just `samples` of them.
+    Those whose mean rain is over `max_rain` are passed over and counted: their squared errors
+    would outweigh all the rest. Steps are added until every segment's parts add up within 1%,
+    but large samples get as few as 16 unless `exact` is set or `steps` is given. The baseline is
+    that of `sensitivity`, which is run first if need be. Finished samples are kept, so a stopped
+    run carries on.
     """
     from raincheck.reports.pages import write_attribution
 
+    if any(count is not None and count < 1 for count in (samples, steps)):
+        raise UserError("Give at least 1 sample and 1 step.")
     experiment = Experiment.of(dataset, model, results)
     data = experiment.dataset
-    numbers, too_wet = _draw(data, split, samples, max_rain)
+    order = data.shuffled(split, seed).tolist()
+    wanted = max(samples or 0, SAMPLES_FOR_THE_BORDER)
+    drawn = _not_too_wet(data, order, wanted, max_rain)
     if (swept := stored_sensitivity(experiment)) is None:
         note("No sensitivity curves yet: sweeping first, for the baseline.")
-        options: dict[str, Any] = {"results": results, "scheduler": scheduler}
-        options["split"] = "validation" if data.in_split("validation").any() else split
-        swept = sensitivity(dataset, [model], samples=SAMPLES_FOR_A_BASELINE, **options)["models"][
-            0
+        where = "validation" if data.in_split("validation").any() else split
+        (swept,) = sensitivity(data, [model], split=where, results=results, scheduler=scheduler)[
+            "models"
         ]
     baseline = [feature["baseline"] for feature in swept["features"]]
-    store = AttributionStore(experiment, baseline, steps)
-    to_do = [number for number in numbers if not store.record(number).exists()]
+    usual_steps, most_samples = affordable(data.shape)
+    store = AttributionStore(experiment, baseline, steps or (None if exact else usual_steps))
+    planned = drawn[: samples or most_samples]
     with workers(scheduler, shared=experiment.shared_paths(scheduler)) as pool:
-        list(pool.map(partial(_explain, store=store), to_do, doing="Attributing"))
-        many, _ = _draw(data, split, max(samples, SAMPLES_FOR_THE_BORDER), max_rain)
-        squares = sum(
-            pool.map(partial(_squares, experiment=experiment), many, doing="Measuring the border")
-        )
-    found, influence = _gather(store, numbers)
+        ranked = _ranked(store, planned, pool, stopping=samples is None)
+        squares = pool.map(partial(_squares, experiment=experiment), drawn, doing="Predicting")
+        border = geometry.weak_border(*np.asarray(sum(squares))) | {"samples": len(drawn)}
+    used = ranked["samples"]
+    seen = len(order) if used == len(drawn) < wanted else order.index(drawn[used - 1]) + 1
+    numbers = sorted(planned[:used])
+    gathered, influence, mean_x = _gather(store, numbers)
+    for row, feature, start, mean in zip(
+        ranked["features"], data.features, baseline, mean_x, strict=True
+    ):
+        row |= feature.with_baseline(start) | {"mean_value": plain(feature.physical(mean))}
     found = {
         "format": FORMAT,
         "model": experiment.name,
-        "split": split,
-        "samples": len(numbers),
-        "left_out_too_wet": too_wet,
-        "max_rain": float(max_rain),
-        "units": data.units,
+        **data.about(),
         "spacing_km": data.spacing_km,
-        "simulated": data.simulated,
+        "split": split,
+        "samples_available": len(order),
+        "ended": how_it_ended(seen, len(order), asked=bool(samples), settled=used < len(planned)),
+        "left_out_too_wet": seen - used,
+        "max_rain": float(max_rain),
         "note": SIGN_NOTE,
-        **found,
-        "border": geometry.weak_border(*np.asarray(squares)) | {"samples": len(many)},
+        **ranked,
+        **gathered,
+        "border": border,
         **{key: swept[key] for key in ("rain_at_baseline", "mean_rain", "baseline_is_dry")},
         "baseline": baseline,
         "steps_asked": steps,
+        "steps": store.steps,
         "sample_numbers": numbers,
     }
-    report = write_attribution(data, found, influence, experiment.results)
     write_json(experiment.results / RESULT, found)
-    return {"report": str(report), **found}
+    report = write_attribution(data, found, influence, experiment.results)
+    return Result({"report": str(report), **found}, words.of_attribution)
 
 
-def _draw(data: Dataset, split: str, samples: int, max_rain: float) -> tuple[list[int], int]:
-    numbers: list[int] = []
-    too_wet = 0
-    for number in data.shuffled(split).tolist():
-        if len(numbers) >= samples:
-            break
-        if np.nanmean(data.rain(number)) > max_rain:
-            too_wet += 1
-        else:
-            numbers.append(number)
+def affordable(shape: tuple[int, int, int]) -> tuple[int | None, int]:
+    """The steps and most samples of a default run. None is as many steps as each sample needs."""
+    steps_in_all = MOST_PIXELS // (shape[0] * shape[1] * (shape[2] + SHARED_PASSES))
+    steps = max(steps_in_all // MOST_SAMPLES // FEWEST_STEPS, 1) * FEWEST_STEPS
+    samples = min(max(steps_in_all // steps, FIRST_LOOK), MOST_SAMPLES)
+    return None if steps >= USUAL_STEPS else steps, samples
+
+
+def rank_until_settled(
+    tallies_of: Callable[[range], list[np.ndarray]],
+    times: np.ndarray,
+    names: list[str],
+    *,
+    first: int,
+) -> dict[str, Any]:
+    """Double the samples from the `first` look on. `times` are theirs, in the order of taking."""
+    tallies: list[np.ndarray] = []
+    while True:
+        count = min(max(2 * len(tallies), first), len(times))
+        tallies += tallies_of(range(len(tallies), count))
+        found = ranking.rank(np.array(tallies), times[:count], names, early=count < len(times))
+        if found["settled"] or count == len(times):
+            return {"samples": count, **found}
+
+
+def _not_too_wet(data: Dataset, order: list[int], count: int, max_rain: float) -> list[int]:
+    numbers = list(islice((n for n in order if np.nanmean(data.rain(n)) <= max_rain), count))
     if not numbers:
         raise UserError(
-            f"No sample is left: {too_wet} have mean rain over {max_rain} {data.units}. "
-            "Raise --max-rain or --samples."
+            f"No sample is left: {len(order)} have mean rain over {max_rain} {data.units}. "
+            f"Raise {argument('max_rain')}."
         )
-    return sorted(numbers), too_wet
+    return numbers
+
+
+def _ranked(
+    store: AttributionStore, numbers: list[int], pool: Workers, *, stopping: bool
+) -> dict[str, Any]:
+    data = store.experiment.dataset
+    to_do = {number for number in numbers if not store.record(number).exists()}
+    with progress("Attributing" + " (may end sooner)" * stopping, len(to_do)) as advance:
+
+        def tallies_of(positions: range) -> list[np.ndarray]:
+            chosen = [numbers[position] for position in positions]
+            for _ in pool.results(
+                partial(_explain, store=store), [n for n in chosen if n in to_do]
+            ):
+                advance(1)
+            return [store.tally(number) for number in chosen]
+
+        first = FIRST_LOOK if stopping else len(numbers)
+        return rank_until_settled(tallies_of, data.time[numbers], data.names, first=first)
 
 
 def _explain(number: int, *, store: AttributionStore) -> None:
@@ -166,7 +238,9 @@ def _explain(number: int, *, store: AttributionStore) -> None:
         experiment.model, sample.x, baseline, label=sample.rain, steps=store.steps
     )
     wettest = geometry.wettest_segment(predicted)
-    maps = store.maps(number, geometry.region_of(predicted.shape, *wettest * 2), of_error=False)
+    maps = store.maps(
+        number, geometry.region_of(predicted.shape, *wettest * 2), of_error=False, steps=store.steps
+    )
     record = {
         "prediction": totals.prediction,
         "error": totals.error,
@@ -184,17 +258,16 @@ def _squares(number: int, *, experiment: Experiment) -> np.ndarray:
     return np.nan_to_num([experiment.predict(sample.x[None])[0] - sample.rain, sample.rain]) ** 2
 
 
-def _gather(store: AttributionStore, numbers: list[int]) -> tuple[dict[str, Any], np.ndarray]:
-    """The findings and the summed map of influence. Means are stored for the viewer."""
+def _gather(
+    store: AttributionStore, numbers: list[int]
+) -> tuple[dict[str, Any], np.ndarray, np.ndarray]:
+    """More findings, the summed map of influence and each feature's mean. Stores the mean maps."""
     data = store.experiment.dataset
     sums: dict[str, Any] = defaultdict(float)
-    tallies, gaps, steps, rains = [], [], [], []
+    gaps, rains = [], []
     for number in numbers:
         record, sample = read_arrays(store.record(number)), data.sample(number)
-        by_segment = geometry.by_segment(sample.rain)
-        tallies.append(ranking.tally(record["prediction"], record["error"], by_segment))
         gaps.append(float(record["gap"]))
-        steps.append(int(record["steps"]))
         rains.append(float(np.nanmean(sample.rain)))
         record["rain"], record["rain_known"] = np.nan_to_num(sample.rain), np.isfinite(sample.rain)
         record["x"], record["x_known"] = np.where(sample.missing, 0, sample.x), ~sample.missing
@@ -205,10 +278,10 @@ def _gather(store: AttributionStore, numbers: list[int]) -> tuple[dict[str, Any]
     write_arrays(store.aggregate(numbers), means | {"gap": max(gaps)})
     found = {
         "largest_gap": max(gaps),
-        "mean_steps": float(np.mean(steps)),
+        "mean_steps": float(means["steps"]),
         "resampled": "days" if by_day(data.time[numbers]) else "times",
-        **ranking.rank(np.array(tallies), data.time[numbers], data.names),
         "influence": geometry.reach(sums["influence"]),
         "sample_rain": rains,
     }
-    return found, sums["influence"]
+    mean_x = ratio(*(sums[key].sum((0, 1), dtype=float) for key in ("x", "x_known")))
+    return found, sums["influence"], mean_x

@@ -1,12 +1,16 @@
 """Read a sensitivity curve: its shape, whether physics agrees, and the baseline it implies."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 import numpy as np
 
 from db.support.errors import UserError
+from db.support.intervals import interval
 from db.support.toml import read_table
+from raincheck.analysis.sampling import is_sure, score_draws
 
 BUILT_IN_EXPECTATIONS = Path(__file__).with_name("expectations.toml")
 #: A curve is flat if it moves by less than this share of the model's usual mean rain.
@@ -16,15 +20,43 @@ BEND = 0.2
 _SHAPE_EXPECTED = {"more": "rising", "less": "falling", "any": None}
 
 
-def shape_of(curve: np.ndarray, *, usual_rain: float) -> str:
-    """flat, rising, falling, convex (a dip between its ends) or concave (a hump)."""
-    spread = np.ptp(curve)
-    if spread <= FLAT * abs(usual_rain):
-        return "flat"
-    dip, hump = min(curve[0], curve[-1]) - curve.min(), curve.max() - max(curve[0], curve[-1])
-    if max(dip, hump) > BEND * spread:
-        return "convex" if dip >= hump else "concave"
-    return "rising" if curve[-1] > curve[0] else "falling"
+@dataclass(frozen=True)
+class Curve:
+    """Mean rain at each value of a feature. It is `settled` if other days give the same shape.
+
+    `band` is the interval of each point's change from the first, added to the first.
+    """
+
+    rain: np.ndarray
+    band: list[tuple[float, float] | tuple[None, None]]
+    shape: str
+    settled: bool
+    samples: int
+
+    @classmethod
+    def of(cls, rows: np.ndarray, times: np.ndarray, *, usual_rain: float, early: bool) -> "Curve":
+        """From each sample's own curve."""
+        rain, sums = rows.mean(0), np.column_stack([rows, np.ones(len(rows))])
+        draws = score_draws(lambda total: total[:, :-1] / total[:, -1:], sums, times, early=early)
+        shape = str(shape_of(rain, usual_rain=usual_rain))
+        agreeing = (shape_of(draws, usual_rain=usual_rain) == shape) & np.isfinite(draws[:, 0])
+        levelled = draws - draws[:, :1] + rain[0]
+        band = [interval(point) or (None, None) for point in levelled.T]
+        return cls(rain, band, shape, is_sure(agreeing), len(rows))
+
+
+def shape_of(curves: np.ndarray, *, usual_rain: float) -> np.ndarray:
+    """For each (..., points): flat, rising, falling, convex (a dip) or concave (a hump)."""
+    first, last, spread = curves[..., 0], curves[..., -1], np.ptp(curves, axis=-1)
+    dip, hump = np.minimum(first, last) - curves.min(-1), curves.max(-1) - np.maximum(first, last)
+    bent = np.maximum(dip, hump) > BEND * spread
+    rules = {
+        "flat": spread <= FLAT * abs(usual_rain),
+        "convex": bent & (dip >= hump),
+        "concave": bent,
+        "rising": last > first,
+    }
+    return np.select(list(rules.values()), list(rules), "falling")
 
 
 def verdict(shape: str, expected: str | None) -> str | None:
@@ -35,11 +67,16 @@ def verdict(shape: str, expected: str | None) -> str | None:
 
 
 def baseline_of(
-    curve: np.ndarray, values: np.ndarray, shape: str, percentiles: tuple[float, float]
-) -> float:
-    """The 1st percentile if rising, the 99th if falling, else the value with least rain."""
-    by_shape = dict(zip(("rising", "falling"), percentiles, strict=True))
-    return float(by_shape.get(shape, values[curve.argmin()]))
+    curve: Curve, values: Sequence[float], percentiles: Sequence[float], *, is_rain: bool
+) -> tuple[float, str]:
+    """The value from which attributions are measured, and why. `percentiles` are 1 and 99."""
+    if is_rain:
+        return 0.0, "dry"
+    if curve.shape == "rising":
+        return percentiles[0], "its 1st percentile"
+    if curve.shape == "falling":
+        return percentiles[1], "its 99th percentile"
+    return values[int(curve.rain.argmin())], "the value with least rain"
 
 
 class Expectations:

@@ -7,36 +7,52 @@ import numpy as np
 from db.support.scores import plain, ratio
 from raincheck.data.dataset import Sample
 
-LEVELS = 1000
 #: Mean rain at a value is given only if this many cells stand behind it.
 FEWEST_CELLS = 100
-CELLS, CELLS_WITH_RAIN_KNOWN, RAIN = range(3)
+#: A sweep leaves out this share of the cells at each end, but never over MOST_LEFT_OUT of those
+#: that are off the commonest value: all the lightning of a year lies in the last hundredth.
+LEFT_OUT, MOST_LEFT_OUT = 0.01, 0.1
 
 
-def histograms(sample: Sample) -> np.ndarray:
-    """(3, features, LEVELS + 2) sums by value, 0 to 1 in thousandths; the last bin is missing."""
-    features, bins = sample.x.shape[2], LEVELS + 2
-    level = np.where(sample.missing, LEVELS + 1, np.rint(sample.x * LEVELS).astype(np.int16))
-    by_feature = np.ascontiguousarray(level.reshape(-1, features).T)
-    known, rain = np.isfinite(sample.rain).ravel(), np.nan_to_num(sample.rain).ravel()
-    weights = (None, known.astype(float), rain.astype(float))
-    return np.array([[np.bincount(row, w, bins) for row in by_feature] for w in weights], float)
+def some_cells(sample: Sample, count: int, rng: np.random.Generator) -> np.ndarray:
+    """(at most `count`, features + 1): cells drawn at random, the rain last; NaN where missing."""
+    drawn = np.unravel_index(rng.permutation(sample.rain.size)[:count], sample.rain.shape)
+    x = np.where(sample.missing[drawn], np.nan, sample.x[drawn])
+    return np.column_stack([x, sample.rain[drawn]])
 
 
-def describe(sums: np.ndarray, values: np.ndarray) -> dict[str, Any]:
-    """One feature's summed histograms, with the cells gathered at the nearest of `values`.
+def sweep_values(known: np.ndarray, points: int) -> np.ndarray:
+    """Values with about as many of the `known` cells between each and the next.
 
-    `sparsity` is the share of its known cells at its one most common value.
+    One value that most cells have, such as no rain, takes only one of the points.
     """
-    cells = sums[CELLS, :-1]
-    nearest = np.abs(np.arange(LEVELS + 1)[:, None] / LEVELS - values).argmin(1)
-    share, counted, rain = (np.bincount(nearest, row[:-1], len(values)) for row in sums)
-    total = max(cells.sum(), 1)
-    first, last = np.searchsorted(np.cumsum(cells), np.array([0.01, 0.99]) * cells.sum()) / LEVELS
+    levels, counts = np.unique(known, return_counts=True)
+    left_out = int(min(LEFT_OUT * len(known), MOST_LEFT_OUT * (len(known) - counts.max())))
+    first, last = np.searchsorted(np.cumsum(counts), [left_out + 1, len(known) - left_out])
+    levels, counts = levels[first : last + 1], counts[first : last + 1]
+    weights = np.minimum(counts, max((counts.sum() - counts.max()) / points, 1))
+    ranks = np.cumsum(weights) - weights / 2
+    return np.interp(np.linspace(ranks[0], ranks[-1], points), ranks, levels)
+
+
+def describe(cells: np.ndarray, rain: np.ndarray, *, points: int, even: bool) -> dict[str, Any]:
+    """The values at which to sweep one feature, and its cells gathered at the nearest of them.
+
+    `sparsity` is the share of its known cells that have the `commonest` value.
+    """
+    known = np.isfinite(cells)
+    cells, rain = (cells[known], rain[known]) if known.any() else (np.zeros(1), np.full(1, np.nan))
+    values = np.linspace(0, 1, points) if even else sweep_values(cells, points)
+    nearest = np.searchsorted((values[1:] + values[:-1]) / 2, cells)
+    weights = (None, np.isfinite(rain), np.nan_to_num(rain))
+    share, counted, total = (np.bincount(nearest, weight, points) for weight in weights)
+    levels, counts = np.unique(cells, return_counts=True)
     return {
-        "percentiles": [float(first), float(last)],
-        "sparsity": float(cells.max() / total),
-        "missing": float(sums[CELLS, -1] / sums[CELLS].sum()),
-        "share_of_cells": (share / total).tolist(),
-        "observed_rain": plain(ratio(rain, np.where(counted >= FEWEST_CELLS, counted, 0))),
+        "values": values.tolist(),
+        "percentiles": np.percentile(cells, [1, 99]).tolist(),
+        "commonest": float(levels[counts.argmax()]),
+        "sparsity": float(counts.max() / len(cells)),
+        "missing": float(np.mean(~known)),
+        "share_of_cells": (share / len(cells)).tolist(),
+        "observed_rain": plain(ratio(total, np.where(counted >= FEWEST_CELLS, counted, 0))),
     }

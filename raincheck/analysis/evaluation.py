@@ -8,8 +8,11 @@ import numpy as np
 from db.support.intervals import interval
 from db.support.scores import plain, ratio
 from raincheck.analysis.sampling import by_day, resampled_days
+from raincheck.data.dataset import Dataset
 from raincheck.errors import FailedRun
 from raincheck.model.experiment import Experiment
+from raincheck.reports import terminal
+from raincheck.results import Result
 from raincheck.tasks import workers
 
 THRESHOLDS = (0.1, 1.0, 2.5)
@@ -37,7 +40,7 @@ def scores(sums: np.ndarray) -> dict[str, Any]:
     }
 
 
-def evaluate(dataset: Path | str, model: Any = None, *, split: str = "holdout") -> dict[str, Any]:
+def evaluate(dataset: Dataset | Path | str, model: Any = None, *, split: str = "holdout") -> Result:
     """Scores of the model, of zero rain and of the rival, with 95% intervals.
 
     All are scored where both the rain and the rival's forecast are known. `model_skill` is
@@ -73,19 +76,23 @@ def evaluate(dataset: Path | str, model: Any = None, *, split: str = "holdout") 
     table = {}
     for row, name in enumerate(names):
         errors = ratio(draws[:, row, SQUARED], draws[:, row, PIXELS])
-        table[name] = scores(totals[row]) | {"mse_interval": interval(errors)}
+        table[name] = scores(totals[row]) | {"mse_interval": _interval(errors)}
         if row:
             table[name]["model_skill"] = plain(1 - ratio(*totals[[0, row], SQUARED]))
             skills = 1 - ratio(draws[:, 0, SQUARED], draws[:, row, SQUARED])
-            table[name]["model_skill_interval"] = interval(skills)
-    return {
+            table[name]["model_skill_interval"] = _interval(skills)
+    result = {
         "model": experiment.name,
         "split": split,
         "samples": int(scored.sum()),
         "samples_without_rival": int((~scored).sum()),
         "pixels": int(totals[0, PIXELS]),
-        "units": data.units,
-        "simulated": data.simulated,
+        **data.about(),
         "resampled": "days" if by_day(times) else "times",
         "scores": table,
     }
+    return Result(result, terminal.evaluated)
+
+
+def _interval(scores: np.ndarray) -> list[float] | None:
+    return list(interval(scores) or ()) or None

@@ -23,8 +23,8 @@ def wettest_segment(rain: np.ndarray) -> tuple[int, int]:
 
 
 def by_segment(pixels: np.ndarray) -> np.ndarray:
-    """(rows, cols) as (segment row, SEGMENT, segment column, SEGMENT)."""
-    return pixels.reshape(-1, SEGMENT, pixels.shape[1] // SEGMENT, SEGMENT)
+    """(rows, cols, ...) as (segment row, SEGMENT, segment column, SEGMENT, ...)."""
+    return pixels.reshape(-1, SEGMENT, pixels.shape[1] // SEGMENT, SEGMENT, *pixels.shape[2:])
 
 
 def region_of(shape: tuple[int, ...], top: int, left: int, bottom: int, right: int) -> np.ndarray:

@@ -6,12 +6,13 @@ import numpy as np
 
 from db.support.intervals import interval
 from db.support.scores import plain, ratio
-from raincheck.analysis.sampling import resampled_days
+from raincheck.analysis.sampling import is_sure, score_draws
 
 #: Each class of a segment's mean true rain, and where it begins.
 INTENSITIES = {"dry": 0.0, "light": 0.1, "moderate": 1.0, "heavy": 2.5}
 #: A feature is idle if its share of all attribution is under this part of an even share.
 IDLE = 0.1
+LEADING = 5
 PIXELS, UNSIGNED, PREDICTION, ERROR = range(4)
 
 
@@ -29,23 +30,32 @@ def tally(prediction: np.ndarray, error: np.ndarray, rain: np.ndarray) -> np.nda
     return np.array([parts[:, kind == index].sum(1) for index in range(len(INTENSITIES))])
 
 
-def rank(tallies: np.ndarray, times: np.ndarray, names: list[str]) -> dict[str, Any]:
+def rank(
+    tallies: np.ndarray, times: np.ndarray, names: list[str], *, early: bool = False
+) -> dict[str, Any]:
     """The findings of all samples' tallies. Attributions are means per pixel.
 
-    A feature hurts if the whole 95% interval of its error attribution is above zero, and helps
-    if it is below. An idle one is too slight to do either.
+    A feature hurts if the whole interval of its error attribution is above zero, and helps if it
+    is below. An idle one is too slight to do either. The findings are `settled` if other days
+    would give every feature the same verdict, and the same five leading features in each order.
     """
     overall = tallies.sum(1)
-    table, draws = _means(overall.sum(0)), resampled_days(overall, times)
-    features = []
+    table, slight = _means(overall.sum(0)), IDLE / len(names)
+    shares, errors = (score_draws(score, overall, times, early=early) for score in (_share, _error))
+    features, unsettled = [], []
     for index, name in enumerate(names):
         row = {key: values[index] for key, values in table.items()}
-        spread = plain(interval(ratio(draws[:, ERROR, index], draws[:, PIXELS, index])) or [0, 0])
-        effect = "hurts" if spread[0] > 0 else "helps" if spread[1] < 0 else "unclear"
-        idle = (row["share"] or 0) < IDLE / len(names)
+        spread = interval(errors[:, index])
+        low, high = spread or (0, 0)
+        idle = (row["share"] or 0) < slight
+        effect = "idle" if idle else "hurts" if low > 0 else "helps" if high < 0 else "unclear"
         features.append(
-            {"name": name, **row, "error_interval": spread, "effect": "idle" if idle else effect}
+            {"name": name, **row, "error_interval": spread and list(spread), "effect": effect}
         )
+        if not spread or effect == "unclear" or not is_sure((shares[:, index] < slight) == idle):
+            unsettled.append(name)
+    total = overall.sum(0)
+    leaders_sure = _lead_alike(-shares, -_share(total)) and _lead_alike(errors, _error(total))
     by_intensity = {
         kind: {"pixels": int(sums[PIXELS, 0]), **_means(sums), **_orders(sums, names)}
         for kind, sums in zip(INTENSITIES, tallies.sum(0), strict=True)
@@ -56,14 +66,29 @@ def rank(tallies: np.ndarray, times: np.ndarray, names: list[str]) -> dict[str, 
     hurting = [name for name in orders["by_error"][::-1] if effects[name] == "hurts"]
     unused = [name for name in names if effects[name] == "idle"]
     verdicts = {"hurt": hurting, "idle": unused, "could_prune": hurting + unused}
-    return {**orders, **verdicts, "features": features, "by_intensity": by_intensity}
+    doubts = {"unsettled": unsettled, "settled": leaders_sure and not unsettled}
+    return {**orders, **verdicts, **doubts, "features": features, "by_intensity": by_intensity}
+
+
+def _share(sums: np.ndarray) -> np.ndarray:
+    return ratio(sums[..., UNSIGNED, :], sums[..., UNSIGNED, :].sum(-1, keepdims=True))
+
+
+def _error(sums: np.ndarray) -> np.ndarray:
+    return ratio(sums[..., ERROR, :], sums[..., PIXELS, :])
+
+
+def _lead_alike(draws: np.ndarray, estimate: np.ndarray) -> bool:
+    """Whether the draws put the same features lowest, in the same order."""
+    drawn, found = (np.argsort(keys, kind="stable")[..., :LEADING] for keys in (draws, estimate))
+    return is_sure((drawn == found).all(-1))
 
 
 def _means(sums: np.ndarray) -> dict[str, list[float | None]]:
     return {
-        "share": plain(ratio(sums[UNSIGNED], sums[UNSIGNED].sum())),
+        "share": plain(_share(sums)),
         "prediction": plain(ratio(sums[PREDICTION], sums[PIXELS])),
-        "error": plain(ratio(sums[ERROR], sums[PIXELS])),
+        "error": plain(_error(sums)),
     }
 
 

@@ -24,6 +24,8 @@ from raincheck.data.periods import Range, parse_range
 from raincheck.data.sources import BuildSettings, Feature, SampleSource, TileReader
 from raincheck.data.splits import SPLITS, assign_splits
 from raincheck.errors import Contradiction, DamagedFile
+from raincheck.reports import terminal
+from raincheck.results import Result
 from raincheck.storage import digest, read_json, write_bytes, write_json
 from raincheck.tasks import Workers, workers
 
@@ -38,7 +40,7 @@ def build(
     settings: BuildSettings | None = None,
     *,
     scheduler: str | None = None,
-) -> dict[str, Any]:
+) -> Result:
     """Make a dataset of scaled tiles at `out`, and return its manifest.
 
     `source` is a folder of HRRR and MRMS files, a NetCDF file or a folder of them, or a Zarr
@@ -57,7 +59,7 @@ def build(
         if out.exists() and (out.is_file() or any(out.iterdir())):
             built = Dataset(out).manifest if (out / MANIFEST).is_file() else {}
             if (built.get("fingerprint"), built.get("units")) == (fingerprint, opened.units):
-                return built
+                return Result(built, terminal.built)
             raise UserError(
                 f"{out} exists and was not built from these files and settings. "
                 "Name a new folder, or delete that one if its models and results can go."
@@ -69,7 +71,7 @@ def build(
         out.rmdir()
     (work / "dataset").rename(out)
     shutil.rmtree(work)
-    return manifest
+    return Result(manifest, terminal.built)
 
 
 def _open(source: Path, settings: BuildSettings, pool: Workers) -> SampleSource:

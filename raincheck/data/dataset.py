@@ -49,8 +49,7 @@ class Dataset:
         if not (self.path / MANIFEST).is_file():
             raise UserError(f"{path} is not a dataset. Make one with `raincheck build`.")
         manifest = read_json(self.path / MANIFEST)
-        found = manifest.get("format") if isinstance(manifest, dict) else None
-        refuse_newer(found, known=FORMAT, what=str(path))
+        refuse_newer(manifest, known=FORMAT, what=str(path))
         try:
             self.id: str = manifest["id"]
             self.features = [Feature(**feature) for feature in manifest["features"]]
@@ -94,6 +93,10 @@ class Dataset:
     @property
     def names(self) -> list[str]:
         return [feature.name for feature in self.features]
+
+    def about(self) -> dict[str, Any]:
+        """What every result says of its data."""
+        return {"units": self.units, "simulated": self.simulated, "credit": self.credit}
 
     def is_rain(self, feature: Feature) -> bool:
         """Whether a feature measures rain, as an amount or as a radar's echo."""

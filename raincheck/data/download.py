@@ -29,6 +29,8 @@ from raincheck.data.fields import (
 )
 from raincheck.data.periods import HOUR, SECOND, on_marks, parse_duration, parse_period
 from raincheck.errors import DamagedFile
+from raincheck.reports import terminal
+from raincheck.results import Result
 from raincheck.storage import write_bytes
 from raincheck.tasks import workers
 
@@ -230,7 +232,7 @@ def fetch(
     mrms_url: str | None = None,
     connections: int = 8,
     dry_run: bool = False,
-) -> dict[str, Any]:
+) -> Result:
     """Download what `build` needs for samples from `first` to `last`, and is not there yet.
 
     For each time that is the `fields`, by byte range; MRMS rain of the hour ending `lead` later;
@@ -244,7 +246,7 @@ def fetch(
     _refuse_early(times[0], table, ahead)
     megabytes = round(len(times) * (len(table) * MB_A_FIELD + MB_OF_RAIN))
     if dry_run:
-        return {"times": len(times), "estimated_mb": megabytes}
+        return Result({"times": len(times), "estimated_mb": megabytes}, terminal.fetched)
     with Client(
         connections=connections, timeout_seconds=60, max_reply_bytes=LARGEST_REPLY_BYTES
     ) as client:
@@ -263,7 +265,8 @@ def fetch(
             jobs[f"MRMS {time}"] = partial(_fetch_mrms, np.array([time]), archive)
         if times[-1] + ahead >= FIRST_PASS2:
             jobs["MRMS coverage"] = partial(_fetch_mrms, COVERAGE_HOURS, gaugecorr)
-        return {"times": len(times), **_run(jobs, Path(folder), connections)}
+        counts = _run(jobs, Path(folder), connections)
+    return Result({"times": len(times), **counts}, terminal.fetched)
 
 
 def _refuse_early(first: np.datetime64, fields: tuple[Field, ...], ahead: np.timedelta64) -> None:

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, NonNegativeInt, ValidationError
 
-from db.support.errors import UserError, listed
+from db.support.errors import UserError
 from db.support.toml import read_table
 from raincheck.errors import DamagedFile
 
@@ -105,7 +105,7 @@ def load_fields(choice: FieldChoice = None) -> tuple[Field, ...]:
 
 def split_names(choice: FieldChoice) -> list[str]:
     """Each name once, from a list or from `a,b,c`."""
-    text = ",".join(map(str, listed(choice)))
+    text = str(choice) if isinstance(choice, str | Path) else ",".join(choice or ())
     names = list(dict.fromkeys(filter(None, map(str.strip, re.split("[,;]", text)))))
     if not names:
         raise UserError(f"{text!r} names no field. Write them as a,b,c.")

@@ -69,6 +69,11 @@ class Feature:
         """From [0, 1] back to `units`."""
         return self.low + np.asarray(scaled, float) * (self.high - self.low)
 
+    def with_baseline(self, scaled: float) -> dict[str, Any]:
+        """How a result names this feature: `baseline_value` is in `units`."""
+        names = {"name": self.name, "long_name": self.long_name, "units": self.units}
+        return names | {"baseline": scaled, "baseline_value": float(self.physical(scaled))}
+
     @property
     def filler(self) -> float:
         """What a model sees, on the scale of 0 to 1, where the feature is missing."""

@@ -24,6 +24,11 @@ class Attribution:
     error_gap: float | None
     steps: int
 
+    def __repr__(self) -> str:
+        parts = "prediction" if self.error is None else "prediction and error"
+        shape = self.prediction.shape
+        return f"<Attribution of {parts}, {shape}: {self.steps} steps, gap {self.gap:.2%}>"
+
     @property
     def gap(self) -> float:
         """The larger of the two completeness gaps."""

@@ -17,6 +17,8 @@ from db.support.progress import note
 from raincheck.data.dataset import Dataset
 from raincheck.errors import FailedRun
 from raincheck.model.keras_files import DEFAULT_MODEL, save_model
+from raincheck.reports import terminal
+from raincheck.results import Result
 
 #: Channels at full resolution and after each halving.
 SIZES = {
@@ -44,7 +46,7 @@ class TrainSettings:
 
 def train(
     dataset: Path | str, out: Path | str | None = None, settings: TrainSettings | None = None
-) -> dict[str, Any]:
+) -> Result:
     """Train, and save the epoch with the least validation error at `out`; return the history.
 
     The saved model gives rain in the dataset's units, whether or not labels were normalised.
@@ -98,7 +100,7 @@ def train(
         model = keras.Model(model.inputs[0], rain, name=model.name)
     summary = {"settings": asdict(settings), "weights": model.count_params(), "best": best}
     save_model(model, path, data, summary)
-    return {"model": str(path), **summary, "history": history}
+    return Result({"model": str(path), **summary, "history": history}, terminal.trained)
 
 
 @contextmanager

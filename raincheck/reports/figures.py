@@ -1,124 +1,178 @@
-"""The figures of the two reports, as PNG bytes."""
+"""The figures of the two reports. Make them inside `chart_style`."""
 
 import io
+import textwrap
+from itertools import cycle
 from typing import Any
 
-import matplotlib as mpl
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.patches import Rectangle
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch, Rectangle
 
+from raincheck.analysis.curves import FLAT
 from raincheck.analysis.geometry import SEGMENT
-from raincheck.reports.words import Result, squared
+from raincheck.data.sources import Feature
+from raincheck.reports import words
+from raincheck.reports.colours import FAULT, LESS_ERROR, NEUTRAL, RAIN_LINE
+from raincheck.results import Findings
 
-GREEN, PURPLE, GREY, RED = "#1b7837", "#762a83", "#8a8f98", "#b3261e"
-STYLE: Any = {
-    "text.parse_math": False,  # Names come from users' files.
-    "font.size": 9,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-}
-PANELS_A_ROW = 4
+_, GREY, INK = NEUTRAL
+LINES = ("-", "--", "-.", ":")
+MARKERS = "os^Dv"
+PANEL_INCHES = 3.7, 2.75
+SMALL = 9
 
 
-def _png(figure: Figure) -> bytes:
+def png(figure: Figure, credit: str) -> bytes:
+    """With the credit beneath it, since a picture travels without its page."""
+    below = -0.02 / figure.get_figheight()
+    figure.text(0.01, below, textwrap.fill(credit, 170), size=7, color=GREY, va="top")
     content = io.BytesIO()
-    figure.savefig(content, format="png", dpi=110)
+    figure.savefig(content, format="png", dpi=110, bbox_inches="tight")
     return content.getvalue()
 
 
-@mpl.rc_context(STYLE)
-def curves(models: list[Result]) -> bytes:
-    """A panel for each feature: every model's curve, and what the data show."""
-    first = models[0]
-    count, values = len(first["features"]), np.array(first["values"])
-    cols = min(count, 3 if count <= 9 else PANELS_A_ROW)
-    rows = -(-count // cols)
-    height = 2.3 * rows + 0.9
-    figure = Figure((max(3.2 * cols, 8), height))
-    grid = {"top": 1 - 0.95 / height, "bottom": 0.55 / height, "hspace": 0.6, "wspace": 0.28}
-    panels = figure.subplots(
-        rows, cols, squeeze=False, gridspec_kw=grid | {"left": 0.08, "right": 0.98}
-    )
-    for index, axes in enumerate(panels.flat):
-        if index >= count:
-            axes.set_visible(False)
-            continue
-        feature = first["features"][index]
-        for model in models:
-            axes.plot(values, model["features"][index]["curve"], lw=2, label=model["model"])
-        observed = np.array(feature["observed_rain"], float)
-        axes.plot(values, observed, "o:", ms=3, color="#333", label="rain in the data")
-        axes.set_ylim(bottom=min(0, axes.get_ylim()[1], *feature["curve"]))
-        axes.bar(
-            values,
-            feature["share_of_cells"],
-            0.9 * values[1],
-            transform=axes.get_xaxis_transform(),
-            color="#dfe3e8",
-            zorder=0,
-            label="share of cells (full height is all)",
+def curves(features: list[Feature], models: list[Findings]) -> Figure:
+    """A panel for each feature, those against expectation first."""
+    flagged = [any(f.name in model["against"] for model in models) for f in features]
+    cols = min(len(features), 2 if len(features) == 4 else 3)
+    rows = -(-len(features) // cols)
+    height = PANEL_INCHES[1] * rows + 0.5
+    figure = Figure((PANEL_INCHES[0] * max(cols, 2.6), height))
+    figure.set_layout_engine("none")  # Solving one for 112 axes takes far longer than drawing.
+    grid = figure.add_gridspec(
+        rows, cols, left=0.07, right=0.94, top=1 - 1.1 / height, bottom=0.45 / height,
+        hspace=0.85, wspace=0.16 * cols,
+    )  # fmt: skip
+    for place, index in enumerate(np.argsort(np.logical_not(flagged), kind="stable")):
+        axes = figure.add_subplot(grid[place])
+        _panel(axes, features[index], index, models)
+        title = textwrap.fill(_label(features[index], 84), 44)
+        verdicts = " / ".join(words.verdict(model["features"][index]) for model in models)
+        text = f"{title}\n{textwrap.fill(f'Higher: {verdicts}', 50)}"
+        axes.set_title(text, loc="left", size=SMALL, color=FAULT if flagged[index] else INK)
+    keys = [
+        Line2D(
+            [], [], color=INK, ls=line, marker=marker, ms=4, label=f"{model['model']} (left axis)"
         )
-        axes.axvline(feature["baseline"], color=GREY, ls="--", lw=1, label="baseline")
-        flagged = any(m["features"][index]["verdict"] == "against" for m in models)
-        shapes = " / ".join(model["features"][index]["shape"] for model in models)
-        expected = f"expected {feature['expected']}; " if feature["expected"] else ""
-        title = f"{feature['name']}: {shapes}\n{expected}{feature['sparsity']:.0%} at one value"
-        axes.set_title(title, loc="left", fontsize=9, color=RED if flagged else "black")
-        axes.locator_params(nbins=4)
-    figure.legend(
-        *panels[0, 0].get_legend_handles_labels(), loc="upper center", ncols=5, frameon=False
-    )
-    figure.supxlabel(
-        "value of the whole field, scaled to the training range", y=0.08 / height, size=9
-    )
-    figure.supylabel(f"mean rain, {first['units']}", x=0.005, size=9)
-    return _png(figure)
+        for model, line, marker in zip(models, cycle(LINES), cycle(MARKERS))
+    ]
+    keys += [Line2D([], [], color=RAIN_LINE, ls=":", label="true rain at such cells (right axis)")]
+    keys += [Line2D([], [], color=INK, marker="^", ls="", mfc="white", ms=9, label="baseline")]
+    spread = [Patch(color="0.93", label="98% of cells")] * models[0]["even"]
+    figure.legend(handles=[*keys, *spread], loc="upper center", ncols=4, fontsize=SMALL)
+    return figure
 
 
-@mpl.rc_context(STYLE)
-def rankings(found: Result) -> bytes:
-    features = {feature["name"]: feature for feature in found["features"]}
-    figure = Figure((10, 1.3 + 0.24 * len(features)), layout="constrained")
-    left, right = figure.subplots(1, 2)
-    names = found["by_prediction"][::-1]
-    left.barh(names, [100 * (features[name]["share"] or 0) for name in names], color="#3b6ea5")
-    left.set(title="Prediction", xlabel="share of all attribution, without sign, %")
-    names = found["by_error"][::-1]
-    errors = [features[name]["error"] for name in names]
-    right.barh(names, errors, color=[GREEN if error > 0 else PURPLE for error in errors])
-    right.hlines(names, *np.array([features[n]["error_interval"] for n in names]).T, color="black")
+def _panel(axes: Any, feature: Feature, index: int, models: list[Findings]) -> None:
+    """The models' curves have the left axis to themselves, so nothing else can flatten them."""
+    seen, (factor, units) = models[0]["features"][index], words.everyday_units(feature.units)
+    values, on_axis = factor * np.array(seen["physical_values"]), axes.get_xaxis_transform()
+    for model, line, marker in zip(models, cycle(LINES), cycle(MARKERS)):
+        row = model["features"][index]
+        colour = FAULT if row["verdict"] == "against" else INK
+        axes.plot(values, row["curve"], color=colour, ls=line, marker=marker, ms=3, lw=1.8)
+        axes.plot(
+            factor * row["baseline_value"], 0, "^", c=INK, mfc="white", ms=9, transform=on_axis,
+            clip_on=False, zorder=4,
+        )  # fmt: skip
+    drawn = np.array([model["features"][index]["curve"] for model in models])
+    # A curve that counts as flat should look flat.
+    half = max(0.65 * np.ptp(drawn), 2 * FLAT * abs(models[0]["mean_rain"])) or 1
+    middle = (drawn.min() + drawn.max()) / 2
+    for model in models:
+        band = np.array(model["features"][index]["curve_interval"], float)
+        axes.fill_between(values, *band.T, color=INK, alpha=0.12, lw=0)
+    axes.set_ylim(max(middle - half, min(drawn.min(), 0) - 0.1 * half), middle + half)
+    axes.locator_params(nbins=4)
+    if models[0]["even"]:
+        axes.axvspan(*factor * feature.physical(seen["percentiles"]), color="0.93", zorder=0)
+    else:
+        _stretch_low_values(axes, values)
+    axes.set_xlabel(units, size=SMALL, labelpad=1)
+    axes.set_ylabel(f"mean rain, {models[0]['units']}", size=SMALL, labelpad=2)
+    axes.tick_params(labelsize=SMALL - 1)
+    truth = axes.twinx()
+    truth.plot(values, np.array(seen["observed_rain"], float), ":", color=RAIN_LINE)
+    truth.set_ylim(0, 1.15 * max(filter(None, seen["observed_rain"]), default=1))
+    truth.locator_params(axis="y", nbins=3)
+    truth.tick_params(labelsize=SMALL - 1, colors=RAIN_LINE)
+
+
+def _stretch_low_values(axes: Any, values: np.ndarray) -> None:
+    """A square-root axis, where half of the points would crowd into its first fifth."""
+    low, spread = values[0], np.ptp(values)
+    if np.median(values) >= low + spread / 5:
+        return
+    axes.set_xscale(
+        "function",
+        functions=(
+            lambda x: np.sign(x - low) * np.sqrt(abs(x - low)),
+            lambda root: low + np.sign(root) * root**2,
+        ),
+    )
+    ticks = [float(f"{tick:.1g}") + low for tick in spread * np.array([0, 0.04, 0.25, 0.7])]
+    axes.set_xticks(ticks, map(words.rounded, ticks))
+    axes.set_xlim(low - spread / 1000, low + 1.05 * spread)
+
+
+def _label(feature: Feature, most: int) -> str:
+    """Cut in the middle if need be: the end is what tells one frame from another."""
+    text = feature.long_name
+    text += (
+        "" if feature.name in (text, "") or text.startswith(feature.name) else f" ({feature.name})"
+    )
+    return text if len(text) <= most else f"{text[: most // 2 - 1]}…{text[-most // 2 :]}"
+
+
+def rankings(features: list[Feature], found: Findings) -> Figure:
+    """Both in the order of the prediction, so that a row is one feature."""
+    names = [feature.name for feature in features]
+    order = [names.index(name) for name in found["by_prediction"]]
+    rows, places = [found["features"][index] for index in order], np.arange(len(order))
+    figure = Figure((11, 1.3 + 0.26 * len(rows)))
+    left, right = figure.subplots(1, 2, sharey=True)
+    left.barh(places, [100 * (row["share"] or 0) for row in rows], color=GREY)
+    left.set_yticks(places, [_label(features[index], 56) for index in order], size=SMALL)
+    left.set(xlabel="share of all influence, %", ylim=(len(rows) - 0.4, -0.6))
+    left.set_title("What the prediction leans on")
+    colours = [{"helps": LESS_ERROR, "hurts": FAULT}.get(row["effect"], GREY) for row in rows]
+    right.barh(places, [row["error"] for row in rows], color=colours)
+    ends = np.array([row["error_interval"] or [np.nan] * 2 for row in rows])
+    right.hlines(places, *ends.T, color=INK)
     right.axvline(0, color=GREY, lw=1)
-    right.set_title("Error, with 95% intervals")
-    right.set_xlabel(f"{squared(found['units'])} a pixel; negative: the feature reduced the error")
-    for axes in (left, right):
-        axes.set_ylim(-0.6, len(names) - 0.4)
-    return _png(figure)
+    right.set_title("What it does to the error")
+    right.set_xlabel(f"reduces it  ←   {words.squared(found['units'])}   →  raises it")
+    right.locator_params(axis="x", nbins=5)
+    return figure
 
 
-@mpl.rc_context(STYLE)
-def geometry(found: Result, influence: np.ndarray) -> bytes:
+def geometry(found: Findings, influence: np.ndarray) -> Figure:
     """The map of influence around a segment, and skill by distance from each side."""
-    figure = Figure((10, 4), layout="constrained")
+    step, units = (found["spacing_km"], "km") if found["spacing_km"] else (1, "cells")
+    figure = Figure((11, 4))
     around, border = figure.subplots(1, 2, width_ratios=(1, 1.3))
-    half_rows, half_cols = (size / 2 for size in influence.shape)
-    around.imshow(influence, cmap="Blues", extent=(-half_cols, half_cols, -half_rows, half_rows))
-    around.add_patch(Rectangle((-SEGMENT / 2,) * 2, SEGMENT, SEGMENT, fill=False, color="black"))
+    north, east, side = *(step * size / 2 for size in influence.shape), step * SEGMENT
+    shares = influence / (influence.max() or 1)
+    picture = around.imshow(shares, cmap="Greys", vmin=0, extent=(-east, east, -north, north))
+    figure.colorbar(picture, ticks=[0, 1], shrink=0.7).set_ticklabels(["none", "most"])
+    around.add_patch(Rectangle((-side / 2,) * 2, side, side, fill=False, color=INK))
     if reach := found["influence"]:
-        shown = min(half_rows, SEGMENT + 1.5 * reach["nine_tenths_within_px"])
+        shown = min(north, side + 1.5 * step * reach["nine_tenths_within_px"])
         angle = np.radians(reach["bearing_degrees"])
-        around.plot(
-            *reach["offset_px"] * np.array([np.sin(angle), np.cos(angle)]), "+", c=RED, ms=12
-        )
+        centre = step * reach["offset_px"] * np.array([np.sin(angle), np.cos(angle)])
+        around.plot(*centre, "P", color=INK, mfc="white", ms=10)
         around.set(xlim=(-shown, shown), ylim=(-shown, shown))
-    around.set_title("Influence around a segment, and its centre")
-    around.set(xlabel="pixels east", ylabel="pixels north")
-    for side, skill in found["border"]["skill_by_distance"].items():
-        border.plot(np.array(skill, float), label=side)
+    around.set(title="Influence around a segment", xlabel=f"{units} east", ylabel=f"{units} north")
+    for (name, skill), line in zip(
+        found["border"]["skill_by_distance"].items(), LINES, strict=True
+    ):
+        border.plot(step * np.arange(len(skill)), np.array(skill, float), line, c=INK, label=name)
     if (interior := found["border"]["interior_skill"]) is not None:
-        border.axhline(interior, color=GREY, ls="--", label="interior")
+        border.axhline(interior, color=GREY, lw=4, alpha=0.5, label="middle of the tile")
     border.set_ylim(bottom=max(border.get_ylim()[0], -1))
-    border.set(title="Skill near the border", xlabel="pixels from the side")
-    border.set_ylabel("1 - MSE / MSE of zero rain")
-    border.legend(frameon=False)
-    return _png(figure)
+    border.set(title="Skill near each edge of the tile", xlabel=f"{units} from the edge")
+    border.set_ylabel("skill: 1 is perfect, 0 is as zero rain")
+    figure.legend(loc="outside right center")
+    return figure

@@ -1,41 +1,44 @@
 """Write the two reports, each as one HTML file that can be sent on by itself."""
 
-import base64
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import numpy as np
+from matplotlib.figure import Figure
 
+from db.support.files import always
+from db.support.reports import chart_style, write_page
+from raincheck.analysis.geometry import SEGMENT
+from raincheck.analysis.ranking import INTENSITIES
 from raincheck.data.dataset import Dataset
-from raincheck.reports import figures, words
-from raincheck.reports.words import Result
+from raincheck.reports import colours, figures, words
+from raincheck.results import Findings
 from raincheck.storage import write_bytes
 
-_templates = jinja2.Environment(
-    loader=jinja2.PackageLoader("raincheck.reports"),
-    autoescape=True,
-    undefined=jinja2.StrictUndefined,
-)
-_templates.filters.update(number=words.number, span=words.span, squared=words.squared)
+
+def write_sensitivity(data: Dataset, models: list[Any], folder: Path) -> Path:
+    context = {"models": models, "summary": list(words.of_sweeps({"models": models}))}
+    with chart_style():
+        charts = {"sensitivity": figures.curves(data.features, models)}
+        return _write(data, folder / "sensitivity.html", charts, context)
 
 
-def write_sensitivity(data: Dataset, models: list[Result], folder: Path) -> Path:
-    summary = [line for model in models for line in words.of_sensitivity(model)]
-    context = {"data": data, "models": models, "summary": summary}
-    return _write(folder, "sensitivity", {"sensitivity": figures.curves(models)}, context)
+def write_attribution(data: Dataset, found: Findings, influence: np.ndarray, folder: Path) -> Path:
+    context: dict[str, Any] = {"found": found, "summary": list(words.of_attribution(found))}
+    context |= {"segment": SEGMENT, "intensities": INTENSITIES}
+    with chart_style():
+        charts = {
+            "rankings": figures.rankings(data.features, found),
+            "geometry": figures.geometry(found, influence),
+        }
+        return _write(data, folder / "attribution.html", charts, context)
 
 
-def write_attribution(data: Dataset, found: Result, influence: np.ndarray, folder: Path) -> Path:
-    pictures = {"rankings": figures.rankings(found), "geometry": figures.geometry(found, influence)}
-    context = {"data": data, "found": found, "summary": words.of_attribution(found)}
-    return _write(folder, "attribution", pictures, context)
-
-
-def _write(folder: Path, page: str, pictures: dict[str, bytes], context: dict[str, Any]) -> Path:
-    for name, picture in pictures.items():
-        write_bytes(folder / f"{name}.png", picture)
-    inline = {name: base64.b64encode(picture).decode() for name, picture in pictures.items()}
-    html = _templates.get_template(f"{page}.html").render(context, pictures=inline)
-    write_bytes(folder / f"{page}.html", html.encode())
-    return folder / f"{page}.html"
+def _write(data: Dataset, path: Path, charts: dict[str, Figure], context: Findings) -> Path:
+    pictures = {name: figures.png(figure, data.credit) for name, figure in charts.items()}
+    context = {**context, "data": data, "pictures": pictures, "words": words, "colours": colours}
+    filters = {name: getattr(words, name) for name in ("number", "span", "squared", "quantity")}
+    write_page(path, "raincheck.reports", path.name, context, filters=filters)
+    for name, picture in pictures.items():  # An earlier page is kept, and holds its own pictures.
+        write_bytes(path.with_name(f"{name}.png"), picture, supersedes=always)
+    return path

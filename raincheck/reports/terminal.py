@@ -5,10 +5,11 @@ from collections.abc import Iterator
 
 from db.support.cli import some_lines, table
 from raincheck.reports import words
-from raincheck.reports.words import Result, number, span
+from raincheck.reports.words import number, span
+from raincheck.results import Findings
 
 
-def fetched(found: Result) -> Iterator[str]:
+def fetched(found: Findings) -> Iterator[str]:
     if "estimated_mb" in found:
         yield (
             f"{found['times']:,} times: about {found['estimated_mb'] / 1000:,.1f} GB to download."
@@ -28,7 +29,7 @@ def fetched(found: Result) -> Iterator[str]:
     )
 
 
-def built(manifest: Result) -> Iterator[str]:
+def built(manifest: Findings) -> Iterator[str]:
     size, spacing = manifest["tile"], manifest["spacing_km"]
     counts = ", ".join(f"{count:,} {split}" for split, count in manifest["samples"].items())
     at = f" at {spacing:.3g} km" if spacing else ""
@@ -42,7 +43,7 @@ def built(manifest: Result) -> Iterator[str]:
     yield some_lines("Features that never vary in training:", manifest["constant_features"])
 
 
-def _cropping(manifest: Result) -> str:
+def _cropping(manifest: Findings) -> str:
     tiling, grid = manifest["tiling"], manifest["grid"]
     cropped = ", ".join(f"{n} in the {side}" for side, n in tiling["cells_cropped"].items() if n)
     sentences = [
@@ -55,7 +56,7 @@ def _cropping(manifest: Result) -> str:
     return " ".join(sentences)
 
 
-def trained(found: Result) -> Iterator[str]:
+def trained(found: Findings) -> Iterator[str]:
     best = found["best"]
     yield (
         f"Saved {found['model']}: {found['weights']:,} weights, from epoch {best['epoch']}, "
@@ -63,12 +64,10 @@ def trained(found: Result) -> Iterator[str]:
     )
 
 
-def evaluated(found: Result) -> Iterator[str]:
+def evaluated(found: Findings) -> Iterator[str]:
     yield (
         f"{found['model']} on {found['samples']:,} {found['split']} samples "
         f"({found['pixels']:,} pixels), in {found['units']}, with 95% intervals."
-        + f" {words.SIMULATED}"
-        * found["simulated"]
     )
     if found["samples_without_rival"]:
         yield f"{found['samples_without_rival']:,} more have no rival forecast and are left out."
@@ -86,49 +85,53 @@ def evaluated(found: Result) -> Iterator[str]:
         ]
         for name, row in found["scores"].items()
     ]
-    yield table(["", "MSE", "MAE", "Bias", f"CSI\n{thresholds}", "Model's skill"], rows)
-    yield from words.of_resampling(found)
+    yield table(["", "MSE", "MAE", "Bias", f"CSI at {thresholds}", "Model's skill"], rows)
+    yield from words.of_data(found)
+    yield found["credit"]
 
 
-def swept(found: Result) -> Iterator[str]:
+def swept(found: Findings) -> Iterator[str]:
     for model in found["models"]:
         rows = (
-            [
-                *(row[key] or "" for key in ("name", "shape", "expected", "verdict")),
-                f"{row['sparsity']:.0%}",
-                f"{row['baseline']:.3f}",
-            ]
+            [row["name"], row["long_name"], words.verdict(row), words.baseline(row), row["samples"]]
             for row in model["features"]
         )
-        yield table(["Feature", "Curve", "Expected", "Verdict", "At one value", "Baseline"], rows)
+        yield table(["Feature", "", "Higher values give", "Baseline", "Samples"], rows) + "\n"
         yield from words.of_sensitivity(model)
+    yield found["models"][0]["credit"]
     yield f"Report: {found['report']}"
 
 
-def attributed(found: Result) -> Iterator[str]:
+def attributed(found: Findings) -> Iterator[str]:
     features = {feature["name"]: feature for feature in found["features"]}
     rows = (
         [
             row["name"],
+            words.baseline(row),
             number(row["share"], ".1%"),
             number(row["prediction"], "+.3g"),
             f"{number(row['error'], '+.3g')} ({span(row['error_interval'], '+.3g')})",
-            row["effect"],
+            words.EFFECTS[row["effect"]],
         ]
         for row in (features[name] for name in found["by_prediction"])
     )
     units = found["units"]
-    headings = [f"Prediction, {units}", f"Error, {words.squared(units)} (95%)"]
-    yield table(["Feature", "Share", *headings, "Effect"], rows)
-    yield found["note"]
+    headings = [f"Rain added, {units}", f"Error added, {words.squared(units)} (95%)"]
+    yield table(["Feature", "Baseline", "Share", *headings, "Effect"], rows) + "\n"
+    yield f"Each feature is compared with its baseline. {found['note']}"
     yield from words.of_attribution(found)
+    yield found["credit"]
     yield f"Report: {found['report']}"
 
 
-def demonstrated(found: Result) -> Iterator[str]:
-    yield from evaluated(found["evaluation"])
-    yield from swept(found["sensitivity"])
-    yield from attributed(found["attribution"])
+def planted(found: Findings) -> Iterator[str]:
     rows = ([fact, "found" if seen else "NOT FOUND"] for fact, seen in found["planted"].items())
-    yield table(["Planted in the simulation", ""], rows)
+    yield table(["Planted in the simulation", ""], rows) + "\n"
     yield f"Look at it: raincheck serve {shlex.quote(found['dataset'])}"
+
+
+def demonstrated(found: Findings) -> Iterator[str]:
+    parts = {"evaluation": evaluated, "sensitivity": swept, "attribution": attributed}
+    for key, lines in parts.items():
+        yield "\n".join(filter(None, lines(found[key]))) + "\n"
+    yield from planted(found)

@@ -1,9 +1,33 @@
-"""The findings in sentences, for the terminal and the top of each page alike."""
+"""The findings in sentences, for the terminal, the top of each page and a notebook alike."""
 
-from typing import Any
+from collections.abc import Iterator
 
-Result = dict[str, Any]
+import numpy as np
+
+from raincheck.results import Findings
+
 SIMULATED = "The data are simulated."
+SHAPES = {
+    "rising": "more rain",
+    "falling": "less rain",
+    "flat": "next to no change",
+    "convex": "less rain, then more",
+    "concave": "more rain, then less",
+    None: "",
+}
+VERDICTS = {
+    "agrees": "as expected",
+    "against": "against expectation",
+    "ignored": "expected to matter",
+    None: "",
+}
+EFFECTS = {
+    "helps": "reduces the error",
+    "hurts": "raises the error",
+    "idle": "next to no effect",
+    "unclear": "could go either way",
+}
+MOST_NAMED = 12
 
 
 def number(value: float | None, spec: str = ".3g") -> str:
@@ -18,70 +42,124 @@ def squared(units: str) -> str:
     return f"{units}²" if units.isalpha() else f"({units})²"
 
 
-def _names(names: list[str]) -> str:
-    return ", ".join(names) or "none"
+def everyday_units(units: str) -> tuple[float, str]:
+    """The factor to the units that a forecaster would use, and those."""
+    return {"Pa": (0.01, "hPa"), "1": (1, "")}.get(units, (1, units))
 
 
-def _baseline(found: Result) -> str:
-    units = found["units"]
-    sentence = (
-        f"At the baseline the model predicts {found['rain_at_baseline']:.3g} {units}, against "
-        f"{found['mean_rain']:.3g} {units} on real samples"
+def rounded(value: float) -> str:
+    """To three figures, or to a whole number from 1,000, and never with an exponent."""
+    if abs(value) >= 999.5:
+        return f"{value:.0f}"
+    return np.format_float_positional(round(value, 9) + 0.0, 3, fractional=False, trim="-")
+
+
+def quantity(value: float, units: str) -> str:
+    factor, units = everyday_units(units)
+    return f"{rounded(factor * value)} {units}".strip()
+
+
+def baseline(feature: Findings) -> str:
+    return quantity(feature["baseline_value"], feature["units"])
+
+
+def verdict(feature: Findings) -> str:
+    """What more of a feature gives, and whether physics agrees."""
+    notes = [VERDICTS[feature["verdict"]], "" if feature["settled"] else "not settled"]
+    return ", ".join(filter(None, [SHAPES[feature["shape"]], *notes]))
+
+
+def of_sweeps(found: Findings) -> Iterator[str]:
+    for model in found["models"]:
+        yield from of_sensitivity(model)
+
+
+def of_sensitivity(found: Findings) -> Iterator[str]:
+    yield f"Against physical expectation: {_names(found['against'])}."
+    yield f"Expected to matter, but next to no change: {_names(found['ignored'])}."
+    yield _rain_at_baseline(found)
+    yield from _run(found, "swept on up to" if found["ended"] != "asked" else "swept on")
+
+
+def of_attribution(found: Findings) -> Iterator[str]:
+    effects = {feature["name"]: feature["effect"] for feature in found["features"]}
+    helpful = [name for name in found["by_error"] if effects[name] == "helps"]
+    yield f"The prediction leans most on: {_names(found['by_prediction'][:5])}."
+    yield f"The error is reduced most by: {_names(helpful[:5])}."
+    yield f"Could be pruned because they raise the error: {_names(found['hurt'])}."
+    yield f"Could be pruned because they do next to nothing: {_names(found['idle'])}."
+    yield from _geometry(found)
+    yield _rain_at_baseline(found)
+    yield from _run(found, "explained on")
+    if too_wet := found["left_out_too_wet"]:
+        limit = f"{found['max_rain']:g} {found['units']}"
+        yield f"{too_wet:,} more were left out for mean rain over {limit}."
+    yield (
+        "In every segment, the features' parts add up to the change from the baseline to within "
+        f"{found['largest_gap']:.1%}."
     )
+    if found["steps"] and not found["steps_asked"]:
+        yield (
+            f"Samples this large get only {found['steps']} steps, whose errors mostly cancel in "
+            "these means. `raincheck attribute --exact` takes steps until that figure is under 1%."
+        )
+
+
+def of_data(found: Findings) -> Iterator[str]:
+    """What a reader must know of the data behind any result."""
+    if found["resampled"] != "days":
+        yield "The samples span under five days, so the intervals are too narrow."
+    if found["units"] not in ("mm", "mm/h"):
+        yield f"Rain and its thresholds are in {found['units']}. Build a new dataset to have mm."
+    if found["simulated"]:
+        yield SIMULATED
+
+
+def _names(names: list[str]) -> str:
+    more = f" and {len(names) - MOST_NAMED} more" if len(names) > MOST_NAMED else ""
+    return (", ".join(names[:MOST_NAMED]) or "none") + more
+
+
+def _run(found: Findings, done: str) -> Iterator[str]:
+    why = {
+        "settled": "; by then every verdict was settled",
+        "limit": ", the most that a run takes unless it is given a number of samples",
+    }
+    yield (
+        f"The model {found['model']} was {done} {found['samples']:,} of the "
+        f"{found['samples_available']:,} {found['split']} samples{why.get(found['ended'], '')}."
+    )
+    if found["unsettled"]:
+        yield f"Not settled, so other days may give another verdict: {_names(found['unsettled'])}."
+    yield from of_data(found)
+
+
+def _rain_at_baseline(found: Findings) -> str:
+    dry, usual = (quantity(found[key], found["units"]) for key in ("rain_at_baseline", "mean_rain"))
+    sentence = f"At the baseline the model predicts {dry}, against {usual} on real samples"
     if found["baseline_is_dry"]:
         return f"{sentence}: about zero, as it should be."
     return f"{sentence}. That is NOT about zero: attributions explain only the difference from it."
 
 
-def of_sensitivity(found: Result) -> list[str]:
-    return [
-        f"{found['model']}, swept on {found['samples']} {found['split']} samples."
-        + f" {SIMULATED}" * found["simulated"],
-        f"Against physical expectation: {_names(found['against'])}.",
-        f"Expected to matter, but flat: {_names(found['ignored'])}.",
-        _baseline(found),
-    ]
-
-
-def of_attribution(found: Result) -> list[str]:
+def _geometry(found: Findings) -> Iterator[str]:
     def distance(pixels: float) -> str:
         spacing = found["spacing_km"]
-        return f"{pixels * spacing:.3g} km" if spacing else f"{pixels:.3g} px"
+        return quantity(pixels * (spacing or 1), "km" if spacing else "cells")
 
-    effects = {feature["name"]: feature["effect"] for feature in found["features"]}
-    helpful = [name for name in found["by_error"] if effects[name] == "helps"]
-    lines = [
-        f"{found['model']}, explained on {found['samples']} {found['split']} samples; "
-        f"{found['left_out_too_wet']} left out for mean rain over {found['max_rain']:g} "
-        f"{found['units']}. The largest completeness gap is {found['largest_gap']:.2%}."
-        + f" {SIMULATED}"
-        * found["simulated"],
-        _baseline(found),
-        f"The prediction leans most on: {_names(found['by_prediction'][:5])}.",
-        f"The error is reduced most by: {_names(helpful[:5])}.",
-        f"Could be pruned because they raise the error: {_names(found['hurt'])}.",
-        f"Could be pruned because they do next to nothing: {_names(found['idle'])}.",
-    ]
     if reach := found["influence"]:
         side = f"the {reach['direction']}" if reach["direction"] else "no one side"
-        lines += [
+        yield (
             f"Influence comes from {side}: its centre lies {distance(reach['offset_px'])} from "
-            "the middle of the segment explained.",
+            "the middle of the segment explained."
+        )
+        yield (
             f"{reach['share_inside']:.0%} of it lies inside that segment, and 90% within "
-            f"{distance(reach['nine_tenths_within_px'])} of its edge.",
-        ]
+            f"{distance(reach['nine_tenths_within_px'])} of its edge."
+        )
     widths = found["border"]["width_px"]
     if None in widths.values():
-        lines.append(
-            "The model does no better than zero rain here, so no border stands out as weak."
-        )
+        yield "The model does no better than zero rain here, so no border stands out as weak."
     else:
         sides = ", ".join(f"{side} {distance(width)}" for side, width in widths.items())
-        lines.append(f"Width of the weak border: {sides}.")
-    return lines + of_resampling(found)
-
-
-def of_resampling(found: Result) -> list[str]:
-    if found["resampled"] == "days":
-        return []
-    return ["The samples span under five days, so the intervals are too narrow."]
+        yield f"The model is less skilful within this distance of the tile's edge: {sides}."

@@ -15,6 +15,8 @@ from raincheck.data.build import build
 from raincheck.data.sources import BuildSettings
 from raincheck.model.keras_files import DEFAULT_MODEL
 from raincheck.model.training import TrainSettings, train
+from raincheck.reports import terminal
+from raincheck.results import Result
 from raincheck.simulation import weather
 
 
@@ -32,7 +34,7 @@ QUICK = _Scale(
 )
 
 
-def demo(folder: Path | str = "raincheck-demo", *, quick: bool = False) -> dict[str, Any]:
+def demo(folder: Path | str = "raincheck-demo", *, quick: bool = False) -> Result:
     """Simulate, build, train, evaluate, sweep and attribute in `folder`; a second run reuses it."""
     folder, scale = Path(folder), QUICK if quick else USUAL
     source, dataset = folder / f"simulated-{scale.tile}px.nc", folder / "dataset"
@@ -57,7 +59,7 @@ def demo(folder: Path | str = "raincheck-demo", *, quick: bool = False) -> dict[
     scores = evaluate(dataset)
     swept = sensitivity(dataset, samples=scale.samples)
     found = attribute_samples(dataset, samples=scale.samples)
-    return {
+    result = {
         "dataset": str(dataset),
         "simulated": True,
         "planted": planted_facts(swept["models"][0], found),
@@ -65,6 +67,7 @@ def demo(folder: Path | str = "raincheck-demo", *, quick: bool = False) -> dict[
         "sensitivity": swept,
         "attribution": found,
     }
+    return Result(result, terminal.planted)
 
 
 def planted_facts(swept: dict[str, Any], found: dict[str, Any]) -> dict[str, bool]:

@@ -1,6 +1,8 @@
 """Simulated weather with planted facts, to show that the analysis finds what is there.
 
 Every three hours brings a new, unrelated scene. Its rain falls three hours later, carried east.
+Reflectivity brings rain, humidity strengthens it and pressure weakens it. So does cloud cover,
+against physics. Lightning marks showers, but in the holdout it fires in dry air.
 """
 
 from pathlib import Path
@@ -18,12 +20,12 @@ START = np.datetime64("2001-01-01T00:00", "s")
 STEP = np.timedelta64(3, "h")
 #: Name -> (long name, units, the values that 0 and 1 stand for).
 FIELDS = {
-    "refc": ("Reflectivity: brings rain", "dBZ", (0, 60)),
-    "r": ("Relative humidity: strengthens rain", "%", (30, 100)),
-    "mslp": ("Sea-level pressure: weakens rain", "Pa", (98000, 104000)),
-    "tcc": ("Cloud cover: weakens rain, against physics", "%", (0, 100)),
-    "ltng": ("Lightning: marks showers, but in the holdout fires in dry air", "1", (0, 10)),
-    "noise": ("Noise: unrelated to anything", "1", (0, 1)),
+    "refc": ("Reflectivity", "dBZ", (0, 60)),
+    "r": ("Relative humidity", "%", (30, 100)),
+    "mslp": ("Sea-level pressure", "Pa", (98000, 104000)),
+    "tcc": ("Cloud cover", "%", (0, 100)),
+    "ltng": ("Lightning", "1", (0, 10)),
+    "noise": ("Random noise", "1", (0, 1)),
 }
 
 

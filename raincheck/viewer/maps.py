@@ -29,6 +29,7 @@ class MapRequest:
 
     numbers: tuple[int, ...]
     box: tuple[int, int, int, int]
+    steps: int | None = None
 
 
 @dataclass
@@ -54,22 +55,22 @@ class MapCache:
         """In the background, while the page is first looked at. A failure shows with the maps."""
         self._pool.submit(lambda: self.store.experiment.model)
 
-    def ready(self, selection: MapRequest) -> dict[str, np.ndarray] | None:
+    def ready(self, request: MapRequest) -> dict[str, np.ndarray] | None:
         """The maps `prediction` and `error`, with their `peaks`, `sums`, `gap`, `steps`."""
         with self._lock, suppress(FileNotFoundError):
-            return self._read(self._path(selection))
+            return self._read(self._path(request))
         return None
 
-    def ask(self, selection: MapRequest, *, tab: str) -> MapJob:
-        """Start or follow the work. A tab wants one selection at a time."""
+    def ask(self, request: MapRequest, *, tab: str) -> MapJob:
+        """Start or follow the work. A tab wants one set of maps at a time."""
         with self._lock:
-            self._wanted[tab] = (selection, time.monotonic())
-            if selection not in self._jobs and not self._path(selection).exists():
-                self._jobs[selection] = MapJob()
-                self._pool.submit(self._run, selection, self._jobs[selection])
-            job = self._jobs.get(selection, MapJob(progress=1.0))
+            self._wanted[tab] = (request, time.monotonic())
+            if request not in self._jobs and not self._path(request).exists():
+                self._jobs[request] = MapJob()
+                self._pool.submit(self._run, request, self._jobs[request])
+            job = self._jobs.get(request, MapJob(progress=1.0))
             if job.problem:  # Told once; asking again tries again.
-                del self._jobs[selection]
+                del self._jobs[request]
             return job
 
     def close(self) -> None:
@@ -77,12 +78,12 @@ class MapCache:
             self._wanted.clear()
         self._pool.shutdown(cancel_futures=True)
 
-    def _path(self, selection: MapRequest) -> Path:
-        return self.folder / f"{digest(selection)}.npz"
+    def _path(self, request: MapRequest) -> Path:
+        return self.folder / f"{digest(request)}.npz"
 
-    def _run(self, selection: MapRequest, job: MapJob) -> None:
+    def _run(self, request: MapRequest, job: MapJob) -> None:
         try:
-            write_arrays(self._path(selection), self._compute(selection, job))
+            write_arrays(self._path(request), self._compute(request, job))
             self._trim()
         except _Unwanted:
             pass
@@ -92,25 +93,29 @@ class MapCache:
             job.problem = f"The maps could not be made: {error}"
             return
         with self._lock:
-            del self._jobs[selection]
+            del self._jobs[request]
 
-    def _compute(self, selection: MapRequest, job: MapJob) -> dict[str, np.ndarray]:
+    def _compute(self, request: MapRequest, job: MapJob) -> dict[str, np.ndarray]:
         def advance(done: int, part: float) -> None:
-            job.progress = (done + part) / len(selection.numbers)
+            job.progress = (done + part) / len(request.numbers)
             since = time.monotonic() - FORGOTTEN_AFTER_SECONDS
             with self._lock:
-                if not any(what == selection and at > since for what, at in self._wanted.values()):
+                if not any(what == request and at > since for what, at in self._wanted.values()):
                     raise _Unwanted
 
         shape = self.store.experiment.dataset.shape
-        region = region_of(shape, *selection.box)
+        region = region_of(shape, *request.box)
         means, gaps, steps = np.zeros((2, *shape), np.float32), [], []
-        for done, number in enumerate(selection.numbers):
+        for done, number in enumerate(request.numbers):
             advance(done, 0.0)
             found = self.store.maps(
-                number, region, of_error=True, on_progress=partial(advance, done)
+                number,
+                region,
+                of_error=True,
+                steps=request.steps,
+                on_progress=partial(advance, done),
             )
-            means += np.stack([found.prediction, found.error]) / len(selection.numbers)
+            means += np.stack([found.prediction, found.error]) / len(request.numbers)
             gaps.append(found.gap)
             steps.append(found.steps)
         # Pictures need three digits, not seven: half the size, as shares of each map's peak.

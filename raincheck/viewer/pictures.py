@@ -1,37 +1,46 @@
-"""Grids as PNG pictures, one pixel a cell. style.css draws the same ramps as legends."""
+"""Grids as PNG pictures, one pixel a cell. Missing cells are transparent."""
 
 import io
+from collections.abc import Sequence
 
 import numpy as np
 from PIL import Image, ImageColor
 
-RAIN = ("#ffffff", "#9ecae1", "#2171b5", "#08306b")
-INPUT = ("#ffffff", "#fdbe85", "#d94701", "#5c1d00")
-SIGNED = ("#40004b", "#9970ab", "#ffffff", "#5aae61", "#00441b")
-MISSING = "#b4b9c0"
+from raincheck.reports import colours
+
+SHADES = 255
 
 
-def rain(values: np.ndarray, top: float) -> bytes:
-    """On a square-root scale, so that light rain shows beside heavy."""
-    return _png(np.sqrt(np.maximum(values, 0) / top), RAIN)
+def rain(values: np.ndarray) -> bytes:
+    """In fixed classes, so that one shade is one amount in every picture."""
+    classes = np.digitize(values, list(colours.RAIN))
+    palette = [ImageColor.getrgb(colour) for colour in ("white", *colours.RAIN.values())]
+    return _png(np.where(np.isnan(values), SHADES, classes), np.array(palette))
 
 
-def feature(values: np.ndarray, low: float, high: float) -> bytes:
-    return _png((values - low) / (high - low or 1), INPUT)
+def feature(values: np.ndarray, low_mean_high: Sequence[float]) -> bytes:
+    """The mean is the middle shade, so that a few extreme cells do not bleach the rest."""
+    shades = np.interp(values, low_mean_high, (0, 0.5, 1))
+    return _ramped(shades if np.ptp(low_mean_high) else values * 0, colours.NEUTRAL)
 
 
-def saliency(shares: np.ndarray) -> bytes:
-    """Green positive and purple negative, from -1 to 1 on a square-root scale."""
-    return _png(0.5 + 0.5 * np.sign(shares) * np.sqrt(np.abs(shares)), SIGNED)
+def saliency(shares: np.ndarray, objective: str) -> bytes:
+    """From -1 to 1, on a square-root scale."""
+    shades = 0.5 + 0.5 * np.sign(shares) * np.sqrt(np.abs(shares))
+    return _ramped(shades, colours.SIGNED[objective])
 
 
-def _png(fractions: np.ndarray, ramp: tuple[str, ...]) -> bytes:
+def _ramped(shades: np.ndarray, ramp: tuple[str, ...]) -> bytes:
     stops = np.array([ImageColor.getrgb(colour) for colour in ramp])
-    places = np.linspace(0, 254, len(ramp))
-    palette = np.stack([np.interp(np.arange(255), places, band) for band in stops.T], axis=1)
-    indexes = np.where(np.isnan(fractions), 255, np.rint(np.clip(fractions, 0, 1) * 254))
+    places = np.linspace(0, SHADES - 1, len(ramp))
+    palette = np.stack([np.interp(np.arange(SHADES), places, band) for band in stops.T], axis=1)
+    indexes = np.where(np.isnan(shades), SHADES, np.rint(np.clip(shades, 0, 1) * (SHADES - 1)))
+    return _png(indexes, palette)
+
+
+def _png(indexes: np.ndarray, palette: np.ndarray) -> bytes:
     image = Image.fromarray(indexes.astype(np.uint8))
-    image.putpalette([*np.rint(palette).astype(int).ravel(), *ImageColor.getrgb(MISSING)])
+    image.putpalette(np.resize(np.rint(palette), (SHADES + 1, 3)).astype(np.uint8).tobytes())
     content = io.BytesIO()
-    image.save(content, "PNG", compress_level=1)
+    image.save(content, "PNG", compress_level=1, transparency=SHADES)
     return content.getvalue()

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -78,3 +79,11 @@ def test_a_dry_run_sizes_a_year(tmp_path):
     result = run("fetch", tmp_path / "raw", "--from", "2021", "--to", "2021", "--dry-run")
     assert result.stdout.startswith("8,760 times: about 55")
     assert not (tmp_path / "raw").exists()
+
+
+def test_tensorflow_stays_off_the_terminal(wide):
+    command = [sys.executable, "-c", "from raincheck.cli import main; main()", "evaluate", wide[0]]
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("TF_")}
+    done = subprocess.run(command, capture_output=True, text=True, env=environment, check=True)
+    assert [line for line in done.stderr.splitlines() if not line.startswith("Scoring")] == []
+    assert "Source: <A> & B" in done.stdout

@@ -33,12 +33,24 @@ def dataset(folder, **options):
     return folder / "set"
 
 
+def dataset_of(folder, fields, rain, **attributes):
+    """From (times, 32, 32) arrays, eight times a day, on cells of 0.02 degrees near 46 N 14 E."""
+    times = np.datetime64("2021-01-01", "s") + np.arange(len(rain)) * np.timedelta64(3, "h")
+    axes = {"time": times, "y": ("y", 46.31 - np.arange(32) / 50, {"units": "degrees_north"})}
+    axes["x"] = ("x", 13.69 + np.arange(32) / 50, {"units": "degrees_east"})
+    fields = fields | {"rain": (rain, {"units": "mm/h", "long_name": "Rain rate"})}
+    variables = {name: (("time", "y", "x"), *field) for name, field in fields.items()}
+    xr.Dataset(variables, axes, attributes).to_netcdf(folder / "weather.nc")
+    raincheck.build(folder / "weather.nc", folder / "set")
+    return folder / "set"
+
+
 def linear_model(weights, bias=0.0, *, path=None):
     import keras
 
     last = keras.layers.Conv2D(1, 1, activation="relu")
-    model = keras.Sequential([keras.Input((32, 32, 3)), last])
-    last.set_weights([np.reshape(weights, (1, 1, 3, 1)), np.array([bias])])
+    model = keras.Sequential([keras.Input((32, 32, len(weights))), last])
+    last.set_weights([np.reshape(weights, (1, 1, -1, 1)), np.array([bias])])
     if path:
         model.save(path)
     return path or model

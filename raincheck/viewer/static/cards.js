@@ -1,62 +1,62 @@
-// One card for each feature: its input, its saliency map and that map's sum.
+// One card for each feature: its input, where it had an effect, and how much.
 
-const digits = (count, signDisplay) =>
-  new Intl.NumberFormat("en", { maximumSignificantDigits: count, signDisplay }).format;
-const tidy = (format) => (value) => format(Math.abs(value) < 1e-6 ? 0 : value);
-export const plain = tidy(digits(3, "auto"));
-export const signed = tidy(digits(3, "exceptZero"));
-const fine = tidy(digits(4, "auto"));
+import { drawClasses, drawRamp } from "./legends.js";
+import { plain, signed } from "./numbers.js";
 
 export class Cards {
-  constructor(container, features) {
-    this.container = container;
-    this.features = features;
+  constructor(container, { features, colours }) {
+    Object.assign(this, { container, features, colours });
     this.cards = features.map((feature) => {
       const card = document.querySelector("#card").content.firstElementChild.cloneNode(true);
-      card.title = feature.long_name;
+      card.title = card.querySelector(".long-name").textContent = feature.long_name;
       card.querySelector(".name").textContent = feature.name;
-      card.querySelector(".input img").alt = feature.long_name;
-      card.querySelector(".saliency img").alt = `Saliency of ${feature.name}`;
+      card.querySelector(".input-caption").textContent = feature.units ? `Input, ${feature.units}` : "Input";
+      card.querySelector(".saliency img").alt = `Where ${feature.long_name} had an effect`;
       return card;
     });
   }
 
-  /** Each input is drawn over its own range in this sample, which is printed beneath it. */
-  showInputs(base, ranges) {
+  /** Rain has fixed classes. Any other input is drawn over its own range in this sample. */
+  showInputs(images, ranges) {
     this.cards.forEach((card, index) => {
-      const { low, high, units } = this.features[index];
-      const ends = ranges[index].map((end) => fine(low + end * (high - low))).join(" to ");
-      card.querySelector(".input img").src = `${base}/inputs/${index}.png`;
-      card.querySelector(".range").textContent =
-        ranges[index][0] === null ? "all missing" : `${ends} ${units === "1" ? "" : units}`;
+      const { is_rain, long_name } = this.features[index];
+      card.querySelector(".input img").replaceWith(Object.assign(images[index], { alt: long_name }));
+      const legend = card.querySelector(".input + .legend");
+      const labels = ranges[index][0] === null ? ["all missing"] : ranges[index].map(plain);
+      if (is_rain) drawClasses(legend, this.colours.rain);
+      else drawRamp(legend, this.colours.other, labels);
     });
   }
 
-  showSums(sums, units, sorted) {
-    const largest = Math.max(...sums.map(Math.abs)) || 1;
+  /** `effects` and `inputs` are means over the selected cells, one for each feature. */
+  showEffects({ effects, inputs, units, colours, meanings, sorted }) {
+    const largest = Math.max(...effects.map(Math.abs)) || 1;
     this.cards.forEach((card, index) => {
-      card.querySelector(".sum").textContent = `${signed(sums[index])} ${units}`;
-      card.querySelector(".bar div").style.width = `${(100 * Math.abs(sums[index])) / largest}%`;
-      card.classList.toggle("positive", sums[index] > 0);
-      card.classList.toggle("negative", sums[index] < 0);
+      const { baseline, units: own } = this.features[index];
+      const amount = (value) => (Number.isFinite(value) ? `${plain(value)} ${own}`.trim() : "missing");
+      const effect = effects[index];
+      card.querySelector(".sum").textContent = `${signed(effect)} ${units}`;
+      card.querySelector(".here").textContent = amount(inputs[index]);
+      card.querySelector(".baseline").textContent = amount(baseline);
+      card.querySelector(".bar div").style.width = `${(100 * Math.abs(effect)) / largest}%`;
+      card.style.setProperty("--sign", signed(effect) === "0" ? "inherit" : colours.at(effect < 0 ? 0 : -1));
+      drawRamp(card.querySelector(".saliency + .legend"), colours, meanings);
     });
-    const order = [...sums.keys()];
-    if (sorted) order.sort((a, b) => Math.abs(sums[b]) - Math.abs(sums[a]));
+    const order = [...effects.keys()];
+    if (sorted) order.sort((a, b) => Math.abs(effects[b]) - Math.abs(effects[a]));
     this.container.replaceChildren(...order.map((index) => this.cards[index]));
   }
 
-  /** Maps stay hidden until all have loaded, so an old one never sits under a new sum. */
+  /** Maps stay hidden until all have loaded, so an old one never sits under a new figure. */
   hideMaps() {
     this.container.classList.add("waiting");
   }
 
-  async loadMaps(urlOf) {
-    const images = this.cards.map((card) => card.querySelector(".saliency img"));
-    images.forEach((image, index) => (image.src = urlOf(index)));
-    await Promise.all(images.map((image) => image.decode()));
-  }
-
-  revealMaps() {
+  showMaps(images) {
+    this.cards.forEach((card, index) => {
+      const old = card.querySelector(".saliency img");
+      old.replaceWith(Object.assign(images[index], { alt: old.alt }));
+    });
     this.container.classList.remove("waiting");
   }
 }

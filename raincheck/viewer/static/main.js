@@ -1,18 +1,19 @@
-import { Cards, plain, signed } from "./cards.js";
+import { Cards } from "./cards.js";
+import { drawClasses, drawScaleBar } from "./legends.js";
+import { degrees, plain, roundDown, signed, sum, when } from "./numbers.js";
 import { boxOf, clamp, insets, makePicker, within } from "./selection.js";
+import { get, getOverview, picture, post } from "./server.js";
 
 const POLL_MS = 200;
-const POST = { method: "POST", headers: { "Content-Type": "application/json" }, body: "{}" };
-const MEANINGS = {
-  prediction: ["less rain", "more rain"],
-  error: ["reduced the error", "raised the error"],
-};
+const MEANINGS = { prediction: ["less rain", "more rain"], error: ["less error", "more error"] };
+const SWITCHES = ["sorted", "own-scale", "zoom"];
+const EDGES = ["top", "left", "bottom", "right"];
 const $ = (selector) => document.querySelector(selector);
-const sum = (values) => values.reduce((a, b) => a + b, 0);
-const percent = (share) => `${(100 * share).toFixed(2)}%`;
 const objective = () => $("#objective :checked").value;
+const fit = ({ anchor, head }) => ({ anchor: clamp(anchor, view.shape), head: clamp(head, view.shape) });
 const tab = Math.random().toString(36).slice(2);
 
+// `view` is the sample on show. It changes only once everything of the next has arrived.
 let overview, cards, view, selection;
 // Once the maps are in, their own sums replace the stored totals: they are finer where rain is faint.
 let mapSums = null;
@@ -20,17 +21,13 @@ let mapSums = null;
 let sampleTurn = 0;
 let mapTurn = 0;
 
-async function request(url, options) {
-  const reply = await fetch(url, options).catch(() => {
-    throw new Error("The viewer's server does not answer. Is `raincheck serve` still running?");
-  });
-  if (reply.ok) return reply.json();
-  throw new Error((await reply.json().catch(() => ({}))).detail ?? `The server said ${reply.status}.`);
+function say(selector, text) {
+  $(selector).textContent = text;
+  $(selector).hidden = !text;
 }
 
 function report(error) {
-  $("#problem").textContent = error.message;
-  $("#problem").hidden = false;
+  say("#problem", error.message);
   setStatus("");
 }
 
@@ -40,33 +37,54 @@ function setStatus(text, progress) {
   $("#status progress").value = progress ?? 0;
 }
 
+function position(box) {
+  const { segment } = overview;
+  const across = segment * (box.right - box.left + 1);
+  const width = view.cell_km ? `${plain(across * view.cell_km)} km wide` : `${across} cells wide`;
+  if (view.lat) {
+    const [lat, lon] = [view.lat, view.lon].map((grid) => within(grid, box));
+    const first = lon[0];
+    const east = sum(lon.map((value) => value - 360 * Math.round((value - first) / 360))) / lon.length;
+    return `${width}, centred on ${degrees(sum(lat) / lat.length, east)}`;
+  }
+  if (!view.corner || !view.cell_km) return width;
+  const [south, east] = [box.top + box.bottom, box.left + box.right].map((twice, axis) =>
+    plain((view.corner[axis] + (segment * (twice + 1)) / 2) * view.cell_km),
+  );
+  return `${width}, centred ${east} km east and ${south} km south of the grid's north-west corner`;
+}
+
 function showTotals() {
   const box = boxOf(selection);
   for (const [name, inset] of Object.entries(insets(box, view.shape, $("#zoom").checked))) {
     document.body.style.setProperty(`--${name}`, inset);
   }
-
-  const segments = within(view[objective()], box);
-  const sums =
-    mapSums?.[objective()] ??
-    overview.features.map((_, index) => sum(segments.map((totals) => totals[index])));
-  const units = overview.units[objective()];
-  cards.showSums(sums, units, $("#sorted").checked);
-
   const size = overview.segment;
-  const known = sum(within(view.known, box));
-  const mean = (grid, pixels) => `${plain(sum(within(grid, box)) / pixels)} ${overview.units.prediction} a pixel`;
+  const total = (grid) => sum(within(grid, box));
+  const byFeature = (grid) => overview.features.map((_, index) => sum(within(grid, box).map((all) => all[index])));
+  const [cells, known] = [within(view.known, box).length * size * size, total(view.known)];
+
+  const sums = mapSums?.[objective()] ?? byFeature(view[objective()]);
+  const effects = sums.map((value) => value / (objective() === "error" ? known || 1 : cells));
+  const counts = byFeature(view.inputs_known);
+  const inputs = byFeature(view.inputs).map((value, index) => value / counts[index]);
+  const units = overview.units[objective()];
+  const [colours, meanings] = [overview.colours[objective()], MEANINGS[objective()]];
+  cards.showEffects({ effects, inputs, units, colours, meanings, sorted: $("#sorted").checked });
+
+  const rain = (value) => `${plain(value)} ${overview.units.prediction}`;
+  $("#position").textContent = `Selected: ${position(box)}`;
   $("#chosen").textContent =
     `Rows ${box.top * size} to ${(box.bottom + 1) * size - 1}, ` +
-    `columns ${box.left * size} to ${(box.right + 1) * size - 1}`;
-  $("#total-name").textContent = `Total ${objective()} attribution`;
-  $("#total").textContent = `${signed(sum(sums))} ${units}`;
-  $("#predicted-rain").textContent = mean(view.predicted, segments.length * size * size);
-  $("#true-rain").textContent = known ? mean(view.truth, known) : "unknown";
-  $("#gap").textContent = percent((mapSums ?? view).gap);
-  $("#negative").textContent = `negative: ${MEANINGS[objective()][0]}`;
-  $("#positive").textContent = `positive: ${MEANINGS[objective()][1]}`;
+    `columns ${box.left * size} to ${(box.right + 1) * size - 1}. Figures are means per cell.`;
+  $("#true-rain").textContent = known ? rain(total(view.truth) / known) : "unknown";
+  $("#predicted-rain").textContent = rain(total(view.predicted) / cells);
+  $("#baseline-rain").textContent = rain(overview.rain_at_baseline);
+  $("#total-name").textContent = `${objective() === "error" ? "Squared error" : "Rain"} added by all features`;
+  $("#total").textContent = `${signed(sum(effects))} ${units}`;
+  $("#gap").textContent = `${(100 * (mapSums ?? view).gap).toFixed(1)}%`;
   $("#note").hidden = objective() !== "error";
+  saveToAddress();
 }
 
 function dropMaps() {
@@ -77,32 +95,33 @@ function dropMaps() {
 
 async function showMaps() {
   const turn = dropMaps();
-  const box = new URLSearchParams(boxOf(selection));
-  history.replaceState(null, "", `#sample=${view.key}&objective=${objective()}&${box}`);
+  const [path, box] = [`samples/${view.key}/maps`, boxOf(selection)];
   try {
     let state;
     for (;;) {
-      state = await request(`${view.base}/maps?${box}&tab=${tab}`, POST);
+      state = await post(path, { ...box, tab });
       if (turn !== mapTurn) return;
       if (state.done) break;
       setStatus(`Making the maps: ${Math.floor(100 * state.progress)}%`, state.progress);
       await new Promise((resolve) => setTimeout(resolve, POLL_MS));
       if (turn !== mapTurn) return;
     }
-    const query = `${box}&own_scale=${$("#own-scale").checked}`;
-    await cards.loadMaps((index) => `${view.base}/maps/${objective()}/${index}.png?${query}`);
+    const query = { ...box, own_scale: $("#own-scale").checked };
+    const images = await Promise.all(
+      overview.features.map((_, index) => picture(`${path}/${objective()}/${index}.png`, query)),
+    );
     if (turn !== mapTurn) return;
     mapSums = state;
     showTotals();
-    cards.revealMaps();
-    $("#problem").hidden = true;
-    setStatus(`Maps ready: ${Math.round(state.steps)} steps.`);
+    cards.showMaps(images);
+    say("#problem", "");
+    setStatus("Maps ready.");
   } catch (error) {
     if (turn === mapTurn) report(error);
   }
 }
 
-function choose(chosen, settled) {
+function choose(chosen, settled = true) {
   selection = chosen;
   mapSums = null;
   showTotals();
@@ -117,78 +136,141 @@ function wettestSegment() {
   return { anchor: place, head: place };
 }
 
-async function showSample() {
-  const turn = ++sampleTurn;
-  const key = $("#sample").value;
-  const base = `api/samples/${key}`;
-  dropMaps();
-  const totals = await request(base);
-  if (turn !== sampleTurn) return;
-  view = { ...totals, key, base, shape: [totals.known.length, totals.known[0].length] };
-  $("#predicted img").src = `${base}/rain/predicted.png`;
-  $("#truth img").src = `${base}/rain/rain.png`;
-  const ticks = ["0", plain(view.top / 4), `${plain(view.top)} ${overview.units.prediction}`];
-  $("#rain-ticks").replaceChildren(
-    ...ticks.map((textContent) => Object.assign(document.createElement("span"), { textContent })),
+function loadSample(key) {
+  const path = `samples/${key}`;
+  return get(path).then((totals) =>
+    Promise.all([
+      totals,
+      picture(`${path}/rain/predicted.png`),
+      picture(`${path}/rain/rain.png`),
+      ...overview.features.map((_, index) => picture(`${path}/inputs/${index}.png`)),
+    ]),
   );
-  cards.showInputs(base, view.ranges);
-  const { anchor, head } = selection ?? wettestSegment();
-  choose({ anchor: clamp(anchor, view.shape), head: clamp(head, view.shape) }, true);
+}
+
+/** If the sample cannot be had, the list goes back to the one that is still on show. */
+async function showSample(key) {
+  const turn = ++sampleTurn;
+  $("#sample").value = key;
+  $("main").classList.add("loading");
+  dropMaps();
+  const loaded = await loadSample(key).catch((error) => error);
+  if (turn !== sampleTurn) return;
+  if (loaded instanceof Error) {
+    report(loaded);
+    if (!view) return;
+    $("#sample").value = view.key;
+    selection = fit(selection);
+    mapSums = null;
+    showTotals();
+  } else {
+    present(key, loaded);
+  }
+  $("main").classList.remove("loading");
+}
+
+function present(key, [totals, predicted, truth, ...inputs]) {
+  const sample = overview.samples.find((one) => one.key === key);
+  view = { ...totals, key, time: sample?.time, shape: overview.segments };
+  $("#times").textContent = sample
+    ? `Rain valid at ${when(sample.valid)}, from inputs of ${when(sample.time)}`
+    : `The mean of ${overview.samples.length} samples`;
+  $("#predicted img").replaceWith(Object.assign(predicted, { alt: "Predicted rain" }));
+  $("#truth img").replaceWith(Object.assign(truth, { alt: "True rain" }));
+  const tileKm = view.cell_km * view.shape[1] * overview.segment;
+  $("#scale").hidden = !tileKm;
+  if (tileKm) drawScaleBar($("#scale"), roundDown(tileKm / 2), tileKm);
+  document.body.style.setProperty("--segment", `${100 / view.shape[1]}% ${100 / view.shape[0]}%`);
+  cards.showInputs(inputs, view.ranges);
+
+  const wanted = selection ?? wettestSegment();
+  const fitted = fit(wanted);
+  if (JSON.stringify(wanted) !== JSON.stringify(fitted) && $("#notice").hidden) {
+    say("#notice", "The selection of this link reaches outside the tile, and was moved into it.");
+  }
+  choose(fitted);
 }
 
 function listSamples() {
   const { samples, units } = overview;
   const manyPlaces = new Set(samples.map(({ row, col }) => `${row},${col}`)).size > 1;
-  const options = samples.map(({ key, time, row, col, rain }) => {
+  const options = samples.map(({ key, valid, row, col, rain }) => {
     const place = manyPlaces ? `, tile at ${row}, ${col}` : "";
-    const when = time.slice(0, 16).replace("T", " ");
-    return new Option(`${when} UTC${place}: ${rain.toFixed(2)} ${units.prediction}`, key);
+    return new Option(`Valid ${when(valid)}${place}: ${rain.toFixed(2)} ${units.prediction}`, key);
   });
   $("#sample").append(new Option(`Aggregate: the mean of ${samples.length} samples`, "mean"), ...options);
-  $("#sample").value = samples.reduce((a, b) => (b.rain > a.rain ? b : a)).key;
 }
 
 /** The address holds the whole view, so it can be bookmarked or passed on. */
-function restoreFromAddress() {
+function saveToAddress() {
+  const saved = new URLSearchParams({
+    sample: view.key,
+    ...(view.time && { time: view.time }),
+    model: overview.model_key,
+    objective: objective(),
+    ...boxOf(selection),
+    ...Object.fromEntries(SWITCHES.map((id) => [id, $(`#${id}`).checked])),
+  });
+  // Browsers limit how often the address may change, and a drag reports every move.
+  if (location.hash !== `#${saved}`) history.replaceState(null, "", `#${saved}`);
+}
+
+function openAddress() {
   const saved = new URLSearchParams(location.hash.slice(1));
-  const keys = [...$("#sample").options].map((option) => option.value);
-  if (keys.includes(saved.get("sample"))) $("#sample").value = saved.get("sample");
+  const [key, time, model] = ["sample", "time", "model"].map((name) => saved.get(name));
+  const { samples, model_key } = overview;
+  const found = key === "mean" || samples.some((one) => one.key === key && (time ?? one.time) === one.time);
+  const notices = [];
+  if (key !== null && !found) {
+    const which = time ? `of ${when(time)}` : `number ${key}`;
+    notices.push(`The sample ${which} is not among those attributed. This is the wettest instead.`);
+  }
+  if (model !== null && model !== model_key) {
+    notices.push(`This link was made for another model or dataset (${model}). This is ${model_key}.`);
+  }
+  say("#notice", notices.join(" "));
   $(`#objective [value=${saved.get("objective") === "error" ? "error" : "prediction"}]`).checked = true;
-  const edges = ["top", "left", "bottom", "right"].map((name) => parseInt(saved.get(name), 10));
-  if (edges.every(Number.isInteger)) selection = { anchor: edges.slice(0, 2), head: edges.slice(2) };
+  for (const box of SWITCHES.map((id) => $(`#${id}`))) {
+    box.checked = saved.has(box.id) ? saved.get(box.id) === "true" : box.defaultChecked;
+  }
+  const edges = EDGES.map((name) => parseInt(saved.get(name), 10));
+  if (found && edges.every(Number.isInteger)) selection = { anchor: edges.slice(0, 2), head: edges.slice(2) };
+  return showSample(found ? key : samples.reduce((a, b) => (b.rain > a.rain ? b : a)).key);
+}
+
+function listen() {
+  const shown = () => view && !$("main").classList.contains("loading");
+  const on = (selector, event, act) => $(selector).addEventListener(event, act);
+  for (const picker of document.querySelectorAll(".picker")) {
+    const change = (chosen, settled) => shown() && choose(chosen, settled);
+    makePicker(picker, overview.segments, () => selection, change);
+  }
+  const step = (by) => {
+    const { selectedIndex, length, options } = $("#sample");
+    say("#notice", "");
+    showSample(options[(selectedIndex + by + length) % length].value);
+  };
+  on("#sample", "change", () => step(0));
+  on("#previous", "click", () => step(-1));
+  on("#next", "click", () => step(1));
+  on("#objective", "change", () => shown() && choose(selection));
+  on("#own-scale", "change", () => shown() && choose(selection));
+  on("#sorted", "change", () => shown() && showTotals());
+  on("#zoom", "change", () => shown() && showTotals());
+  addEventListener("hashchange", openAddress);
 }
 
 async function start() {
-  overview = await request("api/overview");
-  cards = new Cards($("#features"), overview.features);
+  overview = await getOverview();
+  cards = new Cards($("#features"), overview);
+  drawClasses($("#rain-legend"), overview.colours.rain);
+  $("#rain-units").textContent = overview.units.prediction;
   $("#note").textContent = overview.note;
-  $("#about").textContent =
-    `${overview.model} on ${overview.dataset}: ${overview.label}. Attributions are summed over the ` +
-    `selected pixels, and measured from the baseline.${overview.simulated ? " The data are simulated." : ""}`;
+  $("#about").textContent = `The model ${overview.model} predicts ${overview.label}, on the dataset ${overview.dataset}.`;
+  $("#credit").textContent = overview.simulated ? "The data are simulated." : overview.credit;
   listSamples();
-  restoreFromAddress();
-  await showSample();
-
-  document.body.style.setProperty("--segment", `${100 / view.shape[1]}% ${100 / view.shape[0]}%`);
-  for (const picker of document.querySelectorAll(".picker")) {
-    makePicker(picker, view.shape, () => selection, choose);
-  }
-  const step = (by) => {
-    const { selectedIndex, length } = $("#sample");
-    $("#sample").selectedIndex = (selectedIndex + by + length) % length;
-    showSample().catch(report);
-  };
-  $("#sample").addEventListener("change", () => step(0));
-  $("#previous").addEventListener("click", () => step(-1));
-  $("#next").addEventListener("click", () => step(1));
-  $("#objective").addEventListener("change", () => choose(selection, true));
-  $("#own-scale").addEventListener("change", showMaps);
-  $("#sorted").addEventListener("change", showTotals);
-  $("#zoom").addEventListener("change", showTotals);
-  addEventListener("hashchange", () => {
-    restoreFromAddress();
-    step(0);
-  });
+  listen();
+  await openAddress();
 }
 
 start().catch(report);

@@ -23,7 +23,9 @@ VALUES = np.linspace(0, 1, 5)
 )
 def test_shapes_and_their_baselines(curve, shape, baseline):
     assert curves.shape_of(np.array(curve), usual_rain=1.0) == shape
-    assert curves.baseline_of(np.array(curve), VALUES, shape, (0.02, 0.9)) == baseline
+    found = curves.Curve(np.array(curve), [], shape, settled=True, samples=1)
+    assert curves.baseline_of(found, VALUES, (0.02, 0.9), is_rain=False)[0] == baseline
+    assert curves.baseline_of(found, VALUES, (0.02, 0.9), is_rain=True) == (0, "dry")
 
 
 def test_built_in_expectations():
@@ -45,14 +47,30 @@ def test_expectations_as_people_save_them(tmp_path):
 def test_what_the_data_show_leaves_out_missing_cells():
     x = np.repeat([0.0, 1.0, 0.5], [600, 200, 200]).reshape(10, 100, 1)
     sample = Sample(x, missing=x == 0.5, rain=1 + 2 * x[..., 0])
-    shown = distribution.describe(distribution.histograms(sample)[:, 0], VALUES)
-    assert shown == {
+    cells = distribution.some_cells(sample, 5000, np.random.default_rng(0))
+    assert distribution.describe(*cells.T, points=5, even=True) == {
+        "values": VALUES.tolist(),
+        "commonest": 0,
         "percentiles": [0, 1],
         "sparsity": 0.75,
         "missing": 0.2,
         "share_of_cells": [0.75, 0, 0, 0, 0.25],
         "observed_rain": [1, None, None, None, 3],
     }
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (np.arange(1000), [10, 255, 500, 744, 989]),
+        (np.r_[np.zeros(99_000), np.arange(1, 1001)], [0, 158, 405, 653, 900]),
+        (np.r_[np.full(99_000, 1000), np.arange(1000)], [100, 347, 595, 842, 1000]),
+        (np.r_[np.zeros(999), 1000], [0, 250, 500, 750, 1000]),
+        (np.full(9, 7), [7] * 5),
+    ],
+)
+def test_a_sweep_goes_where_the_cells_are(cells, values):
+    assert distribution.sweep_values(cells, 5) == pytest.approx(values, abs=1)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,7 @@
+import json
 from pathlib import Path
 
+import keras
 import numpy as np
 import pytest
 from sklearn.metrics import jaccard_score, mean_absolute_error
@@ -9,6 +11,8 @@ from raincheck import Dataset, RaincheckError
 from raincheck.analysis import attribution
 from raincheck.errors import FailedRun
 from raincheck.gradients.sweeps import Sweeper
+from raincheck.model.experiment import Experiment
+from raincheck.viewer.samples import SampleViews
 from tests.raincheck import toys
 from tests.raincheck.gradients import networks
 
@@ -38,15 +42,15 @@ def test_a_dead_model_is_a_failure_not_a_score(dataset):
 @pytest.mark.parametrize("make", [networks.residual_unet, networks.subclassed])
 def test_a_sweep_equals_calling_the_model(make):
     model, x = make((16, 16, 2)), networks.sample((16, 16, 2))[0]
-    swept = Sweeper(model).mean_rain(x, np.array([0, 0.3, 1]))
+    swept = Sweeper(model).mean_rain(x, {1: np.array([0, 0.3, 1])})
     x[..., 1] = 0.3
-    assert swept[1, 1] == pytest.approx(model(x[None]).numpy().mean(), rel=1e-3)
+    assert swept[0, 1] == pytest.approx(model(x[None]).numpy().mean(), rel=1e-3)
 
 
 def test_curves_flags_and_baselines_of_two_models(dataset, tmp_path):
     models = [toys.linear_model([4, -1, 0], 1, path=tmp_path / "sound.keras")]
     models += [toys.linear_model([0, 2, 0], 1, path=tmp_path / "odd.keras")]
-    found = raincheck.sensitivity(dataset, models, points=3)
+    found = raincheck.sensitivity(dataset, models, points=3, even=True)
     sound, odd = found["models"]
     humidity, pressure, _ = sound["features"]
     assert humidity["curve"] == pytest.approx([0.5, 2.5, 4.5], abs=0.02)
@@ -91,3 +95,64 @@ def test_attribute_finds_what_helps_and_carries_on_where_it_stopped(dataset, mon
     assert attribution.SIGN_NOTE in Path(found["report"]).read_text()
     with pytest.raises(RaincheckError, match="6 have mean rain over"):
         raincheck.attribute_samples(dataset, model, max_rain=0.1)
+
+
+def test_a_feature_is_judged_where_its_data_lie(tmp_path):
+    rng = np.random.default_rng(0)
+    rain = rng.uniform(0, 5, (24, 32, 32)) * (rng.random((24, 32, 32)) < 0.1)
+    rain[:, 0, 0] = 140
+    dataset = toys.dataset_of(tmp_path, {}, rain)
+    # It falls up to 14 mm/h, below which 99.9% of the cells lie, and then climbs steeply.
+    model = keras.Sequential(
+        [keras.Input((32, 32, 1)), keras.layers.Dense(2, "relu"), keras.layers.Dense(1)]
+    )
+    model.set_weights([np.array(w, float) for w in ([[1, 1]], [0, -0.1], [[-9], [90]], [1])])
+    for even, shape, verdict, top in [
+        (False, "falling", "against", 4.5),
+        (True, "rising", "agrees", 140),
+    ]:
+        (row,) = raincheck.sensitivity(dataset, model, even=even)["models"][0]["features"]
+        assert (row["shape"], row["verdict"], row["baseline_value"]) == (shape, verdict, 0)
+        assert row["physical_values"][-1] == pytest.approx(top, rel=0.05)
+
+
+def test_a_default_run_stops_once_settled_and_other_results_are_kept(tmp_path):
+    humidity = np.random.default_rng(0).random((200, 32, 32))
+    dataset = toys.dataset_of(tmp_path, {"r": (humidity, {})}, 3 * np.roll(humidity, 1, 0))
+    model = toys.linear_model([3, 0])
+    (swept,) = raincheck.sensitivity(dataset, model, points=3)["models"]
+    found = raincheck.attribute_samples(dataset, model, steps=2)
+    assert (swept["samples"], swept["ended"], swept["ignored"]) == (16, "settled", ["rain"])
+    assert (found["samples"], found["ended"], found["idle"]) == (32, "settled", ["rain"])
+    assert "32 of the 39 holdout samples; by then every verdict was settled" in repr(found)
+
+    page = Path(found["report"])
+    before = {suffix: page.with_suffix(suffix).read_bytes() for suffix in (".html", ".json")}
+    assert raincheck.attribute_samples(dataset, model, steps=2, samples=39)["ended"] == "all"
+    assert before == {s: page.with_suffix(f".old-1{s}").read_bytes() for s in before}
+
+
+def test_results_of_the_first_release_still_serve(dataset, tmp_path):
+    experiment = Experiment.of(dataset, toys.linear_model([4, 0, 1]), tmp_path)
+    experiment.results.mkdir()
+    swept = {"format": 1, "features": [{"baseline": 0.25}] * 3}
+    swept |= {"rain_at_baseline": 1.25, "mean_rain": 2.5, "baseline_is_dry": False}
+    (experiment.results / "sensitivity.json").write_text(json.dumps(swept))
+    found = raincheck.attribute_samples(dataset, experiment.source, samples=1, results=tmp_path)
+    kept = ("format", "model", "baseline", "steps_asked", "sample_numbers", "sample_rain")
+    old = {key: found[key] for key in (*kept, "rain_at_baseline")}
+    (experiment.results / "attribution.json").write_text(json.dumps(old))
+    views = SampleViews(*attribution.AttributionStore.latest(experiment))
+    assert [feature["baseline"] for feature in views.overview()["features"]] == [0.25] * 3
+    assert np.shape(views.totals("mean")["error"]) == (2, 2, 3)
+
+
+@pytest.mark.parametrize(
+    "text", ["a = " + "[" * 5000, "a = " + "9" * 5000, "a." * 20_000 + 'a = "more"', "a = more"]
+)
+def test_bad_toml_is_refused(dataset, tmp_path, text):
+    (path := tmp_path / "bad.toml").write_text(text)
+    with pytest.raises(RaincheckError, match=r"bad\.toml"):
+        raincheck.sensitivity(dataset, toys.linear_model([4, 0, 0]), expectations=path)
+    with pytest.raises(RaincheckError, match=r"bad\.toml"):
+        raincheck.fetch(tmp_path, first="2021", last="2021", fields=path, dry_run=True)

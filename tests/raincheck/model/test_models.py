@@ -1,6 +1,7 @@
 import json
 import zipfile
 from dataclasses import replace
+from pathlib import Path
 
 import keras
 import numpy as np
@@ -12,6 +13,7 @@ from raincheck.errors import FailedRun
 from raincheck.model import training
 from raincheck.model import unet as unets
 from raincheck.model.experiment import Experiment
+from raincheck.model.keras_files import save_model
 from tests.raincheck import toys
 from tests.raincheck.gradients import networks
 
@@ -45,7 +47,9 @@ def test_a_model_trained_on_normalised_labels_gives_mm_and_keeps_to_its_scale(
 ):
     settings = TrainSettings(normalise_labels=True, epochs=25, batch_size=2, learning_rate=0.3)
     (tmp_path / "m.keras").write_text("days of work")
+    (tmp_path / "m.previous.keras").write_text("weeks of work")
     found = raincheck.train(dataset, tmp_path / "m.keras", settings)
+    assert (tmp_path / "m.previous.old-1.keras").read_text() == "weeks of work"
     assert (tmp_path / "m.previous.keras").read_text() == "days of work"
     scores = raincheck.evaluate(dataset, tmp_path / "m.keras", split="validation")["scores"]
     assert scores["zero rain"]["model_skill"] > 0.99
@@ -104,3 +108,25 @@ def test_a_cut_or_newer_model_is_refused(tmp_path):
     path.write_bytes(path.read_bytes()[:500])
     with pytest.raises(RaincheckError, match="is damaged"):
         raincheck.load_model(path)
+
+
+@pytest.mark.parametrize("renames", [0, 1, 2, 3])
+def test_an_interrupt_while_saving_loses_no_model(dataset, tmp_path, monkeypatch, renames):
+    path, model, left = tmp_path / "m.keras", toys.linear_model([1, 1, 1]), [renames]
+    path.write_text("days of work")
+
+    def interrupting(move):
+        def moved(*paths):
+            left[0] -= 1
+            if left[0] == -1:
+                raise KeyboardInterrupt
+            return move(*paths)
+
+        return moved
+
+    for name in ("rename", "replace"):
+        monkeypatch.setattr(Path, name, interrupting(getattr(Path, name)))
+    with pytest.raises(KeyboardInterrupt):
+        save_model(model, path, raincheck.Dataset(dataset), {})
+    assert path.read_text() == "days of work"
+    assert not list(tmp_path.glob(".*"))

@@ -1,11 +1,14 @@
 import shutil
 import socket
 import threading
+from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
 import pytest
 import uvicorn
 
+import raincheck
 from raincheck.model.experiment import Experiment
 from raincheck.viewer.app import create_app
 
@@ -15,33 +18,39 @@ playwright = pytest.importorskip("playwright.sync_api", reason="playwright is no
 PATIENCE_MS = 300_000
 
 
-@pytest.fixture
-def url(demo):
-    server = uvicorn.Server(
-        uvicorn.Config(create_app(Experiment.of(demo["dataset"])), log_level="error")
-    )
-    with socket.create_server(("127.0.0.1", 0)) as listener:
+@contextmanager
+def serving(dataset, port=0):
+    config = uvicorn.Config(create_app(Experiment.of(dataset)), log_level="error")
+    server = uvicorn.Server(config)
+    with socket.create_server(("127.0.0.1", port)) as listener:
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()
-        yield f"http://127.0.0.1:{listener.getsockname()[1]}/"
-        server.should_exit = True
-        thread.join()
+        try:
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}/"
+        finally:
+            server.should_exit = True
+            thread.join()
 
 
 @pytest.fixture
-def page(url):
-    trouble = []
+def url(demo):
+    with serving(demo["dataset"]) as url:
+        yield url
+
+
+@pytest.fixture
+def page():
+    trouble, local = [], ("http://127.0.0.1:", "file:", "data:")
     with playwright.sync_playwright() as driver:
         browser = driver.chromium.launch(executable_path=CHROMIUM)
         page = browser.new_page(viewport={"width": 1400, "height": 900})
         page.set_default_timeout(PATIENCE_MS)
-        page.on("pageerror", lambda error: trouble.append(error))
+        page.on("pageerror", lambda error: trouble.append(str(error)))
         page.on("console", lambda line: line.type == "error" and trouble.append(line.text))
-        page.on("request", lambda sent: sent.url.startswith(url) or trouble.append(sent.url))
-        page.goto(url)
+        page.on("request", lambda sent: sent.url.startswith(local) or trouble.append(sent.url))
         yield page
         browser.close()
-    assert trouble == []
+    assert [text for text in trouble if "net::ERR_CONNECTION" not in text] == []
 
 
 def numbers(page, selector):
@@ -55,6 +64,7 @@ def shows(page, selector, text):
 
 
 def test_a_visit(page, url):
+    page.goto(url)
     shows(page, "#status", "Maps ready")
     key = page.input_value("#sample")
     stored = page.request.get(f"{url}api/samples/{key}").json()
@@ -65,7 +75,7 @@ def test_a_visit(page, url):
     page.mouse.move(box["x"] + 0.9 * box["width"], box["y"] + 0.5 * box["height"])
     page.mouse.down()
     page.mouse.move(box["x"] + 0.5 * box["width"], box["y"] - 20)
-    expected = np.array(stored["error"])[:2, 1:].sum((0, 1))
+    expected = np.array(stored["error"])[:2, 1:].sum((0, 1)) / 32**2
     shows(page, "#chosen", "Rows 0 to 31, columns 16 to 47")  # Totals need no server.
     assert numbers(page, "#total") == pytest.approx([expected.sum()], rel=0.006)
     assert numbers(page, ".sum") == pytest.approx(sorted(expected, key=abs)[::-1], rel=0.006)
@@ -95,7 +105,75 @@ def test_a_visit(page, url):
     shows(page, "#chosen", "Rows 32 to 47, columns 32 to 47")
 
     page.select_option("#sample", "mean")
-    shows(page, "#status", "Making the maps")
     page.wait_for_url("**/#sample=mean*")
     mean = np.array(page.request.get(f"{url}api/samples/mean").json()["error"])
-    assert numbers(page, "#total") == pytest.approx([mean[2, 2].sum()], rel=0.006)
+    assert numbers(page, "#total") == pytest.approx([mean[2, 2].sum() / 16**2], rel=0.006)
+
+
+def test_one_sample_never_stands_under_anothers_date(page, wide):
+    with serving(wide[0]) as url:
+        page.goto(url)
+        shows(page, "#status", "Maps ready")
+    key, times = page.input_value("#sample"), page.inner_text("#times")
+    page.click("#next")
+    shows(page, "#problem", "does not answer")
+    with serving(wide[0], int(url.rstrip("/").rpartition(":")[2])):
+        page.click("#truth", position={"x": 5, "y": 5})
+        shows(page, "#status", "Maps ready")
+        assert (page.input_value("#sample"), page.inner_text("#times")) == (key, times)
+        sources = page.locator("main img").evaluate_all("all => all.map(image => image.src)")
+        assert len(sources) == 2 + 2 * 56
+        assert all(f"/samples/{key}/" in source for source in sources)
+
+
+def test_cards_speak_in_the_weathers_units_and_links_keep_the_view(page, wide):
+    with serving(wide[0]) as url:
+        number = wide[2]["sample_numbers"][0]
+        page.goto(f"{url}#sample={number}&top=0&left=0&bottom=1&right=1")
+        shows(page, "#status", "Maps ready")
+        sample = raincheck.Dataset(wide[0]).sample(number)
+        card, baseline = ".card:first-child", wide[2]["baseline"][0]
+        shows(page, f"{card} h3", "Sea-level <i>pressure")
+        shows(page, f"{card} .baseline", "1039 hPa")
+        added = 2 * (baseline - sample.x[..., 0].mean())
+        assert numbers(page, f"{card} .sum") == pytest.approx([added], rel=0.01)
+        assert numbers(page, f"{card} .here") == [round(980 + 60 * sample.x[..., 0].mean())]
+        time = np.datetime64("2021-01-01T00:00") + np.timedelta64(3 * (number + 3), "h")
+        shows(page, "#times", f"valid at {str(time).replace('T', ' ')} UTC")
+        shows(page, "#position", "49.4 km wide, centred on 46.00°N 14.00°E")
+        shows(page, "#scale", "20 km")
+        shows(page, "#credit", "Source: <A> & B")
+        assert page.locator(".card .legend:has(span)").count() == 2 * 56
+
+        for switch in ("#zoom", "#own-scale", "#sorted"):
+            page.click(switch)
+        link = page.url
+        page.goto("about:blank")
+        page.goto(link)
+        shows(page, "#status", "Maps ready")
+        assert [page.is_checked(s) for s in ("#zoom", "#own-scale", "#sorted")] == [
+            True,
+            True,
+            False,
+        ]
+        assert page.locator("#notice").is_hidden()
+        page.goto(link.replace(f"sample={number}", "sample=0"))
+        shows(page, "#notice", "is not among those attributed")
+        shows(page, "#status", "Maps ready")
+
+
+@pytest.mark.parametrize("which", [1, 2])
+def test_each_report_can_be_read_by_itself_at_56_features(page, wide, which):
+    page.goto(Path(wide[which]["report"]).as_uri())
+    rows = page.locator("tbody").first.locator("tr")
+    assert rows.count() == 56
+    for words in ("Sea-level <i>pressure", "1039 hPa"):
+        assert words in rows.first.inner_text()
+    text = page.inner_text("body")
+    assert "How to read this" in text
+    assert "Source: <A> & B" in text
+    assert not [
+        w for w in ("completeness gap", "at one value", "idle", "unclear") if w in text.lower()
+    ]
+    assert page.evaluate("[...document.images].every(image => image.naturalWidth > 900)")
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")

@@ -14,6 +14,7 @@ from raincheck.model.experiment import Experiment
 from raincheck.viewer import pictures
 from raincheck.viewer.app import create_app, serve
 from raincheck.viewer.maps import MapCache, MapRequest
+from raincheck.viewer.samples import SampleViews
 
 BOX = {"top": 0, "left": 1, "bottom": 1, "right": 1}
 
@@ -82,7 +83,7 @@ def test_work_stops_when_the_tab_moves_on_and_a_failure_is_told(experiment, monk
     store, _ = AttributionStore.latest(experiment)
     started, moved_on, finished = threading.Event(), threading.Event(), []
 
-    def maps_of(number, region, *, of_error, on_progress):
+    def maps_of(number, region, *, of_error, steps, on_progress):
         started.set()
         moved_on.wait(60)
         on_progress(0.5)
@@ -100,11 +101,38 @@ def test_work_stops_when_the_tab_moves_on_and_a_failure_is_told(experiment, monk
     assert finished == [2]
 
 
-def test_positive_is_green_negative_purple_and_missing_grey():
-    image = Image.open(io.BytesIO(pictures.saliency(np.array([[1, -1, 0, np.nan]]))))
-    green, purple, white, grey = np.asarray(image.convert("RGB"))[0].tolist()
-    assert (np.argmax(green), np.argmin(purple), white) == (1, 1, [255] * 3)
-    assert np.ptp(grey) < 20 < 255 - max(grey)
+def colours_of(png):
+    return [tuple(pixel) for pixel in np.asarray(Image.open(io.BytesIO(png)).convert("RGBA"))[0]]
+
+
+def test_no_colour_has_two_meanings_and_missing_has_none():
+    shares = np.array([[1, -1, 0, np.nan]])
+    more, less, none, missing = colours_of(pictures.saliency(shares, "prediction"))
+    assert (np.argmax(more[:3]), np.argmin(less[:3]), none, missing[3]) == (1, 1, (255,) * 4, 0)
+    others = colours_of(pictures.saliency(shares, "error"))[:2]
+    others += colours_of(pictures.rain(np.array([[0.1, 1, 140]])))
+    assert len({more, less, none, *others}) == 8
+
+
+def test_light_rain_shows_in_an_input_beside_a_cloudburst(wide):
+    views = SampleViews(*AttributionStore.latest(Experiment.of(wide[0])))
+    key = str(views.all[0])
+    rain = views.data.features[55].physical(views[key]["x"][0, :, 55])
+    drawn = np.array(colours_of(views.input_picture(key, 55)))
+    assert rain.max() == 140
+    assert drawn[rain >= 1, 0].max() < 100  # Far from white.
+
+
+def test_a_page_of_other_results_is_told_to_reload(client):
+    run = client.get("/api/overview").json()["run"]
+    assert client.get("/api/samples/mean", params={"run": run}).status_code == 200
+    assert client.get("/api/samples/mean/inputs/0.png", params={"run": "old"}).status_code == 409
+
+
+def test_a_token_is_asked_for_if_there_is_one(experiment):
+    client = TestClient(create_app(experiment, token="a" * 20))
+    assert client.get("/api/overview").status_code == 401
+    assert client.get("/api/overview", params={"token": "a" * 20}).status_code == 200
 
 
 def test_serving_needs_attributions_and_a_free_port(demo, tmp_path):
