@@ -16,7 +16,7 @@ from PIL.PngImagePlugin import PngImageFile
 
 from db.store.labels import Answer
 from db.support.arrays import Bools
-from db.support.errors import UserError, argument
+from db.support.errors import UserError
 from db.support.spreadsheets import from_text
 
 MAX_LABEL_FILE_BYTES = 256 << 20
@@ -30,13 +30,14 @@ _ANSWERS: dict[str, Answer] = {
 }
 _COLUMNS = {
     **dict.fromkeys(("path", "filename", "file_name"), "file"),
-    "column": "col",
     "answer": "label",
 }
 # Pictures count x to the right and y downwards, from the top-left corner.
 _AXES = {
     **dict.fromkeys(("y", "py", "pixel_y", "y_pixel", "y_px", "pixel_row"), "row"),
-    **dict.fromkeys(("x", "px", "pixel_x", "x_pixel", "x_px", "pixel_col", "pixel_column"), "col"),
+    **dict.fromkeys(
+        ("x", "px", "pixel_x", "x_pixel", "x_px", "pixel_col", "pixel_column", "column"), "col"
+    ),
 }
 # Words in a column's name that may give a place, which must not then be taken for the target.
 _POSITION = re.compile(
@@ -111,18 +112,24 @@ def _header(line: str, separator: str) -> list[str]:
     return [_COLUMNS.get(name, name) for name in names]
 
 
+def with_places(names: Sequence[str]) -> list[str]:
+    """The names, with those of a pixel as `row` and `col`. Others that may be one are refused."""
+    if {"row", "col"} <= set(names):
+        return list(names)
+    names = [_AXES.get(name, name) for name in names]
+    unclear = [one for one in names if any(map(_POSITION.fullmatch, one.split("_")))]
+    if unclear and not {"row", "col", "target", "region"} & set(names):
+        raise UserError(
+            f"These columns may give a place: {', '.join(unclear)}. Give places as row and col, in "
+            "pixels from the picture's top-left corner, or remove the columns if every label is "
+            "for a target."
+        )
+    return names
+
+
 def _understood(header: list[str], line: int) -> list[str]:
     """The columns by our names, unless it is unclear what the file says."""
-    placed = {"row", "col"} <= set(header)
-    columns = header if placed else [_AXES.get(name, name) for name in header]
-    if not {"row", "col", "target", "region"} & set(columns):
-        unclear = [one for one in columns if any(map(_POSITION.fullmatch, one.split("_")))]
-        if unclear:
-            raise UserError(
-                f"Line {line} has columns that may give a place: {', '.join(unclear)}. Give places "
-                "as `row` and `col`, in pixels from the picture's top-left corner, or remove those "
-                f"columns if every label is for the target ({argument('target')})."
-            )
+    columns = with_places(header)
     if "label" not in columns or ("row" in columns) != ("col" in columns):
         raise UserError(
             f"Line {line} names the columns {', '.join(header)}. "
@@ -183,17 +190,32 @@ def _row_of_many_lines(
 
 
 def _plain_lines(lines: Iterable[str]) -> Iterator[LabelRow | Rejection]:
-    started = False
+    started, title = False, ""
     for number, line in enumerate(lines, 1):
         line = line.strip().strip(",;| \t").strip()
         if not line or line.startswith("#"):
             continue
         if match := _PLAIN.fullmatch(line[:5000]):
+            if match["row"] and not started:
+                _require_row_first(title)
             started = True
             cells = match.groupdict("")
             yield parse_row(number, cells | {"label": cells["label"].strip("\"'")})
         elif started or line.rsplit(None, 1)[-1].lower() in ("y", "n"):
             yield Rejection(number, "it names no picture; write `PATH y` or `PATH n`")
+        else:
+            title = line
+
+
+def _require_row_first(title: str) -> None:
+    """A header that we do not know may say that the two numbers are not a row and a column."""
+    names = re.split(r"\W+", title.lower())
+    places = [_AXES.get(name, name) for name in names if _POSITION.fullmatch(name) or name in _AXES]
+    if len(places) > 1 and places != ["row", "col"]:
+        raise UserError(
+            f"The header '{title[:200]}' is not understood. "
+            "Call the columns file and label, and row and col (or y and x)."
+        )
 
 
 def parse_row(line: int, cells: Mapping[str, str]) -> LabelRow | Rejection:

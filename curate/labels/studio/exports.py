@@ -14,6 +14,7 @@ from curate.labels.files import (
     LabelRow,
     Rejection,
     parse_row,
+    with_places,
 )
 from db.store.labels.history import STUDIO_USER
 from db.support.errors import UserError
@@ -130,6 +131,7 @@ def _answer(cells: Mapping[str, str]) -> str:
 def _row(number: int, cells: Mapping[str, str]) -> LabelRow | Rejection:
     """Users are named by number, which is all that exports give, so a pull names them alike."""
     user = cells.get("annotator", "").removesuffix(".0")
+    cells = dict(zip(with_places([name.lower() for name in cells]), cells.values(), strict=True))
     own_task = re.match(r"(?P<series>\S+/\S+) (?P<time>\d{4}-\S+Z) ", cells.get("key", ""))
     return parse_row(
         number,

@@ -105,6 +105,12 @@ def test_columns_that_may_be_a_place_are_never_taken_for_the_target(workspace, c
     assert load(workspace, f"file,label,id,note\n{FIRST},y,45,75").imported == 1
 
 
+def test_numbers_under_an_unknown_header_are_taken_only_if_it_puts_the_row_first(workspace):
+    with pytest.raises(UserError, match="not understood"):
+        load(workspace, f"image,x,y,class\n{FIRST},262,201,y")
+    assert load(workspace, f"image,y,x,class\n{FIRST},201,262,y").imported == 1
+
+
 def test_a_failed_import_leaves_no_workspace(tmp_path):
     for text in ("", "file,lat,lon,label\n", f"{FIRST} y"):
         (tmp_path / "l.csv").write_text(text)

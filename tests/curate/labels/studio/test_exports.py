@@ -72,6 +72,13 @@ def test_broken_json_gets_a_plain_message(text):
         parse_export([text])
 
 
+def test_a_tasks_place_is_understood_or_refused():
+    task = {"image": "a.gif", "label": "y", "annotator": 1}
+    assert parse_export([json.dumps([task | {"X": 5, "Y": 7}])])[0].pixel == (7, 5)
+    with pytest.raises(UserError, match="lat, lon"):
+        parse_export([json.dumps([task | {"lat": 45, "lon": -75}])])
+
+
 def test_other_label_files_are_left_to_their_own_reader():
     assert not is_export(["file,row,col,label,annotator\n"])
     assert not is_export(["[old]/radar_2015_01_01_00_00.gif y\n"])
