@@ -59,7 +59,7 @@ def back_up(
         draft.mkdir()
         # Written as deep in the tree as it will lie, so that its relative paths hold.
         beside = draft.with_name(f"{draft.name}.csv")
-        export_labels(workspace, beside)
+        export_labels(workspace, beside, paths=True)
         beside.rename(draft / LABELS)
         if not labels_only:
             workspace.copy_database(draft / DATABASE)

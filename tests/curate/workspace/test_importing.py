@@ -5,7 +5,9 @@ import subprocess
 import sys
 import time
 
+import numpy as np
 import pytest
+from PIL import Image
 from sqlalchemy import select
 
 from curate.cli import main
@@ -128,3 +130,57 @@ def test_an_interrupted_import_resumes(tmp_path, stop):
     report = import_pictures(workspace, [tmp_path / "in"])
     assert report.skipped > 0
     assert report.good + report.skipped == workspace_status(workspace).candidates == 2000
+
+
+def test_what_is_no_picture_of_a_profile_is_refused_and_not_called_damaged(tmp_path):
+    folder = tmp_path / "in"
+    folder.mkdir()
+    shutil.make_archive(str(folder / "a"), "zip", folder)
+    (folder / "b.h5").write_bytes(b"\x89HDF\r\n\x1a\n" + bytes(99))
+    (folder / "c.nc").write_bytes(b"CDF\x01" + bytes(99))
+    (folder / "d.txt").write_text("notes")
+    for name in ("other.png", "202407010000.gif", frame_name(0)):
+        Image.new("RGB", (300, 200), "white").save(folder / name)
+    for name, cause in [
+        ("a.zip", "unpack it"),
+        ("b.h5", "HDF5"),
+        ("c.nc", "NetCDF"),
+        ("d.txt", "no GIF, PNG or WebP"),
+        ("other.png", "curate profile draft"),
+        ("202407010000.gif", "curate profile draft"),
+        (frame_name(0), "300x200"),
+    ]:
+        assert cause in run(main, "import", folder / name, "-w", tmp_path / "w", fails=True)
+
+    write_frames(folder, {10: DRY})
+    found = run(main, "import", folder, "-w", tmp_path / "w")
+    assert (counts(found), len(found["unplaced"]), len(found["ignored"])) == ((1, 1, 0), 2, 4)
+
+
+def test_a_png_copy_and_a_numbered_download_are_taken(tmp_path):
+    first, second = write_frames(tmp_path, {0: DRIZZLE, 10: DRY})
+    with Image.open(first) as image:
+        image.convert("RGB").save(first.with_suffix(".png"))
+    second.rename(second.with_stem(f"{second.stem} (1)"))
+    report = import_pictures(Workspace(tmp_path / "w", create=True), tmp_path)
+    assert (report.good, report.skipped, report.conflicts, report.unplaced) == (2, 1, [], [])
+
+
+def test_a_misspelt_site_is_refused_with_the_right_name(tmp_path):
+    write_frames(tmp_path / "in", {0: DRY})
+    for command in (["import", tmp_path / "in"], ["init"]):
+        message = run(main, *command, "--site", "Franktwn", "-w", tmp_path / "w", fails=True)
+        assert ("Franktown" in message, (tmp_path / "w").exists()) == (True, False)
+
+
+def test_echo_in_a_colour_that_the_legend_lacks_is_named(tmp_path):
+    frames = {10 * n: grid((100 + 40 * n, 300, 10 + n, 2)) for n in range(3)}
+    for path in write_frames(tmp_path / "in", frames):
+        with Image.open(path) as image:
+            pixels = np.array(image.convert("RGB"))
+        pixels[:, :480][(pixels[:, :480] == (0, 0x99, 0xFF)).all(axis=2)] = 0, 0x98, 0xFF
+        path.unlink()
+        Image.fromarray(pixels).save(path.with_suffix(".png"))
+    write_frames(tmp_path / "in", {30: grid((200, 200, 100, 1))})
+    found = run(main, "import", tmp_path / "in", "-w", tmp_path / "w")
+    assert found["unknown_colours"] == [{"colour": "0098ff", "pixels": 144, "nearest": "0099ff"}]

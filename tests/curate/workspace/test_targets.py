@@ -4,7 +4,14 @@ import pytest
 
 from curate.cli import main
 from curate.workspace.status import workspace_status
-from curate.workspace.targets import add_target
+from curate.workspace.targets import (
+    TargetReport,
+    add_target,
+    list_targets,
+    move_target,
+    remove_target,
+)
+from db.store.labels import Label, add_labels
 from db.support.errors import UserError
 from tests.pictures import grid, run, workspace_with
 
@@ -50,3 +57,34 @@ def test_a_hidden_target_is_refused_with_a_place_that_works(tmp_path, pixel, siz
 def test_a_mistake_gets_a_plain_message(tmp_path, options, cause):
     workspace_with(tmp_path, {0: SHOWER})
     assert cause in run(main, "target", "add", "farm", *options, "-w", tmp_path, fails=True)
+
+
+def test_moving_and_removing_take_the_candidates_along_and_keep_the_labels(tmp_path):
+    workspace = workspace_with(tmp_path, {0: SHOWER, 10: grid((101, 301, 2, 1), (50, 250, 1, 1))})
+    add_target(workspace, "farm", pixel=(100, 300))
+    with workspace.write() as connection:
+        add_labels(connection, [Label(1, "y", "ann", "page")])
+
+    def counts():
+        status = workspace_status(workspace)
+        return status.candidates, status.labelled
+
+    moved = run(main, "target", "move", "FARM", "--pixel", "50,250", "-w", tmp_path)
+    assert (moved["was"], moved["candidates"], counts()) == ([100, 300, 2], 1, (2, 1))
+    listed = run(main, "target", "list", "-w", tmp_path)["targets"]
+    assert [(one["name"], one["row"]) for one in listed] == [("farm", 50), ("ottawa", 204)]
+    run(main, "target", "remove", "farm", "-w", tmp_path)
+    assert counts() == (1, 1)
+    assert "ottawa" in run(main, "target", "remove", "farm", "-w", tmp_path, fails=True)
+    add_target(workspace, "farm", pixel=(100, 300))
+    assert counts() == (2, 1)
+
+
+def test_a_refused_move_changes_nothing_and_a_shared_place_keeps_its_candidates(tmp_path):
+    workspace = workspace_with(tmp_path, {0: SHOWER})
+    for name in ("farm", "barn"):
+        add_target(workspace, name, pixel=(100, 300))
+    with pytest.raises(UserError, match="wholly hidden"):
+        move_target(workspace, "farm", pixel=(5, 5))
+    remove_target(workspace, "barn")
+    assert list_targets(workspace)[0] == TargetReport("farm", "CASFT", 100, 300, 2, 1)

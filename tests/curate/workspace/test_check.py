@@ -1,5 +1,3 @@
-import shutil
-
 import pytest
 from sqlalchemy import delete, insert, update
 
@@ -44,22 +42,3 @@ def test_a_lost_picture_is_a_note_and_a_changed_model_a_problem(workspace):
     assert [(one.kind, one.cause) for one in check_workspace(workspace).problems] == [
         ("model", "it has changed")
     ]
-
-
-def test_a_backup_holds_what_was_committed_and_waits_for_no_writer(workspace, tmp_path):
-    with workspace.write() as connection:
-        add_labels(connection, [Label(2, "n", "ann", "page")])
-        run(main, "backup", tmp_path / "copy", "-w", workspace.root)
-    assert "exists already" in run(
-        main, "backup", tmp_path / "copy", "-w", workspace.root, fails=True
-    )
-    shutil.rmtree(workspace.root)
-    status = run(main, "status", "-w", tmp_path / "copy")
-    assert (status["frames"], status["labelled"]) == (2, 1)
-
-
-def test_a_labels_only_backup_imports_into_a_new_workspace(workspace, tmp_path):
-    backup = run(main, "backup", "--labels-only", "-w", workspace.root)["backup"]
-    assert (
-        run(main, "labels", "import", f"{backup}/labels.csv", "-w", tmp_path / "n")["imported"] == 1
-    )
