@@ -1,4 +1,4 @@
-"""Crops in, probability of phantom out: networks, training, evaluation and relabelling.
+"""Frames in, each pixel's probability of phantom out: cleaning, training and evaluation.
 
 The public names are listed in `__init__.pyi`, and each loads on first use.
 """

@@ -2,20 +2,22 @@
 
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 import phantomnet
 from db.options import Commands, workspace_option
 from db.support.cli import Command, json_option, period_options, report
-from phantomnet.report import terminal as summaries
+from phantomnet.report import terminal
 
 if TYPE_CHECKING:
     from db.workspace import Workspace
 
 model_option = click.option(
-    "--model", metavar="FILE", help="A model file, or a model's number. Default: the current one."
+    "--model",
+    metavar="MODEL",
+    help="A model's number, a model file or built-in. Default: the current one.",
 )
 
 
@@ -53,11 +55,19 @@ def main() -> None:
 
 
 @main.command()
-@click.option("--arch", metavar="NAME", help="texture (the default) or classic.")
+@click.option("--arch", metavar="NAME", help="pixel (the default) or classic.")
 @click.option("--out", type=Path, metavar="FILE", help="Also save the model here.")
 @click.option("--seed", default=0, show_default=True, help="The same seed gives the same model.")
 @label_options
-@click.option("--epochs", type=int, help="At most so many. Training stops early by itself.")
+@click.option(
+    "--start-from",
+    default="built-in",
+    show_default=True,
+    metavar="MODEL",
+    help="A model's number, a model file, or none to learn from your answers alone.",
+)
+@click.option("--twins/--no-twins", default=True, help="Also learn from whole filtered twins.")
+@click.option("--epochs", type=int, help="How long to learn. The classic may stop earlier.")
 @click.option("--dense-layer-nodes", default=20, show_default=True, help="Width of that layer.")
 @click.option(
     "--examination-box",
@@ -75,6 +85,8 @@ def train(
     exclude: tuple[str, ...],
     start: datetime | None,
     end: datetime | None,
+    start_from: str,
+    twins: bool,
     epochs: int | None,
     dense_layer_nodes: int,
     examination_box: str | None,
@@ -82,9 +94,9 @@ def train(
     folder: Path | None,
     as_json: bool,
 ) -> None:
-    """Train a model on the workspace's labels.
+    """Train a model on the workspace's labels and filtered twins.
 
-    It becomes current, unless it scores worse than the current model on labels that neither
+    It becomes current, unless it scores worse than the current model on answers that neither
     learnt from.
 
     \b
@@ -100,15 +112,18 @@ def train(
         exclude=exclude,
         start=start,
         end=end,
+        start_from=start_from,
+        twins=twins,
         epochs=epochs,
         dense_layer_nodes=dense_layer_nodes,
         examination_box=examination_box,
         make_current=make_current,
     )
-    report(result, summaries.training_text(result), as_json=as_json)
+    report(result, terminal.training_text(result), as_json=as_json)
 
 
 @main.command()
+@click.option("--frames", is_flag=True, help="Score whole frames against their filtered twins.")
 @model_option
 @label_options
 @click.option(
@@ -119,6 +134,7 @@ def train(
 @workspace_option
 @json_option
 def evaluate(
+    frames: bool,
     model: str | None,
     series: tuple[str, ...],
     exclude: tuple[str, ...],
@@ -128,13 +144,14 @@ def evaluate(
     folder: Path | None,
     as_json: bool,
 ) -> None:
-    """Score a model on labels it was not trained on.
+    """Score a model on labels or twins that it was not trained on.
 
     \b
     Example:
       phantomnet evaluate --model phantom.keras --site CASFT
+      phantomnet evaluate --frames
     """
-    result = phantomnet.evaluate(
+    result: Any = (phantomnet.evaluate_frames if frames else phantomnet.evaluate)(
         _open(folder),
         model=model,
         series=series,
@@ -143,7 +160,8 @@ def evaluate(
         end=end,
         resample=resample,
     )
-    report(result, summaries.evaluation_text(result), as_json=as_json)
+    text = terminal.frames_text if frames else terminal.evaluation_text
+    report(result, text(result), as_json=as_json)
 
 
 @main.command()
@@ -160,7 +178,7 @@ def relabel(model: str | None, folder: Path | None, as_json: bool) -> None:
       phantomnet relabel
     """
     result = phantomnet.relabel(_open(folder), model=model)
-    report(result, summaries.relabelling_text(result), as_json=as_json)
+    report(result, terminal.relabelling_text(result), as_json=as_json)
 
 
 @main.command()
@@ -178,18 +196,14 @@ def relabel(model: str | None, folder: Path | None, as_json: bool) -> None:
 def audit(
     out: Path | None, model: str | None, review_url: str, folder: Path | None, as_json: bool
 ) -> None:
-    """Write a page on the verdicts, and where they differ from labels.
+    """Write a page on the verdicts, and on the worst mistakes by labels and twins.
 
     \b
     Example:
       phantomnet audit --out audit.html
     """
     result = phantomnet.audit(_open(folder), out=out, model=model, review_url=review_url)
-    text = (
-        f"Model {result.model_id} disagrees with {result.disagreements:,} of "
-        f"{result.labels:,} labels. Open {result.path}"
-    )
-    report(result, text, as_json=as_json)
+    report(result, terminal.audit_text(result), as_json=as_json)
 
 
 @main.command()
@@ -202,8 +216,9 @@ def models(folder: Path | None, as_json: bool) -> None:
     Example:
       phantomnet models
     """
-    versions = phantomnet.list_models(_open(folder))
-    report({"models": versions}, summaries.models_text(versions), as_json=as_json)
+    versions = phantomnet.list_models(_open(folder), built_in=True)
+    result = {"built_in": versions[0], "models": versions[1:]}
+    report(result, terminal.models_text(versions), as_json=as_json)
 
 
 @main.command()
@@ -213,12 +228,11 @@ def models(folder: Path | None, as_json: bool) -> None:
 def use(model: str, folder: Path | None, as_json: bool) -> None:
     """Make a model current, and give the verdicts it lacks.
 
-    MODEL is a number from `phantomnet models`, `previous`, or a model file.
+    MODEL is a number from `phantomnet models`, `previous`, `built-in` or a model file.
 
     \b
     Example:
       phantomnet use previous
     """
     result = phantomnet.use_model(_open(folder), model)
-    text = f"Model {result.model_id} is now current.\n{summaries.relabelling_text(result)}"
-    report(result, text, as_json=as_json)
+    report(result, terminal.use_text(result), as_json=as_json)

@@ -1,21 +1,27 @@
 """Scoring a model on labels that it did not learn from."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from datetime import datetime
+from collections import Counter
+from dataclasses import dataclass, field
 
 import numpy as np
 
+from db.support.arrays import Array, Bools, Ints
 from db.support.errors import UserError, unknown_choice
+from db.support.model_versions import ModelChoice
+from db.support.times import When
 from db.workspace import Workspace
-from phantomnet.data.cropper import Cropper, Judge
-from phantomnet.data.crops import Bools, Ints
-from phantomnet.data.folds import NEVER_HELD_OUT
-from phantomnet.data.points import Points, Selection, labelled_points
-from phantomnet.model.baselines import RULES, rule_figures
-from phantomnet.model.classifier import UNSEEN
-from phantomnet.model.design import Design
-from phantomnet.model.versions import ModelChoice, open_model
+from phantomnet.data.folds import NEVER_HELD_OUT, UNSEEN
+from phantomnet.data.points import (
+    Names,
+    Points,
+    Selection,
+    labelled_points,
+    site_days,
+    site_numbers,
+)
+from phantomnet.model.baselines import RULES
+from phantomnet.model.judge import Judge, rule_features_at
+from phantomnet.model.versions import open_model
 from phantomnet.scores import Reliability, Scores, reliability, tally
 
 ENOUGH_SITES = 5
@@ -31,29 +37,31 @@ class Evaluation(Scores):
     - `on_training_days`: new labels on a day that the model learnt from. Only the members of the
       ensemble that never saw that day judge them.
     - `left_out`: the labels not scored, by reason.
+    - `not_judged`: labels that are scored here, but on echo that the model leaves alone in use.
     """
 
     model_id: int | None
     arch: str
     threshold: float
-    calibration: Reliability
-    rules: dict[str, Scores]
-    by_site: dict[str, Scores]
+    calibration: Reliability = field(repr=False)
+    rules: dict[str, Scores] = field(repr=False)
+    by_site: dict[str, Scores] = field(repr=False)
     resampled: str
     groups: int
     derived: int
     on_training_days: int
     left_out: dict[str, int]
+    not_judged: dict[str, int]
 
 
 def evaluate(
     workspace: Workspace,
     *,
     model: ModelChoice = None,
-    series: Sequence[str] = (),
-    exclude: Sequence[str] = (),
-    start: datetime | None = None,
-    end: datetime | None = None,
+    series: Names = (),
+    exclude: Names = (),
+    start: When | None = None,
+    end: When | None = None,
     resample: str | None = None,
 ) -> Evaluation:
     """Score the network alone, not the truth rule, on the workspace's labels.
@@ -61,8 +69,6 @@ def evaluate(
     Labels that the model was trained on are never scored, in whatever workspace they turn up.
     `resample` is `days` or `sites`; by default sites, where there are at least five.
     """
-    if resample not in (None, "days", "sites"):
-        raise unknown_choice("way to resample", str(resample), ["days", "sites"])
     network, model_id = open_model(workspace, model)
     judge = Judge(workspace, network)
     with workspace.read() as connection:
@@ -71,13 +77,11 @@ def evaluate(
     points, left_out = _fair_test(judge, points)
 
     sites = np.unique(points.site).tolist()
-    resample = resample or ("sites" if len(sites) >= ENOUGH_SITES else "days")
-    groups = points.site_number if resample == "sites" else points.site_day
+    resample, groups = resampling(points.site, points.time, resample)
     probability = judge.blind_probability(points)
     called = probability >= network.threshold
-    centred = Cropper(workspace, Design(), network.masks)
-    figures = np.concatenate(list(centred.map(points, lambda _, crops: rule_figures(crops))))
-    rule_calls = dict(zip(RULES, (figures < network.card.cutoffs).T, strict=True))
+    by_rules = rule_features_at(workspace, points) < network.card.cutoffs
+    rule_calls = dict(zip(RULES, by_rules.T, strict=True))
     return Evaluation(
         **vars(_score(points, called, groups)),
         model_id=model_id,
@@ -94,11 +98,20 @@ def evaluate(
         derived=int((~points.by_people).sum()),
         on_training_days=int((judge.folds(points) != UNSEEN).sum()),
         left_out=left_out,
+        not_judged=dict(Counter(filter(None, judge.objections(points)))),
     )
 
 
+def resampling(sites: Array, times: Ints, choice: str | None) -> tuple[str, Ints]:
+    """What intervals resample, `days` or `sites`, and the group of each sample."""
+    if choice not in (None, "days", "sites"):
+        raise unknown_choice("way to resample", str(choice), ["days", "sites"])
+    choice = choice or ("sites" if len(set(sites)) >= ENOUGH_SITES else "days")
+    return choice, site_numbers(sites) if choice == "sites" else site_days(sites, times)
+
+
 def _score(points: Points, called: Bools, groups: Ints) -> Scores:
-    return Scores.of(tally(points.phantom, called, groups), rng=np.random.default_rng(0))
+    return Scores.of(tally(points.phantom, called, groups))
 
 
 def _fair_test(judge: Judge, points: Points) -> tuple[Points, dict[str, int]]:

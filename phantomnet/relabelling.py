@@ -1,30 +1,35 @@
 """Giving every candidate a model's verdict, and going back to an earlier model."""
 
+from collections import Counter
 from dataclasses import dataclass, replace
 
-from sqlalchemy import Connection, delete, func, select
+import numpy as np
 
-from db import schema
+from db.radar.cleaner import model_path
 from db.radar.series import Series
-from db.store.state import current_model_id, recall, remember
+from db.store.candidates import Scope
+from db.store.columns import Ids
+from db.store.models import BUILT_IN_ID, current_model_id
+from db.store.state import recall, remember
+from db.store.truth import load_candidates
+from db.store.verdicts import (
+    LOT,
+    add_verdicts,
+    count_verdicts,
+    drop_verdicts,
+    install_built_in,
+    judge_candidates,
+    unjudged_ids,
+)
+from db.support.arrays import Floats
 from db.support.errors import UserError
+from db.support.model_versions import ModelChoice, file_named
 from db.support.progress import progress
 from db.support.workers import chunks
 from db.workspace import Workspace
-from phantomnet.data.cropper import Judge
-from phantomnet.data.crops import Floats
-from phantomnet.data.points import EVERYTHING, Points, points_by_id, unjudged_ids
-from phantomnet.model.versions import ModelChoice, file_named, open_model, register, set_current
-
-# Verdicts are committed in lots, so an interrupted run loses little.
-LOTS = {"texture": 20_000, "classic": 5_000}
-
-# A frame that was replaced while the model ran gets no verdict, as it would be for the old picture.
-_ADD_VERDICT = """
-    INSERT OR IGNORE INTO verdicts (candidate_id, model_id, probability)
-    SELECT candidates.id, ?, ? FROM candidates JOIN frames ON frames.id = candidates.frame_id
-    WHERE candidates.id = ? AND frames.sha256 = ?
-"""
+from phantomnet.data.points import EVERYTHING, Points
+from phantomnet.model.judge import Judge
+from phantomnet.model.versions import list_models, open_model, register, set_current
 
 
 @dataclass(frozen=True)
@@ -45,44 +50,39 @@ class Relabelling:
 def relabel(workspace: Workspace, *, model: ModelChoice = None) -> Relabelling:
     """Store the model's probability for each candidate of an unfiltered series that lacks one.
 
-    Other models' verdicts stay. Only the current model's count towards a candidate's truth.
+    Other models' verdicts stay. Only the current model's count towards a candidate's truth. A file
+    is kept in the workspace, and becomes current if it is the first model there.
     """
-    network, known_id = open_model(workspace, model)
+    network, model_id = open_model(workspace, model)
     with workspace.read() as connection:
         all_series = EVERYTHING.resolve(connection)
     if all_series and all(map(network.misfit, all_series)):
         raise UserError(f"{network.misfit(all_series[0])}. Train one here with `phantomnet train`.")
-    file = file_named(model)
-    model_id = register(workspace, network, file) if file else known_id
+    if model_id == BUILT_IN_ID:
+        install_built_in(workspace)
+    elif file := file_named(model):
+        is_first = not list_models(workspace)
+        model_id = register(workspace, network, model_path(file)).id
+        if is_first:
+            set_current(workspace, model_id)
     assert model_id is not None
     judge = Judge(workspace, network)
-    _forget_stale(judge, model_id, all_series)
+    if not network.cleaner:
+        _drop_stale(judge, model_id, all_series)
 
-    skipped: dict[str, int] = {}
-    pending: list[int] = []
     with workspace.read() as connection:
         current = current_model_id(connection) == model_id
-        kept = _count_verdicts(connection, model_id)
-        for series in all_series:
-            ids, misfit = unjudged_ids(connection, model_id, series), network.misfit(series)
-            if ids and misfit:
-                skipped[misfit] = len(ids)
-            else:
-                pending += ids
-
-    relabelled = phantom = 0
-    with workspace.kept_open(), progress("Relabelling", len(pending)) as advance:
-        for lot in chunks(pending, LOTS[network.design.arch]):
-            with workspace.read() as connection:
-                points = points_by_id(connection, lot)
-            points = points.keep(judge.in_box(points), "outside the examination box", skipped)
-            probability = judge.probability(points)
-            with workspace.write() as connection:
-                _store(connection, model_id, points, probability)
-            relabelled += len(points)
-            phantom += int((probability >= network.threshold).sum())
-            advance(len(lot))
-    return Relabelling(model_id, current, relabelled, phantom, kept, skipped)
+        kept, _ = count_verdicts(connection).get(model_id, (0, 0))
+        pending = [unjudged_ids(connection, model_id, Scope([series])) for series in all_series]
+    relabelled, phantom, skipped = 0, 0, Counter[str]()
+    with workspace.kept_open(), progress("Relabelling", sum(map(len, pending))) as advance:
+        for series, ids in zip(all_series, pending, strict=True):
+            for lot in chunks(ids.tolist(), LOT):
+                probability = _judge(judge, model_id, series, lot, skipped)
+                relabelled += len(probability)
+                phantom += int((probability >= network.threshold).sum())
+                advance(len(lot))
+    return Relabelling(model_id, current, relabelled, phantom, kept, dict(skipped))
 
 
 def use_model(workspace: Workspace, model: ModelChoice) -> Relabelling:
@@ -92,27 +92,33 @@ def use_model(workspace: Workspace, model: ModelChoice) -> Relabelling:
     return replace(result, current=True)
 
 
-def _store(connection: Connection, model_id: int, points: Points, probability: Floats) -> None:
-    columns = (probability.tolist(), points.id.tolist(), points.sha256.tolist())
-    if rows := [(model_id, *row) for row in zip(*columns, strict=True)]:
-        connection.exec_driver_sql(_ADD_VERDICT, rows)
+def _judge(judge: Judge, model_id: int, series: Series, ids: Ids, skipped: Counter[str]) -> Floats:
+    """Store and return the verdicts that the model can give of these candidates."""
+    workspace, model = judge.workspace, judge.model
+    if misfit := model.misfit(series):
+        skipped[misfit] += len(ids)
+        return np.empty(0)
+    with workspace.read() as connection:
+        points = Points.of(connection, load_candidates(connection, workspace.settings, ids=ids))
+    if model.cleaner:
+        reasons = judge.objections(points)
+        skipped.update(filter(None, reasons))
+        judged = points.id[~reasons.astype(bool)]
+        return judge_candidates(workspace, model.cleaner, model_id, series, judged)
+    points = points.keep(judge.cropper.in_box(points), "outside the examination box", skipped)
+    probability = judge.probability(points)
+    add_verdicts(workspace, model_id, points.id, points.sha256, probability)
+    return probability
 
 
-def _count_verdicts(connection: Connection, model_id: int) -> int:
-    query = select(func.count()).where(schema.verdicts.c.model_id == model_id)
-    return connection.execute(query).scalar_one()
-
-
-def _forget_stale(judge: Judge, model_id: int, all_series: list[Series]) -> None:
+def _drop_stale(judge: Judge, model_id: int, all_series: list[Series]) -> None:
     """Drop the verdicts that were given under another mask than the one now in force."""
-    verdicts, key = schema.verdicts, f"phantomnet/masks/{model_id}"
-    now = {series.name: judge.mask(series.id).version for series in all_series}
-    with judge.workspace.write() as connection:
+    key = f"phantomnet/masks/{model_id}"
+    masks = {series: judge.cropper.mask(series.id) for series in all_series}
+    with judge.workspace.write(derived=True) as connection:
         before = recall(connection, key) or {}
-        for series in all_series:
-            if before.get(series.name, now[series.name]) != now[series.name]:
-                own = select(schema.candidates.c.id).join(schema.frames)
-                own = own.where(schema.frames.c.series_id == series.id)
-                stale = (verdicts.c.model_id == model_id, verdicts.c.candidate_id.in_(own))
-                connection.execute(delete(verdicts).where(*stale))
-        remember(connection, key, now)
+        for series, mask in masks.items():
+            # Revision 0001 recorded a mask by its version.
+            if before.get(series.name, mask.sha256) not in (mask.sha256, mask.version):
+                drop_verdicts(connection, model_id, series)
+        remember(connection, key, {series.name: mask.sha256 for series, mask in masks.items()})

@@ -1,15 +1,14 @@
 """Scores of yes/no calls and of probabilities. Counts come first, so that they can be resampled."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from numpy.random import Generator
 
-from phantomnet.data.crops import Bools, Floats, Ints
+from db.support.arrays import Bools, Floats, Ints
+from db.support.intervals import interval, resampled
+from db.support.scores import BINS, bin_sums, brier, calibration_error, plain, reliability_curve
 
-RESAMPLES = 2000
-BINS = 10
 ERASED_RAIN_COST = 2
 
 _CELLS = ("rain_as_rain", "rain_as_phantom", "phantom_as_rain", "phantom_as_phantom")
@@ -24,7 +23,7 @@ def tally(phantom: Bools, called: Bools, groups: Ints | None = None) -> Ints:
     return np.bincount(cells, minlength=4 * (group.max(initial=0) + 1)).reshape(-1, 4)
 
 
-def derive(counts: Ints) -> dict[str, Floats]:
+def derive(counts: Ints | Floats) -> dict[str, Floats]:
     """The scores of (..., 4) counts; NaN where one is undefined.
 
     Heidke skill is 2(ad - bc) / ((a + c)(c + d) + (a + b)(b + d)): 1 is perfect and 0 is chance.
@@ -55,17 +54,15 @@ class Scores:
     intervals: dict[str, tuple[float, float]]
 
     @classmethod
-    def of(cls, counts: Ints, *, rng: Generator | None = None) -> Self:
-        """From a `tally`. Intervals need `rng` and at least two groups."""
+    def of(cls, counts: Ints) -> Self:
+        """From a `tally`. Intervals need at least two groups."""
         total = counts.sum(0)
-        values: dict[str, Any] = {
-            name: None if np.isnan(value) else float(value) for name, value in derive(total).items()
-        }
+        drawn = {name: interval(values) for name, values in derive(resampled(counts)).items()}
         return cls(
             count=int(total.sum()),
             confusion=dict(zip(_CELLS, total.tolist(), strict=True)),
-            intervals=_intervals(counts, rng) if rng and len(counts) > 1 else {},
-            **values,
+            intervals={name: ends for name, ends in drawn.items() if ends},
+            **{name: plain(value) for name, value in derive(total).items()},
         )
 
     @property
@@ -76,16 +73,6 @@ class Scores:
     def cost(self) -> int:
         """Errors, with erased rain counted ERASED_RAIN_COST times."""
         return self.errors + (ERASED_RAIN_COST - 1) * self.confusion["rain_as_phantom"]
-
-
-def _intervals(counts: Ints, rng: Generator) -> dict[str, tuple[float, float]]:
-    groups = len(counts)
-    totals = [counts[rng.integers(groups, size=groups)].sum(0) for _ in range(RESAMPLES)]
-    return {
-        name: tuple(np.nanpercentile(values, [2.5, 97.5]).tolist())
-        for name, values in derive(np.array(totals)).items()
-        if not np.isnan(values).all()
-    }
 
 
 @dataclass(frozen=True)
@@ -102,17 +89,15 @@ class Reliability:
 
 
 def reliability(probability: Floats, phantom: Bools) -> Reliability:
-    place = np.minimum((probability * BINS).astype(int), BINS - 1)
-    count, given, found = (np.bincount(place, side, BINS) for side in (None, probability, phantom))
+    sums = bin_sums(probability, phantom)[0]
     bins = [
         {
-            "from": index / BINS,
-            "to": (index + 1) / BINS,
-            "count": int(count[index]),
-            "probability": float(given[index] / count[index]),
-            "phantom_share": float(found[index] / count[index]),
+            "from": tenth / BINS,
+            "to": (tenth + 1) / BINS,
+            "count": int(count),
+            "probability": given,
+            "phantom_share": found,
         }
-        for index in np.flatnonzero(count).tolist()
+        for tenth, (count, given, found) in reliability_curve(sums).items()
     ]
-    brier = float(np.mean((probability - phantom) ** 2))
-    return Reliability(brier, float(np.abs(given - found).sum() / len(phantom)), bins)
+    return Reliability(float(brier(sums)), float(calibration_error(sums)), bins)

@@ -2,65 +2,58 @@
 
 import shutil
 import tempfile
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
-from datetime import datetime
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from pkgutil import resolve_name
 from time import monotonic
 
-import numpy as np
-
-from db.store.state import current_model_id
-from db.support.errors import UserError
-from db.support.files import SCRATCH_PREFIX, whole
+from db.radar.cleaner import BUILT_IN
+from db.store.models import model_name
+from db.store.verdicts import give_verdicts
+from db.support.errors import UserError, argument
+from db.support.files import scratch_folder, whole
+from db.support.model_files import SUFFIX
+from db.support.model_versions import ModelChoice
 from db.support.progress import note
+from db.support.times import When
 from db.workspace import Workspace
-from phantomnet.data.cropper import Cropper, Judge
-from phantomnet.data.crops import Bools, ExaminationBox
-from phantomnet.data.folds import NEVER_HELD_OUT
-from phantomnet.data.points import Points, Selection, labelled_points
-from phantomnet.learning import learn
+from phantomnet.data.crops import ExaminationBox
+from phantomnet.data.points import Names, Selection
+from phantomnet.learning.comparison import Comparison, compare
+from phantomnet.learning.plan import Learnt, OnProgress, Plan
 from phantomnet.model.classifier import Model
 from phantomnet.model.design import DEFAULT_NODES, Design
 from phantomnet.model.files import save_model
-from phantomnet.model.versions import open_model, register, set_current, stored_file
-from phantomnet.scores import Scores, tally
-
-MIN_LABELS_PER_CLASS = 10
-MAX_LABELS = 120_000
-MAX_COMPARED = 20_000
-
-
-@dataclass(frozen=True)
-class Comparison:
-    """The new model and the one that was current, on labels that neither learnt from."""
-
-    model_id: int
-    new: Scores
-    old: Scores
-
-    @property
-    def worse(self) -> bool:
-        return self.new.cost > self.old.cost
+from phantomnet.model.versions import open_model, register, set_current
+from phantomnet.scores import Scores
 
 
 @dataclass(frozen=True)
 class Training:
-    """`held_out` scores each label by networks that never saw its day; None with too few days."""
+    """`outcome` says in a sentence whether the model took over, and why.
+
+    The labels are those of candidates; the pixels also count regions and twins. `held_out` scores
+    answers by members that never saw their day, and is None with too few days. `not_judged` names
+    the labelled echo that the model will still leave alone.
+    """
 
     model_id: int
     arch: str
     path: Path
     current: bool
+    outcome: str
     phantom_labels: int
     rain_labels: int
+    phantom_pixels: int
+    rain_pixels: int
     left_out: dict[str, int]
+    not_judged: list[str]
     epochs: int
     best_epoch: int
     calibrated: bool
     threshold: float
-    held_out: Scores | None
-    comparison: Comparison | None
+    held_out: Scores | None = field(repr=False)
+    comparison: Comparison | None = field(repr=False)
     device: str
     seconds: float
 
@@ -71,70 +64,73 @@ def train(
     arch: str | None = None,
     out: str | Path | None = None,
     seed: int = 0,
-    series: Sequence[str] = (),
-    exclude: Sequence[str] = (),
-    start: datetime | None = None,
-    end: datetime | None = None,
+    series: Names = (),
+    exclude: Names = (),
+    start: When | None = None,
+    end: When | None = None,
+    start_from: int | str | Path | None = BUILT_IN,
+    twins: bool = True,
     epochs: int | None = None,
     dense_layer_nodes: int = DEFAULT_NODES,
     examination_box: ExaminationBox | str | None = None,
     make_current: bool = False,
+    quiet: bool = False,
+    on_progress: OnProgress | None = None,
 ) -> Training:
-    """Train a model on the workspace's labels and keep it there, with a copy at `out`.
+    """Train a model on the workspace's labels and twins, and keep it there, with a copy at `out`.
 
-    It becomes current unless it scores worse than the current one on labels that neither learnt
-    from; `make_current` overrules that. `series` and `exclude` hold sites, products or series.
-    `epochs` is an upper limit.
+    It starts from the model `start_from`, or from none if that is None. It becomes current unless
+    it scores worse than the current one on answers that neither learnt from; `make_current`
+    overrules that. `series` and `exclude` hold sites, products or series. `on_progress` is called
+    with the share that is done and a few words. The classic network takes no start and no twins.
     """
-    started = monotonic()
+    started, progress = monotonic(), on_progress or (lambda share, words: None)
     if epochs is not None and epochs < 1:
-        raise UserError(f"--epochs must be at least 1, not {epochs}.")
+        raise UserError(f"{argument('epochs', epochs)} is too few: it takes at least 1.")
     if not 0 <= seed < 2**31:
-        raise UserError(f"--seed must be 0 to {2**31 - 1}, not {seed}.")
+        raise UserError(f"{argument('seed', seed)} is not 0 to {2**31 - 1}.")
     copy = _checked_output(Path(out).expanduser()) if out else None
-    cropper = Cropper(workspace, Design.choose(arch, dense_layer_nodes, examination_box))
-    with workspace.read() as connection:
-        selection = Selection(series, exclude, start, end)
-        points = labelled_points(connection, workspace.settings, selection)
-    points, left_out = _usable(cropper, points)
-    _require_enough(points, left_out)
-    reason = f"past the limit of {MAX_LABELS:,} labels"
-    points = points.keep(most_useful(points, MAX_LABELS, seed=seed), reason, left_out)
+    design = Design.choose(arch, dense_layer_nodes, examination_box)
+    selection = Selection(series or (), exclude or (), start, end)
+    first = _starting_model(workspace, start_from)
+    plan = Plan(design, selection, seed, epochs, first, twins, quiet, progress)
 
-    model, probability = learn(cropper, points, seed=seed, epochs=epochs)
-    tested, held_out = ~np.isnan(probability), None
-    if tested.any():
-        called = probability[tested] >= model.threshold
-        held_out = Scores.of(tally(points.phantom[tested], called))
-    comparison = _compare_with_current(workspace, model)
-
-    with tempfile.TemporaryDirectory(prefix=SCRATCH_PREFIX, dir=workspace.root) as scratch:
-        file = Path(scratch, "model.keras")
+    with scratch_folder(workspace.root) as scratch:
+        learnt: Learnt = resolve_name(str(design.network.learn))(workspace, plan)
+        model, file = learnt.model, scratch / f"model{SUFFIX}"
+        comparison = _compare_with_current(workspace, learnt, plan)
         save_model(model, file)
-        model_id = register(workspace, model, file, asdict(held_out) if held_out else None)
-        if current := make_current or not (comparison and comparison.worse):
-            set_current(workspace, model_id)
-        path = copy or stored_file(workspace, file)
-        if copy:
-            with whole(copy) as draft:
-                shutil.copyfile(file, draft)
+        version = register(workspace, model, file, learnt.held_out and asdict(learnt.held_out))
+    if copy:
+        with whole(copy) as draft:
+            shutil.copyfile(version.path, draft)
+    if current := make_current or not (comparison and comparison.worse):
+        set_current(workspace, version.id)
+        progress(0.9, "Judging candidates")
+        give_verdicts(workspace)
+    progress(1.0, "Done")
 
     from phantomnet.model.networks import DEVICE
 
-    card = model.card
+    card, material = model.card, learnt.material
+    pixels = material.pixels.sum(0).tolist() if material else (0, 0)
     return Training(
-        model_id=model_id,
-        arch=card.design.arch,
-        path=path,
+        model_id=version.id,
+        arch=design.arch,
+        path=copy or version.path,
         current=current,
+        outcome=_outcome(version.id, comparison, current=current),
         phantom_labels=card.phantom_labels,
         rain_labels=card.rain_labels,
-        left_out=left_out,
+        phantom_pixels=pixels[0],
+        rain_pixels=pixels[1],
+        left_out=learnt.left_out,
+        not_judged=_not_judged(learnt),
         epochs=len(card.history),
         best_epoch=card.best_epoch,
         calibrated=card.calibrated,
         threshold=model.threshold,
-        held_out=held_out,
+        held_out=learnt.held_out,
         comparison=comparison,
         device=DEVICE,
         seconds=round(monotonic() - started, 1),
@@ -144,83 +140,50 @@ def train(
 def _checked_output(path: Path) -> Path:
     """Find out before training, not after, that the file cannot be written."""
     if path.is_dir() or path.suffix.lower() in (".db", ".toml"):
-        raise UserError(f"--out {path} cannot hold a model. Name a file such as phantom.keras.")
+        raise UserError(
+            f"{argument('out', str(path))} cannot hold a model. Name a file such as phantom.keras."
+        )
     path.parent.mkdir(parents=True, exist_ok=True)
     tempfile.TemporaryFile(dir=path.parent).close()
     return path
 
 
-def _usable(cropper: Cropper, points: Points) -> tuple[Points, dict[str, int]]:
-    """The points that one model can learn from, and how many others there are, by reason."""
-    used = [cropper.series[series_id] for series_id in np.unique(points.series_id).tolist()]
-    box = cropper.design.box
-    for series in used:
-        if box and (box.bottom >= series.picture.height or box.right >= series.picture.width):
-            raise UserError(
-                f"The examination box ({box}) does not lie in the picture of {series.name}, "
-                f"which has {series.picture.width} columns and {series.picture.height} rows."
-            )
-    if len({(series.picture.km_per_pixel, series.top_level) for series in used}) > 1:
+def _starting_model(workspace: Workspace, choice: ModelChoice) -> Model | None:
+    if str(choice).lower() == "none":
+        return None
+    model, _ = open_model(workspace, choice)
+    if not model.cleaner:
         raise UserError(
-            "The labels are on series of different pixel sizes or scales "
-            f"({', '.join(series.name for series in used)}), and a model serves only one. "
-            "Choose with --series or --exclude."
+            f"{argument('start_from', str(choice))} is a {model.design.arch} network, and only a "
+            f"pixel network can be started from. Use {argument('start_from', BUILT_IN)}."
         )
-    left_out: dict[str, int] = {}
-    points = points.keep(cropper.in_box(points), "outside the examination box", left_out)
-    points = points.keep(cropper.visible(points), "hidden by the mask", left_out)
-    return points, left_out
+    return model
 
 
-def most_useful(points: Points, limit: int, *, seed: int) -> Bools:
-    """At most `limit` points: the classes in turn, each with people's answers first."""
-    turn, rng = np.zeros(len(points), int), np.random.default_rng(seed)
-    for side in (points.phantom, ~points.phantom):
-        members = rng.permutation(np.flatnonzero(side))
-        turn[members[np.argsort(~points.by_people[members], kind="stable")]] = range(len(members))
-    chosen = np.zeros(len(points), bool)
-    chosen[np.argsort(turn, kind="stable")[:limit]] = True
-    return chosen
-
-
-def _require_enough(points: Points, left_out: dict[str, int]) -> None:
-    counts = {"phantom": int(points.phantom.sum()), "rain": int((~points.phantom).sum())}
-    lacking = [
-        f"{MIN_LABELS_PER_CLASS - count} more {name}"
-        for name, count in counts.items()
-        if count < MIN_LABELS_PER_CLASS
-    ]
-    if lacking:
-        others = "".join(f" {count:,} others are {reason}." for reason, count in left_out.items())
-        raise UserError(
-            f"Training needs {' and '.join(lacking)} labels: there are {counts['phantom']:,} "
-            f"phantom and {counts['rain']:,} rain, and it takes {MIN_LABELS_PER_CLASS} of each."
-            f"{others} Labels on filtered products, such as DPQPE, do not count. Add some with "
-            "`curate serve`, `curate labels import` or `curate autolabel`."
-        )
-
-
-def _compare_with_current(workspace: Workspace, model: Model) -> Comparison | None:
-    with workspace.read() as connection:
-        old_id = current_model_id(connection)
-        if old_id is None:
-            return None
-        points = labelled_points(connection, workspace.settings)
+def _compare_with_current(workspace: Workspace, learnt: Learnt, plan: Plan) -> Comparison | None:
     try:
-        old_model, _ = open_model(workspace, old_id)
+        old, old_id = open_model(workspace)
     except UserError as error:
-        note(f"No comparison with the current model: {error}")
-        return None
+        note(f"{error} The new model is compared with the built-in one instead.")
+        old, old_id = open_model(workspace, BUILT_IN)
+    assert old_id is not None
+    return compare(workspace, learnt, plan, old, old_id)
 
-    judges = Judge(workspace, model), Judge(workspace, old_model)
-    for judge in judges:
-        points = points[judge.fits(points) & (judge.folds(points) != NEVER_HELD_OUT)]
-        points = points[judge.visible(points)]
-    if not len(points):
-        return None
-    points = points[:: -(-len(points) // MAX_COMPARED)]
-    new, old = (
-        Scores.of(tally(points.phantom, judge.blind_probability(points) >= judge.model.threshold))
-        for judge in judges
+
+def _not_judged(learnt: Learnt) -> list[str]:
+    cleaner, material = learnt.model.cleaner, learnt.material
+    if not (cleaner and material):
+        return []
+    reasons = (cleaner.objection(frame.series, frame.time) for frame in material.frames)
+    return list(dict.fromkeys(filter(None, reasons)))
+
+
+def _outcome(model_id: int, found: Comparison | None, *, current: bool) -> str:
+    if not found:
+        return f"Model {model_id} is now current, untested: that takes answers from more days."
+    old = model_name(found.model_id)
+    return (
+        f"On {found.new.count:,} answers that neither learnt from, model {model_id} makes "
+        f"{found.new.cost:,} mistakes and {old} {found.old.cost:,} (erased rain counts double)"
+        + (f". Model {model_id} is now current." if current else f", so {old} stays current.")
     )
-    return Comparison(old_id, new, old)

@@ -9,11 +9,15 @@ from typing import Any, Self
 from sqlalchemy import Connection, Row, Table, insert, select, update
 
 from db import schema
+from db.radar.cleaner import BUILT_IN_FILE
 from db.support.files import sha256_of, whole
 from db.support.model_files import SUFFIX
 from db.support.model_versions import Version
+from db.support.model_versions import model_name as model_name
 from db.support.times import to_datetime
 from db.workspace import Workspace
+
+BUILT_IN_ID = 0
 
 
 @dataclass(frozen=True)
@@ -81,7 +85,7 @@ class ModelStore:
             Version(
                 id=row.id,
                 arch=row.arch,
-                path=self.workspace.full_path(row.path),
+                path=self.workspace.full_path(row.path) if row.id else BUILT_IN_FILE,
                 sha256=row.sha256.hex(),
                 created_at=to_datetime(int(row.created_at)),
                 current=row.current,

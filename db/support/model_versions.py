@@ -60,3 +60,8 @@ def choose_version(versions: Sequence[Version], choice: ModelChoice) -> Version:
     if word not in known:
         raise unknown_choice("model", word, known)
     return known[word]
+
+
+def model_name(model_id: int | None) -> str:
+    """For a sentence. A workspace that has no current phantom model takes the built-in one."""
+    return f"model {model_id}" if model_id else "the built-in model"

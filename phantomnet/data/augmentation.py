@@ -1,125 +1,127 @@
-"""Altered copies of labelled crops, which keep their answer.
+"""Augmentation: altered copies of labelled frames, which keep their answers.
 
 A few days of labels show few kinds of weather. The copies add what those days may lack: drizzle,
-small showers, rain on a night of birds, denser flocks, specks near a storm, interference and map
-overlays. Flips and turns would add nothing, as the texture figures do not see them.
+small showers, rain on a night of birds, denser flocks, interference and map overlays.
 """
 
-from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple
 
+import cv2
 import numpy as np
 from numpy.random import Generator
 
+from db.radar.cells import CELL, Centre, lit
 from db.radar.levels import HIDDEN, Levels
-from phantomnet.data.crops import REACH, SIDE, Bools, Crops, Floats, echo_of, middle, outward
+from db.support.arrays import Bools, Ints
 
-_OFFSETS = np.arange(-REACH, REACH + 1)
-_ROWS, _COLS = _OFFSETS[:, None].astype(np.float32), _OFFSETS.astype(np.float32)
+PHANTOM, RAIN = 1, -1
 
-
-@dataclass(frozen=True)
-class Scenery:
-    """Other labelled crops, to lay around the one that is altered."""
-
-    phantom: Levels
-    rain: Levels
-
-    @classmethod
-    def of(cls, crops: Crops, phantom: Bools) -> Self:
-        echo = echo_of(crops.levels)
-        return cls(echo[phantom], echo[~phantom])
+# What the grades from 0 up become in lighter rain. The last entry serves all higher grades.
+_WEAKER = (
+    (0, 1),
+    (0, 1, 1, 1, 1, 1, 1, 2),
+    (0, 1, 1, 1, 2, 3, 3, 4, 5),
+    (0, 0, 1, 1, 1, 1, 2, 2, 3),
+    (0, 0, 1, 1, 2, 3, 3, 4, 5),
+)
 
 
-def augment(crops: Crops, phantom: Bools, *, scenery: Scenery, rng: Generator) -> Crops:
-    """One altered copy of each crop."""
-    altered = np.empty_like(crops.levels)
-    for index, levels in enumerate(crops.levels):
-        if phantom[index]:
-            levels = _alter_phantom(levels, crops.bearing[index], scenery.rain, rng)
-        else:
-            levels = _alter_rain(levels, scenery.phantom, rng)
-        altered[index] = levels
-        if rng.random() < 0.4:
-            altered[index][_overlay(rng)] = HIDDEN
-    return Crops(altered, crops.bearing)
+class Scene(NamedTuple):
+    """A frame's graded `levels`, and for each pixel PHANTOM, RAIN or 0 for no answer."""
+
+    levels: Levels
+    answers: Ints
 
 
-def _alter_rain(levels: Levels, backdrops: Levels, rng: Generator) -> Levels:
+def augment(scene: Scene, other: Scene | None, centre: Centre, *, rng: Generator) -> Scene:
+    """An altered copy of `scene`, with the echo of `other`, if given, laid over it."""
+    hidden = scene.levels == HIDDEN
+    levels, answers = _alter(scene, centre, rng)
+    if other:
+        levels, answers = _overlay(Scene(levels, answers), _alter(other, centre, rng))
+    if centre and rng.random() < 0.15:
+        levels, answers = _overlay(Scene(levels, answers), _spoke(levels.shape, centre, rng))
     if rng.random() < 0.25:
-        weaker = np.minimum(levels, np.maximum(levels // 2, 1) if rng.random() < 0.5 else 1)
-        levels = np.where(levels == HIDDEN, levels, weaker)
-    if rng.random() < 0.3:
-        levels = _shrink(levels, rng.uniform(1.2, 2.5))
-    # Rain with no stronger core, once inside a flock, could not be told from the flock.
-    if len(backdrops) and rng.random() < 0.3 and (echo_of(middle(levels, 10)) > 1).sum() > 5:
-        backdrop = np.rot90(backdrops[rng.integers(len(backdrops))], int(rng.integers(4)))
-        levels = np.maximum(levels, backdrop)
-    return levels
+        hidden = hidden | _map_marks(levels.shape, rng)
+    levels = levels | hidden * np.uint8(HIDDEN)
+    return Scene(levels, answers * lit(levels))
 
 
-def _alter_phantom(levels: Levels, bearing: Floats, storms: Levels, rng: Generator) -> Levels:
-    lit = echo_of(levels) > 0
-    widespread = middle(lit, 40).mean() > 0.08
-    if bearing.any() and rng.random() < 0.08:
-        spoke = _spoke(bearing, rng)
-        levels = spoke if widespread else np.maximum(levels, spoke)
-    elif widespread:
+def _alter(scene: Scene, centre: Centre, rng: Generator) -> Scene:
+    echo, answers = scene.levels * lit(scene.levels), scene.answers
+    rain, phantom = answers == RAIN, answers == PHANTOM
+    shift, scale = rng.integers(CELL, size=2), 1.0
+    if np.count_nonzero(rain) > rng.uniform(0, 0.5) * np.count_nonzero(phantom):
+        if rng.random() < 0.4:
+            weaker = _WEAKER[rng.integers(len(_WEAKER))]
+            echo = np.take(np.array(weaker, np.uint8), echo, mode="clip")
         if rng.random() < 0.5:
-            for shift in rng.integers(-6, 7, (rng.integers(1, 6), 2)):
-                levels = np.maximum(levels, np.roll(lit, shift, (0, 1)))
-        if rng.random() < 0.2:
-            levels = np.maximum(levels, _dense_core(rng))
-    if not widespread and len(storms) and rng.random() < 0.2:
-        storm = np.roll(storms[rng.integers(len(storms))], rng.integers(-60, 61, 2), (0, 1))
-        if not middle(storm, 10).any():
-            levels = np.maximum(levels, storm)
-    return levels
+            scale, shift = rng.uniform(0.4, 1), rng.integers(-60, 61, 2)
+            answers = np.minimum(answers, 0)
+    elif rng.random() < 0.6:
+        echo, answers = _thicken(Scene(echo, answers), rng)
+    middle = np.array(centre or np.array(echo.shape) // 2)[::-1]
+    turn = np.array([[1, 0], [0, 1]])[rng.permutation(2)] * rng.choice([-1, 1], 2) * scale
+    move = np.column_stack([turn, middle - turn @ middle + shift])
+    both = cv2.merge([echo, answers.view(np.uint8)])
+    echo, answers = cv2.split(cv2.warpAffine(both, move, echo.shape[::-1], flags=cv2.INTER_NEAREST))
+    return Scene(echo, answers.view(np.int8))
 
 
-def _dense_core(rng: Generator) -> Bools:
-    """Speckle that thickens to a solid patch near the place, as over a roost."""
-    radius, stretch = rng.uniform(4, 14), rng.uniform(0.6, 1.5)
-    row, col = rng.uniform(-0.6, 0.6, 2) * radius
-    spread = (((_ROWS - row) * stretch) ** 2 + ((_COLS - col) / stretch) ** 2) / (2 * radius**2)
-    return rng.random((SIDE, SIDE), np.float32) < rng.uniform(1, 2) * np.exp(-spread)
+def _thicken(scene: Scene, rng: Generator) -> Scene:
+    """A denser flock: the weak echo again at small offsets, or its own density drawn higher."""
+    echo, answers = scene
+    near_rain = near(answers == RAIN, 3)
+    flock = (echo == 1) & ~near_rain
+    if rng.random() < 0.5:
+        added = flock.copy()
+        for shift in rng.integers(-6, 7, (rng.integers(1, 5), 2)):
+            added |= np.roll(flock, shift, (0, 1))
+    else:
+        side = 2 * int(rng.integers(4, 12)) + 1
+        density = cv2.blur(cv2.blur(flock.astype(np.float32), (side, side)), (side, side))
+        gain = min(rng.uniform(0.8, 2.5) / max(density.max(), 1e-6), 10)
+        added = rng.random(echo.shape, np.float32) < (gain * density) ** rng.uniform(1, 2)
+    added &= (echo == 0) & ~near_rain
+    return Scene(echo + added, answers + (added & near(answers == PHANTOM, 2)))
 
 
-def _shrink(levels: Levels, factor: float) -> Levels:
-    """The same echo, smaller, with dry land around it."""
-    reach = int(REACH / factor)
-    source = np.rint(REACH + factor * np.arange(-reach, reach + 1)).astype(int)
-    small = np.zeros_like(levels)
-    middle = slice(REACH - reach, REACH + reach + 1)
-    small[middle, middle] = levels[source][:, source]
-    return small
+def _overlay(one: Scene, other: Scene) -> Scene:
+    """Phantom keeps its answer only away from the other's rain, and from its doubtful echo."""
+    answers = np.zeros_like(one.answers)
+    for own, laid_over in ((one, other), (other, one)):
+        clear = ~near((laid_over.levels > 0) & (laid_over.answers != PHANTOM), 3)
+        answers[(own.answers == PHANTOM) & clear] = PHANTOM
+    for own, laid_over in ((one, other), (other, one)):
+        # Rain with no stronger core, once inside a flock, could not be told from the flock.
+        flock = cv2.blur((laid_over.answers == PHANTOM) * np.uint8(100), (21, 21)) > 15
+        answers[(own.answers == RAIN) & (~flock | near(own.levels > 1, 6))] = RAIN
+    return Scene(np.maximum(one.levels, other.levels), answers)
 
 
-def _spoke(bearing: Floats, rng: Generator) -> Levels:
+def _spoke(shape: tuple[int, ...], centre: tuple[int, int], rng: Generator) -> Scene:
     """A thin wedge along the beam, as a radio transmitter or the low sun draws."""
-    (down, right), distance = outward(bearing[None])[0], np.hypot(*bearing)
-    along, across = distance + _ROWS * down + _COLS * right, _ROWS * right - _COLS * down
-    half_angle = np.radians(rng.uniform(0.3, 1.5))
-    off_axis = np.abs(across - rng.uniform(-1, 1) * half_angle * distance)
-    wedge = (off_axis <= np.maximum(0.6, half_angle * along)) & (
-        along > distance - rng.uniform(10, 80)
-    )
-    lit, strong = rng.random((2, np.count_nonzero(wedge)))
-    spoke = np.zeros((SIDE, SIDE), np.uint8)
-    spoke[wedge] = (lit < rng.uniform(0.75, 1.1)) * (1 + (strong < rng.uniform(-0.3, 0.4)))
-    spoke[REACH, REACH] = max(spoke[REACH, REACH], 1)
-    return spoke
+    edges = np.exp(1j * (rng.uniform(0, 2 * np.pi) + np.radians([0, rng.uniform(0.3, 2.5)])))
+    start, end = rng.uniform(20, 150), rng.uniform(200, 300)
+    corners = np.concatenate([start * edges, end * edges[::-1]]) + complex(*centre[::-1])
+    wedge = np.zeros(shape, np.uint8)
+    cv2.fillConvexPoly(wedge, np.column_stack([corners.real, corners.imag]).astype(np.int32), 1)
+    shown, strong = rng.random((2, np.count_nonzero(wedge)))
+    wedge[wedge > 0] = (shown < rng.uniform(0.6, 1.2)) * (1 + (strong < rng.uniform(-0.4, 0.5)))
+    return Scene(wedge, (wedge > 0).astype(np.int8))
 
 
-def _overlay(rng: Generator) -> Bools:
-    """Lines like roads and rings, and blocks like town names. The place itself stays visible."""
-    hidden = np.zeros((SIDE + 1, SIDE + 1), bool)
-    count = rng.integers(2, 24)
-    start, end = rng.integers(0, SIDE, (2, 2, count, 1))
-    rows, cols = (start + (end - start) * np.linspace(0, 1, SIDE)).astype(int)
-    wide = rng.integers(0, 2, (count, 1))
-    hidden[rows, cols] = hidden[rows + wide, cols] = hidden[rows, cols + wide] = True
-    for top, left in rng.integers(0, SIDE, (rng.binomial(count, 0.8), 2)):
-        hidden[top : top + 8, left : left + rng.integers(15, 50)] = True
-    hidden[REACH, REACH] = False
-    return hidden[:SIDE, :SIDE]
+def _map_marks(shape: tuple[int, ...], rng: Generator) -> Bools:
+    """Lines like roads and rings, and writing like town names."""
+    marks, count = np.zeros(shape, np.uint8), rng.integers(10, 80)
+    for start in rng.integers(0, shape[::-1], (count, 2)).tolist():
+        end = (start + rng.integers(-200, 201, 2)).tolist()
+        cv2.line(marks, start, end, 1, int(rng.choice([1, 1, 1, 2])))
+        if rng.random() < 0.5:
+            cv2.rectangle(marks, end, (end[0] + int(rng.integers(15, 60)), end[1] + 8), 1, -1)
+    return marks > 0
+
+
+def near(plane: Bools, reach: int) -> Bools:
+    """The pixels within `reach` of a set one, each way."""
+    return cv2.dilate(plane.view(np.uint8), np.ones((2 * reach + 1,) * 2, np.uint8)).view(bool)

@@ -10,11 +10,11 @@ from db.radar.levels import HIDDEN, Levels
 from db.store.grids import read_packed, unpack
 from db.store.masks import Mask, current_mask
 from db.store.series import all_series
+from db.support.arrays import Bools, Floats, Ints
 from db.support.workers import parallel_map
 from db.workspace import Workspace
-from phantomnet.data.crops import Bools, Crops, Floats, Ints, cut, heart_of
+from phantomnet.data.crops import Crops, cut, heart_of
 from phantomnet.data.points import Points
-from phantomnet.model.classifier import UNSEEN, Model
 from phantomnet.model.design import Design
 
 BATCH = 256
@@ -55,7 +55,7 @@ class Cropper:
 
     def centres(self, points: Points) -> Ints:
         """(n, 2): the pixel that each point is judged at."""
-        return self._hearts(points)[0] if self.design.arch == "texture" else _middles(points)
+        return self._hearts(points)[0] if self.design.network.at_heart else _middles(points)
 
     def corners(self, points: Points) -> Ints:
         """(n, 2): the top-left pixel of each crop."""
@@ -128,40 +128,3 @@ def _masked_heart(pixels: bytes, hidden: bytes, size: int) -> tuple[int, int] | 
 
 def _middles(points: Points) -> Ints:
     return np.stack([points.row, points.col], 1) + (points.size[:, None] - 1) // 2
-
-
-class Judge(Cropper):
-    """A model at work on a workspace."""
-
-    def __init__(self, workspace: Workspace, model: Model) -> None:
-        super().__init__(workspace, model.design, model.masks)
-        self.model = model
-
-    def fits(self, points: Points) -> Bools:
-        """Which points are of a scale, and in a box, that the model is for."""
-        fitting = [key for key, series in self.series.items() if not self.model.misfit(series)]
-        return np.isin(points.series_id, fitting) & self.in_box(points)
-
-    def member_scores(self, points: Points) -> Floats:
-        """(n, members): the raw scores."""
-        model = self.model
-        if self.design.arch == "texture":
-            batches = self.map(points, lambda _, crops: model.member_scores(model.inputs(crops)))
-        else:  # TensorFlow cannot run in a forked worker.
-            crops = self.map(points, lambda _, crops: crops)
-            batches = (model.member_scores(model.inputs(some)) for some in crops)
-        return np.concatenate([np.empty((0, self.design.members), np.float32), *batches])
-
-    def probability(self, points: Points) -> Floats:
-        return self.model.card.calibration.probability(self.member_scores(points).mean(1))
-
-    def folds(self, points: Points) -> Ints:
-        """The model's fold of each point's day; UNSEEN if it learnt nothing from that day."""
-        days = self.model.card.days
-        pairs = zip(points.site.tolist(), points.date.tolist(), strict=True)
-        return np.array([days.get(site, {}).get(date, UNSEEN) for site, date in pairs], int)
-
-    def blind_probability(self, points: Points) -> Floats:
-        """The probability by members that did not learn from the point's day; else NaN."""
-        scores = self.model.blind_scores(self.member_scores(points), self.folds(points))
-        return self.model.card.calibration.probability(scores)

@@ -1,24 +1,20 @@
-"""What a network is shown of a frame: a square around a place, or one fixed box."""
+"""Crops of a frame: a square around a place, or one fixed box."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from db.radar.levels import HIDDEN, Levels
+from db.support.arrays import Array, Bools, Floats, Ints
 from db.support.errors import UserError
 
 REACH = 80
 SIDE = 2 * REACH + 1
 CLASSIC_SIDE = 81
 BOX_SIDES = range(9, 202)
-
-Floats = NDArray[np.floating[Any]]
-Bools = NDArray[np.bool_]
-Ints = NDArray[np.integer[Any]]
 
 
 @dataclass(frozen=True)
@@ -35,7 +31,7 @@ class Crops:
     def __len__(self) -> int:
         return len(self.levels)
 
-    def __getitem__(self, which: slice | NDArray[Any]) -> Self:
+    def __getitem__(self, which: slice | Array) -> Self:
         return type(self)(self.levels[which], self.bearing[which])
 
     @classmethod
@@ -98,7 +94,7 @@ def echo_of(levels: Levels) -> Levels:
     return levels * (levels != HIDDEN)
 
 
-def middle(levels: NDArray[Any], reach: int) -> NDArray[Any]:
+def middle(levels: Array, reach: int) -> Array:
     """The part of one or more crops that lies within `reach` of their middle, each way."""
     near = slice(REACH - reach, REACH + reach + 1)
     return levels[..., near, near]

@@ -3,10 +3,35 @@
 import numpy as np
 from numpy.random import Generator
 
-from phantomnet.data.crops import Bools, Ints
+from db.support.arrays import Array, Bools, Ints
+from db.support.times import DAY
+from phantomnet.data.points import dates, site_days
 
 FOLDS = 5
-NEVER_HELD_OUT = -1
+NEVER_HELD_OUT, UNSEEN = -1, -2
+MANY_DAYS = 20
+
+DayFolds = dict[str, dict[str, int]]
+"""By site and then date, the fold of each day that a model learnt from."""
+
+
+def deal_days(
+    sites: Array, times: Ints, phantom: Bools, *, rng: Generator, held_out: int = FOLDS
+) -> DayFolds:
+    """With many days, a day is held out at all sites at once, as neighbours share their weather."""
+    days, at_site = times // DAY, site_days(sites, times)
+    groups = days if len(np.unique(days)) >= MANY_DAYS else at_site
+    folds = deal_folds(groups, phantom, rng=rng, held_out=held_out)
+    first, dealt = np.unique(at_site, return_index=True)[1], DayFolds()
+    for site, date, fold in zip(sites[first], dates(times[first]), folds[first], strict=True):
+        dealt.setdefault(site, {})[date] = int(fold)
+    return dealt
+
+
+def folds_of(days: DayFolds, sites: Array, times: Ints) -> Ints:
+    """The fold of each site and time; UNSEEN on a day that is not among `days`."""
+    pairs = zip(sites.tolist(), dates(times), strict=True)
+    return np.array([days.get(site, {}).get(date, UNSEEN) for site, date in pairs], int)
 
 
 def deal_folds(groups: Ints, phantom: Bools, *, rng: Generator, held_out: int = FOLDS) -> Ints:

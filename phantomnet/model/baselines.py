@@ -1,27 +1,31 @@
 """Two hand-written rules, which any network has to beat."""
 
+import cv2
 import numpy as np
 
-from db.radar.levels import HIDDEN
-from phantomnet.data.crops import Bools, Crops, Floats, echo_of, middle
+from db.radar.cells import lit
+from db.radar.levels import HIDDEN, Levels
+from db.radar.twins import count_around
+from db.support.arrays import Bools, Floats, Ints
 
 RULES = ("lit share", "small specks")
 RULE_REACH = 10
 
 
-def rule_figures(crops: Crops) -> Floats:
-    """(n, 2), in the 21 x 21 pixels around each place: the share of visible pixels with echo, and
-    the size of the patch of echo that the place belongs to. A rule calls small values phantom.
-    """
-    from scipy import ndimage
+def rule_features(levels: Levels, pixels: Ints) -> Floats:
+    """(n, 2) for these indices into the flattened frame. A rule calls small values phantom.
 
-    levels = middle(crops.levels, RULE_REACH)
-    lit = echo_of(levels) > 0
-    share = lit.sum((1, 2)) / np.maximum((levels != HIDDEN).sum((1, 2)), 1)
-    within_one_crop = np.pad(np.ones((1, 3, 3)), [(1, 1), (0, 0), (0, 0)])
-    patches, _ = ndimage.label(lit, within_one_crop)
-    own = patches[:, RULE_REACH, RULE_REACH, None, None]
-    return np.stack([share, (lit & (patches == own)).sum((1, 2))], 1)
+    They are the share of echo in the 21 x 21 pixels around, and the size of the pixel's patch.
+    """
+    echo = lit(levels)
+    wet, visible = (count_around(one, RULE_REACH).take(pixels) for one in (echo, levels != HIDDEN))
+    _, patches, stats, _ = cv2.connectedComponentsWithStats(echo.view(np.uint8))
+    size = stats[patches.take(pixels), cv2.CC_STAT_AREA]
+    return np.stack([wet / np.maximum(visible, 1), size], 1)
+
+
+def best_cutoffs(features: Floats, phantom: Bools) -> tuple[float, float]:
+    return best_cutoff(features[:, 0], phantom), best_cutoff(features[:, 1], phantom)
 
 
 def best_cutoff(values: Floats, phantom: Bools) -> float:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from phantomnet.data.crops import Bools, Floats
+from db.support.arrays import Bools, Floats
 
 # Erasing real rain is the costly mistake, so the network must give phantom these odds.
 ODDS_TO_ERASE = 2
@@ -32,14 +32,14 @@ class Calibration(NamedTuple):
         return max(0.5, float(self.probability(np.log([ODDS_TO_ERASE]))[0]))
 
 
-def calibrate(scores: Floats, phantom: Bools) -> Calibration:
+def calibrate(scores: Floats, phantom: Bools, before: Calibration | None = None) -> Calibration:
     """The best fit to scores of labels that the network did not learn from.
 
-    A weak pull towards no change keeps it sane on few labels, one class or no errors.
+    A weak pull towards `before` keeps it sane on few labels, one class or no errors.
     """
     from scipy.optimize import minimize
 
-    sign, unchanged = np.where(phantom, 1.0, -1.0), np.array(Calibration())
+    sign, unchanged = np.where(phantom, 1.0, -1.0), np.array(before or Calibration())
 
     def loss(guess: Floats) -> float:
         margins = sign * (guess[0] * scores + guess[1])

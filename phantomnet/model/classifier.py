@@ -1,24 +1,27 @@
-"""A trained model: crops in, probabilities out."""
+"""A trained model, its card, and how each network scores a crop."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from pkgutil import resolve_name
 from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
 
+from db.radar.cells import FEATURES, Cells, describe
+from db.radar.cleaner import FORMAT, Cleaner, Domain
+from db.radar.levels import Levels
 from db.radar.series import Series
-from phantomnet.data.crops import Bools, Crops, Floats, Ints
-from phantomnet.data.folds import FOLDS, NEVER_HELD_OUT
+from db.support.arrays import Bools, Floats, Ints
+from phantomnet.data.crops import REACH, Crops, echo_of
+from phantomnet.data.folds import FOLDS, NEVER_HELD_OUT, UNSEEN
 from phantomnet.model.calibration import Calibration
 from phantomnet.model.design import Design
+from phantomnet.model.texture import texture
 
-FORMAT = 1
-UNSEEN = -2
-
-_BATCH = {"texture": 1024, "classic": 32}
+CLASSIC_BATCH = 32
 
 
 class _Record(BaseModel):
@@ -37,7 +40,9 @@ class Card(_Record):
     """All there is to know about a model, apart from its arrays.
 
     `days` gives, by site and then date, the fold of each day it learnt from. `cutoffs` are those
-    of the simple rules, fitted to the same labels.
+    of the simple rules, fitted to the same labels. The last four are the pixel network's: the kinds
+    of echo that it judges, its threshold in whole percent, how it scored, and the hash of the model
+    that it started from.
     """
 
     format: int = FORMAT
@@ -54,16 +59,31 @@ class Card(_Record):
     history: list[Epoch] = Field(min_length=1)
     best_epoch: int
     credit: str = ""
+    domains: tuple[Domain, ...] = ()
+    threshold: float | None = None
+    summary: str = ""
+    started_from: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """`trained_on` holds the `Points.keys` of its labels; `masks` is by series name."""
+    """A phantom model, as `load_model` gives it. `card` says what it learnt from.
+
+    `trained_on` holds the `Points.keys` of its labels, and `masks` is by series name. A model that
+    judges whole frames has a `cleaner`, and a `memory`: the features of some cells that it learnt
+    from, on which a model that starts from it is held to the same answers.
+    """
 
     card: Card
     weights: list[Floats]
     trained_on: NDArray[np.uint64]
     masks: Mapping[str, Bools] = field(default_factory=dict)
+    cleaner: Cleaner | None = None
+    memory: Levels = field(default_factory=lambda: np.empty((0, FEATURES), np.uint8))
+
+    def __repr__(self) -> str:
+        days = sum(map(len, self.card.days.values()))
+        return f"<Model: {self.design.arch} network, learnt from {days:,} days at radar sites>"
 
     @property
     def design(self) -> Design:
@@ -71,12 +91,14 @@ class Model:
 
     @property
     def threshold(self) -> float:
-        """The probability from which a candidate is called phantom."""
-        return self.card.calibration.threshold
+        """The probability from which echo is called phantom."""
+        return self.card.threshold or self.card.calibration.threshold
 
     def misfit(self, series: Series) -> str | None:
-        """Why the model cannot judge this series; None if it can."""
+        """Why the model cannot be given this series' frames; None if it can."""
         card, km = self.card, series.picture.km_per_pixel
+        if self.cleaner:
+            return None
         if not np.isclose(km, card.km_per_pixel, rtol=0.05) or series.top_level != card.top_level:
             return (
                 f"{series.name} has {km:g} km pixels and {series.top_level} levels, and the model "
@@ -86,42 +108,71 @@ class Model:
             return f"{series.name} is not at the site of the model's examination box"
         return None
 
-    def inputs(self, crops: Crops) -> Floats:
-        return self.design.inputs(crops, self.card.top_level)
+    def member_scores(self, crops: Crops) -> Floats:
+        """(n, members): raw scores for the middle of each crop, positive for phantom."""
+        return resolve_name(self.design.network.score)(self, crops)
 
-    def member_scores(self, inputs: Floats) -> Floats:
-        """(n, members): raw scores, positive for phantom. Only the classic needs TensorFlow."""
-        classic = self.design.arch == "classic"
-        score = self.network.predict_on_batch if classic else self._dense_scores
-        size = _BATCH[self.design.arch]
-        return np.concatenate(
-            [score(some) for some in np.split(inputs, range(size, len(inputs), size))]
-        )
+    def cell_scores(self, features: Floats) -> Floats:
+        """(cells, members, KINDS): the pixel network's raw scores."""
+        assert self.cleaner
+        return self.cleaner.graph(features[None, None])[1][0, 0]
 
-    def _dense_scores(self, figures: Floats) -> Floats:
-        kernel, bias, out_kernel, out_bias = self.weights
-        hidden = np.maximum(np.einsum("nf,fmh->nmh", figures, kernel) + bias, 0)
-        return np.einsum("nmh,mh->nm", hidden, out_kernel) + out_bias
+    def pixel_scores(self, cells: Cells) -> Floats:
+        """(pixels, members): the pixel network's raw scores."""
+        if not len(cells.pixel):
+            return np.empty((0, self.design.network.members), np.float32)
+        return self.cell_scores(cells.features)[cells.cell, :, cells.kind]
 
     def probability(self, crops: Crops) -> Floats:
         """(n,): the calibrated probability that the echo in the middle of each crop is phantom."""
-        return self.card.calibration.probability(self.member_scores(self.inputs(crops)).mean(1))
+        return self.card.calibration.probability(self.member_scores(crops).mean(1))
 
-    def blind_scores(self, member_scores: Floats, folds: Ints) -> Floats:
-        """(n,): the mean score of the members that did not learn from each point's day.
-
-        That is all of them for an UNSEEN day, and none, giving NaN, for one never held out.
-        """
-        blind = folds[:, None] == np.arange(self.design.members) % self.design.folds
-        blind[folds == UNSEEN] = True
-        with np.errstate(invalid="ignore"):
-            return (member_scores * blind).sum(1) / blind.sum(1)
+    def blind_probability(self, member_scores: Floats, folds: Ints) -> Floats:
+        return self.card.calibration.probability(blind_scores(self.design, member_scores, folds))
 
     @cached_property
     def network(self) -> Any:
         """The Keras network, built by this package's code and given the stored weights."""
-        from phantomnet.model.networks import build
-
-        network = build(self.design)
+        network = resolve_name(str(self.design.network.build))(self.design, self.card.calibration)
         network.set_weights(self.weights)
         return network
+
+
+def blind_scores(design: Design, member_scores: Floats, folds: Ints) -> Floats:
+    """(n,): the mean score of the members that did not learn from each row's day.
+
+    That is all of them for an UNSEEN day, and none, giving NaN, for one never held out.
+    """
+    network = design.network
+    blind = folds[:, None] == np.arange(network.members) % network.folds
+    blind[folds == UNSEEN] = True
+    with np.errstate(invalid="ignore"):
+        return (member_scores * blind).sum(1) / blind.sum(1)
+
+
+def pixel_scores(model: Model, crops: Crops) -> Floats:
+    """Close to those from the whole frame, of which a crop lacks the far edge. 0 with no echo."""
+    scores = np.zeros((len(crops), model.design.network.members))
+    middle = np.zeros(crops.levels.shape[1:], bool)
+    middle[REACH, REACH] = True
+    for row, levels, (down, right) in zip(scores, crops.levels, crops.bearing, strict=True):
+        centre = (REACH - int(down), REACH - int(right)) if down or right else None
+        row += model.pixel_scores(describe(levels, centre, middle)).sum(0)
+    return scores
+
+
+def texture_scores(model: Model, crops: Crops) -> Floats:
+    kernel, bias, out_kernel, out_bias = model.weights
+    hidden = np.maximum(np.einsum("nf,fmh->nmh", texture(crops), kernel) + bias, 0)
+    return np.einsum("nmh,mh->nm", hidden, out_kernel) + out_bias
+
+
+def classic_scores(model: Model, crops: Crops) -> Floats:
+    batches = np.split(crops.levels, range(CLASSIC_BATCH, len(crops), CLASSIC_BATCH))
+    inputs = (classic_inputs(levels, model.card.top_level) for levels in batches)
+    return np.concatenate([model.network.predict_on_batch(some) for some in inputs])
+
+
+def classic_inputs(levels: Levels, top_level: int) -> Floats:
+    """Crops from -1, for dry or hidden, to 1."""
+    return (echo_of(levels).astype("float32") * (2 / top_level) - 1)[..., None]

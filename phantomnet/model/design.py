@@ -1,45 +1,127 @@
-"""The choices that fix a network's shape and what it is shown."""
+"""The table of networks, and the choices that fix one's shape."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, Self, get_args
+from typing import Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from db.support.errors import UserError, unknown_choice
-from phantomnet.data.crops import (
-    BOX_SIDES,
-    CLASSIC_SIDE,
-    SIDE,
-    Crops,
-    ExaminationBox,
-    Floats,
-    echo_of,
-)
+from db.radar import cells
+from db.radar.cleaner import ARCH
+from db.support.errors import UserError, argument, unknown_choice
+from phantomnet.data.crops import BOX_SIDES, CLASSIC_SIDE, SIDE, ExaminationBox
 from phantomnet.data.folds import FOLDS
-from phantomnet.model.texture import FIGURES, texture
-
-Arch = Literal["texture", "classic"]
+from phantomnet.model import texture
 
 DEFAULT_NODES = 20
 MAX_NODES = 256
-MEMBERS_PER_FOLD = 2
+INNER_NODES = 12
 CLASSIC_FILTERS = (64, 32)
+
+Shapes = list[tuple[int, ...]]
+
+
+@dataclass(frozen=True)
+class Network:
+    """One kind of network. Member m never learns from the days of fold m % `folds`.
+
+    Its code is named, not imported, as some of it loads TensorFlow: `score` gives the members' raw
+    scores for crops, `build` the Keras network, and `learn` a trained model. `at_heart` centres a
+    crop on the place's most rain-like pixel.
+    """
+
+    members: int
+    folds: int
+    crop_side: int
+    at_heart: bool
+    takes_box: bool
+    loss: str
+    weight_shapes: Callable[["Design"], Shapes]
+    score: str
+    build: str | None = None
+    learn: str | None = None
+
+
+def _pixel_shapes(design: "Design") -> Shapes:
+    nodes, outputs = design.nodes, cells.STRENGTHS + cells.SOLIDITIES
+    return [
+        *((cells.FEATURES, FOLDS, nodes), (FOLDS, nodes)),
+        *((FOLDS, nodes, INNER_NODES), (FOLDS, INNER_NODES)),
+        *((FOLDS, INNER_NODES, outputs), (FOLDS, outputs)),
+    ]
+
+
+def _texture_shapes(design: "Design") -> Shapes:
+    members, nodes = design.network.members, design.nodes
+    return [(texture.FEATURES, members, nodes), (members, nodes), (members, nodes), (members,)]
+
+
+def _classic_shapes(design: "Design") -> Shapes:
+    (first, second), nodes = CLASSIC_FILTERS, design.nodes
+    rows, cols = ((side - 2) // 2 - 2 for side in design.crop_shape)
+    kernels = [(3, 3, 1, first), (3, 3, first, second), (rows * cols * second, nodes), (nodes, 1)]
+    return [shape for kernel in kernels for shape in (kernel, kernel[-1:])]
+
+
+NETWORKS = {
+    ARCH: Network(
+        members=FOLDS,
+        folds=FOLDS,
+        crop_side=SIDE,
+        at_heart=True,
+        takes_box=False,
+        loss="Bounded loss",
+        weight_shapes=_pixel_shapes,
+        score="phantomnet.model.classifier:pixel_scores",
+        build="phantomnet.model.networks:pixel",
+        learn="phantomnet.learning.pixel:learn",
+    ),
+    "classic": Network(
+        members=1,
+        folds=1,
+        crop_side=CLASSIC_SIDE,
+        at_heart=False,
+        takes_box=True,
+        loss="Cross-entropy",
+        weight_shapes=_classic_shapes,
+        score="phantomnet.model.classifier:classic_scores",
+        build="phantomnet.model.networks:classic",
+        learn="phantomnet.learning.classic:learn",
+    ),
+    # Stored models of this network still judge candidates. The pixel network is trained instead.
+    "texture": Network(
+        members=2 * FOLDS,
+        folds=FOLDS,
+        crop_side=SIDE,
+        at_heart=True,
+        takes_box=False,
+        loss="Expected error",
+        weight_shapes=_texture_shapes,
+        score="phantomnet.model.classifier:texture_scores",
+    ),
+}
 
 
 class Design(BaseModel):
-    """`texture` is an ensemble of small dense networks on texture figures; `classic` is one CNN."""
-
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    arch: Arch = "texture"
+    arch: str = ARCH
     nodes: int = Field(default=DEFAULT_NODES, ge=1, le=MAX_NODES)
     box: ExaminationBox | None = None
 
+    @field_validator("arch")
+    @classmethod
+    def _is_known(cls, arch: str) -> str:
+        if arch not in NETWORKS:
+            raise ValueError(arch)
+        return arch
+
     @model_validator(mode="after")
     def _box_is_usable(self) -> Self:
-        if self.box and self.arch != "classic":
+        if self.box and not self.network.takes_box:
             raise UserError(
-                "Only the classic network takes an examination box. Use --arch classic."
+                "Only the classic network takes an examination box. "
+                f"Use {argument('arch', 'classic')}."
             )
         if not all(side in BOX_SIDES for side in self.crop_shape):
             raise UserError(
@@ -50,56 +132,21 @@ class Design(BaseModel):
 
     @classmethod
     def choose(cls, arch: str | None, nodes: int, box: ExaminationBox | str | None) -> Self:
-        """From what a user typed. A box with no `arch` means the classic network."""
-        name = (arch or ("classic" if box else "texture")).lower().replace("default", "texture")
-        if name not in get_args(Arch):
-            raise unknown_choice("network", str(arch), get_args(Arch))
+        """The design to train, from what a user typed. A box with no `arch` means the classic."""
+        name = (arch or ("classic" if box else ARCH)).lower()
+        if name not in (*NETWORKS, "default"):
+            trained = [name for name, network in NETWORKS.items() if network.learn]
+            raise unknown_choice("network", str(arch), trained)
         if not 1 <= nodes <= MAX_NODES:
-            raise UserError(f"--dense-layer-nodes must be 1 to {MAX_NODES}, not {nodes}.")
+            raise UserError(f"{argument('dense_layer_nodes', nodes)} is not 1 to {MAX_NODES}.")
+        name = name if name in NETWORKS and NETWORKS[name].learn else ARCH
         box = ExaminationBox.parse(box) if isinstance(box, str) else box
-        return cls.model_validate({"arch": name, "nodes": nodes, "box": box})
+        return cls(arch=name, nodes=nodes, box=box)
+
+    @property
+    def network(self) -> Network:
+        return NETWORKS[self.arch]
 
     @property
     def crop_shape(self) -> tuple[int, int]:
-        side = SIDE if self.arch == "texture" else CLASSIC_SIDE
-        return self.box.shape if self.box else (side, side)
-
-    @property
-    def folds(self) -> int:
-        """How many folds are held out. Member m never learns from fold m % folds."""
-        return FOLDS if self.arch == "texture" else 1
-
-    @property
-    def members(self) -> int:
-        return FOLDS * MEMBERS_PER_FOLD if self.arch == "texture" else 1
-
-    @property
-    def weight_shapes(self) -> list[tuple[int, ...]]:
-        members, nodes = self.members, self.nodes
-        if self.arch == "texture":
-            return [(FIGURES, members, nodes), (members, nodes), (members, nodes), (members,)]
-        first, second = CLASSIC_FILTERS
-        rows, cols = ((side - 2) // 2 - 2 for side in self.crop_shape)
-        kernels = [
-            (3, 3, 1, first),
-            (3, 3, first, second),
-            (rows * cols * second, nodes),
-            (nodes, 1),
-        ]
-        return [shape for kernel in kernels for shape in (kernel, kernel[-1:])]
-
-    def inputs(self, crops: Crops, top_level: int) -> Floats:
-        """Texture figures, or for the classic network the crop from -1 (dry or hidden) to 1."""
-        if self.arch == "texture":
-            return texture(crops)
-        return (echo_of(crops.levels).astype("float32") * (2 / top_level) - 1)[..., None]
-
-
-@dataclass(frozen=True)
-class Fitting:
-    """How to train a design. `epochs` is an upper limit; `quiet` prints no line for each."""
-
-    design: Design
-    seed: int
-    epochs: int | None = None
-    quiet: bool = False
+        return self.box.shape if self.box else (self.network.crop_side,) * 2

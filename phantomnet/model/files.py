@@ -1,29 +1,37 @@
 """What a phantom model's file holds."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from db.radar.cells import FEATURES
+from db.radar.cleaner import ARCH, FORMAT, PACKAGE, Cleaner, model_path
+from db.support.arrays import Array
+from db.support.files import sha256_of
 from db.support.model_files import open_archive, write_archive
-from phantomnet.model.classifier import FORMAT, Card, Model
+from phantomnet.model.classifier import Card, Model
 
 
 def save_model(model: Model, path: Path) -> None:
-    arrays: dict[str, NDArray[Any]] = {"trained_on": model.trained_on}
+    arrays: dict[str, Array] = {"trained_on": model.trained_on, "memory": model.memory}
     arrays |= {f"weights/{index}": array for index, array in enumerate(model.weights)}
     arrays |= {f"masks/{name}": hidden for name, hidden in model.masks.items()}
-    write_archive(path, "phantomnet", model.network, model.card, arrays)
+    graph = model.cleaner.graph.data if model.cleaner else None
+    write_archive(path, PACKAGE, model.network, model.card, arrays, graph=graph)
 
 
 def load_model(path: str | Path) -> Model:
-    """The model in a file that `phantomnet train` wrote. No code from the file is run."""
-    with open_archive(path, "phantomnet", newest_format=FORMAT) as entries:
+    """The model in a file that `phantomnet train` wrote, or `built-in`. No code in it is run."""
+    path = model_path(path)
+    with open_archive(path, PACKAGE, newest_format=FORMAT) as entries:
         card = Card.model_validate(entries.card)
-        shapes = card.design.weight_shapes
+        shapes = card.design.network.weight_shapes(card.design)
         weights = [entries.array(f"weights/{index}", np.float32) for index in range(len(shapes))]
         if [found.shape for found in weights] != shapes:
             raise ValueError("weights")
         masks = {name: entries.array(f"masks/{name}", bool, 2) for name in entries.names("masks")}
-        return Model(card, weights, entries.array("trained_on", np.uint64, 1), masks)
+        parts = card, weights, entries.array("trained_on", np.uint64, 1), masks
+        if card.design.arch != ARCH:
+            return Model(*parts)
+        memory = entries.array("memory", np.uint8, 2).reshape(-1, FEATURES)
+        return Model(*parts, Cleaner.read(entries, sha256_of(path).hex()), memory)

@@ -1,17 +1,22 @@
-"""The two networks in Keras. Importing this module loads TensorFlow."""
+"""The networks in Keras. Importing this module loads TensorFlow."""
 
+import numpy as np
+
+from db.radar.cells import FEATURES, SOLIDITIES, STRENGTHS
 from db.support.imports import loading_tensorflow
-from phantomnet.model.design import CLASSIC_FILTERS, Design
-from phantomnet.model.texture import FIGURES
-
-WEIGHT_PENALTY = 2.5e-4
-INPUT_NOISE = 0.3
+from phantomnet.model.calibration import Calibration
+from phantomnet.model.design import CLASSIC_FILTERS, INNER_NODES, Design
 
 with loading_tensorflow():
     import keras
     import tensorflow as tf
+    from keras import layers, ops
 
     DEVICE = "GPU" if tf.config.list_physical_devices("GPU") else "CPU"
+
+INPUT_NOISE = 0.15
+# How many times the odds of phantom must be greater at level 2, and above, than at level 1.
+STRONG_ODDS = (1, 5, 50)
 
 
 def make_repeatable(seed: int) -> None:
@@ -19,46 +24,45 @@ def make_repeatable(seed: int) -> None:
     tf.config.experimental.enable_op_determinism()
 
 
-def build(design: Design) -> keras.Model:
-    """An untrained network from `design.inputs` to one raw score a member, before the sigmoid."""
-    layers = _texture(design) if design.arch == "texture" else _classic(design)
-    return keras.Sequential(layers, name=design.arch)
+def pixel(design: Design, calibration: Calibration) -> keras.Model:
+    """(frames, rows, cols, FEATURES) of `db.radar.cells` in, for a frame of any size.
+
+    Out come, for each cell, the calibrated probability of phantom for each kind of pixel, and the
+    (members, KINDS) raw scores behind it. Each member is three 1 x 1 convolutions; they lie side by
+    side in the same layers, so that they train in the time of one.
+    """
+    members = design.network.members
+    cells = values = keras.Input((None, None, FEATURES), name="cells")
+    values = layers.GaussianNoise(INPUT_NOISE)(layers.Rescaling(4, -1.2)(values))
+    for equation, inputs, nodes, activation in (
+        ("nrcf,fmh->nrcmh", FEATURES, design.nodes, "relu"),
+        ("nrcmf,mfh->nrcmh", design.nodes, INNER_NODES, "relu"),
+        ("nrcmf,mfh->nrcmh", INNER_NODES, STRENGTHS + SOLIDITIES, None),
+    ):
+        start = keras.initializers.RandomNormal(stddev=inputs**-0.5)
+        shape = (None, None, members, nodes)
+        values = layers.EinsumDense(equation, shape, activation, "mh", start)(values)
+
+    # A kind's score is the sum of one for its strength and one for its solidity.
+    by_strength = np.repeat(np.eye(STRENGTHS), SOLIDITIES, axis=1)
+    by_kind = np.vstack([by_strength, np.tile(np.eye(SOLIDITIES), STRENGTHS)]).astype(np.float32)
+    learnt = layers.Identity(name="learnt")(ops.matmul(values, by_kind))
+    scores = learnt - (np.log(STRONG_ODDS) @ by_strength).astype(np.float32)
+    probability = ops.sigmoid(layers.Rescaling(*calibration)(ops.mean(scores, axis=3)))
+    return keras.Model(cells, [probability, scores], name=design.arch)
 
 
-def _texture(design: Design) -> list[keras.layers.Layer]:
-    """All members side by side in two layers, so that they train in the time of one."""
-    members, nodes = design.members, design.nodes
-    penalty = keras.regularizers.L2(WEIGHT_PENALTY)
-    return [
-        keras.Input((FIGURES,)),
-        keras.layers.GaussianNoise(INPUT_NOISE),
-        keras.layers.EinsumDense(
-            "nf,fmh->nmh",
-            (members, nodes),
-            activation="relu",
-            bias_axes="mh",
-            kernel_initializer=keras.initializers.RandomNormal(stddev=FIGURES**-0.5),
-            kernel_regularizer=penalty,
-        ),
-        keras.layers.EinsumDense(
-            "nmh,mh->nm",
-            (members,),
-            bias_axes="m",
-            kernel_initializer=keras.initializers.RandomNormal(stddev=nodes**-0.5),
-            kernel_regularizer=penalty,
-        ),
-    ]
-
-
-def _classic(design: Design) -> list[keras.layers.Layer]:
+def classic(design: Design, calibration: Calibration | None = None) -> keras.Model:
+    """A crop in, and one raw score out, before the calibration and the sigmoid."""
     first, second = CLASSIC_FILTERS
     order = "channels_last"  # Named, as a user's keras.json may say otherwise.
-    return [
+    stack = [
         keras.Input((*design.crop_shape, 1)),
-        keras.layers.Conv2D(first, 3, activation="relu", data_format=order),
-        keras.layers.MaxPooling2D(2, data_format=order),
-        keras.layers.Conv2D(second, 3, activation="relu", data_format=order),
-        keras.layers.Flatten(data_format=order),
-        keras.layers.Dense(design.nodes, activation="relu"),
-        keras.layers.Dense(1),
+        layers.Conv2D(first, 3, activation="relu", data_format=order),
+        layers.MaxPooling2D(2, data_format=order),
+        layers.Conv2D(second, 3, activation="relu", data_format=order),
+        layers.Flatten(data_format=order),
+        layers.Dense(design.nodes, activation="relu"),
+        layers.Dense(1),
     ]
+    return keras.Sequential(stack, name=design.arch)

@@ -1,7 +1,7 @@
-"""The default network's view of a crop: how its echo is shaped, near the place and further out.
+"""The texture network's view of a crop: how its echo is shaped, near the place and further out.
 
 Rain is smooth-edged and has stronger cores. Birds, insects and noise are speckled, and
-interference lies along the beam. Each figure is a share among visible pixels, so a mask or the
+interference lies along the beam. Each feature is a share among visible pixels, so a mask or the
 picture's edge changes it little, and none depends on which way is north.
 """
 
@@ -11,10 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from db.radar.levels import HIDDEN, Levels
-from phantomnet.data.crops import REACH, SIDE, Bools, Crops, Floats, middle, outward
+from db.support.arrays import Bools, Floats
+from phantomnet.data.crops import REACH, SIDE, Crops, middle, outward
 
 RADII = (1.5, 3, 6, 12, 24, 40)
-DISC_FIGURES = (
+DISC_FEATURES = (
     "wet",  # Of visible pixels, those with echo.
     "level 2",  # Of the echo, that of level 2 and up.
     "level 3",
@@ -31,12 +32,12 @@ BEAM_REACHES = (10, 30)
 # A flock can be solid for a long way, and show its speckle only at the rim. Some rows are enough.
 # How much echo lies that far off is left out on purpose: a model that knows it erases more rain.
 WIDE_REACHES = (60, REACH)
-WIDE_FIGURES = ("edge", "speck", "hole")
+WIDE_FEATURES = ("edge", "speck", "hole")
 WIDE_STRIDE = 4
-FIGURES = (
-    len(DISC_FIGURES) * len(RADII)
+FEATURES = (
+    len(DISC_FEATURES) * len(RADII)
     + len(BEAM_OFFSETS) * len(BEAM_REACHES)
-    + len(WIDE_FIGURES) * len(WIDE_REACHES)
+    + len(WIDE_FEATURES) * len(WIDE_REACHES)
 )
 
 _INNER = int(RADII[-1])
@@ -47,8 +48,8 @@ _BATCH = 32
 
 
 def texture(crops: Crops) -> Floats:
-    """(n, FIGURES) in [0, 1]: DISC_FIGURES at each radius, those along the beam, WIDE_FIGURES."""
-    shares = np.empty((len(crops), FIGURES), np.float32)
+    """(n, FEATURES) in [0, 1]: DISC_FEATURES by radius, those along the beam, WIDE_FEATURES."""
+    shares = np.empty((len(crops), FEATURES), np.float32)
     for start in range(0, len(crops), _BATCH):
         some = crops[start : start + _BATCH]
         shares[start : start + _BATCH] = np.hstack(
@@ -80,7 +81,7 @@ def _in_discs(levels: Levels) -> list[Floats]:
     rim = wet & outline
     outvoted = visible & (wet != (2 * wet_near > seen_near))
     wet_count, strong_count = _count_in_discs(wet), _count_in_discs(strong)
-    # One is added to each total so that a figure from a pixel or two stays small.
+    # One is added to each total so that a feature from a pixel or two stays small.
     return [
         wet_count / np.maximum(_count_in_discs(visible), 1),
         strong_count / (wet_count + 1),
@@ -96,7 +97,7 @@ def _in_discs(levels: Levels) -> list[Floats]:
 
 
 def _in_rows(levels: Levels) -> list[Floats]:
-    """Like the discs' figures, but in wide squares, from runs of three pixels along some rows."""
+    """Like the discs' features, but in wide squares, from runs of three pixels along some rows."""
     rows = levels[:, ::WIDE_STRIDE].copy()
     visible = rows != HIDDEN
     wet = rows > 0

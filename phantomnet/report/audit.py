@@ -1,27 +1,27 @@
-"""One HTML page on what the models' verdicts change and where they disagree with labels."""
+"""One HTML page on what the models' verdicts change, and where a model goes wrong."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import numpy as np
-from sqlalchemy import Connection, Integer, cast, func, select
 
-from db import schema
-from db.store.truth import PHANTOM, truth_query
-from db.support.errors import UserError
-from db.support.files import whole
-from db.support.progress import note
-from db.support.times import iso
+from db.store.columns import positions
+from db.store.models import model_name
+from db.store.truth import Basis, load_candidates
+from db.store.verdicts import Verdicts, give_verdicts, stored_verdicts
+from db.support.arrays import Floats
+from db.support.errors import UserError, argument
+from db.support.model_versions import ModelChoice
+from db.support.reports import chart_style, write_page
+from db.support.times import DAY, HOUR
 from db.workspace import Workspace
-from phantomnet.data.cropper import Judge
-from phantomnet.data.crops import Floats
 from phantomnet.data.points import Points, labelled_points
-from phantomnet.model.versions import ModelChoice, ModelVersion, list_models, open_model
+from phantomnet.model.judge import Judge
+from phantomnet.model.versions import ModelVersion, list_models, open_model
 from phantomnet.report import pictures
-from phantomnet.report.saliency import saliency
+from phantomnet.report.exhibits import frame_exhibits, point_exhibit
 from phantomnet.report.terminal import percent
 
 GALLERY = 24
@@ -30,7 +30,7 @@ MODELS_DRAWN = 6
 
 
 @dataclass(frozen=True)
-class Verdicts:
+class VerdictCounts:
     """One model's stored verdicts: how many say phantom, by UTC month and hour.
 
     `to_phantom` and `to_rain` count where the audited model's verdict differs, and which way.
@@ -47,20 +47,23 @@ class Verdicts:
 
 @dataclass(frozen=True)
 class Audit:
-    """`worst` are the gallery's candidate ids. The next two count the workspace's candidates that
-    a verdict, with no label, makes phantom, and those that still lack a truth.
+    """`name` is the model's, for a sentence. `worst` are the gallery's candidate ids, and
+    `worst_frames` the series and times of the frames shown. The next two count the workspace's
+    candidates that a verdict, with no label, makes phantom, and those that still lack a truth.
     """
 
     path: Path
     model_id: int | None
+    name: str
     labels: int
     disagreements: int
     rain_called_phantom: int
     phantom_called_rain: int
-    worst: list[int]
+    worst: list[int] = field(repr=False)
+    worst_frames: list[str] = field(repr=False)
     phantom_by_verdict: int
     unresolved: int
-    models: list[Verdicts]
+    models: list[VerdictCounts] = field(repr=False)
 
 
 def audit(
@@ -73,73 +76,83 @@ def audit(
     """Write the page, by default `audit.html` in the workspace. No label or verdict changes."""
     path = Path(out).expanduser() if out else workspace.root / "audit.html"
     if path.is_dir() or path.suffix.lower() not in (".html", ".htm"):
-        raise UserError(f"--out {path} cannot hold the page. Name a file such as audit.html.")
+        raise UserError(
+            f"{argument('out', str(path))} cannot hold the page. Name a file such as audit.html."
+        )
     if not review_url.lower().startswith(("http://", "https://")):
-        raise UserError(f"--review-url must start with http:// or https://, unlike '{review_url}'.")
+        raise UserError(
+            f"{argument('review_url', review_url)} must start with http:// or https://."
+        )
     network, model_id = open_model(workspace, model)
-    judge, versions = Judge(workspace, network), list_models(workspace)
+    give_verdicts(workspace)
+    judge = Judge(workspace, network)
+    versions = [one for one in list_models(workspace, built_in=True) if one.id or one.verdicts]
     with workspace.read() as connection:
         points = labelled_points(connection, workspace.settings)
-        verdicts = [_verdicts(connection, one, model_id, network.threshold) for one in versions]
-        truth = truth_query(workspace.settings).subquery().c
-        erased = func.count().filter(truth.basis == "model", truth.truth == PHANTOM)
-        tally = connection.execute(select(erased, func.count().filter(truth.truth.is_(None)))).one()
+        candidates = load_candidates(connection, workspace.settings)
 
-    points = points[judge.fits(points)]
-    points = points[judge.visible(points)]
+    points = judge.judgeable(points)
     probability = judge.probability(points)
     wrong = (probability >= network.threshold) != points.phantom
     worst = _worst(points[wrong], probability[wrong])
+    frames = frame_exhibits(workspace, network)
     result = Audit(
         path=path,
         model_id=model_id,
+        name=f"the model in {Path(str(model)).name}" if model_id is None else model_name(model_id),
         labels=len(points),
         disagreements=int(wrong.sum()),
         rain_called_phantom=int((wrong & ~points.phantom).sum()),
         phantom_called_rain=int((wrong & points.phantom).sum()),
         worst=points.id[wrong][worst].tolist(),
-        phantom_by_verdict=tally[0],
-        unresolved=tally[1],
-        models=verdicts,
+        worst_frames=[f"{frame['series']} {frame['time']}" for frame in frames],
+        phantom_by_verdict=int((candidates.phantom & (candidates.basis == Basis.MODEL)).sum()),
+        unresolved=int((candidates.basis == Basis.UNRESOLVED).sum()),
+        models=_count_verdicts(judge, model_id, versions),
     )
-    gallery = [_exhibit(judge, points[wrong][at : at + 1], probability[wrong][at]) for at in worst]
-    page = _template().render(
-        audit=result,
-        model=network,
-        rows=list(zip(versions, verdicts, strict=True)),
-        gallery=gallery,
-        review_url=review_url.rstrip("/"),
-        **_charts(workspace, judge, result, versions),
-    )
-    with whole(path) as draft:
-        draft.write_text(page, "utf-8")
+    with chart_style():
+        charts = _charts(judge, result, versions)
+    context = charts | {
+        "audit": result,
+        "model": network,
+        "rows": list(zip(versions, result.models, strict=True)),
+        "frames": frames,
+        "gallery": [point_exhibit(judge, points[wrong][[i]], probability[wrong][i]) for i in worst],
+        "review_url": review_url.rstrip("/"),
+    }
+    write_page(path, "phantomnet.report", "audit.html", context, filters={"percent": percent})
     return result
 
 
-def _verdicts(
-    connection: Connection, version: ModelVersion, audited_id: int | None, threshold: float
-) -> Verdicts:
-    own, audited, time = schema.verdicts, schema.verdicts.alias(), schema.frames.c.time
-    month = func.strftime("%Y-%m", time, "unixepoch")
-    hour = cast(func.strftime("%H", time, "unixepoch"), Integer)
-    before, now = own.c.probability >= version.threshold, audited.c.probability >= threshold
-    same_candidate = audited.c.candidate_id == own.c.candidate_id
-    query = (
-        select(month, hour, *map(func.count().filter, (before, ~before & now, before & ~now)))
-        .select_from(own.join(schema.candidates).join(schema.frames))
-        .outerjoin(audited, same_candidate & (audited.c.model_id == audited_id))
-        .where(own.c.model_id == version.id)
-        .group_by(month, hour)
-    )
-    by_month: dict[str, int] = {}
-    by_hour, to_phantom, to_rain = [0] * 24, 0, 0
-    for in_month, at_hour, phantom, gained, lost in connection.execute(query):
-        by_month[in_month] = by_month.get(in_month, 0) + phantom
-        by_hour[at_hour] += phantom
-        to_phantom, to_rain = to_phantom + gained, to_rain + lost
-    return Verdicts(
-        version.id, version.verdicts, version.phantoms, by_month, by_hour, to_phantom, to_rain
-    )
+def _count_verdicts(
+    judge: Judge, audited_id: int | None, versions: list[ModelVersion]
+) -> list[VerdictCounts]:
+    """What the audited model has not judged yet, it judges here without storing anything."""
+    workspace = judge.workspace
+    with workspace.read() as connection:
+        stored = {one.id: stored_verdicts(connection, one.id) for one in versions}
+        own = stored_verdicts(connection, -1 if audited_id is None else audited_id)
+        judged = np.concatenate([own.candidate_id, *(one.candidate_id for one in stored.values())])
+        lacking = np.setdiff1d(judged, own.candidate_id)
+        points = Points.of(connection, load_candidates(connection, workspace.settings, ids=lacking))
+    points = judge.judgeable(points)
+    audited = own.joined(Verdicts(points.id, points.time, judge.probability(points)))
+    calls = np.append(np.where(audited.probability >= judge.model.threshold, 1, -1), 0)
+
+    def count(version: ModelVersion, given: Verdicts) -> VerdictCounts:
+        before = given.probability >= version.threshold
+        now = calls[positions(audited.candidate_id, given.candidate_id)]
+        months, month = np.unique(given.time.astype("M8[s]").astype("M8[M]"), return_inverse=True)
+        in_month = np.bincount(month[before], minlength=len(months)).tolist()
+        return VerdictCounts(
+            *(version.id, len(given), int(before.sum())),
+            by_month=dict(zip(months.astype(str).tolist(), in_month, strict=True)),
+            by_hour=np.bincount(given.time[before] % DAY // HOUR, minlength=24).tolist(),
+            to_phantom=int((~before & (now > 0)).sum()),
+            to_rain=int((before & (now < 0)).sum()),
+        )
+
+    return [count(version, stored[version.id]) for version in versions]
 
 
 def _worst(points: Points, probability: Floats) -> list[int]:
@@ -157,54 +170,24 @@ def _worst(points: Points, probability: Floats) -> list[int]:
     return (erased + missed)[:GALLERY]
 
 
-def _exhibit(judge: Judge, point: Points, probability: float) -> dict[str, Any]:
-    crop, series = judge.crops(point), judge.series[int(point.series_id[0])]
-    levels = crop.levels[0]
-    down, across = 100 * (judge.centres(point) - judge.corners(point) + 0.5)[0] / levels.shape
-    return {
-        "id": int(point.id[0]),
-        "series": series.name,
-        "time": iso(point.time[0])[:16].replace("T", " "),
-        "place": f"row {point.row[0]}, column {point.col[0]}",
-        "phantom": bool(point.phantom[0]),
-        "by_people": bool(point.by_people[0]),
-        "trained_on": point.keys[0] in judge.model.trained_on,
-        "probability": float(probability),
-        "crop": pictures.crop_picture(levels, series),
-        "saliency": pictures.saliency_picture(saliency(judge.model, crop), levels),
-        "mark": f"top:{down:.1f}%;left:{across:.1f}%",
-    }
-
-
-def _charts(
-    workspace: Workspace, judge: Judge, result: Audit, versions: list[ModelVersion]
-) -> dict[str, Any]:
+def _charts(judge: Judge, result: Audit, versions: list[ModelVersion]) -> dict[str, Any]:
     """The audited model and the latest others are drawn; the table has them all."""
-    others = [version.id for version in reversed(versions) if version.id != result.model_id]
-    drawn = {result.model_id, *others[: MODELS_DRAWN - 1]}
+    others = [one for one in reversed(versions) if one.id != result.model_id][: MODELS_DRAWN - 1]
+    drawn = {result.model_id, *(one.id for one in others)}
     counted = {
-        f"Model {one.model_id}": one
+        model_name(one.model_id).capitalize(): one
         for one in result.models
         if one.verdicts and one.model_id in drawn
     }
-    cards = {result.model_id: judge.model.card}
-    for model_id in others[: MODELS_DRAWN - 1]:
-        try:
-            cards[model_id] = open_model(workspace, model_id)[0].card
-        except UserError as error:
-            note(str(error))
-    charts: dict[str, Any] = {
-        "curves": [(key, card, pictures.training_chart(card)) for key, card in cards.items()]
+    cards = {result.name: judge.model.card}
+    for one in others:
+        if not one.damage:
+            cards[model_name(one.id)] = open_model(judge.workspace, one.id)[0].card
+    curves = [(name, card, pictures.training_chart(card)) for name, card in cards.items()]
+    if not counted:
+        return {"curves": curves, "months": None}
+    return {
+        "curves": curves,
+        "months": pictures.month_chart({name: one.by_month for name, one in counted.items()}),
+        "hours": pictures.hour_chart({name: one.by_hour for name, one in counted.items()}),
     }
-    if counted:
-        charts["months"] = pictures.month_chart({key: one.by_month for key, one in counted.items()})
-        charts["hours"] = pictures.hour_chart({key: one.by_hour for key, one in counted.items()})
-    return charts
-
-
-def _template() -> jinja2.Template:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("phantomnet.report"), autoescape=True
-    )
-    environment.filters |= {"count": "{:,}".format, "percent": percent}
-    return environment.get_template("audit.html")

@@ -3,10 +3,11 @@
 import numpy as np
 
 from db.radar.levels import HIDDEN
-from phantomnet.data.crops import Crops, Floats, echo_of
+from db.support.arrays import Floats
+from phantomnet.data.crops import Crops, echo_of
 from phantomnet.model.classifier import Model
 
-PATCH, STRIDE = 8, 4
+PATCH, STRIDE = 12, 6
 
 
 def saliency(model: Model, crop: Crops) -> Floats:
@@ -27,7 +28,9 @@ def saliency(model: Model, crop: Crops) -> Floats:
     copies = crop[np.zeros(len(patches) + 1, int)]
     for copy, patch in zip(copies.levels[1:], patches, strict=True):
         copy[patch] = HIDDEN
-    whole, *without = model.member_scores(model.inputs(copies)).mean(1)
+    middle = np.s_[:, len(levels) // 2, levels.shape[1] // 2]
+    copies.levels[middle] = crop.levels[middle]  # The echo that is being judged stays.
+    whole, *without = model.member_scores(copies).mean(1)
 
     effect = np.zeros(levels.shape)
     for patch, score in zip(patches, without, strict=True):

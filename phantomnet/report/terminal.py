@@ -4,13 +4,19 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from db.support.cli import table
+from db.support.model_versions import model_name
 
 if TYPE_CHECKING:
+    from db.support.intervals import Estimate
     from phantomnet.evaluation import Evaluation
+    from phantomnet.frame_evaluation import FrameEvaluation, FrameScores
     from phantomnet.model.versions import ModelVersion
     from phantomnet.relabelling import Relabelling
+    from phantomnet.report.audit import Audit
     from phantomnet.scores import Scores
     from phantomnet.training import Training
+
+RELABEL = "Next: `phantomnet relabel` gives every candidate its verdict."
 
 _TITLES = {
     "accuracy": "Accuracy",
@@ -21,10 +27,12 @@ _TITLES = {
 
 
 def training_text(result: "Training") -> str:
+    labels = f"{result.phantom_labels:,} phantom and {result.rain_labels:,} rain labels"
+    if result.phantom_pixels + result.rain_pixels > result.phantom_labels + result.rain_labels:
+        labels = f"{result.phantom_pixels:,} phantom and {result.rain_pixels:,} rain pixels"
     lines = [
-        f"Trained model {result.model_id} ({result.arch}) on {result.phantom_labels:,} phantom and "
-        f"{result.rain_labels:,} rain labels in {result.seconds:g} s on the {result.device}; "
-        f"epoch {result.best_epoch} of {result.epochs} is kept.",
+        f"Trained model {result.model_id} ({result.arch}) on {labels} in {result.seconds:g} s on "
+        f"the {result.device}; epoch {result.best_epoch} of {result.epochs} is kept.",
         *_reasons("Left out", result.left_out),
         f"Saved as {result.path}",
     ]
@@ -36,19 +44,47 @@ def training_text(result: "Training") -> str:
             "properly tested or calibrated. Label rain and phantom on more days."
         )
     if found := result.comparison:
-        both = {f"model {result.model_id}": found.new, f"model {found.model_id}": found.old}
+        both = {model_name(result.model_id): found.new, model_name(found.model_id): found.old}
         lines += ["", score_table("Held out from both", both)]
-    if result.current:
-        return "\n".join([*lines, "", "It is now the current model. Next: `phantomnet relabel`."])
-    verdict = (
-        "It scores worse (erased rain counts double), so the current model stays. "
-        f"To take it anyway: `phantomnet use {result.model_id}`."
+    lines += [
+        f"Some echo is still not judged, as {reason}. That takes more labelled rain of its kind."
+        for reason in result.not_judged
+    ]
+    advice = f"To take it anyway: `phantomnet use {result.model_id}`."
+    return "\n".join([*lines, "", result.outcome, RELABEL if result.current else advice])
+
+
+def frames_text(result: "FrameEvaluation") -> str:
+    rules = {f"rule: {rule}": scores for rule, scores in result.rules.items()}
+    parts = {
+        "Site": result.by_site,
+        "Month": result.by_month,
+        "Range": result.by_range,
+        "Level": result.by_level,
+    }
+    lines = [
+        f"{_subject(result.model_id)} on {result.frames:,} frames, beside their filtered twins.",
+        *_reasons("Left out", result.left_out),
+        "",
+        _frame_table("", {"network": result, **rules}),
+        f"In brackets: 95% intervals from resampling {result.groups:,} {result.resampled}."
+        if result.groups > 1
+        else f"No intervals: they need frames from several {result.resampled}.",
+        *(f"\n{_frame_table(title, rows)}" for title, rows in parts.items() if len(rows) > 1),
+    ]
+    if result.on_training_days:
+        lines.append(
+            f"\n{result.on_training_days:,} frames are on days that the model learnt from. "
+            "They were judged only by the member that never saw that day."
+        )
+    lines += _not_judged("frames", result.not_judged)
+    return "\n".join(
+        [*lines, "\nA twin is a reference, not the truth: it keeps the densest flocks."]
     )
-    return "\n".join([*lines, "", verdict])
 
 
 def evaluation_text(result: "Evaluation") -> str:
-    name = f"Model {result.model_id}" if result.model_id else "The model"
+    name = _subject(result.model_id)
     cells, calibration = result.confusion, result.calibration
     matrix = [
         (truth, cells[f"{truth}_as_rain"], cells[f"{truth}_as_phantom"])
@@ -88,6 +124,7 @@ def evaluation_text(result: "Evaluation") -> str:
             f"\n{result.on_training_days:,} labels are on days that the model learnt from. "
             "They were judged only by the members that never saw that day."
         )
+    lines += _not_judged("labels", result.not_judged)
     if result.derived:
         lines.append(
             f"\n{result.derived:,} labels are derived by rule. Rules leave out doubtful echo, "
@@ -98,24 +135,33 @@ def evaluation_text(result: "Evaluation") -> str:
 
 def relabelling_text(result: "Relabelling") -> str:
     lines = [
-        f"Model {result.model_id} gave {result.relabelled:,} verdicts, {result.phantom:,} of them "
-        f"phantom; it had given {result.kept:,} before.",
+        f"{_subject(result.model_id)} gave {result.relabelled:,} verdicts, {result.phantom:,} of "
+        f"them phantom; it had given {result.kept:,} before.",
         *_reasons("Skipped", result.skipped),
     ]
     if not result.current:
-        lines.append(f"They count once it is current: `phantomnet use {result.model_id}`.")
+        choice = result.model_id or "built-in"
+        lines.append(f"They count once it is current: `phantomnet use {choice}`.")
     return "\n".join(lines)
 
 
+def use_text(result: "Relabelling") -> str:
+    return f"{_subject(result.model_id)} is now current.\n{relabelling_text(result)}"
+
+
+def audit_text(result: "Audit") -> str:
+    name = result.name[0].upper() + result.name[1:]
+    found = f"{name} disagrees with {result.disagreements:,} of {result.labels:,} labels. "
+    return f"{found if result.labels else ''}Open {result.path}"
+
+
 def models_text(versions: Sequence["ModelVersion"]) -> str:
-    if not versions:
-        return "This workspace has no phantom model. Run `phantomnet train`."
     rows = [
         (
-            version.id,
+            str(version.id or "built-in"),
             "current" if version.current else "",
             version.arch,
-            f"{version.created_at:%Y-%m-%d %H:%M}",
+            f"{version.created_at:%Y-%m-%d %H:%M}" if version.created_at else "-",
             version.labels,
             percent(version.held_out and version.held_out["accuracy"]),
             version.verdicts,
@@ -124,12 +170,13 @@ def models_text(versions: Sequence["ModelVersion"]) -> str:
         for version in versions
     ]
     header = ["Model", "", "Network", "Added (UTC)", "Labels", "Held-out accuracy", "Verdicts"]
-    return table([*header, "Phantom"], rows)
+    damage = (version.damage for version in versions if version.damage)
+    return "\n".join([table([*header, "Phantom"], rows), *damage])
 
 
 def score_table(title: str, rows: Mapping[str, "Scores"]) -> str:
     body = [(name, row.count, *(_cell(row, key) for key in _TITLES)) for name, row in rows.items()]
-    return table([title, "Labels", *_TITLES.values()], body)
+    return table([title, "Answers", *_TITLES.values()], body)
 
 
 def percent(share: object) -> str:
@@ -146,3 +193,36 @@ def _cell(scores: "Scores", key: str) -> str:
 
 def _reasons(word: str, counts: Mapping[str, int]) -> list[str]:
     return [f"{word} {count:,}: {reason}." for reason, count in counts.items()]
+
+
+def _subject(model_id: int | None) -> str:
+    return "The model" if model_id is None else model_name(model_id).capitalize()
+
+
+def _not_judged(things: str, counts: Mapping[str, int]) -> list[str]:
+    return [
+        f"\n{count:,} of these {things} are not judged in use, as {reason}. "
+        "`phantomnet train` learns from them."
+        for reason, count in counts.items()
+    ]
+
+
+def _frame_table(title: str, rows: Mapping[str, "FrameScores"]) -> str:
+    def cell(share: "Estimate") -> str:
+        ends = (
+            f" ({100 * share.low:.2f} to {100 * (share.high or 0):.2f})"
+            if share.low is not None
+            else ""
+        )
+        return "-" if share.value is None else f"{share.value:.2%}{ends}"
+
+    body = [
+        (
+            *(name, row.pixels["phantom"], cell(row.removed)),
+            *(row.pixels["rain"], cell(row.erased), cell(row.near_rain_erased)),
+        )
+        for name, row in rows.items()
+    ]
+    return table(
+        [title, "Sure phantom", "Removed", "Sure rain", "Erased", "Near rain erased"], body
+    )

@@ -1,100 +1,91 @@
-"""Accuracy and training time of the default and the classic network, on real frames.
+"""How well the pixel network cleans real frames of sites that it did not learn from.
 
-    python -m tests.benchmarks.phantom_accuracy FOLDER [texture] [autolabel] [classic] [timing]
+    python -m tests.benchmarks.phantom_accuracy FOLDER [check] [folds] [labels] [classic]
 
-Each is trained on the training sites with three seeds and scored on phantom-check.csv, whose
-sites are others. Workspaces and models stay in FOLDER, and a model that is there is not retrained.
-`timing` runs the default's whole command, and the classic's only as far as its best epoch.
+`check` trains as for the built-in model, without the sites of phantom-check.csv, and scores their
+whole frames and that file's points, with three seeds. `folds` cross-validates over the other sites,
+which is how designs are to be chosen. `labels` and `classic` learn from phantom-train.csv alone.
+Workspaces and models stay in FOLDER, and a model that is there is not trained again.
 """
 
-import json
 import sys
 from pathlib import Path
 
-import numpy as np
-
 import phantomnet
-from phantomnet.data.cropper import Judge
+from phantomnet.model.files import save_model
 from tests.benchmarks import phantom_data as data
 
 SEEDS = (0, 1, 2)
+PERIODS = {"2025 nights": "2025", "2024 flood": "2024"}
+# Gore's flood is the only widespread rain of these sites, so every fold learns from it.
+FOLDS = (
+    ("CASBV", "CASCL", "CASHP", "CASLA", "CASSR"),
+    ("CASSF", "CASRF", "CASFM", "CASMM", "CASHR"),
+    ("CASET", "CASMR", "CASPG", "CASCV", "CASSS"),
+)
 
 
-def trained(folder, name, workspace, arch, seed):
-    """The model's file, and what training it took."""
-    file, record = folder / f"{name}-{seed}.keras", folder / f"{name}-{seed}.json"
-    if not record.exists():
-        options = ("--arch", arch, "--seed", seed, "--out", file)
-        empty_models(workspace)
-        record.write_text(json.dumps(data.timed_command("train", "-w", workspace.root, *options)))
-    return file, json.loads(record.read_text())
+def trained(file, workspace, exclude, seed=0):
+    if not file.exists():
+        save_model(data.like_built_in(workspace, exclude=exclude, seed=seed), file)
+    return file
 
 
-def empty_models(workspace):
-    """So that no run pays for a comparison with an earlier one."""
-    with workspace.write() as connection:
-        connection.exec_driver_sql("DELETE FROM models")
+def show_frames(title, results):
+    print(f"{title}: {results[0].frames} frames, {results[0].pixels}")
+    for key in ("removed", "erased", "near_rain_erased"):
+        data.show(key, [getattr(result, key).value or 0 for result in results], "{:.2%}")
+    strong = [result.by_level["3 and up"].erased.value or 0 for result in results]
+    data.show("erased from level 3 up", strong, "{:.4%}")
+    for name, scores in (results[0].by_site | results[0].rules).items():
+        shares = (scores.removed, scores.erased, scores.near_rain_erased)
+        print(f"    {name:16}", *(f"{one.value or 0:8.2%}" for one in shares), scores.pixels)
 
 
-def timing(folder, workspace):
-    best = [
-        trained(folder, "classic", workspace, "classic", seed)[1]["best_epoch"] for seed in SEEDS
-    ]
-    runs = {"texture": [], "classic": []}
-    for seed, epochs in zip(SEEDS, best, strict=True):
-        for arch, limit in (("texture", ()), ("classic", ("--epochs", epochs))):
-            empty_models(workspace)
-            options = ("--arch", arch, "--seed", seed, *limit)
-            runs[arch].append(data.timed_command("train", "-w", workspace.root, *options))
-    for arch, found in runs.items():
-        for clock in ("wall", "cpu"):
-            data.show(f"{arch}: {clock} seconds", [run[clock] for run in found], "{:.1f}")
+def show_points(title, folder, files):
+    check = data.labelled(folder / "check", "check")
+    results = [phantomnet.evaluate(check, model=file) for file in files]
+    print(f"{title}: the {results[0].count} points of phantom-check.csv")
+    for key in ("accuracy", "rain_called_phantom", "phantom_called_rain"):
+        data.show(key, [getattr(result, key) for result in results])
+    data.show("errors", [result.errors for result in results], "{:.0f}")
+    data.show("calibration error", [result.calibration.error for result in results])
+    for rule, scores in results[0].rules.items():
+        data.show_scores(f"    rule: {rule}", scores)
 
 
-def mask_loss(file, plain, masked):
-    """Accuracy lost under the mask, on the points that stay visible, and how many those are."""
-    model, accuracy = phantomnet.load_model(file), []
-    visible = Judge(masked, model).visible(data.points_of(masked))
-    for workspace in (plain, masked):
-        points = data.points_of(workspace)[visible]
-        called = Judge(workspace, model).probability(points) >= model.threshold
-        accuracy.append(np.mean(called == points.phantom))
-    return accuracy[0] - accuracy[1], visible.sum()
+def on_check_sites(folder):
+    twins = data.twinned(folder / "twins")
+    files = [trained(folder / f"check-{s}.keras", twins, data.CHECK_SITES, s) for s in SEEDS]
+    for title, year in PERIODS.items():
+        options = {"series": data.CHECK_SITES, "start": year, "end": year}
+        show_frames(title, [phantomnet.evaluate_frames(twins, model=f, **options) for f in files])
+    show_points("From twins", folder, files)
 
 
-def main(folder, names):
-    train, check = (
-        data.labelled(folder / "train", "train"),
-        data.labelled(folder / "check", "check"),
-    )
-    masked = data.under_archive_mask(data.labelled(folder / "masked", "check"))
-    for name in names:
-        if name == "timing":
-            timing(folder, train)
-            continue
-        workspace, arch = train, name
-        if name == "autolabel":
-            sites = np.unique(data.points_of(train).site)
-            workspace, arch = data.autolabelled(folder / "autolabel", sites), "texture"
-        files, runs = zip(*(trained(folder, name, workspace, arch, s) for s in SEEDS), strict=True)
-        results = [phantomnet.evaluate(check, model=file) for file in files]
-        losses, visible = zip(*(mask_loss(file, check, masked) for file in files), strict=True)
+def cross_validate(folder):
+    twins = data.twinned(folder / "twins")
+    for index, sites in enumerate(FOLDS):
+        file = trained(folder / f"fold-{index}.keras", twins, (*data.CHECK_SITES, *sites))
+        show_frames(f"Fold {index}", [phantomnet.evaluate_frames(twins, model=file, series=sites)])
 
-        print(
-            f"{name}: {runs[0]['phantom_labels']} phantom and {runs[0]['rain_labels']} rain labels"
-        )
-        for key in ("accuracy", "rain_called_phantom", "phantom_called_rain"):
-            data.show(key, [getattr(result, key) for result in results])
-        data.show(f"errors of {results[0].count}", [result.errors for result in results], "{:.0f}")
-        data.show("Heidke skill", [result.heidke_skill for result in results], "{:.3f}")
-        data.show("calibration error", [result.calibration.error for result in results])
-        data.show(f"lost under the mask, {visible[0]} points", losses, "{:.2%}")
-        data.show("best epoch", [run["best_epoch"] for run in runs], "{:.0f}")
-        data.show("cpu seconds, whole command", [run["cpu"] for run in runs], "{:.1f}")
-        print(f"  seed 0: {results[0].confusion}, intervals {results[0].intervals}")
-        for rule, scores in results[0].rules.items():
-            data.show_scores(f"  rule: {rule}", scores)
 
+def from_labels(folder, arch):
+    train = data.labelled(folder / "train", "train")
+    files = [folder / f"labels-{arch}-{seed}.keras" for seed in SEEDS]
+    for seed, file in zip(SEEDS, files, strict=True):
+        if not file.exists():
+            phantomnet.train(train, arch=arch, start_from=None, seed=seed, out=file, quiet=True)
+    show_points(f"{arch} from phantom-train.csv", folder, files)
+
+
+RUNS = {
+    "check": on_check_sites,
+    "folds": cross_validate,
+    "labels": lambda folder: from_labels(folder, "pixel"),
+    "classic": lambda folder: from_labels(folder, "classic"),
+}
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), sys.argv[2:] or ["texture", "autolabel", "classic", "timing"])
+    for name in sys.argv[2:] or RUNS:
+        RUNS[name](Path(sys.argv[1]))

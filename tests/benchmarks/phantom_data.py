@@ -9,14 +9,19 @@ from pathlib import Path
 
 import numpy as np
 
-from curate.labels.derived import autolabel
 from curate.labels.importing import import_labels
 from curate.workspace.importing import import_pictures
 from db.store.masks import current_mask, save_mask
 from db.store.series import all_series, find_series
 from db.workspace import Workspace
-from phantomnet.data.points import labelled_points
+from phantomnet.data.points import Selection, labelled_points
+from phantomnet.learning.pixel import learn
+from phantomnet.learning.plan import Plan
+from phantomnet.model.design import Design
 from tests.shared import RADAR
+
+BUILT_IN_EPOCHS = 40
+CHECK_SITES = ("CASCM", "CASDR", "CASFT", "CASMA", "CASWL")
 
 
 def labelled(folder, name):
@@ -31,14 +36,18 @@ def points_of(workspace):
         return labelled_points(connection, workspace.settings)
 
 
-def autolabelled(folder, sites):
-    """A workspace with both products of these sites, and no label but autolabel's."""
+def twinned(folder):
+    """A workspace with both products of every site, and no labels."""
     workspace = Workspace(folder, create=True)
-    sets = ("canada-2025", "maritimes-2024")
-    folders = [RADAR / name / site for name in sets for site in sites]
-    import_pictures(workspace, [path for path in folders if path.exists()])
-    autolabel(workspace)
+    import_pictures(workspace, [RADAR / "canada-2025", RADAR / "maritimes-2024"])
     return workspace
+
+
+def like_built_in(workspace, *, exclude=(), seed=0, epochs=BUILT_IN_EPOCHS):
+    """A model trained as the built-in one is. It is not kept in the workspace."""
+    selection = Selection(exclude=exclude)
+    plan = Plan(Design(), selection, seed, epochs, None, True, True, lambda share, words: None)
+    return learn(workspace, plan).model
 
 
 def under_archive_mask(workspace):

@@ -6,19 +6,19 @@ from scipy import ndimage
 
 from db.radar.levels import HIDDEN
 from db.support.errors import UserError
-from phantomnet.data.augmentation import Scenery, augment
 from phantomnet.data.crops import REACH, SIDE, ExaminationBox, cut, heart_of
+from phantomnet.model.classifier import classic_inputs
 from phantomnet.model.design import Design
-from phantomnet.model.texture import DISC_FIGURES, RADII, texture
+from phantomnet.model.texture import DISC_FEATURES, RADII, texture
 from tests.phantomnet.scenes import crops_of, shower, speckle
 
 
-def figures(levels, **options):
+def features(levels, **options):
     """The shares by name, each over RADII, those along the beam and the wide ones."""
     shares = texture(crops_of(levels, **options))[0].astype(float) ** 2
-    discs = shares[: len(DISC_FIGURES) * len(RADII)].reshape(len(DISC_FIGURES), -1)
+    discs = shares[: len(DISC_FEATURES) * len(RADII)].reshape(len(DISC_FEATURES), -1)
     beam, wide = shares[discs.size :].reshape(2, 6)
-    return dict(zip(DISC_FIGURES, discs, strict=True)) | {"beam": beam, "wide": wide}
+    return dict(zip(DISC_FEATURES, discs, strict=True)) | {"beam": beam, "wide": wide}
 
 
 @given(st.integers(-12, 12), st.integers(-12, 12))
@@ -50,8 +50,8 @@ def test_a_box_reads_as_people_type_it(text):
 @pytest.mark.parametrize(
     ("arch", "nodes", "box", "message"),
     [
-        ("resnet", 20, None, "classic, texture"),
-        ("texture", 20, "240-320,160-240", "--arch classic"),
+        ("resnet", 20, None, "classic, pixel"),
+        ("pixel", 20, "240-320,160-240", "arch='classic'"),
         ("classic", 20, "320-240,160-240", "9 to 201 pixels"),
         ("classic", 20, "240,320", "not an examination box"),
         ("classic", 0, None, "1 to 256"),
@@ -64,11 +64,11 @@ def test_a_design_that_cannot_work_is_explained(arch, nodes, box, message):
 
 def test_the_classic_crop_runs_from_minus_one_to_one():
     crops = crops_of(np.array([[0, 7], [14, HIDDEN]]))
-    assert Design(arch="classic").inputs(crops, 14).ravel().tolist() == [-1, 0, 1, -1]
+    assert classic_inputs(crops.levels, 14).ravel().tolist() == [-1, 0, 1, -1]
 
 
 def test_texture_of_a_lone_pixel_worked_by_hand():
-    found = figures(2 * speckle(0))
+    found = features(2 * speckle(0))
     assert found["wet"][:2] == pytest.approx([1 / 9, 1 / 29])
     assert found["level 2"] == pytest.approx(1 / 2)
     assert found["edge"] == pytest.approx(4 / 5)
@@ -83,7 +83,7 @@ def test_texture_agrees_with_scipy():
     levels = np.maximum(shower(25), speckle(0.4))
     wet, distance = levels > 0, np.hypot(*np.ogrid[-80:81, -80:81])
     near = ndimage.correlate(wet.astype(int), np.ones((3, 3)))
-    found = figures(levels)
+    found = features(levels)
     for index, radius in enumerate(RADII):
         disc = (distance <= radius) & (distance < 40)
         total = wet[disc].sum() + 1
@@ -95,7 +95,7 @@ def test_texture_agrees_with_scipy():
 def test_hidden_pixels_are_neither_dry_nor_an_edge():
     levels = np.ones((SIDE, SIDE), np.uint8)
     levels[1::5] = levels[:, 3::7] = HIDDEN
-    found = figures(levels)
+    found = features(levels)
     assert found["wet"] == pytest.approx(1)
     assert not any(found[name].any() for name in ("edge", "hole", "speck", "ragged", "wide"))
 
@@ -103,7 +103,7 @@ def test_hidden_pixels_are_neither_dry_nor_an_edge():
 def test_a_solid_flock_is_known_by_the_holes_at_its_far_rim():
     levels = np.ones((SIDE, SIDE), np.uint8)
     levels[8, 10:20:2] = 0
-    found = figures(levels)
+    found = features(levels)
     assert not found["hole"].any()
     # Edges, specks and holes within 60 and 80 pixels, where 39 rows of 159 are read.
     assert found["wide"] == pytest.approx([0, 10 / (39 * 159 + 6), 0, 4 / 11, 0, 5 / 11])
@@ -119,17 +119,5 @@ def test_turning_the_picture_with_its_radar_changes_next_to_nothing():
 def test_a_line_counts_only_along_the_beam():
     levels = np.zeros((SIDE, SIDE), np.uint8)
     levels[:, REACH] = 1
-    assert figures(levels)["beam"] == pytest.approx([21 / 21.5, 61 / 61.5, 0, 0, 0, 0])
-    assert figures(levels, bearing=(0.0, 60.0))["beam"].max() < 0.05
-
-
-def test_altered_copies_differ_but_keep_their_echo_and_leave_the_originals_alone():
-    crops = crops_of(*[shower(), speckle(), speckle(0.01)] * 100)
-    before, phantom = crops.levels.copy(), np.tile([False, True, True], 100)
-    altered = augment(
-        crops, phantom, scenery=Scenery.of(crops, phantom), rng=np.random.default_rng(0)
-    )
-    middles = altered.levels[:, REACH, REACH]
-    assert ((middles > 0) & (middles != HIDDEN)).all()
-    assert (altered.levels != before).any((1, 2)).mean() > 0.5
-    assert (crops.levels == before).all()
+    assert features(levels)["beam"] == pytest.approx([21 / 21.5, 61 / 61.5, 0, 0, 0, 0])
+    assert features(levels, bearing=(0.0, 60.0))["beam"].max() < 0.05

@@ -3,10 +3,10 @@ import pytest
 from sklearn import metrics
 
 from phantomnet.data.folds import NEVER_HELD_OUT, deal_folds
-from phantomnet.model.baselines import best_cutoff, rule_figures
+from phantomnet.model.baselines import best_cutoff, rule_features
 from phantomnet.model.calibration import Calibration, calibrate, sigmoid
 from phantomnet.scores import Scores, reliability, tally
-from tests.phantomnet.scenes import crops_of, speckle
+from tests.phantomnet.scenes import speckle
 
 
 @pytest.fixture
@@ -28,16 +28,16 @@ def test_scores_agree_with_scikit_learn(rng):
     assert reliability(probability, phantom).brier == pytest.approx(brier)
 
 
-def test_a_class_without_labels_has_no_error_rate(rng):
-    scores = Scores.of(np.array([[0, 0, 1, 3], [0, 0, 0, 4]]), rng=rng)
+def test_a_class_without_labels_has_no_error_rate():
+    scores = Scores.of(np.array([[0, 0, 1, 3], [0, 0, 0, 4]]))
     assert scores.rain_called_phantom is None and "rain_called_phantom" not in scores.intervals
     assert scores.phantom_called_rain == 1 / 8
 
 
-def test_intervals_resample_whole_groups(rng):
+def test_intervals_resample_whole_groups():
     one_bad_day = np.array([[50, 0, 0, 50]] * 4 + [[0, 50, 50, 0]])
-    assert Scores.of(one_bad_day, rng=rng).intervals["accuracy"] == pytest.approx((0.4, 1))
-    assert Scores.of(one_bad_day[:1], rng=rng).intervals == {}
+    assert Scores.of(one_bad_day).intervals["accuracy"] == pytest.approx((0.4, 1))
+    assert Scores.of(one_bad_day[:1]).intervals == {}
 
 
 def test_calibration_error_worked_by_hand():
@@ -78,12 +78,12 @@ def test_the_only_day_with_rain_is_not_held_out(rng):
     assert set(folds[days == 0]) == {NEVER_HELD_OUT} and set(folds[days > 0]) == {0, 1}
 
 
-def test_rule_figures_worked_by_hand():
+def test_rule_features_worked_by_hand():
     levels = speckle(0)
     levels[81, 81] = levels[85, 85] = 3
     levels[70] = 255
-    found = rule_figures(crops_of(levels, np.ones(levels.shape)))
-    assert found == pytest.approx(np.array([[3 / 420, 2], [1, 441]]))
+    found = rule_features(levels, np.array([80 * 161 + 80, 85 * 161 + 85]))
+    assert found == pytest.approx(np.array([[3 / 420, 2], [3 / 441, 1]]))
 
 
 def test_the_best_cutoff_makes_the_fewest_errors():

@@ -9,8 +9,8 @@ from db.store.series import find_series
 from db.support.errors import UserError
 from db.workspace import Workspace
 from phantomnet.cli import main
+from phantomnet.learning.classic import most_useful
 from phantomnet.report.terminal import training_text
-from phantomnet.training import most_useful
 from tests.benchmarks import phantom_data
 from tests.phantomnet.scenes import rows, simulated
 from tests.pictures import run
@@ -57,7 +57,7 @@ def test_a_worse_model_does_not_take_over_until_asked(trained):
 def test_past_the_limit_the_rare_class_and_peoples_answers_are_kept(trained):
     points = phantom_data.points_of(trained)[:100]
     points = replace(points, phantom=np.arange(100) >= 5, by_people=np.arange(100) >= 92)
-    chosen = most_useful(points, 20, seed=0)
+    chosen = most_useful(points, 20, rng=np.random.default_rng(0))
     assert chosen.sum() == 20 and chosen[:5].all() and chosen[92:].all()
 
 

@@ -1,0 +1,212 @@
+"""The fixed first layers of the pixel network: the texture of echo around each cell of a frame.
+
+Rain is smooth-edged and has stronger cores. Birds, insects and noise are speckled, and
+interference lies along the beam. Each feature is a share among visible pixels, so an overlay or
+the picture's edge changes it little, and none depends on which way is north. Only the levels 1, 2,
+3 and 5 are told apart, which the 8-colour legend has too.
+"""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import cv2
+import numpy as np
+
+from db.radar.levels import HIDDEN, Levels
+from db.support.arrays import Array, Bools, Floats, Ints
+
+CELL = 4
+REACHES = (0, 1, 3, 6, 12, 24)
+"""The squares around a cell that are described, in cells each way."""
+
+SHARES = (
+    ("wet", "visible"),
+    ("level 2", "wet"),
+    ("level 3", "wet"),
+    ("level 5", "wet"),
+    ("edge", "wet"),
+    ("jump", "wet"),
+    ("speck", "wet"),
+    ("lone", "outline"),
+    ("hole", "wet"),
+    ("ragged", "outline"),
+    ("solid", "wet"),
+    ("strong speck", "level 2"),
+    ("strong solid", "level 2"),
+    ("strong rim", "level 2"),
+)
+BEAM_REACHES = (3, 12)
+BEAM_OFFSETS = (1, 3)
+FEATURES = len(SHARES) * len(REACHES) + len(BEAM_REACHES) * (1 + len(BEAM_OFFSETS))
+
+STRENGTHS = 3
+SOLIDITIES = 5
+KINDS = STRENGTHS * SOLIDITIES
+"""A pixel's kind is its level (1, 2, or more) and how much of the 5 x 5 around it is wet."""
+
+Centre = tuple[int, int] | None
+
+_AZIMUTHS = 240
+_SIGHT = max(REACHES) + 1
+
+
+@dataclass(frozen=True)
+class Cells:
+    """The cells of a frame that hold the pixels asked about.
+
+    `features` is (cells, FEATURES), each from 0 to 1. For each pixel, `pixel` is its index in the
+    flattened frame, `cell` its row of `features`, and `kind` is below KINDS.
+    """
+
+    features: Floats
+    pixel: Ints
+    cell: Ints
+    kind: Ints
+
+
+def lit(levels: Levels) -> Bools:
+    """The pixels that show echo."""
+    return levels - np.uint8(1) < HIDDEN - 1
+
+
+def describe(levels: Levels, centre: Centre, wanted: Bools | None = None) -> Cells:
+    """The cells of the lit pixels, or of those that are `wanted`. `centre` is the radar's pixel."""
+    pixel = np.flatnonzero(lit(levels) if wanted is None else lit(levels) & wanted).astype(np.int32)
+    if not len(pixel):
+        return Cells(np.empty((0, FEATURES), np.float32), pixel, pixel, pixel)
+    row = pixel // levels.shape[1]
+    col = pixel - row * levels.shape[1]
+    shown = _whole_cells(levels)
+    height, width = (side // CELL for side in shown.shape)
+
+    # Only the part of the frame that these cells can see is counted.
+    top, left = (max(at.min() // CELL - _SIGHT, 0) for at in (row, col))
+    bottom, right = (at.max() // CELL + _SIGHT + 1 for at in (row, col))
+    part = shown[top * CELL : bottom * CELL, left * CELL : right * CELL]
+    planes, wet_5x5, visible_5x5 = _planes(part)
+    counts = np.zeros((len(planes), height, width), np.uint8)
+    for count, plane in zip(counts, planes.values(), strict=True):
+        count[top:bottom, left:right] = _cell_sums(plane)
+
+    at = (row - top * CELL) * part.shape[1] + col - left * CELL
+    solidity = (wet_5x5.take(at) * SOLIDITIES - 1) // visible_5x5.take(at)
+    kind = (np.minimum(levels.take(pixel), STRENGTHS) - 1) * SOLIDITIES + solidity
+
+    own_cell = row // CELL * width + col // CELL
+    number = np.zeros(height * width, np.int32)
+    number[own_cell] = 1
+    used = np.flatnonzero(number)
+    number[used] = np.arange(len(used))
+    return Cells(_features(counts, list(planes), used, centre), pixel, number.take(own_cell), kind)
+
+
+def _features(counts: Levels, names: list[str], used: Ints, centre: Centre) -> Floats:
+    sums = dict(zip(names, _square_sums(counts, *np.divmod(used, counts.shape[2])), strict=True))
+    features = np.empty((FEATURES, len(used)), np.float32)
+    in_squares, on_beams = np.split(features, [len(SHARES) * len(REACHES)])
+    for shares, (part, whole) in zip(np.split(in_squares, len(SHARES)), SHARES, strict=True):
+        # One is added to each total so that a share from a pixel or two stays small.
+        np.divide(sums[part], sums[whole] + 1, out=shares)
+    wet, visible = (counts[names.index(name)] for name in SHARES[0])
+    on_beams[:] = _along_beam(wet / np.maximum(visible, 1, dtype=np.float32), used, centre)
+    # The root spreads out the small shares, where most of the difference lies.
+    np.sqrt(np.clip(features, 0, 1, out=features), out=features)
+    return cv2.transpose(features)
+
+
+def _whole_cells(levels: Levels) -> Levels:
+    """The frame in whole cells, without the hidden columns on the right, where legends are."""
+    width = np.flatnonzero(levels.min(axis=0) != HIDDEN)[-1] + 1
+    extra_rows, extra_cols = -len(levels) % CELL, -width % CELL
+    part = levels[:, :width]
+    return cv2.copyMakeBorder(part, 0, extra_rows, 0, extra_cols, cv2.BORDER_CONSTANT, value=HIDDEN)
+
+
+def _planes(levels: Levels) -> tuple[dict[str, Array], Levels, Levels]:
+    """What is counted in each cell, and the wet and the visible pixels in each 5 x 5."""
+    visible = levels != HIDDEN
+    echo = levels * visible.view(np.uint8)
+    wet, strong, third, fifth = echo > 0, echo > 1, echo > 2, echo > 4
+    seen_near, wet_near, strong_near = (_around(plane, 1) for plane in (visible, wet, strong))
+    dry = visible & ~wet
+    dry_near = seen_near - wet_near
+    mostly_wet, by_dry = wet_near > dry_near, dry_near > 0
+    hole = dry & mostly_wet
+    planes = {
+        "visible": visible,
+        "wet": wet,
+        "level 2": strong,
+        "level 3": third,
+        "level 5": fifth,
+        "edge": wet & by_dry,
+        "jump": third & by_dry,
+        "speck": wet & (2 * wet_near <= dry_near),
+        "lone": wet & by_dry & (wet_near == 1),
+        "hole": hole,
+        "outline": visible & by_dry & (wet_near > 0),
+        "ragged": hole | (wet & ~mostly_wet),
+        "solid": wet & (_around(dry, 2) == 0),
+        "strong speck": strong & (3 * strong_near <= seen_near),
+        "strong solid": strong & (strong_near == seen_near),
+        "strong rim": strong & by_dry,
+    }
+    return planes, _around(wet, 2), _around(visible, 2)
+
+
+def _around(plane: Bools, reach: int) -> Levels:
+    """How many pixels are set in the square of this reach around each."""
+    size = (2 * reach + 1,) * 2
+    pixels = plane.view(np.uint8)
+    return cv2.boxFilter(pixels, -1, size, normalize=False, borderType=cv2.BORDER_CONSTANT)
+
+
+def _cell_sums(plane: Bools) -> Levels:
+    """A row of a cell is one 32-bit word, and the product adds its four bytes in the top one."""
+    words = plane.view(np.uint32)
+    columns = words[0::CELL] + words[1::CELL] + words[2::CELL] + words[3::CELL]
+    return (columns * np.uint32(0x01010101) >> 24).astype(np.uint8)
+
+
+def _square_sums(counts: Levels, rows: Ints, cols: Ints) -> Floats:
+    """(planes, REACHES, cells), from a summed-area table."""
+    planes, height, width = counts.shape
+    table = cv2.integral(cv2.merge(list(counts))).reshape(-1, planes)
+    reach = np.array(REACHES)[:, None]
+    top, bottom = np.maximum(rows - reach, 0), np.minimum(rows + reach + 1, height)
+    left, right = np.maximum(cols - reach, 0), np.minimum(cols + reach + 1, width)
+    sums = table.take((bottom * (width + 1) + right).ravel(), axis=0)
+    sums -= table.take((bottom * (width + 1) + left).ravel(), axis=0)
+    sums -= table.take((top * (width + 1) + right).ravel(), axis=0)
+    sums += table.take((top * (width + 1) + left).ravel(), axis=0)
+    return cv2.transpose(sums).astype(np.float32).reshape(planes, len(REACHES), -1)
+
+
+def _along_beam(wet_share: Floats, used: Ints, centre: Centre) -> Floats | float:
+    """The wet share along the beam through each cell and on beams beside it."""
+    if centre is None:
+        return 0.0
+    grid, own_bin, distance = _polar(wet_share.shape, centre)
+    polar = cv2.remap(wet_share, grid, None, cv2.INTER_LINEAR)
+    shares = []
+    for reach in BEAM_REACHES:
+        beams = cv2.blur(polar, (2 * reach + 1, 1)).ravel()
+        own = own_bin.take(used)
+        shares.append(beams.take(own))
+        for offset in BEAM_OFFSETS:
+            turn = np.ceil(offset * _AZIMUTHS / (2 * np.pi) / (distance.take(used) + 4))
+            step = turn.astype(np.int32) * polar.shape[1]
+            shares.append(np.minimum(*(beams.take(own + s, mode="wrap") for s in (-step, step))))
+    return np.stack(shares)
+
+
+@lru_cache(32)
+def _polar(shape: tuple[int, int], centre: tuple[int, int]) -> tuple[Floats, Ints, Floats]:
+    """Where each azimuth and range lies among the cells; each cell's bin there, and its range."""
+    row, col = ((at + 0.5) / CELL - 0.5 for at in centre)
+    offsets = np.arange(shape[1]) - col + 1j * (np.arange(shape[0])[:, None] - row)
+    distance = np.abs(offsets).ravel()
+    ranges = int(distance.max()) + 2
+    azimuth = np.rint(np.angle(offsets).ravel() / (2 * np.pi) * _AZIMUTHS) % _AZIMUTHS
+    places = np.arange(ranges) * np.exp(2j * np.pi * np.arange(_AZIMUTHS)[:, None] / _AZIMUTHS)
+    grid = np.stack([places.real + col, places.imag + row], axis=-1, dtype=np.float32)
+    return grid, (azimuth * ranges + np.rint(distance)).astype(np.int32), distance

@@ -1,0 +1,192 @@
+"""A phantom model at work on whole frames: levels in, each pixel's probability of phantom out.
+
+It runs the graph that `phantomnet train` exported, so it needs no TensorFlow, and it sees one frame
+at a time.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field
+
+from db.radar.levels import Levels
+from db.radar.profile import MM_H
+from db.radar.series import Series
+from db.settings import Settings
+from db.support.arrays import Bools, Floats, Ints
+from db.support.errors import UserError
+from db.support.files import sha256_of
+from db.support.model_files import Entries, open_archive
+from db.support.model_graphs import Graph
+from db.support.times import to_datetime
+
+if TYPE_CHECKING:
+    from db.radar.cells import Centre
+
+BUILT_IN = "built-in"
+BUILT_IN_FILE = Path(__file__).with_suffix(".keras")
+PACKAGE, FORMAT, ARCH = "phantomnet", 2, "pixel"
+
+NOT_JUDGED = 255
+SUMMER_MONTHS = range(5, 11)
+# The network knows every scale by these grades, which are Canada's first levels.
+GRADES_MM_H = (0, 1, 2, 4, 8, 12, 16, 24)
+STRONGEST_GRADE = 4
+
+
+def graded(levels: Levels, series: Series) -> Levels:
+    """The frame with a grade in place of each level. Snow's levels are their own grades."""
+    import cv2
+
+    return cv2.LUT(levels, _grades(series))
+
+
+def _grades(series: Series) -> Levels:
+    table, scale = np.arange(256, dtype=np.uint8), series.scale
+    if scale.unit == MM_H:
+        table[1 : series.top_level + 1] = np.searchsorted(GRADES_MM_H, scale.rates, "right")
+    return table
+
+
+def strongest_phantom(series: Series, settings: Settings, arch: str | None = ARCH) -> int:
+    """The highest level that a model of this network may call phantom.
+
+    Only the pixel network is trusted with more than weak echo, and a user's limit holds for all.
+    """
+    if arch != ARCH or settings.model_fields_set & {"max_phantom_level", "max_phantom_rate"}:
+        return series.max_phantom_level(settings)
+    return int(np.count_nonzero(_grades(series)[1 : series.top_level + 1] <= STRONGEST_GRADE))
+
+
+def called_phantom(
+    probability: Floats, level: Ints, threshold: float, max_level: int | Ints
+) -> Bools:
+    """A model's part of the truth rule, for pixels and candidates alike. NaN is not phantom."""
+    return (probability >= threshold) & (level <= max_level)
+
+
+class Domain(BaseModel):
+    """A kind of echo that a model may have been shown: a scale, a pixel size and a half-year."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    rates: tuple[float, ...]
+    unit: str
+    km_per_pixel: float
+    season: Literal["May to October", "November to April"]
+
+    @classmethod
+    def of(cls, series: Series, seconds: int) -> Self:
+        summer = to_datetime(seconds).month in SUMMER_MONTHS
+        return cls(
+            rates=series.scale.rates,
+            unit=series.scale.unit,
+            km_per_pixel=series.picture.km_per_pixel,
+            season="May to October" if summer else "November to April",
+        )
+
+
+class Terms(BaseModel):
+    """What a cleaner needs of its model's card. `summary` says how it scored, and on what."""
+
+    threshold: float = Field(gt=0, le=1)
+    domains: tuple[Domain, ...]
+    summary: str
+    credit: str
+
+
+@dataclass(frozen=True, eq=False)
+class Cleaner:
+    """`sha256` is that of the model's file, in hex. Threads and workers may share one."""
+
+    sha256: str
+    terms: Terms
+    graph: Graph
+
+    @classmethod
+    def read(cls, entries: Entries, sha256: str) -> Self:
+        """From an open model file that has a graph."""
+        from db.radar.cells import FEATURES, KINDS
+
+        cleaner = cls(sha256, Terms.model_validate(entries.card), Graph(entries.graph() or b""))
+        probability, scores = cleaner.graph(np.zeros((1, 1, 2, FEATURES), np.float32))
+        if probability.shape != (1, 1, 2, KINDS) or not np.isfinite(scores).all():
+            raise ValueError("graph")
+        return cleaner
+
+    def __repr__(self) -> str:
+        return f"<Cleaner: {self.name}, {self.sha256[:12]}>"
+
+    @property
+    def name(self) -> str:
+        return BUILT_IN if self.sha256 == _built_in().sha256 else "trained in a workspace"
+
+    @property
+    def threshold(self) -> float:
+        """The probability from which echo is called phantom."""
+        return self.terms.threshold
+
+    @property
+    def scores(self) -> str:
+        return self.terms.summary
+
+    def objection(self, series: Series, seconds: int) -> str | None:
+        """Why the model does not judge the series' echo at this time; None if it does."""
+        if series.filtered:
+            return f"{series.name} is filtered already"
+        domain = Domain.of(series, seconds)
+        if domain in self.terms.domains:
+            return None
+        shown = (one.model_copy(update={"season": domain.season}) for one in self.terms.domains)
+        if domain in shown:
+            return f"the model has not been shown echo from {domain.season}"
+        return f"the model has not been shown echo on the scale and pixel size of {series.name}"
+
+    def percent(self, levels: Levels, series: Series, wanted: Bools | None = None) -> Levels:
+        """(rows, cols): the probability of phantom in whole percent, rounded down.
+
+        It is NOT_JUDGED where `levels` is dry or hidden, and outside `wanted` if that is given.
+        """
+        return self.percent_of_grades(graded(levels, series), series.picture.centre, wanted)
+
+    def percent_of_grades(
+        self, grades: Levels, centre: "Centre", wanted: Bools | None = None
+    ) -> Levels:
+        """The same for a `graded` frame, with the radar at this row and column."""
+        from db.radar.cells import KINDS, describe
+
+        cells = describe(grades, centre, wanted)
+        percent = np.full(grades.shape, NOT_JUDGED, np.uint8)
+        if len(cells.pixel):
+            by_kind = (100 * self.graph(cells.features[None, None])[0][0, 0]).astype(np.uint8)
+            percent.ravel()[cells.pixel] = by_kind.take(cells.cell * KINDS + cells.kind)
+        return percent
+
+
+def model_path(path: str | Path) -> Path:
+    """The file that is meant, where `built-in` names the model that comes with the package."""
+    return BUILT_IN_FILE if str(path).lower() == BUILT_IN else Path(path).expanduser()
+
+
+def load_cleaner(path: str | Path = BUILT_IN) -> Cleaner:
+    """The cleaner in a model file, by default the built-in one."""
+    file = model_path(path)
+    return _built_in() if file == BUILT_IN_FILE else _load(file)
+
+
+@cache
+def _built_in() -> Cleaner:
+    return _load(BUILT_IN_FILE)
+
+
+def _load(path: Path) -> Cleaner:
+    with open_archive(path, PACKAGE, newest_format=FORMAT) as entries:
+        if (arch := entries.card["design"]["arch"]) != ARCH:
+            raise UserError(
+                f"{path} holds a {arch} network, which judges candidates but not whole frames. "
+                f"Use `{BUILT_IN}`, or a model from `phantomnet train`."
+            )
+        return Cleaner.read(entries, sha256_of(path).hex())

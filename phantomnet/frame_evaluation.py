@@ -1,0 +1,245 @@
+"""Scoring cleaned frames against their filtered twins, pixel by pixel."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple, Self
+
+import numpy as np
+from sqlalchemy import Connection
+
+from db.radar.cells import describe
+from db.radar.cleaner import called_phantom, graded, strongest_phantom
+from db.radar.levels import Levels
+from db.radar.series import Series
+from db.radar.twins import comparable, twin_classes
+from db.settings import Settings
+from db.store.grids import read_packed, unpack
+from db.support.arrays import Array, Bools, Ints
+from db.support.errors import UserError, argument
+from db.support.intervals import Estimate, estimates, group_sums, resampled
+from db.support.model_versions import ModelChoice
+from db.support.progress import progress
+from db.support.scores import ratio
+from db.support.times import When
+from db.support.workers import chunks, parallel_map
+from db.workspace import Workspace
+from phantomnet.data.folds import NEVER_HELD_OUT, UNSEEN, folds_of
+from phantomnet.data.frames import twin_pairs
+from phantomnet.data.points import Names, Selection, dates
+from phantomnet.evaluation import resampling
+from phantomnet.model.baselines import RULES, rule_features
+from phantomnet.model.classifier import Model
+from phantomnet.model.versions import open_model
+
+RING_KM = 50
+RANGES = ("under 50 km", "50 to 100 km", "100 to 150 km", "150 to 200 km", "from 200 km")
+LEVELS = ("1", "2", "3 and up")
+SIMPLE_RULES = ("all of level 1", *RULES)
+FRAMES_PER_JOB = 32
+
+# The rows of a frame's counts.
+_BY_RULE, _BY_RANGE, _BY_LEVEL = np.split(np.arange(1, 12), [3, 8])
+
+
+@dataclass(frozen=True)
+class FrameScores:
+    """The shares of sure phantom, sure rain and near rain that were set to 0, with 95% intervals.
+
+    `pixels` counts those three classes.
+    """
+
+    removed: Estimate
+    erased: Estimate
+    near_rain_erased: Estimate
+    pixels: dict[str, int]
+
+    @classmethod
+    def of(cls, counts: Array, groups: Ints) -> Self:
+        """From (frames, 3, 2): the pixels of each class, and those of them that were set to 0."""
+        sums = group_sums(counts, groups)
+        total, drawn = sums.sum(0), resampled(sums)
+        shares = estimates(ratio(total[:, 1], total[:, 0]), ratio(drawn[..., 1], drawn[..., 0]))
+        classes = ("phantom", "rain", "near_rain")
+        return cls(*shares, dict(zip(classes, map(int, total[:, 0]), strict=True)))  # type: ignore[call-arg, arg-type]
+
+
+@dataclass(frozen=True)
+class FrameEvaluation(FrameScores):
+    """The network's scores on whole frames, the same by parts, and those of simple rules.
+
+    - `groups`: how many of `resampled` (days or sites) the intervals rest on.
+    - `on_training_days`: frames of days that the model learnt from. Only the member that never saw
+      the day judges them, which is a little worse than all five.
+    - `left_out`: the frames not scored, by reason.
+    - `not_judged`: frames that are scored here, but that the model leaves alone in use.
+    """
+
+    model_id: int | None
+    frames: int
+    rules: dict[str, FrameScores] = field(repr=False)
+    by_site: dict[str, FrameScores] = field(repr=False)
+    by_month: dict[str, FrameScores] = field(repr=False)
+    by_range: dict[str, FrameScores] = field(repr=False)
+    by_level: dict[str, FrameScores] = field(repr=False)
+    resampled: str
+    groups: int
+    on_training_days: int
+    left_out: dict[str, int]
+    not_judged: dict[str, int]
+
+
+class Pair(NamedTuple):
+    """A frame and its twin. `fold` names the member that judges it, or is UNSEEN for them all."""
+
+    series: Series
+    time: int
+    frame_id: int
+    twin_id: int
+    fold: int
+
+
+def evaluate_frames(
+    workspace: Workspace,
+    *,
+    model: ModelChoice = None,
+    series: Names = (),
+    exclude: Names = (),
+    start: When | None = None,
+    end: When | None = None,
+    resample: str | None = None,
+) -> FrameEvaluation:
+    """Score the network alone on every frame that has a filtered twin; labels play no part.
+
+    Sure phantom has no echo of the twin within 7 km, sure rain has it on over 60% of the square
+    that reaches 2 km, and near rain has any there. `resample` is as for `evaluate`.
+    """
+    network, model_id = open_model(workspace, model)
+    if not network.cleaner:
+        raise UserError(
+            f"A {network.design.arch} network judges candidates but not whole frames. "
+            f"Use {argument('model', 'built-in')}, or run `phantomnet train`."
+        )
+    with workspace.read() as connection:
+        found = find_pairs(connection, Selection(series, exclude, start, end), network)
+        fair = [pair for pair in found if pair.fold != NEVER_HELD_OUT]
+        counted = list(count_pairs(connection, workspace.settings, network, fair))
+    pairs = [pair for pair, own in zip(fair, counted, strict=True) if own is not None]
+    reasons = {"on a training day": len(found) - len(fair), "twin faulty": len(fair) - len(pairs)}
+    left_out = {reason: count for reason, count in reasons.items() if count}
+    if not pairs:
+        raise _nothing_to_score(left_out)
+
+    counts = np.array([own for own in counted if own is not None])
+    sites, times = np.array([p.series.site for p in pairs]), np.array([p.time for p in pairs])
+    resample, groups = resampling(sites, times, resample)
+    days = resampling(sites, times, "days")[1]
+
+    def by_row(names: tuple[str, ...], rows: Ints) -> dict[str, FrameScores]:
+        named = zip(names, rows, strict=True)
+        return {name: FrameScores.of(counts[:, row], groups) for name, row in named}
+
+    def by_frame(keys: Array) -> dict[str, FrameScores]:
+        parts = {key: keys == key for key in np.unique(keys).tolist()}
+        return {key: FrameScores.of(counts[own, 0], days[own]) for key, own in parts.items()}
+
+    unused = Counter(network.cleaner.objection(pair.series, pair.time) for pair in pairs)
+    return FrameEvaluation(
+        **vars(FrameScores.of(counts[:, 0], groups)),
+        model_id=model_id,
+        frames=len(pairs),
+        rules=by_row(SIMPLE_RULES, _BY_RULE),
+        by_site=by_frame(sites),
+        by_month=by_frame(np.array(dates(times), "U7")),
+        by_range=by_row(RANGES, _BY_RANGE),
+        by_level=by_row(LEVELS, _BY_LEVEL),
+        resampled=resample,
+        groups=len(np.unique(groups)),
+        on_training_days=sum(pair.fold != UNSEEN for pair in pairs),
+        left_out=left_out,
+        not_judged={reason: count for reason, count in unused.items() if reason},
+    )
+
+
+def find_pairs(connection: Connection, selection: Selection, model: Model) -> list[Pair]:
+    pairs = []
+    for series in selection.resolve(connection):
+        ours, theirs = twin_pairs(connection, series, *selection.period)
+        folds = folds_of(model.card.days, np.full(len(ours), series.site), ours.time)
+        columns = (column.tolist() for column in (ours.time, ours.id, theirs.id, folds))
+        pairs += [Pair(series, *row) for row in zip(*columns, strict=True)]
+    return pairs
+
+
+def count_pairs(
+    connection: Connection, settings: Settings, model: Model, pairs: list[Pair]
+) -> Iterator[Ints | None]:
+    """(12, 3, 2) for each pair, as `FrameScores.of` takes them; None if the twin looks faulty.
+
+    The rows are the network, the simple rules, and the network by range and by level.
+    """
+    views = {series: _view(series) for series in {pair.series for pair in pairs}}
+
+    def count(pair: Pair, raw: bytes, filtered: bytes) -> Ints | None:
+        series, (in_range, ring) = pair.series, views[pair.series]
+        levels, twin = (unpack(packed, series.picture.shape) for packed in (raw, filtered))
+        km = series.picture.km_per_pixel
+        if not (classes := twin_classes(graded(levels, series), twin, km_per_pixel=km)):
+            return None
+        wanted = (classes.phantom | classes.near_rain) & in_range
+        pixel, called = blind_calls(model, settings, pair, levels, wanted)
+        level = levels.take(pixel)
+        by_rules = rule_features(levels, pixel) < model.card.cutoffs
+        by_rules &= level[:, None] <= series.max_phantom_level(settings)
+        everywhere = np.ones(len(pixel), bool)
+        rows = [(everywhere, calls) for calls in (called, level == 1, *by_rules.T)]
+        rows += [(ring.take(pixel) == index, called) for index in range(len(RANGES))]
+        rows += [(part, called) for part in (level == 1, level == 2, level > 2)]
+        kinds = [kind.take(pixel) for kind in classes]
+        return np.array(
+            [
+                [(np.count_nonzero(k & part), np.count_nonzero(k & part & calls)) for k in kinds]
+                for part, calls in rows
+            ],
+            np.int32,
+        )
+
+    def jobs() -> Iterator[list[tuple[int, bytes, bytes]]]:
+        for some in chunks(range(len(pairs)), FRAMES_PER_JOB):
+            raw = read_packed(connection, [pairs[index].frame_id for index in some])
+            filtered = read_packed(connection, [pairs[index].twin_id for index in some])
+            yield list(zip(some, raw, filtered, strict=True))
+
+    with progress("Scoring frames", len(pairs)) as advance:
+        for done in parallel_map(lambda job: [count(pairs[at], *two) for at, *two in job], jobs()):
+            advance(len(done))
+            yield from done
+
+
+def blind_calls(
+    model: Model, settings: Settings, pair: Pair, levels: Levels, wanted: Bools | None = None
+) -> tuple[Ints, Bools]:
+    """The lit pixels that are wanted, as flat indices, and which of them are called phantom."""
+    cells = describe(graded(levels, pair.series), pair.series.picture.centre, wanted)
+    folds = np.full(len(cells.pixel), pair.fold)
+    probability = model.blind_probability(model.pixel_scores(cells), folds)
+    level, strongest = levels.take(cells.pixel), strongest_phantom(pair.series, settings)
+    return cells.pixel, called_phantom(probability, level, model.threshold, strongest)
+
+
+def _view(series: Series) -> tuple[Bools, Levels]:
+    """Where pixels are scored, and each one's index in RANGES; past them if there is no radar."""
+    picture, last = series.picture, len(RANGES) - 1
+    if picture.centre is None:
+        return comparable(picture), np.full(picture.shape, last + 1, np.uint8)
+    return comparable(picture), np.minimum(picture.distance_km() // RING_KM, last).astype(np.uint8)
+
+
+def _nothing_to_score(left_out: dict[str, int]) -> UserError:
+    if not left_out:
+        return UserError(
+            "No unfiltered frame here has a filtered twin of the same time. Download or import "
+            "CAPPI and DPQPE for the same days."
+        )
+    reasons = ", ".join(f"{count:,} {reason}" for reason, count in left_out.items())
+    return UserError(f"No frame here is a fair test of this model: {reasons}. Import other days.")

@@ -1,0 +1,115 @@
+"""Finding the pixel network's weights. Importing this module loads TensorFlow."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from db.radar.cells import KINDS
+from db.radar.levels import Levels
+from db.support.arrays import Array, Bools, Floats
+from phantomnet.data.examples import Examples
+from phantomnet.learning.plan import History
+from phantomnet.model.calibration import Calibration, sigmoid
+from phantomnet.model.networks import keras, make_repeatable, ops, pixel, tf
+
+BATCH, STEPS_PER_EPOCH = 256, 250
+RATE, WEIGHT_DECAY = 0.01, 0.3
+RATE_FROM_A_MODEL = 0.003
+# Rain gets over half of the weight, however few its labels, as erasing it is the costly mistake.
+RAIN_WEIGHT = 0.6
+LOSS_POWER = 0.5
+
+
+class Lessons(NamedTuple):
+    """`blind` is (examples, members): which members may not learn from each example."""
+
+    examples: Examples
+    blind: Bools
+
+
+class Anchor(NamedTuple):
+    """Cells on which the starting model's answers are to be kept, and their share of the loss."""
+
+    features: Levels
+    share: float
+
+
+def fit(
+    lessons: Lessons, check: Lessons, anchor: Anchor | None, history: History, rng: Generator
+) -> list[Floats]:
+    """Fit all members at once. `check` is scored after each epoch by the members blind to it."""
+    plan, (examples, blind) = history.plan, lessons
+    make_repeatable(plan.seed)
+    network = pixel(plan.design, Calibration())
+    learner = _learner(network)
+    rate, decay = RATE, WEIGHT_DECAY
+    if plan.start and plan.start.design == plan.design:
+        network.set_weights(plan.start.weights)
+        rate, decay = RATE_FROM_A_MODEL, 0.0
+    steps = history.epochs * STEPS_PER_EPOCH
+    schedule = keras.optimizers.schedules.CosineDecay(0.0, steps - 50, 0.0, "rate", rate, 50)
+    optimizer = keras.optimizers.AdamW(schedule, decay, beta_2=0.99)
+    optimizer.exclude_from_weight_decay(var_names=["bias"])
+    optimizer.build(learner.trainable_weights)
+
+    def scores(features: Any, *, training: bool) -> Any:
+        return learner(ops.cast(features, "float32")[None, None] / 255, training=training)[0, 0]
+
+    @tf.function(autograph=False)
+    def step(features: Any, kind: Any, signs: Any, *held: Any) -> Any:
+        with tf.GradientTape() as tape:
+            loss = total = _bounded_loss(scores(features, training=True), kind, signs)
+            if anchor:
+                drift = ops.binary_crossentropy(held[1], scores(held[0], training=False), True)
+                total = (1 - anchor.share) * loss + anchor.share * ops.mean(drift)
+        optimizer.apply(tape.gradient(total, learner.trainable_weights))
+        return loss
+
+    chance, signs = _balanced(examples), _signs(examples, ~blind)
+    memory: tuple[Array, ...] = ()
+    if anchor and plan.start:
+        before = _learner(plan.start.network)(anchor.features[None, None] / np.float32(255))
+        memory = anchor.features, sigmoid(before.numpy()[0, 0])
+    checked = check.examples, _signs(check.examples, check.blind)
+    for _ in range(history.epochs):
+        losses = []
+        for rows in rng.choice(len(examples), (STEPS_PER_EPOCH, BATCH), p=chance):
+            recalled = rng.integers(len(memory[0]), size=BATCH // 2) if memory else None
+            batch = examples.features[rows], examples.kind[rows], signs[rows]
+            losses.append(step(*batch, *(part[recalled] for part in memory)))
+        held_out = None
+        if check.blind.any():
+            found = scores(checked[0].features, training=False)
+            held_out = float(_bounded_loss(found, checked[0].kind, checked[1]))
+        history.record(float(np.mean(losses)), held_out)
+    return network.get_weights()
+
+
+def _learner(network: keras.Model) -> keras.Model:
+    """The network up to its scores as learnt, before strong echo is given the benefit of doubt."""
+    return keras.Model(network.input, network.get_layer("learnt").output)
+
+
+def _balanced(examples: Examples) -> Floats:
+    """Each example's chance of being drawn."""
+    weight, chance = examples.weight.astype(float), np.zeros(len(examples))
+    for side, share in ((examples.phantom, 1 - RAIN_WEIGHT), (~examples.phantom, RAIN_WEIGHT)):
+        chance[side] = share * weight[side] / weight[side].sum()
+    return chance / chance.sum()
+
+
+def _signs(examples: Examples, counted: Bools) -> Floats:
+    """(examples, members): 1 for phantom, -1 for rain, and 0 where the example does not count."""
+    return np.where(examples.phantom[:, None], np.float32(1), np.float32(-1)) * counted
+
+
+def _bounded_loss(scores: Any, kind: Any, signs: Any) -> Any:
+    """The mean of (1 - p^q) / q, for the probability p of the right answer (Zhang, Sabuncu 2018).
+
+    Unlike cross-entropy it is bounded, so a label that nothing in the picture explains (smoke
+    that looks like a shower, a slip of the hand) cannot drag the boundary after it.
+    """
+    own = ops.sum(scores * ops.one_hot(ops.cast(kind, "int32"), KINDS)[:, None], axis=2)
+    loss = (1 - ops.exp(LOSS_POWER * ops.log_sigmoid(signs * own))) / LOSS_POWER
+    return ops.sum(loss * ops.abs(signs)) / ops.maximum(ops.sum(ops.abs(signs)), 1)

@@ -1,0 +1,83 @@
+"""What the audit page shows of a model's worst mistakes: candidates, and whole frames."""
+
+from typing import Any
+
+import numpy as np
+
+from db.radar.cleaner import graded
+from db.store.grids import read_grids
+from db.support.times import DAY, iso
+from db.workspace import Workspace
+from phantomnet.data.crops import Crops
+from phantomnet.data.folds import UNSEEN
+from phantomnet.data.points import EVERYTHING, Points
+from phantomnet.frame_evaluation import blind_calls, count_pairs, find_pairs
+from phantomnet.model.classifier import Model
+from phantomnet.model.judge import Judge
+from phantomnet.report.pictures import levels_picture, saliency_picture
+from phantomnet.report.saliency import saliency
+
+FRAMES_SEARCHED = 1000
+FRAMES_SHOWN_OF_EACH_KIND = 3
+
+
+def point_exhibit(judge: Judge, point: Points, probability: float) -> dict[str, Any]:
+    cropper = judge.cropper
+    crop, series = cropper.crops(point), cropper.series[int(point.series_id[0])]
+    levels = crop.levels[0]
+    seen = Crops(graded(levels, series)[None], crop.bearing) if judge.model.cleaner else crop
+    down, across = 100 * (cropper.centres(point) - cropper.corners(point) + 0.5)[0] / levels.shape
+    return {
+        "id": int(point.id[0]),
+        "series": series.name,
+        "time": _minute(point.time[0]),
+        "place": f"row {point.row[0]}, column {point.col[0]}",
+        "phantom": bool(point.phantom[0]),
+        "by_people": bool(point.by_people[0]),
+        "trained_on": point.keys[0] in judge.model.trained_on,
+        "probability": float(probability),
+        "crop": levels_picture(levels, series),
+        "saliency": saliency_picture(saliency(judge.model, seen), levels),
+        "mark": f"top:{down:.1f}%;left:{across:.1f}%",
+    }
+
+
+def frame_exhibits(workspace: Workspace, model: Model) -> list[dict[str, Any]]:
+    """Of frames with a twin, those with most rain erased, then those with most phantom left.
+
+    They are cleaned as in use, by all members, and no two are of one site and day.
+    """
+    if not model.cleaner:
+        return []
+    with workspace.read() as connection:
+        pairs = find_pairs(connection, EVERYTHING, model)
+        pairs = [pair._replace(fold=UNSEEN) for pair in pairs[:: len(pairs) // FRAMES_SEARCHED + 1]]
+        counted = zip(pairs, count_pairs(connection, workspace.settings, model, pairs), strict=True)
+        mistakes = {
+            pair: {"erased": int(own[0, 1, 1]), "left": int(own[0, 0, 0] - own[0, 0, 1])}
+            for pair, own in counted
+            if own is not None
+        }
+        shown: dict[tuple[str, int], dict[str, Any]] = {}
+        for kind in ("erased", "left"):
+            enough = len(shown) + FRAMES_SHOWN_OF_EACH_KIND
+            for pair in sorted(mistakes, key=lambda pair: -mistakes[pair][kind]):
+                series, day = pair.series, (pair.series.site, pair.time // DAY)
+                if day in shown or not mistakes[pair][kind] or len(shown) == enough:
+                    continue
+                ids, area = [pair.frame_id, pair.twin_id], series.picture.area.slices
+                raw, twin = read_grids(connection, ids, series.picture.shape)
+                pixel, called = blind_calls(model, workspace.settings, pair, raw)
+                cleaned = np.array(raw)
+                cleaned.put(pixel[called], 0)
+                views = {"Before": raw, "After": cleaned, "Filtered twin": twin}
+                shown[day] = mistakes[pair] | {
+                    "series": series.name,
+                    "time": _minute(pair.time),
+                    "pictures": {name: levels_picture(views[name][area], series) for name in views},
+                }
+    return list(shown.values())
+
+
+def _minute(seconds: int) -> str:
+    return iso(seconds)[:16].replace("T", " ")
