@@ -25,10 +25,13 @@ def progress(title: str, total: int) -> Iterator[Callable[[int], None]]:
     from rich.markup import escape
     from rich.progress import MofNCompleteColumn, Progress
 
-    # A thread to redraw the bar would make it unsafe to fork workers.
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     with Progress(
-        *columns, console=Console(stderr=True), transient=True, auto_refresh=False
+        *Progress.get_default_columns(),
+        MofNCompleteColumn(),
+        console=Console(stderr=True),
+        transient=True,
+        auto_refresh=False,  # A thread to redraw the bar would make it unsafe to fork workers.
+        speed_estimate_period=3600,  # Or slow items would never show the time left.
     ) as bar:
         task = bar.add_task(escape(title), total=total)
         drawn = 0.0
