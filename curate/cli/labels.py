@@ -200,6 +200,7 @@ def report_(folder: Path | None, as_json: bool) -> None:
       curate labels report
     """
     from curate.labels.review import label_report
+    from db.support.model_versions import model_name
     from db.workspace import Workspace
 
     found = label_report(Workspace(folder))
@@ -210,7 +211,7 @@ def report_(folder: Path | None, as_json: bool) -> None:
         )
     if score := found.accuracy:
         lines.append(
-            f"Model {found.model}: {score.accuracy:.1%} right on the random picks "
+            f"On the random picks, {model_name(found.model)} is {score.accuracy:.1%} right "
             f"({score.count:,} answered; 95% interval {score.low:.1%} to {score.high:.1%})."
         )
     rows = [

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
-from numpy.typing import NDArray
 from sqlalchemy import Connection
 
 from db.radar.levels import HIDDEN, Levels
 from db.radar.places import Place
 from db.radar.series import Series
+from db.radar.twins import NEAREST_KM, twin_answers
 from db.store.candidates import Echo, Scope, add_candidates, candidate_ids, pixels_at
 from db.store.frames import good_frames
 from db.store.grids import read_packed, unpack
@@ -30,15 +30,8 @@ from db.support.times import DAY, When, period_seconds
 from db.support.workers import chunks, parallel_map
 from db.workspace import Workspace
 
-CLEAR_REACH_KM = 7
-RAIN_REACH_KM = 2
-RAIN_SHARE = 0.6
-# So close to the radar the two products look at different heights.
-NEAREST_KM = 10
 # Further out the beam is high and wide, and rain breaks up like a flock: a poor lesson for a model.
 FURTHEST_DRAWN_KM = 150
-# A twin that lacks most of so much strong echo may be blank through a fault, and proves nothing.
-FAULT_LEVEL, FAULT_AREA_KM2, FAULT_SHARE = 3, 500, 0.5
 
 PER_DAY = 480
 PER_FRAME = 160
@@ -62,44 +55,6 @@ class Autolabelling:
     rain: int
     withdrawn: int
     left_out: dict[str, int]
-
-
-def twin_answers(
-    raw: Levels, filtered: Levels, *, km_per_pixel: float = 1.0
-) -> tuple[Bools, Bools] | None:
-    """Which lit pixels of `raw` are surely phantom, and which surely rain. Others are doubtful.
-
-    Phantom: `filtered` has no echo within 7 km each way, and two thirds of that square is visible.
-    Rain: in both pictures echo fills over 60% of what is visible within 2 km, which is over half.
-    A pixel hidden in either picture is neither. None if `filtered` looks faulty.
-    """
-    seen = (filtered != HIDDEN) & (raw != HIDDEN)
-    lit, echo = (raw > 0) & seen, (filtered > 0) & (filtered != HIDDEN)
-    far, near = (max(round(km / km_per_pixel), 1) for km in (CLEAR_REACH_KM, RAIN_REACH_KM))
-    clear = lit & (_count_around(echo, far) == 0)
-
-    strong = lit & (raw >= FAULT_LEVEL)
-    vanished = np.count_nonzero(strong & clear)
-    if vanished > max(FAULT_AREA_KM2 / km_per_pixel**2, FAULT_SHARE * np.count_nonzero(strong)):
-        return None
-
-    seen_near = _count_around(seen, near)
-    fewer = np.minimum(_count_around(echo & seen, near), _count_around(lit, near))
-    filled = 10 * fewer.astype(np.uint16) > round(10 * RAIN_SHARE) * seen_near.astype(np.uint16)
-    phantom = clear & (_count_around(seen, far) >= (2 * far + 1) ** 2 * 2 // 3)
-    return phantom, lit & filled & (seen_near > (2 * near + 1) ** 2 // 2)
-
-
-def _count_around(plane: Bools, reach: int) -> NDArray[np.unsignedinteger]:
-    """How many pixels are set in the square of this reach around each."""
-    padded = np.pad(plane, reach).astype(np.min_scalar_type((2 * reach + 1) ** 2))
-    counts = padded.ravel()
-    for step in (1, padded.shape[1]):
-        line, counts = counts, counts.copy()
-        for shift in range(step, (reach + 1) * step, step):
-            counts[shift:] += line[:-shift]
-            counts[:-shift] += line[shift:]
-    return counts.reshape(padded.shape)[reach:-reach, reach:-reach]
 
 
 def autolabel(

@@ -15,6 +15,7 @@ from db.store.labels import REVIEW, label_counts, standing_votes
 from db.store.labels.answers import unseen_random_picks
 from db.store.labels.history import name_key
 from db.store.truth import Basis
+from db.store.verdicts import give_verdicts
 from db.support.arrays import Bools, Ints
 from db.workspace import Workspace
 
@@ -70,6 +71,7 @@ class LabelReport:
 
 def label_report(workspace: Workspace) -> LabelReport:
     """The figures that /label and /review show."""
+    give_verdicts(workspace)
     with workspace.read() as connection:
         pool = load_pool(connection, workspace.settings)
         counts = label_counts(connection)

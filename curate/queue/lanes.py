@@ -21,6 +21,7 @@ from db.store.grids import read_grids
 from db.store.labels import candidate_answers
 from db.store.labels.history import name_key
 from db.store.truth import Basis
+from db.store.verdicts import give_verdicts
 from db.support.arrays import Bools, Ints
 from db.support.times import DAY
 from db.workspace import Workspace
@@ -112,23 +113,25 @@ class Isolation:
 
 def labelling_queue(workspace: Workspace, *, shares: Shares | None = None) -> Queue:
     """The workspace's queue as it stands."""
+    give_verdicts(workspace)
     with workspace.read() as connection:
         pool = load_pool(connection, workspace.settings)
         return build_queue(connection, pool, Isolation(), shares or Shares())
 
 
 def build_queue(connection: Connection, pool: Pool, isolation: Isolation, shares: Shares) -> Queue:
-    """Merge four lanes. The main one has the targets' candidates that only a model could settle.
+    """Merge four lanes. The main one has the targets' weak echo, and any that the model erases.
 
     Beside it run strong echo that may be clutter, places that are no target's, and second
     opinions. Random picks come from the main lane, so they measure the model where it is used.
     """
     unanswered = (pool.answers == 0) & ~pool.composite
-    open_ = unanswered & np.isin(pool.basis, [Basis.UNRESOLVED, Basis.MODEL])
+    by_model = unanswered & np.isin(pool.basis, [Basis.UNRESOLVED, Basis.STRONG, Basis.MODEL])
+    strong = by_model & pool.strong & ~pool.phantom
+    open_ = by_model & ~strong
     main = open_ & pool.on_target if (open_ & pool.on_target).any() else open_
     first = ordered(pool, main, random_share=shares.random)
 
-    strong = unanswered & (pool.basis == Basis.STRONG)
     reason = np.full(len(pool), Reason.USEFUL.value)
     reason[strong & _returning(pool)] = Reason.RETURNING
     reason[isolation.of(connection, pool, strong)] = Reason.ISOLATED
@@ -167,8 +170,8 @@ def ordered(pool: Pool, chosen: Bools, *, random_share: float = 0, use_model: bo
 
 def _returning(pool: Pool) -> Bools:
     returning = np.zeros(len(pool), bool)
-    for series_id, weak_level in pool.weak_level.items():
-        its = (pool.series_id == series_id) & (pool.level > weak_level)
+    for series_id in pool.series:
+        its = (pool.series_id == series_id) & pool.strong
         returning[its] = keeps_returning(
             pool.place[its], pool.episode[its], pool.time[its], pool.coverage[series_id].good
         )

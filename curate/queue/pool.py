@@ -12,8 +12,8 @@ from db.settings import Settings
 from db.store.columns import Ids
 from db.store.frames import Coverage, coverage
 from db.store.labels import revision
+from db.store.models import current_model
 from db.store.series import all_series
-from db.store.state import current_model
 from db.store.targets import site_targets
 from db.store.truth import Candidates, load_candidates
 from db.support.arrays import Bools, Ints
@@ -47,6 +47,12 @@ class Pool(Candidates):
         chosen = np.zeros(len(self), bool)
         chosen[self.index_of(candidate_ids)] = True
         return chosen
+
+    @cached_property
+    def strong(self) -> Bools:
+        weak_level = np.zeros(max(self.series, default=0) + 1, np.int64)
+        weak_level[list(self.weak_level)] = list(self.weak_level.values())
+        return self.level > weak_level[self.series_id]
 
     @cached_property
     def _index_by_id(self) -> Ints:

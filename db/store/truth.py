@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from sqlalchemy import ColumnElement, Connection, Select, case, func, select
 
 from db import schema
+from db.radar.cleaner import called_phantom, strongest_phantom
 from db.radar.levels import Levels
 from db.radar.places import Place
 from db.radar.series import Series
@@ -18,8 +19,8 @@ from db.store.candidates import Scope
 from db.store.columns import Columns, Ids, positions
 from db.store.labels import Labels, latest_labels, standing_votes
 from db.store.labels.points import in_sight
+from db.store.models import current_model
 from db.store.series import all_series
-from db.store.state import current_model
 from db.support.arrays import Array, Bools, Floats, Ints
 from db.support.errors import listed
 
@@ -100,14 +101,17 @@ def load_candidates(
     known = all_series(connection)
     of_series = positions(np.array([one.id for one in known]), found["series_id"])
     filtered = np.array([one.filtered for one in known], bool)[of_series]
-    weak_level = np.array([one.max_phantom_level(settings) for one in known])[of_series]
-    probability = found["probability"]
+    level, probability = found["level"], found["probability"]
+    judged, arch = ~np.isnan(probability), model.arch if model else None
+    weak = np.array([one.max_phantom_level(settings) for one in known])[of_series]
+    trusted = np.array([strongest_phantom(one, settings, arch) for one in known])[of_series]
+    called = called_phantom(probability, level, model.threshold if model else 1, trusted)
     rules = {
         Basis.PEOPLE: (people != 0, people > 0),
         Basis.DERIVED: (derived != 0, derived > 0),
         Basis.FILTERED: (filtered, False),
-        Basis.STRONG: (found["level"] > weak_level, False),
-        Basis.MODEL: (~np.isnan(probability), probability >= (model.threshold if model else 1)),
+        Basis.STRONG: (level > np.where(judged, trusted, weak), False),
+        Basis.MODEL: (judged, called),
     }
     applies, says_phantom = zip(*rules.values(), strict=True)
     candidates = Candidates(

@@ -18,6 +18,7 @@ from db.store.candidates import candidate_contents
 from db.store.labels.frames import named_frames
 from db.store.state import remember
 from db.store.twins import twin_of
+from db.store.verdicts import give_verdicts
 from db.support.errors import UserError
 from db.support.progress import progress
 from db.support.times import iso
@@ -53,6 +54,7 @@ def push(
     """
     with connect(url) as studio:
         found = find_project(studio, workspace, project)
+        give_verdicts(workspace)
         with workspace.read() as connection:
             queue = build_queue(
                 connection, load_pool(connection, workspace.settings), Isolation(), Shares()

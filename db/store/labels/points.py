@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, Self
 
 import numpy as np
-from sqlalchemy import ColumnElement, Connection, Row, Select, bindparam, exists, func, select
-from sqlalchemy.dialects.sqlite import insert
+from sqlalchemy import ColumnElement, Connection, Row, Select, exists, func, select
 
 from db import schema
 from db.store.candidates import Scope
@@ -48,29 +47,30 @@ class Label:
     twin_file_id: int | None = None
 
 
+# The parameters are a label's fields, its batch and the time. SQLAlchemy would take as long to
+# prepare them as SQLite takes to store them.
+_ADD = """
+    INSERT INTO labels (candidate_id, answer, annotator, source, derived, given_at, in_run, sampled,
+                        key, file_id, pixels, twin_file_id, batch_id)
+    VALUES (
+        ?1, ?2, ?3, ?4, ?5,
+        coalesce(?6, (SELECT max(?14, max(given_at)) FROM labels WHERE candidate_id = ?1), ?14),
+        ?7, ?8, ?9, ?10, coalesce(?11, (SELECT pixels FROM candidates WHERE id = ?1)), ?12, ?13
+    )
+    ON CONFLICT (key) DO NOTHING
+"""
+
+
 def add_labels(connection: Connection, labels: Iterable[Label], batch: int | None = None) -> int:
     """Append labels to a batch, by default a new one. Returns how many were new.
 
     A label with no `given_at` is the newest of its candidate, even if the clock says otherwise.
     """
-    labels, table, candidates = list(labels), schema.labels, schema.candidates
-    if not labels:
+    if not (labels := list(labels)):
         return 0
-    candidate = bindparam("candidate_id")
-    newest = select(func.coalesce(func.max(table.c.given_at), 0))
-    newest = newest.where(table.c.candidate_id == candidate)
-    shown = select(candidates.c.pixels).where(candidates.c.id == candidate)
-    defaults = {
-        "pixels": shown.scalar_subquery(),
-        "given_at": func.max(time.time(), newest.scalar_subquery()),
-    }
-    statement = insert(table).values(
-        candidate_id=candidate,
-        batch_id=batch or new_batch(connection, labels[0].source, {}),
-        **{name: func.coalesce(bindparam(name), value) for name, value in defaults.items()},
-    )
-    rows = list(map(vars, labels))
-    return connection.execute(statement.on_conflict_do_nothing(["key"]), rows).rowcount
+    batch, now = batch or new_batch(connection, labels[0].source, {}), time.time()
+    rows = [(*vars(label).values(), batch, now) for label in labels]
+    return connection.exec_driver_sql(_ADD, rows).rowcount
 
 
 def latest_labels() -> Select[Any]:

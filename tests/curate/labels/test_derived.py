@@ -5,10 +5,11 @@ import pytest
 from scipy import ndimage
 
 from curate.cli import main
-from curate.labels.derived import autolabel, twin_answers
+from curate.labels.derived import autolabel
 from curate.labels.importing import import_labels
 from curate.workspace.importing import import_pictures
 from db.radar.levels import HIDDEN
+from db.radar.twins import twin_answers
 from db.store.grids import read_grids
 from db.store.labels import Label, add_labels
 from db.store.truth import Basis, load_candidates

@@ -12,7 +12,7 @@ from db.store.truth import Basis, load_candidates
 from tests.pictures import START, grid, workspace_with
 
 
-def truth(folder, answers="", *, level=1, product="CAPPI_RAIN", probability=None):
+def truth(folder, answers="", *, level=1, product="CAPPI_RAIN", probability=None, arch="texture"):
     """`answers` is like "ann:y rule:n"; a name starting with `rule` gives a derived label."""
     workspace = workspace_with(folder, {0: grid((204, 264, 1, level))}, product=product)
     with workspace.write() as connection:
@@ -22,7 +22,7 @@ def truth(folder, answers="", *, level=1, product="CAPPI_RAIN", probability=None
             )
         if probability is not None:
             for model_id, verdict in ((1, 1 - probability), (2, probability)):
-                model = {"path": "", "sha256": b"", "arch": "", "created_at": 0, "details": {}}
+                model = {"path": "", "sha256": b"", "arch": arch, "created_at": 0, "details": {}}
                 connection.execute(
                     insert(schema.models).values(threshold=0.5, current=model_id == 2, **model)
                 )
@@ -40,6 +40,9 @@ def truth(folder, answers="", *, level=1, product="CAPPI_RAIN", probability=None
         ("", {"probability": 0.1}, ("rain", "model", False)),
         ("", {"probability": 0.9, "level": 2}, ("rain", "strong", False)),
         ("", {"probability": 0.9, "product": "DPQPE_RAIN"}, ("rain", "filtered", False)),
+        ("", {"probability": 0.9, "level": 4, "arch": "pixel"}, ("phantom", "model", False)),
+        ("", {"probability": 0.9, "level": 5, "arch": "pixel"}, ("rain", "strong", False)),
+        ("", {"level": 2}, ("rain", "strong", False)),
         ("rule:y", {"level": 5}, ("phantom", "derived", False)),
         ("rule:y rule2:n", {}, ("rain", "derived", False)),
         ("ann:n rule:y", {}, ("rain", "people", False)),
