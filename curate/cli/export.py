@@ -2,17 +2,24 @@
 
 from datetime import datetime
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from db.options import series_option, workspace_option
 from db.support.cli import json_option, period_options, report
+from db.support.errors import UserError
+
+if TYPE_CHECKING:
+    from curate.exports.contents import Export
 
 
 @click.command()
-@click.argument("out", metavar="OUT.nc", type=click.Path(dir_okay=False, path_type=Path))
+@click.argument("out", metavar="OUT.nc|OUT.zarr", type=click.Path(path_type=Path))
 @series_option
 @period_options
+@click.option("--created-by", metavar="'NAME <EMAIL>'", help="For Zarr: who publishes it.")
+@click.option("--created-with", metavar="URL", help="For Zarr: its repository at MLCast.")
 @workspace_option
 @json_option
 def export(
@@ -20,33 +27,63 @@ def export(
     series: str | None,
     start: datetime | None,
     end: datetime | None,
+    created_by: str | None,
+    created_with: str | None,
     folder: Path | None,
     as_json: bool,
 ) -> None:
-    """Write cleaned rain rates as CF NetCDF, for xarray and pysteps.
+    """Write cleaned rain rates as NetCDF or Zarr, for xarray and pysteps.
 
-    The variable is rain_rate (time, y, x) in mm/h. Hidden pixels and missing frames are NaN, and
-    echo at candidates known to be phantom is 0.
+    The variable is rain_rate (time, y, x) in mm/h, with phantom rain at 0. Hidden pixels are NaN.
+    An unfiltered series also gets raw_rain_rate and phantom_probability. A Zarr store follows
+    MLCast's specification; export to it again, and only the new frames are added.
 
     \b
     Example:
-      curate export july.nc --series CASGO/DPQPE_RAIN --from 2024-07-10 --to 2024-07-12
+      curate export july.nc --series CASGO/CAPPI_RAIN --from 2024-07-10 --to 2024-07-12
+      curate export gore.zarr --series CASGO/CAPPI_RAIN
     """
-    from curate.netcdf import export_netcdf
     from db.workspace import Workspace
 
-    done = export_netcdf(Workspace(folder), out, series=series, start=start, end=end)
-    text = (
-        f"Wrote {done.file}: {done.series} in {done.unit}, {done.first} to {done.last}.\n"
-        f"{done.frames:,} frames, {done.missing:,} missing (NaN). "
-        f"Phantom rain removed at {done.cleaned:,} candidates."
-    )
-    if done.unresolved:
-        text += (
-            f"\n{done.unresolved:,} unresolved candidates keep their echo. "
-            "Settle them with `curate serve` or `phantomnet relabel`."
+    if out.suffix.lower() == ".zarr":
+        from curate.exports.mlcast import export_zarr
+
+        done = export_zarr(
+            Workspace(folder),
+            out,
+            series=series,
+            start=start,
+            end=end,
+            created_by=created_by,
+            created_with=created_with,
         )
-    report(done, text, as_json=as_json)
+    else:
+        from curate.exports.netcdf import SUFFIXES, export_netcdf
+
+        if out.suffix.lower() not in SUFFIXES:
+            raise UserError(f"{out} names no format. Give a name that ends in .nc or .zarr.")
+        if created_by or created_with:
+            raise UserError("--created-by and --created-with are for a name that ends in .zarr.")
+        done = export_netcdf(Workspace(folder), out, series=series, start=start, end=end)
+    report(done, _summary(done), as_json=as_json)
+
+
+def _summary(done: "Export") -> str:
+    verb = "Wrote" if done.written == done.frames else f"Added {done.written:,} frames to"
+    lines = [
+        f"{verb} {done.file}: {done.series} in {done.unit}, {done.first} to {done.last}.",
+        f"It has {done.frames:,} frames, and {done.missing:,} are missing.",
+    ]
+    if done.model:
+        lines.append(
+            f"{done.cleaned:,} pixels of phantom rain were set to 0; raw_rain_rate still has them."
+        )
+    elif done.cleaned:
+        lines.append(f"{done.cleaned:,} pixels were set to 0, as labels call them phantom.")
+    if done.unresolved:
+        why = "; ".join(done.reasons)
+        lines.append(f"{done.unresolved:,} pixels of echo were not judged, and are kept: {why}.")
+    return "\n".join(lines)
 
 
 commands = [export]

@@ -1,41 +1,219 @@
-"""Taking phantom rain out of stored frames."""
+"""Cleaned frames: the one truth rule, for every pixel.
 
-from collections import defaultdict
+People's answers come first, then derived labels; other echo of a filtered product is rain, and the
+rest is the model's to judge. It sees one frame as stored, so neither later frames nor a mask change
+its answer. Apply the mask afterwards.
+"""
+
+import hashlib
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 from sqlalchemy import Connection
 
-from db import schema
+from db.radar.cleaner import NOT_JUDGED, Cleaner, called_phantom, strongest_phantom
 from db.radar.levels import HIDDEN, Levels
-from db.radar.places import Place
 from db.radar.series import Series
 from db.settings import Settings
 from db.store.frames import Frames
-from db.store.truth import PHANTOM, RAIN, truth_query
+from db.store.grids import pack, read_packed, unpack
+from db.store.labels import FrameAnswers, frame_answers
+from db.store.verdicts import current_cleaner
+from db.support.arrays import Array, Bools, Floats, Ints
+from db.support.errors import UserError
+from db.support.times import DAY
+from db.support.workers import chunks, parallel_map
+from db.workspace import Workspace
 
-Truths = dict[int, dict[str | None, list[Place]]]
+# Raise this when a model's answer for the same grid changes, so that no older one is served.
+CACHE_FORMAT = 1
+FRAMES_PER_JOB = 32
+
+# By the model's answer in percent.
+PROBABILITIES = np.where(np.arange(256) <= 100, np.arange(256) / 100, np.nan).astype("<f4")
+
+Result = TypeVar("Result")
 
 
-def frame_truths(
-    connection: Connection, settings: Settings, series: Series, frames: Frames
-) -> Truths:
-    """By frame, the places of its candidates by their truth."""
-    table = schema.frames
-    query = truth_query(settings).where(
-        table.c.series_id == series.id, table.c.time.between(*frames.time[[0, -1]].tolist())
-    )
-    truths: Truths = defaultdict(dict)
-    for row in connection.execute(query):
-        truths[row.frame_id].setdefault(row.truth, []).append(Place(row.row, row.col, row.size))
-    return truths
+@dataclass(frozen=True, eq=False)
+class CleanedFrame:
+    """One unmasked frame. All arrays are (rows, cols), and each is worked out when first used.
+
+    `judged` is the model's answer in percent, or None if it was not asked, and `called` the pixels
+    that it would remove. `objection` says why it was not asked about an unfiltered frame.
+    """
+
+    raw: Levels
+    judged: Levels | None = None
+    called: Bools | None = None
+    objection: str | None = None
+    answers: FrameAnswers | None = None
+
+    @cached_property
+    def echo(self) -> Bools:
+        return (self.raw > 0) & (self.raw != HIDDEN)
+
+    @cached_property
+    def answered(self) -> Ints:
+        """1 where labels say phantom, -1 where they say rain, and 0 where they say nothing."""
+        if self.answers is None:
+            return np.zeros(self.raw.shape, np.int8)
+        return self.answers.paint(self.raw.shape) * self.echo
+
+    @cached_property
+    def removed(self) -> Bools:
+        """The echo that is phantom."""
+        called = np.zeros(self.raw.shape, bool) if self.called is None else self.called
+        if self.answers is None:
+            return called
+        return (self.answered > 0) | (called & (self.answered == 0))
+
+    @cached_property
+    def levels(self) -> Levels:
+        """`raw`, with phantom echo at 0."""
+        if self.called is None and self.answers is None:
+            return self.raw
+        return self.raw * ~self.removed
+
+    @property
+    def not_judged(self) -> Bools:
+        """The echo that is kept only because nothing says what it is."""
+        if self.objection is None:
+            return np.zeros(self.raw.shape, bool)
+        return self.echo & (self.answered == 0)
+
+    @property
+    def percent(self) -> Levels:
+        """The model's probability of phantom: 0 where dry; NOT_JUDGED where hidden or not asked."""
+        return (np.uint8(NOT_JUDGED) if self.judged is None else self.judged) * (self.raw > 0)
+
+    @property
+    def probability(self) -> Floats:
+        """`percent` from 0 to 1, with NaN for NOT_JUDGED. Labels do not change it."""
+        return PROBABILITIES.take(self.percent)
+
+    def counts(self, visible: Bools) -> tuple[int, int]:
+        """How many of the `visible` pixels are removed, and how many are not judged."""
+        return np.count_nonzero(self.removed & visible), np.count_nonzero(self.not_judged & visible)
 
 
-def without_phantoms(levels: Levels, places: dict[str | None, list[Place]]) -> Levels:
-    """Where a phantom place overlaps one of real rain, the rain stays."""
-    if PHANTOM not in places:
-        return levels
-    phantom = np.zeros(levels.shape, bool)
-    for truth in (PHANTOM, RAIN):
-        for place in places.get(truth, ()):
-            phantom[place.slices] = truth == PHANTOM
-    return np.where(phantom & (levels != HIDDEN), np.uint8(0), levels)
+@dataclass(frozen=True)
+class Rule:
+    """How a series' frames are cleaned. The folder `cache` keeps the model's answers."""
+
+    series: Series
+    model: Cleaner
+    settings: Settings = field(default_factory=Settings)
+    cache: Path | None = None
+
+    def objection(self, time: int) -> str | None:
+        """Why the model does not judge an unfiltered frame of this time; None if it does."""
+        return None if self.series.filtered else self.model.objection(self.series, time)
+
+    def clean(self, levels: Levels, time: int, answers: FrameAnswers | None = None) -> CleanedFrame:
+        """`levels` are unmasked. It is safe in threads and worker processes."""
+        objection = self.objection(time)
+        if self.series.filtered or objection:
+            return CleanedFrame(levels, objection=objection, answers=answers)
+        percent = self._percent(levels)
+        called = called_phantom(
+            PROBABILITIES.take(percent), levels, self.model.threshold, self._strongest
+        )
+        return CleanedFrame(levels, percent, called, answers=answers)
+
+    def key(self, time: int) -> bytes:
+        """Names all that the cleaning of a frame depends on, but for its grid and its labels."""
+        if self.series.filtered or self.objection(time):
+            return b""
+        return f"{self._model_key} {self._strongest}".encode()
+
+    @cached_property
+    def _strongest(self) -> int:
+        return strongest_phantom(self.series, self.settings)
+
+    @cached_property
+    def _model_key(self) -> str:
+        return f"{CACHE_FORMAT} {self.model.sha256} {self.series.picture.model_dump_json()}"
+
+    def _percent(self, levels: Levels) -> Levels:
+        if self.cache is None:
+            return self.model.percent(levels, self.series)
+        content = hashlib.sha256(self._model_key.encode())
+        content.update(np.ascontiguousarray(levels).data)
+        name = content.hexdigest()
+        path = self.cache / self.model.sha256[:16] / name[:2] / name[2:32]
+        with suppress(OSError, UserError):  # The checksum exposes a half-written file.
+            return unpack(path.read_bytes(), levels.shape)
+        percent = self.model.percent(levels, self.series)
+        with suppress(OSError):  # A cache that cannot be written costs only time.
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(pack(percent))
+        return percent
+
+
+def workspace_rule(workspace: Workspace, series: Series, model: Cleaner | None = None) -> Rule:
+    """By the workspace's settings, and `model` or else the current one."""
+    model = model or current_cleaner(workspace)
+    return Rule(series, model, workspace.settings, workspace.cache / "cleaning")
+
+
+class Cleaning:
+    """Some `frames` of a series, cleaned as they are asked for, by the labels of this moment."""
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        connection: Connection,
+        series: Series,
+        frames: Frames,
+        *,
+        model: Cleaner | None = None,
+    ) -> None:
+        self.rule = workspace_rule(workspace, series, model)
+        self.series, self.frames, self.model = series, frames, self.rule.model
+        self._connection = connection
+        period = frames.time[[0, -1]].tolist() if len(frames) else None
+        self._answers = frame_answers(connection, series, *period) if period else {}
+
+    def clean(self, index: int, levels: Levels) -> CleanedFrame:
+        """`levels` is the stored grid of `frames[index]`. Workers may call this."""
+        answers = self._answers.get(int(self.frames.id[index]))
+        return self.rule.clean(levels, int(self.frames.time[index]), answers)
+
+    def map(
+        self, work: Callable[[CleanedFrame], Result], which: slice | Array = slice(None)
+    ) -> Iterator[Result]:
+        """`work(frame)` for each of `frames[which]`, in order, on all cores and in flat memory."""
+        shape, indices = self.series.picture.shape, np.arange(len(self.frames))[which]
+        jobs = (
+            list(zip(some, read_packed(self._connection, self.frames.id[some]), strict=True))
+            for some in chunks(indices, FRAMES_PER_JOB)
+        )
+
+        def do(job: list[tuple[int, bytes]]) -> list[Result]:
+            return [work(self.clean(index, unpack(packed, shape))) for index, packed in job]
+
+        for results in parallel_map(do, jobs):
+            yield from results
+
+    def keys(self) -> NDArray[np.uint8]:
+        """(n, 32): like `frames.sha256`, but it changes whenever the cleaned frame may."""
+        keys = self.frames.sha256.copy()
+        days = (self.frames.time // DAY).tolist()
+        rules = {day: self.rule.key(day * DAY) for day in set(days)}
+        for key, frame_id, day in zip(keys, self.frames.id.tolist(), days, strict=True):
+            answers = self._answers.get(frame_id)
+            if more := rules[day] + (answers.key if answers else b""):
+                key[:] = np.frombuffer(hashlib.sha256(key.tobytes() + more).digest(), np.uint8)
+        return keys
+
+    def objections(self) -> list[str]:
+        """Why frames are not judged, each reason once."""
+        days = np.unique(self.frames.time // DAY).tolist()
+        return list(dict.fromkeys(filter(None, (self.rule.objection(day * DAY) for day in days))))

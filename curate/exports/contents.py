@@ -1,0 +1,230 @@
+"""What an export holds, whatever its format: fields, coordinates and attributes."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from importlib.metadata import version
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from pyproj import Proj
+from sqlalchemy import Connection
+
+from db.radar.cadence import Times
+from db.radar.geography import pixel_centres, projection
+from db.radar.levels import Levels, rate_table
+from db.store.cleaning import PROBABILITIES, CleanedFrame, Cleaning
+from db.store.frames import coverage, good_frames
+from db.store.masks import current_mask
+from db.store.series import find_series
+from db.support.arrays import Array, Floats, Ints
+from db.support.errors import UserError
+from db.support.progress import progress
+from db.support.times import When, iso, period_seconds
+from db.workspace import Workspace
+
+RATE, RAW_RATE, PROBABILITY = "rain_rate", "raw_rain_rate", "phantom_probability"
+RATE_COMMENT = "The lowest rate of the pixel's level. 0 is dry; NaN is hidden or missing."
+STATES = ("missing", "live", "archive", "composite")
+TIME = {"units": "seconds since 1970-01-01 00:00:00", "calendar": "standard"}
+
+Attributes = dict[str, Any]
+Encoded = TypeVar("Encoded")
+
+
+@dataclass(frozen=True)
+class Export:
+    """What the file holds. This run wrote `written` of its `frames`; `missing` times have none.
+
+    `cleaned` pixels of echo were set to 0 as phantom. `unresolved` ones were kept because nothing
+    judged them, for the `reasons` given. `model` is the phantom model's SHA-256, if one was used.
+    """
+
+    file: str
+    series: str
+    first: str
+    last: str
+    frames: int
+    written: int
+    missing: int
+    cleaned: int
+    unresolved: int
+    reasons: list[str]
+    model: str | None
+    unit: str
+
+
+class Variable(NamedTuple):
+    dimensions: tuple[str, ...]
+    values: Array
+    attributes: Attributes
+
+
+class Field(NamedTuple):
+    """A (time, y, x) variable. Its values in a frame are `table[codes(frame)]`."""
+
+    table: Floats
+    codes: Callable[[CleanedFrame], Levels]
+    attributes: Attributes
+
+
+class Contents:
+    """The good frames of a series in a period, cleaned and masked, and their description."""
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        connection: Connection,
+        series: str | None,
+        start: When | None,
+        end: When | None,
+    ) -> None:
+        self.period = first, last = period_seconds(start, end)
+        self.series = find_series(connection, series, settings=workspace.settings)
+        self.frames = good_frames(connection, self.series, start=first, end=last)
+        self.coverage = coverage(connection, self.series)
+        if not len(self.frames):
+            good = self.coverage.good
+            span = f"{iso(good[0])} to {iso(good[-1])}" if len(good) else "no time"
+            raise UserError(
+                f"{self.series.name} has no good frame in that period. Its frames cover {span}."
+            )
+        self.mask = current_mask(workspace, self.series)
+        self.cleaning = Cleaning(workspace, connection, self.series, self.frames)
+        self.shape = self.mask.hidden[self.series.picture.area.slices].shape
+
+    @cached_property
+    def fields(self) -> dict[str, Field]:
+        scale, located = self.series.scale, projection(self.series) is not None
+        common = {"grid_mapping": "crs"} if located else {}
+        common["coordinates"] = "lat lon row col" if located else "row col"
+        rates = common | {
+            **({"standard_name": "rainfall_rate"} if scale.unit == "mm/h" else {}),
+            "units": scale.unit,
+            "level_rates": np.array(scale.rates, "f4"),
+            "ancillary_variables": "frame_state",
+            "comment": f"{RATE_COMMENT} {scale.note}".strip(),
+        }
+        table, title = rate_table(scale.rates), "Rain rate" if scale.unit == "mm/h" else "Snow rate"
+        fields = {RATE: Field(table, lambda frame: frame.levels, {"long_name": title, **rates})}
+        if not self.series.filtered:
+            raw = {"long_name": f"{title} before cleaning", **rates}
+            fields[RAW_RATE] = Field(table, lambda frame: frame.raw, raw)
+            fields[PROBABILITY] = Field(
+                PROBABILITIES,
+                lambda frame: frame.percent,
+                {
+                    "long_name": "Probability that the echo is phantom",
+                    "units": "1",
+                    "comment": "The model's. 0 is dry; NaN is hidden, missing or not judged.",
+                    **common,
+                },
+            )
+        return fields
+
+    def encoded(
+        self, encode: Callable[[Floats], Encoded], which: slice = slice(None)
+    ) -> Iterator[tuple[list[Encoded], tuple[int, int]]]:
+        """For each frame: every field encoded, and its cleaned and unresolved pixels counted."""
+        fields, area = self.fields.values(), self.series.picture.area.slices
+        visible = ~self.mask.hidden
+
+        def work(frame: CleanedFrame) -> tuple[list[Encoded], tuple[int, int]]:
+            values = (one.table.take(self.mask.apply(one.codes(frame))[area]) for one in fields)
+            return list(map(encode, values)), frame.counts(visible)
+
+        with progress("Exporting", len(self.frames[which])) as advance:
+            for result in self.cleaning.map(work, which):
+                yield result
+                advance(1)
+
+    def attributes(self) -> Attributes:
+        """The global ones: no path, id or clock time, so that equal states give equal files."""
+        profile = self.series.profile
+        attributes = {
+            "Conventions": "CF-1.9",
+            "title": f"Precipitation rates of {self.series.name}",
+            "source": "Weather-radar pictures",
+            "history": f"Decoded by radar-curate {version('radar-curate')}",
+            "attribution": profile.credit,
+            "series": self.series.name,
+            "mask_sha256": self.mask.sha256,
+        }
+        optional = {
+            "license": profile.licence,
+            "license_url": profile.licence_url,
+            "phantom_model_sha256": self.model,
+        }
+        return attributes | {name: value for name, value in optional.items() if value}
+
+    @property
+    def model(self) -> str | None:
+        return None if self.series.filtered else self.cleaning.model.sha256
+
+    def states(self) -> Ints:
+        """Each frame's index in STATES."""
+        return np.where(self.frames.composite, 3, 1 + self.frames.archive).astype("i1")
+
+    def map_variables(self) -> dict[str, Variable]:
+        """The coordinates of the pixels: on the Earth too, where the profile places the map."""
+        rows, cols = (
+            np.arange(p.start, p.stop, dtype="i4") for p in self.series.picture.area.slices
+        )
+        x, y = pixel_centres(self.series)
+        variables = {
+            "y": Variable(("y",), y, _axis("y")),
+            "x": Variable(("x",), x, _axis("x")),
+            "row": Variable(("y",), rows, {"long_name": "row in the whole picture"}),
+            "col": Variable(("x",), cols, {"long_name": "column in the whole picture"}),
+        }
+        if crs := projection(self.series):
+            to_degrees = Proj(crs)
+            lon, lat = np.array(to_degrees(*np.meshgrid(x, y), inverse=True), "f4")
+            described = crs.to_cf() | {"spatial_ref": crs.to_wkt(), "proj4": to_degrees.srs}
+            variables |= {
+                "lat": Variable(("y", "x"), lat, _degrees("latitude", "north")),
+                "lon": Variable(("y", "x"), lon, _degrees("longitude", "east")),
+                "crs": Variable((), np.array(0, "i4"), described),
+            }
+        return variables
+
+    def result(
+        self, out: object, times: Times, counts: Ints, *, frames: int, written: int
+    ) -> Export:
+        """`times` are all that the file speaks of, the missing ones too."""
+        cleaned, unresolved = counts.sum(axis=0).tolist()
+        return Export(
+            file=str(out),
+            series=self.series.name,
+            first=iso(times[0]),
+            last=iso(times[-1]),
+            frames=frames,
+            written=written,
+            missing=len(times) - frames,
+            cleaned=cleaned,
+            unresolved=unresolved,
+            reasons=self.cleaning.objections() if unresolved else [],
+            model=self.model,
+            unit=self.series.scale.unit,
+        )
+
+
+def time_variables(times: Times, states: Ints, counts: Ints) -> dict[str, Variable]:
+    """`counts` is (times, 2): the cleaned and the unresolved pixels."""
+    flags = {"flag_values": np.arange(4, dtype="i1"), "flag_meanings": " ".join(STATES)}
+    cleaned, unresolved = counts.astype("i4").T
+    along_time = {
+        "time": (times, {"standard_name": "time", "axis": "T", **TIME}),
+        "frame_state": (states, {"long_name": "kind of picture", **flags}),
+        "cleaned_pixels": (cleaned, {"long_name": "pixels of phantom echo set to 0"}),
+        "unresolved_pixels": (unresolved, {"long_name": "pixels of echo kept but not judged"}),
+    }
+    return {name: Variable(("time",), *rest) for name, rest in along_time.items()}
+
+
+def _axis(name: str) -> Attributes:
+    return {"standard_name": f"projection_{name}_coordinate", "axis": name.upper(), "units": "m"}
+
+
+def _degrees(name: str, towards: str) -> Attributes:
+    return {"standard_name": name, "units": f"degrees_{towards}"}
