@@ -1,4 +1,10 @@
+from .cleaning import CleanedPicture as CleanedPicture
+from .cleaning import CleanedPictures as CleanedPictures
+from .cleaning import clean_pictures as clean_pictures
 from .demo.pipeline import run_demo as run_demo
+from .exports.contents import Export as Export
+from .exports.mlcast import export_zarr as export_zarr
+from .exports.netcdf import export_netcdf as export_netcdf
 from .fetch.client import Access as Access
 from .fetch.download import download as download
 from .fetch.repair import repair as repair
@@ -22,7 +28,6 @@ from .masking import MaskReport as MaskReport
 from .masking import make_mask as make_mask
 from .masking import show_mask as show_mask
 from .masking import use_mask as use_mask
-from .netcdf import export_netcdf as export_netcdf
 from .netcdf import read_for_pysteps as read_for_pysteps
 from .pictures.inspection import inspect_picture as inspect_picture
 from .pictures.inspection import read_picture as read_picture
