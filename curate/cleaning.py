@@ -124,20 +124,14 @@ def _names(files: Sequence[Path]) -> list[str]:
 def draw_before_and_after(
     original: Image.Image, frame: CleanedFrame, title: str, reason: str | None, credit: str
 ) -> Image.Image:
-    """The picture, and beside it the same with the nearest ground in place of phantom echo."""
+    """The picture, and beside it the same with ground in place of phantom echo."""
     before = Image.alpha_composite(
         Image.new("RGBA", original.size, "white"), original.convert("RGBA")
     )
-    after = np.array(before)
-    if frame.removed.any():
-        nearest = distance_transform_edt(
-            frame.raw != 0, return_distances=False, return_indices=True
-        )
-        after[frame.removed] = after[tuple(nearest[:, frame.removed])]
     outcome = f"After: {frame.removed.sum():,} of {frame.echo.sum():,} pixels of echo were phantom"
     panels = {
         f"Before: {title}": before,
-        f"Unchanged: {reason}" if reason else outcome: Image.fromarray(after),
+        f"Unchanged: {reason}" if reason else outcome: _without_phantoms(before, frame),
     }
     font = ImageFont.load_default(15)
     width = max(original.width, *(round(font.getlength(caption)) for caption in panels)) + GAP
@@ -148,3 +142,14 @@ def draw_before_and_after(
         sheet.paste(panel, (left, LINE))
     pen.text((GAP, sheet.height - LINE // 2), credit, "#555555", font, anchor="lm")
     return sheet
+
+
+def _without_phantoms(picture: Image.Image, frame: CleanedFrame) -> Image.Image:
+    """The ground under echo is unknown: it is drawn like any close by, or else like most ground."""
+    pixels, dry = np.array(picture).view(np.uint32)[..., 0], frame.raw == 0
+    if frame.removed.any() and dry.any():
+        distance, nearest = distance_transform_edt(~dry, return_indices=True)
+        colours, counts = np.unique(pixels[dry], return_counts=True)
+        ground = np.where(distance < 2, pixels[tuple(nearest)], colours[counts.argmax()])
+        pixels[frame.removed] = ground[frame.removed]
+    return Image.frombytes("RGBA", picture.size, pixels.tobytes())
