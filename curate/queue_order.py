@@ -56,7 +56,6 @@ def queue_order(
     rest = np.flatnonzero(~labelled & ~picked)
     rest = rest[np.argsort(ticket[rest])]  # Ties fall at random.
     worth = np.ones(len(rest)) if probability is None else doubt(probability[rest], threshold)
-    month = time.astype("datetime64[s]").astype("datetime64[M]").astype(np.int64) % 12
     scarce = np.zeros(len(labelled), bool)
     if probability is None and answer is not None and answer.sum():
         scarce = answer == -np.sign(answer.sum())
@@ -65,15 +64,24 @@ def queue_order(
     for groups, power, counted in (
         (episode, EPISODE_POWER, labelled),
         (day, DAY_POWER, labelled & ~scarce),
-        (month, MONTH_POWER, labelled & ~scarce),
+        (months(time), MONTH_POWER, labelled & ~scarce),
     ):
-        group = np.unique(groups, return_inverse=True)[1]
-        done = np.bincount(group, counted)
-        worth = worth / (1 + done[group[rest]] + rank_within(group[rest], worth)) ** power
+        worth = spread(worth, groups, rest, counted, power)
     by_worth = rest[np.argsort(-worth, kind="stable")]
 
     index = interleave([(by_worth, 1 - random_share), (at_random, random_share)])
     return Order(index, picked[index])
+
+
+def spread(worth: Floats, groups: Ints, entries: Ints, counted: Bools, power: float) -> Floats:
+    """The `worth` of some `entries`, lowered for each of its group that is `counted` or ahead."""
+    group = np.unique(groups, return_inverse=True)[1]
+    done, group = np.bincount(group, counted), group[entries]
+    return worth / (1 + done[group] + rank_within(group, worth)) ** power
+
+
+def months(time: Ints) -> Ints:
+    return time.astype("datetime64[s]").astype("datetime64[M]").astype(np.int64) % 12
 
 
 def doubt(probability: Array, threshold: float) -> Floats:

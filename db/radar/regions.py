@@ -44,16 +44,17 @@ def _solid(lit: Bools, strong: Bools, dry: Bools) -> Bools:
     edges = np.zeros(lit.shape, np.uint8)
     edges[:, 1:] = dry[:, 1:] & lit[:, :-1] | dry[:, :-1] & lit[:, 1:]
     edges[1:] += dry[1:] & lit[:-1] | dry[:-1] & lit[1:]
-    area = _sum_around(lit, SMOOTH_WINDOW)
-    smooth = (area > SMOOTH_PIXELS) & (_sum_around(edges, SMOOTH_WINDOW) < MOST_EDGES * area)
-    smooth &= _sum_around(lit, 3) > 4  # A speck beside rain is no part of it.
-    solid = lit & (smooth | (_sum_around(strong, CORE_WINDOW) >= CORE_SHARE * CORE_WINDOW**2))
+    area = sum_around(lit, SMOOTH_WINDOW)
+    smooth = (area > SMOOTH_PIXELS) & (sum_around(edges, SMOOTH_WINDOW) < MOST_EDGES * area)
+    smooth &= sum_around(lit, 3) > 4  # A speck beside rain is no part of it.
+    solid = lit & (smooth | (sum_around(strong, CORE_WINDOW) >= CORE_SHARE * CORE_WINDOW**2))
     for _ in range(FRINGE):
         solid = lit & _grown(solid, 3)
     return solid
 
 
-def _sum_around(plane: Array, side: int) -> Array:
+def sum_around(plane: Array, side: int) -> Array:
+    """The sum over the square of this side around each pixel, of a plane of booleans or bytes."""
     return cv2.boxFilter(
         plane.view(np.uint8),
         cv2.CV_16U,

@@ -30,9 +30,11 @@ class Columns:
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {len(self):,} rows>"
 
-    def joined(self, other: Self) -> Self:
-        names = (field.name for field in fields(self))
-        return type(self)(*(np.concatenate([getattr(self, n), getattr(other, n)]) for n in names))
+    def joined(self, *others: Self) -> Self:
+        names, parts = [field.name for field in fields(self)], (self, *others)
+        return type(self)(
+            *(np.concatenate([getattr(one, name) for one in parts]) for name in names)
+        )
 
 
 def read_columns(

@@ -177,11 +177,10 @@ def frame_answers(
     frame_ids: Ids | None = None,
     sampled: bool = True,
 ) -> dict[int, FrameAnswers]:
-    """The answers of each labelled frame. Without `sampled`, the queue's random picks stay out."""
+    """The answers of each labelled frame. Without `sampled`, regions picked at random stay out."""
     scope = Scope([series], start=start, end=end, frame_ids=frame_ids)
     points, regions = read_labels(connection, scope).standing(), read_regions(connection, scope)
-    if not sampled:
-        points, regions = points[~points.sampled], [one for one in regions if not one.sampled]
+    regions = [one for one in regions if sampled or not one.sampled]
     places = read_places(connection, scope)
     at = positions(places["id"], points.candidate_id)
 

@@ -1,0 +1,111 @@
+"""What an answer for each echo of a frame would be worth, and the order to ask in."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from curate.queue_order import DAY_POWER, EPISODE_POWER, MONTH_POWER, months, spread, tickets
+from db.radar.levels import Levels
+from db.radar.regions import sum_around
+from db.store.columns import Columns
+from db.support.arrays import Array, Bools, Floats, Ints
+from db.support.times import DAY
+
+FEWEST_PIXELS = 10
+# Of each frame, so many of the worthiest echoes are kept, and as many of the likeliest picks.
+KEPT = 4
+KIND_POWER = 1.0
+DENSE_SHARE, STRONG_SHARE = 0.6, 0.05
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Survey(Columns):
+    """Echoes of surveyed frames, each with its `number` in its frame.
+
+    `stake` is how many of its pixels are expected to be cleaned wrongly. `kind` tells sparse from
+    dense echo and weak from strong. Those with the lowest `draw` are the random picks.
+    """
+
+    frame_id: Ints
+    series_id: Ints
+    time: Ints
+    number: Ints
+    kind: Ints
+    stake: Floats
+    draw: Floats
+    answered: Bools
+
+
+def pick_chance(pixels: Array) -> Floats:
+    """An echo's relative chance to be a random pick: large ones count for more, but a day of rain
+    must not crowd out the phantoms beside it.
+    """
+    return np.sqrt(pixels)
+
+
+def survey_echoes(
+    levels: Levels,
+    numbers: Ints,
+    answered: Bools,
+    judgement: tuple[Floats, Bools] | None,
+    *,
+    weak_level: int,
+    seed: int,
+) -> dict[str, Array]:
+    """The columns of `Survey` that a frame's pixels give, for its echoes of most interest.
+
+    `numbers` are its `echoes`, and `answered` the pixels that people have answered. `judgement` is
+    a model's probability of phantom and the pixels that it removes, if one judges this frame.
+    """
+    lit = np.flatnonzero(numbers)
+    echo, open_ = numbers.ravel()[lit], ~answered.ravel()[lit]
+    count = int(numbers.max()) + 1
+
+    def total(values: Array) -> Floats:
+        return np.bincount(echo, values, count)
+
+    size, unanswered = np.bincount(echo, minlength=count).clip(min=1), total(open_)
+    dense = total(sum_around(numbers > 0, 5).ravel()[lit]) / 25 > DENSE_SHARE * size
+    strong = total(levels.ravel()[lit] > weak_level) > STRONG_SHARE * size
+    if judgement:
+        probability, removed = (one.ravel()[lit] for one in judgement)
+        # An echo is mostly one thing, so the model's mean says more than its word for a pixel.
+        phantom = (total(probability) / size)[echo]
+        stake = total(np.where(removed, 1 - phantom, phantom) * open_)
+    else:
+        # A first model needs echoes of every kind more than it needs the largest ones.
+        stake = np.sqrt(total((levels.ravel()[lit] <= weak_level) * open_))
+    # The first to arrive in this race is a draw in proportion to `pick_chance`.
+    draw = -np.log1p(-tickets(np.arange(count), seed)) / pick_chance(size)
+
+    done = 2 * unanswered < size
+    asked = np.flatnonzero(~done & (unanswered >= FEWEST_PIXELS))
+    best = (asked[np.argsort(key[asked], kind="stable")[:KEPT]] for key in (-stake, draw))
+    kept = np.unique(np.concatenate([*best, np.flatnonzero(done & (size >= FEWEST_PIXELS))]))
+    columns = {"kind": dense + 2 * strong, "stake": stake, "draw": draw, "answered": done}
+    return {"number": kept} | {name: column[kept] for name, column in columns.items()}
+
+
+def asking_order(
+    survey: Survey, skipped: Bools, *, random_share: float, turn: int, most: int
+) -> Sequence[tuple[int, bool]]:
+    """The first `most` echoes to ask about, by index, each with whether it is a random pick.
+
+    `turn` counts the answers so far, so that picks keep their share however often this is called.
+    """
+    open_ = np.flatnonzero(~survey.answered & ~skipped)
+    worth, seen = survey.stake[open_] + 1e-3, survey.answered | skipped
+    for groups, power in (
+        (survey.frame_id, EPISODE_POWER),
+        (survey.series_id << 32 | survey.time // DAY, DAY_POWER),
+        (months(survey.time), MONTH_POWER),
+        (survey.kind, KIND_POWER),
+    ):
+        worth = spread(worth, groups, open_, seen, power)
+    lanes = [iter(open_[np.argsort(key, kind="stable")]) for key in (-worth, survey.draw[open_])]
+    chosen: dict[int, bool] = {}
+    for place in range(turn, turn + min(most, len(open_))):
+        pick = int((place + 1) * random_share) > int(place * random_share)
+        chosen[next(int(one) for one in lanes[pick] if one not in chosen)] = pick
+    return list(chosen.items())
