@@ -81,7 +81,7 @@ def _import_text(done: "ImportReport") -> str:
             [*map(str, done.unknown_colours)],
         ),
         some_lines("Lit in every frame, like lettering:", [*map(str, done.always_lit)]),
-        some_lines("Not imported:", _unplaced(done)),
+        some_lines("Not imported:", _unplaced(done), most=5),
         ignored and f"Passed over, as they are no pictures: {ignored}.",
     ]
     return "\n".join(str(part) for part in parts if part)

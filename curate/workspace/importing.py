@@ -35,7 +35,7 @@ __all__ = ["ImportReport", "absolute", "decode_stale", "import_pictures", "name_
 FILES_PER_JOB = 128
 FILES_PER_COMMIT = 1024
 MISFITS = (WRONG_SIZE, UNKNOWN_LEGEND)
-_NEEDS_PROFILE = "For another agency's pictures, start a profile with `curate profile draft FOLDER`"
+_NEEDS_PROFILE = "Make a profile for it with `curate profile draft FOLDER --out FILE.toml`"
 
 Pending = tuple[str, Identity]
 
@@ -273,6 +273,8 @@ class _Plan:
             if file.health not in MISFITS:
                 break
         else:
+            if self._own_profile:
+                return f"it does not fit the profile '{decoder.profile.name}': {file.detail}"
             return f"no profile fits it. {_NEEDS_PROFILE}"
         if identity:
             lacking = [name for name in ("site", "product") if not getattr(identity, name)]

@@ -5,56 +5,72 @@ from collections.abc import Sequence
 import numpy as np
 
 from db.radar.levels import HIDDEN, Levels
-from db.support.arrays import Bools, Floats
+from db.support.arrays import Bools
 from db.support.times import DAY
 
-# No rain stays unchanged through this many frames of a day or more.
-LONG_SAMPLE_FRAMES = 12
-FEWEST_LETTERING_PIXELS = 50
+# No rain keeps its level through this many frames of half a day or more.
+LONG_SAMPLE_FRAMES, LONG_SAMPLE_SECONDS = 12, DAY // 2
+# Fewer pixels than these are ground clutter, which is for the phantom model to judge.
+FEWEST_PIXELS, FEWEST_IN_A_LETTER = 50, 8
 THICKEST_STROKE = 4
-# Echo above this level always has weaker echo beside it.
-EDGE_LEVELS = 3
+MOST_ALIKE_BESIDE = 0.1
+# In a single picture, weather of these levels may look like lettering.
+SPECKLE_LEVELS = 3
 
 
 def fixed_echo(grids: Sequence[Levels], *, span_seconds: float) -> Bools:
     """(rows, cols): echo that is part of the picture, such as town names in a legend colour.
 
-    `grids` are up to some dozens of one series' frames, spread over `span_seconds`. Over a day or
-    more of changing weather, it is what keeps its level in every frame. Steady rain can do
-    so for a shorter time, so there only thin shapes count, with no like echo ever beside them.
+    `grids` are up to some dozens of one series' frames, spread over `span_seconds`. Over half a day
+    of changing weather, it is whatever keeps its level in every frame. Steady rain can do so for a
+    shorter time, so there only thin shapes count that stand out from what is beside them.
     """
     usual = grids[0]
-    steady = (usual > 0) & (usual != HIDDEN)
-    fixed = np.zeros(usual.shape, bool)
+    steady, fixed = (usual > 0) & (usual != HIDDEN), np.zeros(usual.shape, bool)
     for levels in grids:
         steady &= levels == usual
-    if np.count_nonzero(steady) < FEWEST_LETTERING_PIXELS:  # Ground clutter is phantom, not ink.
+    if np.count_nonzero(steady) < FEWEST_PIXELS:
         return fixed
-    stack = np.stack(grids)
-    lit = (stack > 0) & (stack != HIDDEN)
-    weather_changes = np.count_nonzero(lit.any(axis=0)) >= 2 * np.count_nonzero(steady)
-    if len(stack) >= LONG_SAMPLE_FRAMES and span_seconds >= DAY and weather_changes:
+    # A picture that repeats, as in a stuck feed, is no more evidence than it was the first time.
+    seen = np.logical_and.reduce([levels != HIDDEN for levels in grids])
+    stack = np.stack(
+        list({echo.tobytes(): echo for echo in (one * seen for one in grids)}.values())
+    )
+    weather_changes = np.count_nonzero(stack.any(axis=0)) >= 2 * np.count_nonzero(steady)
+    if len(stack) >= LONG_SAMPLE_FRAMES and span_seconds >= LONG_SAMPLE_SECONDS and weather_changes:
         return steady
-    for level in np.unique(usual[steady]).tolist():
-        if len(stack) > 2 or level > EDGE_LEVELS:
-            alike = (lit & (stack >= level - 1) & (stack <= min(level + 1, HIDDEN))).any(axis=0)
-            fixed |= _lettering(steady & (usual == level), alike)
+    for level in np.flatnonzero(np.bincount(usual[steady]) >= FEWEST_PIXELS).tolist():
+        if len(stack) > 1 or level > SPECKLE_LEVELS:
+            fixed |= _lettering(steady & (usual == level), level, stack)
     return fixed
 
 
-def _lettering(steady: Bools, alike: Bools) -> Bools:
-    """The thin, lone shapes among one level's `steady` pixels, if they are most of those."""
+def _lettering(steady: Bools, level: int, stack: Levels) -> Bools:
+    """The thin shapes among one level's `steady` pixels that stand out, if there are many.
+
+    Rain that keeps its level is the core of a larger area, so like echo is always beside it.
+    """
     from scipy import ndimage
 
-    around = np.ones((3, 3), bool)
-    shapes, count = ndimage.label(steady, around)
-    thick = ndimage.minimum_filter(steady, THICKEST_STROKE + 1)
-    touched = ndimage.maximum_filter(alike & ~steady, 3)
-
-    def share(pixels: Bools) -> Floats:
-        return np.bincount(shapes[pixels & steady], minlength=count + 1) / np.maximum(sizes, 1)
-
+    shapes, count = ndimage.label(steady, np.ones((3, 3)))
     sizes = np.bincount(shapes.ravel())
-    found = steady & ((share(thick) < 0.1) & (share(touched) < 0.3))[shapes]
-    enough = max(FEWEST_LETTERING_PIXELS, np.count_nonzero(steady) / 2)
-    return found if np.count_nonzero(found) >= enough else np.zeros_like(found)
+    cores = shapes[ndimage.minimum_filter(steady, THICKEST_STROKE + 1)]
+    thin = np.bincount(cores, minlength=count + 1) < 0.1 * sizes
+    nearest = ndimage.maximum_filter(shapes, 3)
+    beside = (nearest > 0) & ~steady
+    around, owner = stack[:, beside], nearest[beside]
+    alike = (around >= max(level - 1, 1)) & (around <= min(level + 1, HIDDEN - 1))
+    counts = np.array([np.bincount(owner, frame, count + 1) for frame in alike])
+    # The longer that a shape has kept its level, the more of the time it may lie in rain.
+    alone = counts <= MOST_ALIKE_BESIDE * np.bincount(owner, minlength=count + 1)
+    stands_out = alone.sum(axis=0) >= max(len(stack) * (1 - len(stack) / LONG_SAMPLE_FRAMES), 1)
+    lone = thin & stands_out
+    lone[0] = False
+    letters = (lone & (sizes >= FEWEST_IN_A_LETTER))[shapes]
+    # In very few frames, some specks among much steady echo stand alone by chance.
+    if np.count_nonzero(letters) < max(FEWEST_PIXELS, 0.9 * steady.sum() / len(stack) ** 2):
+        return np.zeros_like(steady)
+    if np.count_nonzero(letters) >= 0.9 * steady.sum():  # The colour is ink, in any shape.
+        return steady
+    dots: Bools = lone[shapes] & ndimage.maximum_filter(letters, 2 * THICKEST_STROKE + 1)
+    return letters | dots

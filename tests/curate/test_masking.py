@@ -4,11 +4,12 @@ from PIL import Image
 
 import rainsectors
 from curate.cli import main
+from curate.workspace.forgetting import forget_pictures
 from curate.workspace.importing import import_pictures
 from db.store.masks import current_mask
 from db.store.series import find_series
 from db.workspace import Workspace
-from tests.pictures import frame_name, grid, run, workspace_with
+from tests.pictures import frame_name, grid, run, workspace_with, write_frames
 from tests.shared import RADAR, needs_data
 
 
@@ -88,3 +89,50 @@ def test_a_live_frame_with_and_without_the_real_overlays_gives_identical_feature
     assert features[0].sum() > 50
     assert (features == features[0]).all()
     assert mask_of(workspace).version == 1
+
+
+def test_the_automatic_mask_follows_the_frames_and_a_fixed_one_does_not(tmp_path):
+    workspace = workspace_with(tmp_path, {0: grid()})
+    archive = write_frames(tmp_path / "old", {10: grid(), 20: grid()}, archive=True)
+    assert mask_of(workspace).version == 0
+    import_pictures(workspace, archive)
+    overlays = mask_of(workspace)
+    assert overlays.hidden[239, 280]
+    forget_pictures(workspace, archive)
+    assert mask_of(workspace).version == 0
+
+    import_pictures(workspace, archive)
+    run(main, "mask", "-w", tmp_path)
+    forget_pictures(workspace, archive)
+    assert mask_of(workspace).sha256 == overlays.sha256
+    assert run(main, "mask", "--use", 0, "-w", tmp_path)["hidden_pixels"] == 0
+    run(main, "mask", "--use", 1, "-w", tmp_path)
+    assert mask_of(workspace).sha256 == overlays.sha256
+
+
+@pytest.mark.parametrize("fault", ["resized", "drawn on"])
+def test_one_spoilt_frame_among_live_ones_affects_only_itself(tmp_path, fault):
+    frames = {10 * number: grid((100 + number, 200, 150, 2)) for number in range(20)}
+    paths = write_frames(tmp_path / "in", frames)
+    with Image.open(paths[7]) as opened:
+        image = opened.convert("RGB")
+    if fault == "resized":
+        image = image.resize((1160, 960), Image.Resampling.BILINEAR)
+        image = image.resize((580, 480), Image.Resampling.BILINEAR)
+    else:
+        image.paste("#123456", (200, 100, 320, 220))
+    image.save(paths[7])
+    workspace = Workspace(tmp_path, create=True)
+    assert import_pictures(workspace, paths).good >= 19
+    assert mask_of(workspace).version == 0
+
+
+def test_lettering_is_hidden_by_default_shown_and_can_be_kept(tmp_path):
+    strokes = [(100, col, 2, 11) for col in range(100, 200, 2)]
+    frames = {10 * number: grid((300, 100 + 30 * number, 40, 2), *strokes) for number in range(3)}
+    write_frames(tmp_path / "in", frames)
+    found = run(main, "import", tmp_path / "in", "-w", tmp_path)
+    assert found["always_lit"] == [{"series": "CASFT/CAPPI_RAIN", "pixels": 200, "hidden": True}]
+    assert run(main, "mask", "--show", "-w", tmp_path)["hidden_pixels"] == 200
+    assert run(main, "mask", "--keep-lit", "-w", tmp_path)["hidden_pixels"] == 0
+    assert mask_of(Workspace(tmp_path)).hidden[100, 100:200].sum() == 0
