@@ -66,18 +66,13 @@ def queue_order(
         (day, DAY_POWER, labelled & ~scarce),
         (months(time), MONTH_POWER, labelled & ~scarce),
     ):
-        worth = spread(worth, groups, rest, counted, power)
+        group = np.unique(groups, return_inverse=True)[1]
+        done = np.bincount(group, counted)
+        worth = worth / (1 + done[group[rest]] + rank_within(group[rest], worth)) ** power
     by_worth = rest[np.argsort(-worth, kind="stable")]
 
     index = interleave([(by_worth, 1 - random_share), (at_random, random_share)])
     return Order(index, picked[index])
-
-
-def spread(worth: Floats, groups: Ints, entries: Ints, counted: Bools, power: float) -> Floats:
-    """The `worth` of some `entries`, lowered for each of its group that is `counted` or ahead."""
-    group = np.unique(groups, return_inverse=True)[1]
-    done, group = np.bincount(group, counted), group[entries]
-    return worth / (1 + done[group] + rank_within(group, worth)) ** power
 
 
 def months(time: Ints) -> Ints:

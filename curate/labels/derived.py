@@ -74,9 +74,10 @@ def autolabel(
     if per_day < 0:
         raise UserError(f"{argument('per_day')} cannot be negative ({per_day}).")
     period = period_seconds(start, end)
-    asked = {"asked": listed(series), "period": list(period), "per_day": per_day}
+    wanted: list[str] = listed(series)
+    asked = {"wanted": wanted, "period": list(period), "per_day": per_day}
     with workspace.read() as connection:
-        twins = _find_twins(connection, listed(series))
+        twins = _find_twins(connection, wanted)
         plans = [_pair_frames(connection, *twin, period, per_day) for twin in twins]
         runs = read_batches(connection, [AUTOLABEL])
     left_out = sum((lacking for _, lacking in plans), Counter[str]())

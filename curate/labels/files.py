@@ -144,7 +144,8 @@ def _understood(header: list[str], line: int) -> list[str]:
 def _table(
     lines: Iterator[str], header_line: int, header: list[str], separator: str
 ) -> Iterator[LabelRow | Rejection]:
-    columns, rest = _understood(header, header_line), enumerate(lines, header_line + 1)
+    columns = _understood(header, header_line)
+    rest: Iterator[tuple[int, str]] = enumerate(lines, header_line + 1)
     while found := next(rest, None):
         number, line = found
         try:

@@ -29,7 +29,7 @@ def pick_counts(mask: Bools, answered: Ints, called: Bools) -> Floats:
     """
     answered, called = answered[mask], called[mask]
     counts = [[np.sum(kind), np.sum(kind & called)] for kind in (answered > 0, answered < 0)]
-    return np.array(counts) / pick_chance(np.sum(mask))
+    return np.array(counts) / pick_chance(len(called))
 
 
 def cleaning_estimates(counts: Floats) -> CleaningEstimates:

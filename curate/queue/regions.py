@@ -159,7 +159,8 @@ class RegionQueue:
 
     def _draw_sample(self, connection: Connection) -> list[int]:
         """Frame ids in an order of which any start is an even sample, and which new frames keep."""
-        ids, ticket = [np.zeros(0, np.int64)], [np.zeros(0)]
+        ids: list[Ints] = [np.zeros(0, np.int64)]
+        ticket: list[Floats] = [np.zeros(0)]
         for series in self._unfiltered:
             frames = good_frames(connection, series)
             ids.append(frames.id[~frames.composite])
@@ -198,7 +199,7 @@ class RegionQueue:
             series, levels, numbers, answered = self._view(
                 connection, known[frame.series_id], frame
             )
-            cleaned = model and Rule(series, model, settings).clean(levels, frame.time)
+            cleaned = Rule(series, model, settings).clean(levels, frame.time) if model else None
             called = np.zeros(levels.shape, bool) if cleaned is None else cleaned.removed
             its = regions.get(frame.id, [])
             columns = survey_echoes(

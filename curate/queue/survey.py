@@ -1,11 +1,10 @@
 """What an answer for each echo of a frame would be worth, and the order to ask in."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from curate.queue_order import DAY_POWER, EPISODE_POWER, MONTH_POWER, months, spread, tickets
+from curate.queue_order import DAY_POWER, EPISODE_POWER, MONTH_POWER, months, tickets
 from db.radar.levels import Levels
 from db.radar.regions import sum_around
 from db.store.columns import Columns
@@ -37,9 +36,10 @@ class Survey(Columns):
     answered: Bools
 
 
-def pick_chance(pixels: Array) -> Floats:
-    """An echo's relative chance to be a random pick: large ones count for more, but a day of rain
-    must not crowd out the phantoms beside it.
+def pick_chance(pixels: Array | int) -> Floats:
+    """An echo's relative chance to be a random pick.
+
+    Large ones count for more, but a day of rain must not crowd out the phantoms beside it.
     """
     return np.sqrt(pixels)
 
@@ -62,7 +62,7 @@ def survey_echoes(
     echo, open_ = numbers.ravel()[lit], ~answered.ravel()[lit]
     count = int(numbers.max()) + 1
 
-    def total(values: Array) -> Floats:
+    def total(values: Array) -> Array:
         return np.bincount(echo, values, count)
 
     size, unanswered = np.bincount(echo, minlength=count).clip(min=1), total(open_)
@@ -89,23 +89,27 @@ def survey_echoes(
 
 def asking_order(
     survey: Survey, skipped: Bools, *, random_share: float, turn: int, most: int
-) -> Sequence[tuple[int, bool]]:
+) -> list[tuple[int, bool]]:
     """The first `most` echoes to ask about, by index, each with whether it is a random pick.
 
     `turn` counts the answers so far, so that picks keep their share however often this is called.
     """
-    open_ = np.flatnonzero(~survey.answered & ~skipped)
-    worth, seen = survey.stake[open_] + 1e-3, survey.answered | skipped
-    for groups, power in (
-        (survey.frame_id, EPISODE_POWER),
-        (survey.series_id << 32 | survey.time // DAY, DAY_POWER),
-        (months(survey.time), MONTH_POWER),
-        (survey.kind, KIND_POWER),
-    ):
-        worth = spread(worth, groups, open_, seen, power)
-    lanes = [iter(open_[np.argsort(key, kind="stable")]) for key in (-worth, survey.draw[open_])]
-    chosen: dict[int, bool] = {}
-    for place in range(turn, turn + min(most, len(open_))):
+    groups = [
+        (np.unique(group, return_inverse=True)[1], power)
+        for group, power in (
+            (survey.frame_id, EPISODE_POWER),
+            (survey.series_id << 32 | survey.time // DAY, DAY_POWER),
+            (months(survey.time), MONTH_POWER),
+            (survey.kind, KIND_POWER),
+        )
+    ]
+    seen, chosen = survey.answered | skipped, []
+    for place in range(turn, turn + min(most, np.count_nonzero(~seen))):
         pick = int((place + 1) * random_share) > int(place * random_share)
-        chosen[next(int(one) for one in lanes[pick] if one not in chosen)] = pick
-    return list(chosen.items())
+        worth = survey.stake
+        for group, power in groups:
+            worth = worth / ((1 + np.bincount(group, seen)) ** power)[group]
+        index = int(np.where(seen, np.inf, survey.draw if pick else -worth).argmin())
+        seen[index] = True
+        chosen.append((index, pick))
+    return chosen
