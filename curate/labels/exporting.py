@@ -2,7 +2,7 @@
 
 import csv
 import os
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 from itertools import chain
@@ -81,9 +81,8 @@ def export_labels(workspace: Workspace, path: str | Path, *, paths: bool = False
 
 def _has_every_row(old: Path, new: Path) -> bool:
     with old.open("rb") as before, new.open("rb") as after:
-        return bool(
-            np.isin(*(np.fromiter(map(hash, one), np.int64) for one in (before, after))).all()
-        )
+        was, now = (np.fromiter(map(hash, lines), np.int64) for lines in (before, after))
+    return bool(np.isin(was, now).all())
 
 
 def _rows(
@@ -155,7 +154,7 @@ def _points(
 
 def _regions(regions: list[StoredRegion]) -> Iterator[_Entry]:
     """Each with its first pixel as its place. One that was answered again is given once."""
-    last = {}
+    last: dict[Hashable, StoredRegion] = {}
     for one in regions:
         voter = None if one.derived else name_key(one.annotator)
         last.pop(key := (one.frame_id, one.packed, voter, one.source == REVIEW), None)

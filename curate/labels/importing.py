@@ -21,6 +21,7 @@ from curate.labels.locating import Locator, Mention, Pictured
 from curate.labels.merging import SOURCE, Earlier, Merger, at_its_time
 from curate.labels.studio.exports import is_export, parse_export
 from db.radar.levels import HIDDEN
+from db.radar.places import Place
 from db.store.candidates import Scope
 from db.store.grids import read_grids
 from db.store.labels import REVIEW, Label, Region, add_labels, add_regions, standing_regions
@@ -232,7 +233,7 @@ class _Import:
             placed.append((key, row))
             series[picture.series.id] = picture.series
             wanted[picture.series.id].append(key)
-        found = {}
+        found: dict[tuple[int, Place], tuple[int, bytes]] = {}
         for series_id, keys in wanted.items():
             found |= candidates_in_files(connection, series[series_id], keys)
 

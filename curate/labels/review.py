@@ -128,8 +128,10 @@ def agreements(connection: Connection) -> list[Agreement]:
         pairs[name_key(first), name_key(second)] = first, second
     by_pixel = {(name_key(one), name_key(other)): table for (one, other), table in by_pixel.items()}
     return [
-        Agreement(*pair, *_figures(tables[pair]), *_figures(by_pixel.get(key, Counter())))
-        for key, pair in sorted(pairs.items())
+        Agreement(
+            first, second, *_figures(tables[first, second]), *_figures(by_pixel.get(key, Counter()))
+        )
+        for key, (first, second) in sorted(pairs.items())
     ]
 
 

@@ -68,7 +68,7 @@ def load_pool(connection: Connection, settings: Settings) -> Pool:
     covered = {one.id: coverage(connection, one) for one in series.values()}
 
     where = np.stack([found.series_id, found.row, found.col, found.size])
-    place = np.cumsum(np.diff(where, prepend=where[:, :1]).any(axis=0))
+    place = np.diff(where, prepend=where[:, :1]).any(axis=0).astype(np.int64).cumsum()
     position, cadence = np.zeros((2, len(found)), np.int64)
     on_target = np.zeros(len(found), bool)
     for series_id, times in covered.items():
@@ -76,7 +76,7 @@ def load_pool(connection: Connection, settings: Settings) -> Pool:
         position[its] = np.searchsorted(times.good, found.time[its])
         cadence[its] = times.cadence[np.searchsorted(times.known, found.time[its])]
         for target in site_targets(connection, series[series_id].site):
-            on_target[its] |= (target.place == where[1:, its].T).all(axis=1)
+            on_target[its] |= np.equal(where[1:, its].T, target.place).all(axis=1)
 
     model = current_model(connection)
     return Pool(
