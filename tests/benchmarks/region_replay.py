@@ -103,7 +103,8 @@ def replay(folder, frames, *, start, step, random_share, seed):
             model = phantomnet.train(
                 workspace, start_from=start, twins=False, seed=seed, quiet=True
             ).path
-        except UserError:  # Too few answers of one kind so far.
+        except UserError as error:  # At first there may be no answer of one kind.
+            print(f"{given} answers: {error}"[:100])
             continue
         yield given, model
 

@@ -92,7 +92,7 @@ class FrameAnswers:
         masks = map(unpack_mask, self.masks)
         for voter, vote, row, col, size in self.marks.tolist():
             votes[voter][Place(row, col, size).slices if size else next(masks)] = vote
-        by_rule = votes.pop(RULE, 0)
+        by_rule = votes.pop(RULE, np.int8(0))
         people = np.sign(sum(votes.values(), np.zeros(shape, np.int16))).astype(np.int8)
         return people + by_rule * (people == 0) if derived else people
 

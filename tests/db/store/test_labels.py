@@ -80,7 +80,8 @@ def test_points_and_regions_give_a_candidate_and_its_pixels_one_truth(
         candidate,
         disputed,
     )
-    assert answers_of(connection).paint(SHAPE)[204:206, 264].tolist() == [top, low]
+    painted = answers_of(connection).paint(SHAPE)
+    assert (painted[204:206, 264].tolist(), painted.dtype) == ([top, low], np.int8)
 
 
 def test_a_region_holds_only_visible_echo(connection):
