@@ -243,8 +243,8 @@ def _known_places(connection: Connection, frame_ids: list[int]) -> dict[int, dic
     """By frame, the places of its candidates."""
     scope = Scope(frame_ids=frame_ids)
     labels = read_labels(connection, scope, derived=True).standing()
-    columns = (getattr(labels, name).tolist() for name in ("candidate_id", *_Known._fields))
-    standing = {one: _Known(*label) for one, *label in zip(*columns, strict=True)}
+    rows = labels.rows("candidate_id", *_Known._fields)
+    standing = {one: _Known(*label) for one, *label in rows}
     known: dict[int, dict[Place, _Known]] = defaultdict(dict)
     places = (column.tolist() for column in read_places(connection, scope).values())
     for one, frame_id, *place in zip(*places, strict=True):

@@ -5,7 +5,7 @@ import os
 from collections.abc import Hashable, Iterator
 from contextlib import suppress
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -52,6 +52,11 @@ class _Entry(NamedTuple):
     source: str
     first_label: str
     region: str = ""
+
+
+_SAID = _Entry._fields[4:11]  # What points and regions have alike.
+_FLAGS = ("false", "true")
+_iso = lru_cache(1024)(iso)
 
 
 def export_labels(workspace: Workspace, path: str | Path, *, paths: bool = False) -> int:
@@ -109,10 +114,6 @@ def _rows(
             ]
 
 
-_FLAGS = ("false", "true")
-_iso = lru_cache(1024)(iso)
-
-
 @lru_cache(1024)
 def _annotator(name: str) -> str:
     return as_text(" ".join(name.splitlines()))
@@ -135,14 +136,15 @@ def _points(
     # What a person said before review counts for agreement, and may have been a random pick.
     reviewed = np.isin(labels.candidate_id, labels.candidate_id[labels.source == REVIEW])
     blind = labels[reviewed & (labels.source != REVIEW) & ~labels.derived].standing()
-    keys = zip(blind.candidate_id.tolist(), blind.annotator, strict=True)
-    firsts = dict(zip(keys, zip(blind.answer, blind.sampled.tolist(), strict=True), strict=True))
+    firsts = {
+        row[:2]: row[2:] for row in blind.rows("candidate_id", "annotator", "answer", "sampled")
+    }
 
     labels = labels.standing()
     at = positions(places["id"], labels.candidate_id)
     where = [places[name][at] for name in ("frame_id", *Place._fields)]
     order = np.lexsort((labels.id, labels.given_at, *where[:0:-1], time[at]))
-    said = [getattr(labels, name) for name in _Entry._fields[4:11]]
+    said = [getattr(labels, name) for name in _SAID]
     for some in np.array_split(order, len(order) // 10_000 + 1):
         columns = (column[some].tolist() for column in (labels.candidate_id, *where, *said))
         for candidate_id, *values in zip(*columns, strict=True):
@@ -153,17 +155,19 @@ def _points(
 
 
 def _regions(regions: list[StoredRegion]) -> Iterator[_Entry]:
-    """Each with its first pixel as its place. One that was answered again is given once."""
-    last: dict[Hashable, StoredRegion] = {}
-    for one in regions:
-        voter = None if one.derived else name_key(one.annotator)
-        last.pop(key := (one.frame_id, one.packed, voter, one.source == REVIEW), None)
-        last[key] = one
-    for one in last.values():
-        said = [getattr(one, name) for name in _Entry._fields[4:11]]
-        for mask, cell in _parts(one.mask):
-            row, col = divmod(int(mask.argmax()), mask.shape[1])
-            yield _Entry._make((one.frame_id, row, col, 1, *said, "", cell))
+    """What stands of each, so that an edit changes no other row. Its place is its first pixel."""
+    for _, of_frame in groupby(regions, lambda one: one.frame_id):
+        standing, covered = [], dict[Hashable, Bools]()
+        for one in reversed(list(of_frame)):
+            voter = None if one.derived else name_key(one.annotator), one.source == REVIEW
+            later = covered.get(voter, np.False_)
+            standing.append((one, one.mask & ~later))
+            covered[voter] = one.mask | later
+        for one, left in reversed(standing):
+            said = [getattr(one, name) for name in _SAID]
+            for mask, cell in _parts(left) if left.any() else ():
+                row, col = divmod(int(mask.argmax()), mask.shape[1])
+                yield _Entry._make((one.frame_id, row, col, 1, *said, "", cell))
 
 
 def _parts(mask: Bools) -> Iterator[tuple[Bools, str]]:

@@ -184,14 +184,14 @@ class _Import:
         self.unnamed = not annotator
         self.annotator = annotator or self._name_after(path, stored, sha256, earlier)
         same = {"sha256": sha256, "annotator": annotator, **asked}
-        twins = [
+        copies = [
             one.id
             for one in earlier
             if same.items() <= one.details.items()
             if annotator or self.names.now(one.details["as"], one.id) == self.annotator
         ]
-        self.first_import = twins[0] if twins else None
-        self.merger = Merger({one.id: one.created_at for one in earlier}, again=bool(twins))
+        self.first_import = copies[0] if copies else None
+        self.merger = Merger({one.id: one.created_at for one in earlier}, again=bool(copies))
         self.details = same | {"file": stored, "as": self.annotator, "frames": locator.imported}
         self.batch: int | None = None
         self.problems: list[Rejection] = []
@@ -240,9 +240,7 @@ class _Import:
         labels = read_labels(connection, Scope(ids=[one for one, _ in found.values()]))
         pasts: dict[int, Past] = defaultdict(dict)
         names = ("candidate_id", "annotator", "derived", *Earlier._fields)
-        for one, name, derived, *label in zip(
-            *(getattr(labels, n).tolist() for n in names), strict=True
-        ):
+        for one, name, derived, *label in labels.rows(*names):
             pasts[one].setdefault(_voter(name, derived), []).append(Earlier(*label))
         for key, row in placed:
             if key in found:

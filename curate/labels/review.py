@@ -117,7 +117,7 @@ def agreements(connection: Connection) -> list[Agreement]:
     _, of_vote, voters = np.unique(votes.candidate_id, return_inverse=True, return_counts=True)
     votes = votes[voters[of_vote] > 1]
     answers = defaultdict(list)  # Each candidate's votes come in the order of their names.
-    for candidate_id, *vote in zip(votes.candidate_id, votes.annotator, votes.answer, strict=True):
+    for candidate_id, *vote in votes.rows("candidate_id", "annotator", "answer"):
         answers[candidate_id].append(vote)
     tables: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
     for given in answers.values():

@@ -1,6 +1,6 @@
 """The rows of a query as arrays, one for each column."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Self
 
@@ -29,6 +29,10 @@ class Columns:
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {len(self):,} rows>"
+
+    def rows(self, *names: str) -> Iterator[tuple[Any, ...]]:
+        """These columns row by row, as plain Python values."""
+        return zip(*(getattr(self, name).tolist() for name in names), strict=True)
 
     def joined(self, *others: Self) -> Self:
         names, parts = [field.name for field in fields(self)], (self, *others)

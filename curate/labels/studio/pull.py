@@ -137,7 +137,7 @@ def _latest(connection: Connection, candidate_id: int, name: str) -> tuple[str |
     """The user's newest answer for a candidate, wherever they gave it, and its time."""
     labels = read_labels(connection, Scope(ids=[candidate_id]), derived=False).latest()
     name = Names(connection).now(name)
-    answers = zip(labels.annotator, labels.answer, labels.given_at.tolist(), strict=True)
+    answers = labels.rows("annotator", "answer", "given_at")
     return next(((said, at) for by, said, at in answers if same_name(by, name)), (None, 0))
 
 

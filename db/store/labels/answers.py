@@ -123,9 +123,8 @@ def candidate_answers(connection: Connection, ids: Ids) -> dict[int, list[Vote]]
     """Everyone's standing answers, oldest first, for those of these candidates that have any."""
     labels = standing_votes(connection, Scope(ids=ids))
     labels = labels[np.lexsort((labels.id, labels.given_at))]
-    columns = (getattr(labels, name).tolist() for name in ("candidate_id", *Vote._fields))
     answers = defaultdict(list)
-    for candidate_id, *vote in zip(*columns, strict=True):
+    for candidate_id, *vote in labels.rows("candidate_id", *Vote._fields):
         answers[candidate_id].append(Vote(*vote))
     return dict(answers)
 
@@ -215,8 +214,9 @@ def label_counts(
     """How many labels of each kind stand, by default in the whole workspace."""
     scope = Scope([series] if series else None, start=start, end=end)
     points = read_labels(connection, scope).standing()
-    columns = (points.derived.tolist(), points.source, points.answer, points.annotator)
-    counts = Counter(("point", *kind) for kind in zip(*columns, strict=True))
+    counts = Counter(
+        ("point", *kind) for kind in points.rows("derived", "source", "answer", "annotator")
+    )
     for one in read_regions(connection, scope):
         counts["region", one.derived, one.source, one.answer, one.annotator] += 1
     return [LabelCount(*kind, count) for kind, count in sorted(counts.items())]

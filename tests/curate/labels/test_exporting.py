@@ -103,8 +103,9 @@ def test_regions_travel_like_other_labels(workspace, other, monkeypatch, longest
     assert (painted(other) == painted(workspace)).all()
     assert (painted(other)[:, :480] == DRIZZLE * (1 - 2 * speckle[:, :480])).all()
 
-    assert load_rows(workspace, [row | {"label": "y"} for row in rows]).imported
-    assert (painted(workspace)[:, :480] == DRIZZLE).all()
+    edited = [row | {"label": row["label"].replace("y", "unsure")} for row in rows]
+    assert load_rows(workspace, edited).imported
+    assert (painted(workspace) == painted(other).clip(max=0)).all()
     cut = load_rows(other, [rows[0] | {"region": rows[0]["region"][:80]}])
     assert "cut short" in cut.problems[0].cause
 
