@@ -13,7 +13,6 @@ from db.radar.cleaner import BUILT_IN_FILE
 from db.support.files import sha256_of, whole
 from db.support.model_files import SUFFIX
 from db.support.model_versions import Version
-from db.support.model_versions import model_name as model_name
 from db.support.times import to_datetime
 from db.workspace import Workspace
 

@@ -229,7 +229,7 @@ def count_verdicts(connection: Connection) -> dict[int, tuple[int, int]]:
 
 
 def thresholds(connection: Connection) -> dict[int, float]:
-    return dict(connection.execute(select(*schema.models.c["id", "threshold"])).tuples().all())
+    return {row.id: row.threshold for row in connection.execute(select(schema.models))}
 
 
 def record_training(connection: Connection, model_id: int, candidate_ids: Ints) -> None:

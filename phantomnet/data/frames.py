@@ -135,7 +135,8 @@ class _Offer(NamedTuple):
 def _offers(
     connection: Connection, series: Series, start: int | None, end: int | None, *, twins: bool
 ) -> Iterator[_Offer]:
-    labels, twin_ids = frame_answers(connection, series, start, end), {}
+    # The regions that the queue picked at random are kept back, as its estimates rest on them.
+    labels, twin_ids = frame_answers(connection, series, start, end, sampled=False), {}
     if twins:
         ours, theirs = twin_pairs(connection, series, start, end)
         twin_ids = dict(zip(ours.id.tolist(), theirs.id.tolist(), strict=True))

@@ -1,14 +1,18 @@
+import tarfile
+from pathlib import Path
+
 import pytest
 
 import phantomnet
-from tests.phantomnet.scenes import copy_of, simulated
+from tests.phantomnet.scenes import copy_of, simulated, speckle
+from tests.pictures import grid, workspace_with
 
 
 @pytest.fixture(scope="session")
 def first_training(tmp_path_factory):
     """A workspace with six simulated nights of labels, and the result of training on them."""
     workspace = simulated(tmp_path_factory.mktemp("trained"), range(6))
-    return workspace, phantomnet.train(workspace, epochs=4)
+    return workspace, phantomnet.train(workspace, epochs=1, start_from=None, make_current=True)
 
 
 @pytest.fixture
@@ -24,3 +28,22 @@ def model_file(first_training):
 @pytest.fixture
 def model(model_file):
     return phantomnet.load_model(model_file)
+
+
+@pytest.fixture(scope="session")
+def texture_file(tmp_path_factory):
+    """The texture model that the first release stored."""
+    with tarfile.open(Path(__file__).parents[1] / "releases" / "0.1.0.tar.xz") as archive:
+        [name] = (name for name in archive.getnames() if "/models/phantom-" in name)
+        file = tmp_path_factory.mktemp("released") / "texture.keras"
+        file.write_bytes(archive.extractfile(name).read())
+    return file
+
+
+@pytest.fixture
+def ottawa(tmp_path):
+    """Speckle, then the level-1 rim of a shower, on the built-in target."""
+    birds = grid()
+    birds[124:285, 184:345] = speckle()
+    rain = grid((195, 255, 40, 1), (210, 270, 20, 2), (214, 274, 10, 3))
+    return workspace_with(tmp_path / "ottawa", {0: birds, 6: rain})

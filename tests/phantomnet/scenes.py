@@ -42,6 +42,14 @@ def simulated(folder, days, *, site="CASFT", per_class=12, flip=False, seed=0, a
     return workspace
 
 
+def twinned(folder, days, *, site="CASFT"):
+    """A workspace with a frame and its filtered twin for each of these nights, and no label."""
+    truth = {minute: weather().at(START + 60 * minute) for minute in night_minutes(days)[::2]}
+    workspace_with(folder, {key: levels for key, (levels, _) in truth.items()}, site=site)
+    filtered = {key: levels * ~phantom for key, (levels, phantom) in truth.items()}
+    return workspace_with(folder, filtered, site=site, product="DPQPE_RAIN")
+
+
 def copy_of(workspace, folder):
     return Workspace(shutil.copytree(workspace.root, folder))
 

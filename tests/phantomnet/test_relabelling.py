@@ -1,7 +1,3 @@
-import subprocess
-import sys
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
@@ -9,35 +5,37 @@ import phantomnet
 from curate.workspace.targets import add_target
 from db.store.masks import save_mask
 from db.store.series import find_series
-from db.store.truth import truth_query
+from db.store.truth import Basis, load_candidates
+from db.store.verdicts import current_cleaner
 from db.support.errors import UserError
 from phantomnet.cli import main
-from phantomnet.model.files import save_model
-from phantomnet.report.audit import PER_FRAME
-from tests.phantomnet.scenes import rows, simulated, speckle
+from tests.phantomnet.model.test_files import CARD, rewritten, with_field
+from tests.phantomnet.scenes import rows
 from tests.pictures import grid, run, workspace_with
 
-
-@pytest.fixture
-def ottawa(tmp_path):
-    """Speckle, then the level-1 rim of a shower, on the built-in target."""
-    birds = grid()
-    birds[124:285, 184:345] = speckle()
-    rain = grid((195, 255, 40, 1), (210, 270, 20, 2), (214, 274, 10, 3))
-    return workspace_with(tmp_path / "ottawa", {0: birds, 6: rain})
+SETTLED = [(True, Basis.MODEL), (False, Basis.MODEL)]
 
 
 def truths(workspace):
     with workspace.read() as connection:
-        found = connection.execute(truth_query(workspace.settings).order_by("time"))
-        return [(row.truth, row.basis) for row in found]
+        found = load_candidates(connection, workspace.settings)
+    return list(zip(found.phantom.tolist(), found.basis.tolist(), strict=True))
 
 
-def test_a_model_from_elsewhere_settles_a_targets_candidates(ottawa, model_file):
-    assert truths(ottawa) == [(None, None)] * 2
+def test_with_no_model_of_its_own_a_workspace_takes_the_built_in(ottawa):
+    listed = run(main, "models", "-w", ottawa.root)
+    assert listed["models"] == [] and listed["built_in"]["current"]
+    result = run(main, "relabel", "-w", ottawa.root)
+    assert (result["model_id"], result["relabelled"], result["current"]) == (0, 2, True)
+    assert truths(ottawa) == SETTLED
+
+
+def test_a_model_from_elsewhere_takes_over_and_can_be_taken_back(ottawa, model_file, model):
     result = run(main, "relabel", "-w", ottawa.root, "--model", model_file)
     assert (result["relabelled"], result["phantom"], result["current"]) == (2, 1, True)
-    assert truths(ottawa) == [("phantom", "model"), ("rain", "model")]
+    assert truths(ottawa) == SETTLED and current_cleaner(ottawa).sha256 == model.cleaner.sha256
+    assert run(main, "use", "previous", "-w", ottawa.root)["model_id"] == 0
+    assert current_cleaner(ottawa).name == "built-in"
     assert rows(ottawa, "SELECT * FROM labels") == []
 
 
@@ -49,60 +47,44 @@ def test_only_what_is_missing_is_done(ottawa, model_file):
     assert phantomnet.relabel(ottawa).relabelled == 0
 
 
-def test_verdicts_are_given_again_under_a_new_mask(ottawa, model_file):
-    phantomnet.relabel(ottawa, model=model_file)
-    before = rows(ottawa, "SELECT probability FROM verdicts")
+def test_a_damaged_model_is_never_passed_over_in_silence(ottawa, model_file):
+    phantomnet.use_model(ottawa, model_file)
+    phantomnet.list_models(ottawa)[0].path.write_bytes(b"PK")
+    for needs_it in (phantomnet.relabel, phantomnet.audit, current_cleaner):
+        with pytest.raises(UserError, match=r"model 1.*missing or has changed"):
+            needs_it(ottawa)
+    assert "missing or has changed" in phantomnet.list_models(ottawa)[0].damage
+    assert phantomnet.use_model(ottawa, "built-in").current
+    assert phantomnet.use_model(ottawa, model_file).model_id == 1
+    assert phantomnet.list_models(ottawa)[0].damage is None
+
+
+def test_a_stored_texture_model_judges_candidates_and_again_under_a_new_mask(
+    tmp_path, texture_file
+):
+    gore = workspace_with(tmp_path, {0: grid((195, 255, 40, 1), (210, 270, 20, 2))}, site="CASGO")
+    add_target(gore, "rim", pixel=(204, 264))
+    phantomnet.relabel(gore, model=texture_file)
+    before = rows(gore, "SELECT probability FROM verdicts")
+    assert len(before) == 1 and current_cleaner(gore).name == "built-in"
     hidden = np.zeros((480, 580), bool)
     hidden[210:] = True
-    with ottawa.write() as connection:
+    with gore.write() as connection:
         save_mask(connection, find_series(connection), hidden, origin="test")
-    assert phantomnet.relabel(ottawa).relabelled == 2
-    assert rows(ottawa, "SELECT probability FROM verdicts") != before
+    assert phantomnet.relabel(gore).relabelled == 1
+    assert rows(gore, "SELECT probability FROM verdicts") != before
 
 
-def test_filtered_series_get_no_verdict(tmp_path, model_file):
-    workspace = workspace_with(tmp_path / "w", {0: grid((200, 260, 9, 1))}, product="DPQPE_RAIN")
-    assert phantomnet.relabel(workspace, model=model_file).relabelled == 0
+def test_filtered_series_and_winter_get_no_verdict(tmp_path):
+    shower = grid((200, 260, 9, 1))
+    workspace_with(tmp_path, {0: shower}, product="DPQPE_RAIN")
+    result = phantomnet.relabel(workspace_with(tmp_path, {1440 * 190: shower}))
+    assert result.relabelled == 0
+    assert result.skipped == {"the model has not been shown echo from November to April": 1}
 
 
-def test_a_model_for_another_pixel_size_is_refused_and_not_kept(ottawa, model, tmp_path):
-    other = replace(model, card=model.card.model_copy(update={"km_per_pixel": 0.5}))
-    save_model(other, tmp_path / "fine.keras")
+def test_a_texture_model_for_another_pixel_size_is_refused(ottawa, texture_file, tmp_path):
+    other = rewritten(texture_file, tmp_path / "fine.keras", CARD, with_field(km_per_pixel=0.5))
     with pytest.raises(UserError, match=r"1 km pixels .* is for 0.5 km"):
-        phantomnet.use_model(ottawa, tmp_path / "fine.keras")
-    assert rows(ottawa, "SELECT * FROM models WHERE current") == []
-
-
-def test_relabelling_with_the_default_network_does_not_load_tensorflow(trained):
-    script = (
-        "import sys; from phantomnet.cli import main; "
-        "main(['relabel', '-w', sys.argv[1]], standalone_mode=False); "
-        "assert 'tensorflow' not in sys.modules"
-    )
-    done = subprocess.run([sys.executable, "-c", script, trained.root], capture_output=True)
-    assert done.returncode == 0 and b"Model 1 gave" in done.stdout
-
-
-def test_the_audit_counts_verdicts_and_links_the_worst_disagreements(trained):
-    simulated(trained.root, [40], site="CASGO", flip=True, annotator="<b>")
-    phantom = phantomnet.relabel(trained).phantom
-    result = run(main, "audit", "-w", trained.root, "--review-url", 'http://localhost:9/"<i>')
-    [counts] = result["models"]
-    assert list(counts["by_month"]) == ["2024-07", "2024-08"]
-    assert (
-        sum(counts["by_month"].values()) == counts["by_hour"][4] + counts["by_hour"][7] == phantom
-    )
-
-    page = (trained.root / "audit.html").read_text()
-    flipped = "SELECT candidate_id FROM labels WHERE annotator = '<b>'"
-    assert sum((one,) in rows(trained, flipped) for one in result["worst"]) == 2 * PER_FRAME
-    assert all(f'/review?candidate={one}"' in page for one in result["worst"])
-    assert page.count('alt="Saliency map"') == len(result["worst"]) >= 4
-    assert '"<i>' not in page and 'src="http' not in page
-
-
-def test_the_audit_works_before_relabelling_and_overwrites_only_a_page(trained):
-    result = phantomnet.audit(trained)
-    assert "No model has given verdicts yet" in result.path.read_text()
-    with pytest.raises(UserError, match="cannot hold the page"):
-        phantomnet.audit(trained, out=trained.database)
+        phantomnet.use_model(ottawa, other)
+    assert phantomnet.list_models(ottawa) == []

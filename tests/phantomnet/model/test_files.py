@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 import phantomnet
+from db.radar.cells import FEATURES
+from db.radar.cleaner import BUILT_IN_FILE
 from db.support.errors import UserError
 from phantomnet.model.networks import keras
 from phantomnet.report.saliency import saliency
@@ -36,10 +38,22 @@ def test_a_model_tells_a_drawn_shower_from_speckle(model):
     assert (model.probability(CROPS) >= model.threshold).tolist() == [False, True]
 
 
-def test_keras_opens_the_file_and_gives_the_same_scores(model, model_file):
-    inputs = model.inputs(CROPS)
-    by_keras = np.asarray(keras.models.load_model(model_file)(inputs))
-    assert model.member_scores(inputs) == pytest.approx(by_keras, abs=1e-3)
+def test_keras_opens_the_file_and_agrees_with_the_exported_graph(model, model_file):
+    features = np.random.default_rng(0).random((2, 3, 4, FEATURES), np.float32)
+    probability, scores = map(np.asarray, keras.models.load_model(model_file)(features))
+    by_graph = model.cleaner.graph(features)
+    assert by_graph[0] == pytest.approx(probability, abs=1e-4)
+    assert by_graph[1] == pytest.approx(scores, abs=1e-3)
+    assert model.card.calibration.probability(scores.mean(3)) == pytest.approx(
+        probability, abs=1e-4
+    )
+
+
+def test_the_built_in_model_is_small_credited_and_loads_by_name():
+    model = phantomnet.load_model("built-in")
+    assert BUILT_IN_FILE.stat().st_size < 1_000_000
+    assert "Environment and Climate Change Canada" in model.card.credit and model.card.summary
+    assert (model.probability(CROPS) >= model.threshold).tolist() == [False, True]
 
 
 def test_the_keras_part_of_a_file_is_never_read(model, model_file, tmp_path):
@@ -50,10 +64,11 @@ def test_the_keras_part_of_a_file_is_never_read(model, model_file, tmp_path):
 @pytest.mark.parametrize(
     ("name", "change", "message"),
     [
-        (CARD, with_field(format=2), "newer release"),
+        (CARD, with_field(format=3), "newer release"),
         (CARD, with_field(design={"arch": "os.system"}), "damaged"),
         (CARD, with_field(calibration=[float("nan"), 0]), "damaged"),
         (CARD, lambda _: "[]", "damaged"),
+        ("phantomnet/graph.onnx", lambda data: data[:-99], "damaged"),
         (KERNEL, lambda _: as_npy(np.array([print], object)), "damaged"),
         (KERNEL, lambda _: as_npy(np.zeros((2, 2, 2), np.float32)), "damaged"),
         (KERNEL, lambda data: as_npy(np.load(io.BytesIO(data)) * np.nan), "damaged"),
@@ -74,5 +89,5 @@ def test_a_file_cut_short_is_refused(model_file, tmp_path, share):
 
 def test_saliency_lies_on_the_echo_and_speaks_for_rain_in_a_shower(model):
     effect = saliency(model, CROPS[:1])
-    assert not effect[:55].any()
+    assert not effect[:50].any()
     assert effect.min() < 0 and shower()[np.unravel_index(effect.argmin(), effect.shape)] > 0

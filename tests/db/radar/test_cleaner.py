@@ -1,0 +1,44 @@
+import numpy as np
+
+from curate.profiles import load_profile
+from db.radar.cleaner import NOT_JUDGED, graded, load_cleaner, strongest_phantom
+from db.radar.levels import HIDDEN
+from db.radar.series import Series
+from db.settings import Settings
+from db.support.times import parse_time, to_seconds
+
+ECCC, ARSO = load_profile("eccc"), load_profile("arso")
+RAIN = Series(1, "CASFT", "CAPPI_RAIN", ECCC)
+SLOVENIA = Series(2, "SI", next(iter(ARSO.products)), ARSO)
+
+
+def objection(product, date):
+    return load_cleaner().objection(Series(1, "CASFT", product, ECCC), to_seconds(parse_time(date)))
+
+
+def test_the_built_in_model_judges_only_what_it_was_shown():
+    assert objection("CAPPI_RAIN", "2025-05-01") is objection("PRECIPET_RAIN", "2013-10-31") is None
+    assert "November to April" in objection("CAPPI_RAIN", "2025-04-30")
+    assert "scale" in objection("CAPPI_SNOW", "2025-07-01")
+    assert "filtered" in objection("DPQPE_RAIN", "2025-07-01")
+
+
+def test_only_echo_is_given_a_probability():
+    levels = np.zeros((480, 580), np.uint8)
+    levels[100, 200], levels[101, 200], levels[300:330, 200:230] = 1, HIDDEN, 7
+    percent = load_cleaner().percent(levels, RAIN)
+    assert ((percent == NOT_JUDGED) == np.isin(levels, (0, HIDDEN))).all()
+    assert percent[100, 200] > 90 and percent[levels == 7].max() < 10
+
+
+def test_another_agencys_levels_are_graded_by_their_rates():
+    levels = np.array([[0, 1, 3, 4, 6, HIDDEN]], np.uint8)
+    assert (graded(levels, RAIN) == levels).all()
+    assert graded(levels, SLOVENIA).tolist() == [[0, 1, 1, 2, 3, HIDDEN]]
+
+
+def test_strong_echo_may_go_unless_a_user_or_an_older_network_says_otherwise():
+    assert strongest_phantom(RAIN, Settings()) == 4
+    assert strongest_phantom(RAIN, Settings(), "texture") == 1
+    assert strongest_phantom(RAIN, Settings(max_phantom_level=1)) == 1
+    assert strongest_phantom(RAIN, Settings(max_phantom_level=7)) == 7

@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+
+from curate.workspace.targets import add_target
+from db.radar.cleaner import load_cleaner
+from db.store.grids import read_grids
+from db.store.labels import Label, add_labels
+from db.store.series import find_series
+from db.store.truth import load_candidates
+from db.store.verdicts import cleaner_by_hash, give_verdicts
+from db.support.errors import UserError
+from tests.phantomnet.scenes import rows, weather
+from tests.pictures import START, grid, workspace_with
+
+
+def candidates(workspace):
+    with workspace.read() as connection:
+        return load_candidates(connection, workspace.settings)
+
+
+def test_a_verdict_is_the_lowest_probability_of_its_pixels_in_the_whole_frame(tmp_path):
+    frames = {minute: weather().at(START + 60 * minute)[0] for minute in range(240, 480, 30)}
+    workspace = workspace_with(tmp_path, frames)
+    add_target(workspace, "wide", pixel=(250, 200), size=8)
+    give_verdicts(workspace)
+    found = candidates(workspace)
+    found = found[found.level <= 4]
+    with workspace.read() as connection:
+        series = find_series(connection)
+        grids = read_grids(connection, found.frame_id, series.picture.shape)
+        percent = [load_cleaner().percent(levels, series) for levels in grids]
+    lowest = [percent[i][found.place_of(i).slices].min() / 100 for i in range(len(found))]
+    assert len(found) > 8 and found.probability.tolist() == lowest
+
+
+def test_only_candidates_that_wait_for_a_verdict_are_judged(tmp_path):
+    speck, storm = grid((204, 264, 1, 1)), grid((200, 260, 20, 9))
+    workspace = workspace_with(tmp_path, {0: speck, 6: speck.copy(), 12: storm, 1440 * 190: speck})
+    with workspace.write() as connection:
+        add_labels(connection, [Label(int(candidates(workspace).id[0]), "n", "ann", "test")])
+    give_verdicts(workspace)
+    assert np.isnan(candidates(workspace).probability).tolist() == [True, False, True, True]
+
+
+def test_another_releases_built_in_verdicts_are_given_afresh(tmp_path):
+    workspace = workspace_with(tmp_path, {0: grid((204, 264, 1, 1))})
+    give_verdicts(workspace)
+    before = rows(workspace, "SELECT * FROM verdicts")
+    with workspace.write() as connection:
+        connection.exec_driver_sql("UPDATE models SET sha256 = x'00'")
+        connection.exec_driver_sql("UPDATE verdicts SET probability = 0")
+    give_verdicts(workspace)
+    assert rows(workspace, "SELECT * FROM verdicts") == before
+    assert cleaner_by_hash(workspace, load_cleaner().sha256) is load_cleaner()
+    with pytest.raises(UserError, match="lacks the phantom model 00"):
+        cleaner_by_hash(workspace, "00")

@@ -1,0 +1,56 @@
+import pytest
+from click.testing import CliRunner
+
+import phantomnet
+from db.support.errors import UserError
+from phantomnet.cli import main
+from phantomnet.report.audit import PER_FRAME
+from tests.phantomnet.scenes import rows, simulated, twinned
+from tests.pictures import run
+
+
+def test_the_audit_counts_verdicts_and_links_the_worst_disagreements(trained):
+    simulated(trained.root, [40], site="CASGO", flip=True, annotator="<b>")
+    phantomnet.relabel(trained)
+    result = run(main, "audit", "-w", trained.root, "--review-url", 'http://localhost:9/"<i>')
+    [counts] = result["models"]
+    assert list(counts["by_month"]) == ["2024-07", "2024-08"]
+    phantom = phantomnet.list_models(trained)[0].phantoms
+    assert (
+        sum(counts["by_month"].values()) == counts["by_hour"][4] + counts["by_hour"][7] == phantom
+    )
+
+    page = (trained.root / "audit.html").read_text()
+    flipped = "SELECT candidate_id FROM labels WHERE annotator = '<b>'"
+    assert sum((one,) in rows(trained, flipped) for one in result["worst"]) == 2 * PER_FRAME
+    assert all(f'/review?candidate={one}"' in page for one in result["worst"])
+    assert page.count('alt="Saliency map"') == len(result["worst"]) >= 4
+    assert '"<i>' not in page and 'src="http' not in page
+
+
+def test_a_model_with_no_verdicts_yet_is_compared_all_the_same(ottawa, model_file):
+    phantomnet.relabel(ottawa)
+    with ottawa.write() as connection:
+        connection.exec_driver_sql("UPDATE verdicts SET probability = 1 - probability")
+    before = rows(ottawa, "SELECT * FROM verdicts")
+    result = phantomnet.audit(ottawa, model=model_file)
+    assert [(one.model_id, one.to_phantom, one.to_rain) for one in result.models] == [(0, 1, 1)]
+    assert rows(ottawa, "SELECT * FROM verdicts") == before
+    page = result.path.read_text()
+    assert f"the model in {model_file.name}" in page and "None" not in page.split("<img")[0]
+
+
+def test_the_worst_frames_are_shown_before_after_and_beside_their_twins(tmp_path):
+    workspace = twinned(tmp_path, range(2))
+    result = phantomnet.audit(workspace)
+    page = result.path.read_text()
+    assert sorted(result.worst_frames) == [f"CASFT/CAPPI_RAIN 2024-07-0{d} 04:00" for d in (1, 2)]
+    assert [page.count(f'alt="{view}"') for view in ("Before", "After", "Filtered twin")] == [2] * 3
+
+
+def test_the_audit_replaces_nothing_that_it_did_not_write(ottawa):
+    with pytest.raises(UserError, match="cannot hold the page"):
+        phantomnet.audit(ottawa, out=ottawa.database)
+    (ottawa.root / "audit.html").write_text("mine")
+    assert "None" not in CliRunner().invoke(main, ["audit", "-w", ottawa.root]).stdout
+    assert (ottawa.root / "audit.old-1.html").read_text() == "mine"
