@@ -27,7 +27,7 @@ from db.options import workspace_option
     type=click.FloatRange(0, 1),
     default=0.1,
     show_default=True,
-    help="The share of the queue that is picked at random, to measure the model's accuracy.",
+    help="The share of /label that is picked at random, to measure the model's accuracy.",
 )
 @click.option(
     "--overlap",
@@ -38,7 +38,7 @@ from db.options import workspace_option
 )
 @workspace_option
 def serve(port: int, host: str, random_share: float, overlap: float, folder: Path | None) -> None:
-    """Serve the pages /label, /review, /coverage and /forecast.
+    """Serve the pages for cleaning, labelling, targets, coverage and forecasts.
 
     \b
     Example:

@@ -6,23 +6,33 @@ from pathlib import Path
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse, RedirectResponse
+from fastapi.responses import JSONResponse
 from sqlalchemy.exc import DatabaseError
 from starlette.exceptions import HTTPException
+from starlette.types import Lifespan
 
 from curate.queue.lanes import Shares
-from curate.web import coverage, forecast, gestures, pictures
+from curate.web import coverage, forecast, gestures, home, pictures, training
+from curate.web.advice import Adviser
+from curate.web.clean import questions
+from curate.web.clean import routes as cleaning
+from curate.web.clean.frames import SeriesCleaners
 from curate.web.drawing import Painters
 from curate.web.label import routes as labelling
 from curate.web.label.leases import Leases
-from curate.web.pages import page
+from curate.web.pages import NoFrames, page
 from curate.web.snapshot import Snapshots
 from db.options import explain
 from db.support.errors import UserError
 from db.support.server import Guard
 from db.workspace import Workspace
 
+NAVIGATION = {
+    f"/{name.lower()}": name for name in ("Clean", "Label", "Review", "Coverage", "Forecast")
+}
+
 _STATIC = Path(__file__).with_name("static")
+_ROUTED = home, cleaning, questions, labelling, gestures, training, coverage, forecast, pictures
 _TYPES = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 
 
@@ -30,17 +40,29 @@ def create_app(
     workspace: Workspace, *, token: str | None = None, shares: Shares | None = None
 ) -> FastAPI:
     """The pages as an ASGI application. Without a `token` it answers only to loopback names."""
-    app = FastAPI(openapi_url=None, redirect_slashes=False, lifespan=_lifespan)
+    app = base_app(token, lifespan=_lifespan)
     app.state.workspace = workspace
-    app.state.painters = Painters(workspace)
+    app.state.navigation = NAVIGATION
     app.state.identity = gestures.identity(workspace)
+    app.state.adviser = Adviser(workspace)
+    app.state.painters = Painters(workspace)
     app.state.snapshots = Snapshots(workspace, shares or Shares())
     app.state.leases = Leases()
+    app.state.cleaners = SeriesCleaners(workspace)
+    app.state.questions = questions.Questions(workspace)
+    app.state.training = training.Training(workspace)
+    for module in _ROUTED:
+        app.include_router(module.router)
+    return app
+
+
+def base_app(token: str | None, *, lifespan: Lifespan[FastAPI] | None = None) -> FastAPI:
+    """An application with the guard, the static files and plain errors, but no page."""
+    app = FastAPI(openapi_url=None, redirect_slashes=False, lifespan=lifespan)
+    app.state.navigation, app.state.identity, app.state.adviser = {}, "", None
     app.add_middleware(Guard, token=token)
     for kind in (HTTPException, RequestValidationError, UserError, DatabaseError, OSError):
         app.add_exception_handler(kind, _explained)
-    for module in (forecast, coverage, gestures, labelling, pictures):
-        app.include_router(module.router)
 
     # Read once, so that no name in a request is ever looked for on disk.
     assets = {one.relative_to(_STATIC).as_posix(): one.read_bytes() for one in _STATIC.rglob("*.*")}
@@ -51,17 +73,14 @@ def create_app(
             raise HTTPException(404)
         return Response(assets[name], media_type=_TYPES.get(name.rpartition(".")[2]))
 
-    @app.get("/")
-    async def home() -> Response:
-        return RedirectResponse("/label")
-
     return app
 
 
 @asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     yield
-    app.state.snapshots.close()
+    for name in ("training", "questions", "cleaners", "snapshots"):
+        getattr(app.state, name).close()
 
 
 def _explained(request: Request, error: Exception) -> Response:
@@ -77,5 +96,6 @@ def _explained(request: Request, error: Exception) -> Response:
     else:
         raise error
     if "text/html" in request.headers.get("accept", ""):
+        status = 200 if isinstance(error, NoFrames) else status
         return page(request, "error.html", {"message": message}, status=status)
     return JSONResponse({"detail": message}, status)

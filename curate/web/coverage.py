@@ -64,8 +64,7 @@ def coverage_page(
     if series and series.upper() not in known:
         raise unknown_choice("series", series, known)
     if not known:
-        message = "This workspace has no frames. Run `curate import` or `curate download`."
-        return page(request, "error.html", {"message": message})
+        return page(request, "error.html", {"message": "This workspace has no frames yet."})
 
     def weight(one: Series) -> tuple[bool, bool, int]:
         usual = one.matches(workspace.settings.site, workspace.settings.product)

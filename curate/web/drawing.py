@@ -40,7 +40,6 @@ class Painter:
 
     def __init__(self, series: Series, ground: NDArray[np.uint32]) -> None:
         self.series = series
-        self.colours = series.colours
         self._shift = int(series.top_level >= PLAIN)
         codes, inverse, counts = np.unique(ground, return_inverse=True, return_counts=True)
         commonest = np.argsort(-counts, kind="stable")[:MAP_COLOURS]

@@ -1,7 +1,9 @@
 """The addresses of pictures. They name frames by number, never by path."""
 
 from typing import Annotated, Any
+from urllib.parse import urlencode
 
+import numpy as np
 from fastapi import APIRouter, HTTPException, Query, Response
 from sqlalchemy import Connection
 
@@ -10,8 +12,8 @@ from curate.web.pages import CurrentPainters, CurrentWorkspace, Id
 from db.radar.places import Place
 from db.radar.series import Series
 from db.store.grids import read_grids
-from db.store.pages import series_ids
-from db.store.series import all_series
+from db.store.pages import locate_frames
+from db.store.series import all_series, find_series
 from db.store.targets import site_targets
 from db.store.twins import twin_of
 
@@ -34,6 +36,7 @@ def describe_series(connection: Connection, series: Series) -> dict[str, Any]:
         "name": series.name,
         "timezone": series.site_facts.timezone,
         "credit": series.profile.credit,
+        "ground": f"/ground.png?{urlencode({'series': series.name})}",
         "top": top,
         "left": left,
         "width": right - left + 1,
@@ -65,6 +68,15 @@ def frame(
     return _picture(png(painter.whole(levels)), lasting=bool(v))
 
 
+@router.get("/ground.png")
+def ground(series: str, workspace: CurrentWorkspace, painters: CurrentPainters) -> Response:
+    """The base map alone."""
+    with workspace.read() as connection:
+        painter = painters.of(connection, find_series(connection, series).id)
+    dry = np.zeros(painter.series.picture.shape, np.uint8)
+    return _picture(png(painter.whole(dry)), lasting=False)
+
+
 @router.get("/tiles.png")
 def tiles(
     frames: Annotated[
@@ -89,7 +101,7 @@ def tiles(
 
 
 def _series_of(connection: Connection, frame_ids: list[int]) -> int:
-    found = series_ids(connection, frame_ids)
+    found = [series.id for series, _ in locate_frames(connection, frame_ids).values()]
     if len(found) != len(frame_ids) or len(set(found)) != 1:
         raise HTTPException(404, "There are no such frames.")
     return found[0]

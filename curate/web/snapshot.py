@@ -12,11 +12,13 @@ from curate.labels.review import Accuracy, Agreement, agreements, model_accuracy
 from curate.queue.lanes import Isolation, Queue, Shares, build_queue, ordered
 from curate.queue.pool import Pool, load_pool
 from db.store.pages import ChangeWatcher
+from db.store.verdicts import give_verdicts
 from db.support.arrays import Ints
 from db.workspace import Workspace
 
 QUICK_SECONDS = 0.04
 LONGEST_WAIT_SECONDS = 0.5
+LONGEST_START_SECONDS = 2
 REST_TO_WORK = 10
 # Grids to search for isolated echo while someone waits for the snapshot, and while no one does.
 FEW_GRIDS, MANY_GRIDS = 100, 2000
@@ -59,7 +61,10 @@ class Snapshots:
         self._lock = threading.Lock()
         self._worker = ThreadPoolExecutor(1)
         self._making: Future[None] | None = None
-        self._watcher = ChangeWatcher(workspace.database)
+        self._watcher = ChangeWatcher(workspace)
+        self._judging = self._judge()
+        self._judging.join(LONGEST_START_SECONDS)
+        self._unjudged: tuple[int | None, int] | None = None
         self._make(self._watcher.version(), FEW_GRIDS)
 
     def latest(self, *, patient: bool = False) -> Snapshot:
@@ -102,3 +107,12 @@ class Snapshots:
             )
         self._version = version
         self._cost, self._made_at = time.thread_time() - started, time.monotonic()
+        unjudged = pool.model_id, int(np.count_nonzero(np.isnan(pool.probability)))
+        if unjudged != self._unjudged and not self._judging.is_alive():
+            self._unjudged, self._judging = unjudged, self._judge()
+
+    def _judge(self) -> threading.Thread:
+        """Have the model judge new candidates. A whole archive takes minutes, so no one waits."""
+        thread = threading.Thread(target=give_verdicts, args=[self._workspace], daemon=True)
+        thread.start()
+        return thread

@@ -1,17 +1,22 @@
 """What the web pages read, beyond what commands need too."""
 
-import sqlite3
 from collections.abc import Sequence
-from pathlib import Path
+from contextlib import ExitStack
 from typing import Any
 
-from sqlalchemy import Connection, Row, bindparam, select
+from sqlalchemy import Connection, Row, bindparam, func, select
 
 from db import schema
 from db.radar.series import Series
+from db.store.models import current_model_id
+from db.store.series import all_series
+from db.workspace import Workspace
+
+END_OF_TIME = 2**40
 
 _frames = schema.frames.c
 _IDS: Any = bindparam("ids", expanding=True)
+_FRAMES = select(_frames.id, _frames.series_id, _frames.time).where(_frames.id.in_(_IDS))
 _CANDIDATES = select(schema.candidates).where(
     schema.candidates.c.id.in_(_IDS), schema.candidates.c.level > 0
 )
@@ -23,24 +28,36 @@ class ChangeWatcher:
     Staying open also spares every other connection the work of being the last to close.
     """
 
-    def __init__(self, database: Path) -> None:
-        self._connection = sqlite3.connect(database, check_same_thread=False)
-        self.close = self._connection.close
+    def __init__(self, workspace: Workspace) -> None:
+        stack = ExitStack()
+        self._connection, self.close = stack.enter_context(workspace.read()), stack.close
+        self._connection.rollback()  # Each question is then answered afresh.
 
     def version(self) -> int:
         """A number that changes with each commit."""
-        return self._ask("PRAGMA data_version")
+        return self._connection.exec_driver_sql("PRAGMA data_version").scalar_one()
 
     def model_id(self) -> int | None:
-        return self._ask("SELECT max(id) FROM models WHERE current")
-
-    def _ask(self, question: str) -> int:
-        return self._connection.execute(question).fetchall()[0][0]
+        return current_model_id(self._connection)
 
 
-def series_ids(connection: Connection, frame_ids: Sequence[int]) -> list[int]:
-    """The series of each of these frames that exists."""
-    return list(connection.scalars(select(_frames.series_id).where(_frames.id.in_(frame_ids))))
+def locate_frames(connection: Connection, ids: Sequence[int]) -> dict[int, tuple[Series, int]]:
+    """The series and time of each of these frames that exists."""
+    series = {one.id: one for one in all_series(connection)}
+    rows = connection.execute(_FRAMES, {"ids": ids})
+    return {frame_id: (series[series_id], time) for frame_id, series_id, time in rows}
+
+
+def time_before(connection: Connection, series: Series, time: int = END_OF_TIME) -> int | None:
+    """The time of the last frame before `time`; by default, of all."""
+    query = select(func.max(_frames.time)).where(_frames.series_id == series.id)
+    return connection.scalar(query.where(_frames.time < time))
+
+
+def time_after(connection: Connection, series: Series, time: int = -END_OF_TIME) -> int | None:
+    """The time of the first frame after `time`; by default, of all."""
+    query = select(func.min(_frames.time)).where(_frames.series_id == series.id)
+    return connection.scalar(query.where(_frames.time > time))
 
 
 def recent_pictures(connection: Connection, series: Series, count: int) -> list[str]:

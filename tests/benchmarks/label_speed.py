@@ -1,4 +1,4 @@
-"""Key-to-picture time, keys kept through a killed server, and page times, in Chromium.
+"""The speed of /label, /clean and the other pages in Chromium, also through a killed server.
 
     python -m tests.benchmarks.label_speed FOLDER --frames 256000
 
@@ -10,6 +10,7 @@ import argparse
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -26,6 +27,7 @@ from tests.curate.web.browser import (
     LAPTOP,
     Server,
     chromium,
+    on_map,
     shown,
     type_answers,
     wait_until_saved,
@@ -34,7 +36,7 @@ from tests.curate.web.client import Annotator
 from tests.curate.web.workspaces import answer, candidates, give_model, stored_labels
 from tests.shared import RADAR
 
-KEYS = 200
+KEYS, STEPS, CLICKS = 200, 60, 40
 TARGETS = {"valley": (204, 200), "bay": (180, 170), "shore": (290, 200)}
 TWIN_SHARE = 0.2
 
@@ -56,8 +58,9 @@ def fill(workspace, frames):
         with workspace.write() as connection:
             for statement in (
                 f"""INSERT INTO frames (id, series_id, time, path, sha256, source, colours, archive,
-                composite) SELECT id + {step}, series_id, time - {shift}, path, sha256, source,
-                colours, archive, composite FROM frames WHERE id IN {originals}""",
+                composite, file_id, grid_sha256) SELECT id + {step}, series_id, time - {shift},
+                path, sha256, source, colours, archive, composite, file_id, grid_sha256
+                FROM frames WHERE id IN {originals}""",
                 f"""INSERT INTO grids (frame_id, data) SELECT frame_id + {step}, data
                 FROM grids WHERE frame_id IN {originals}""",
                 f"""INSERT INTO candidates (frame_id, row, col, size, level, pixels)
@@ -89,16 +92,61 @@ def typing(workspace, server, page, title, events):
     )
 
 
+def cleaning(server, page):
+    """Five steps a second through the flood, and then clicks all over one of its frames."""
+    started = time.perf_counter()
+    page.goto(f"{server.url}/clean?annotator=benchmark&time=2024-07-11T03:00")
+    page.locator("[data-frame]").wait_for()
+    print(f"/clean: first picture after {time.perf_counter() - started:.2f} s")
+    page.evaluate(_STOPWATCH)
+
+    def timed(title, actions):
+        for action in actions:
+            time.sleep(0.2)
+            action()
+        time.sleep(0.5)
+        waits = page.evaluate("waits.splice(0)")
+        median, p95 = np.percentile(waits, [50, 95])
+        print(f"{title}: {median:.0f} ms median, {p95:.0f} ms p95, of {len(waits)}")
+
+    step = partial(page.keyboard.press, "ArrowRight")
+    timed("Key to next frame", [step] * (STEPS // 2))
+    page.keyboard.press("a")
+    timed("The same, carrying all its echo", [step] * (STEPS // 2))
+    pixels = np.random.default_rng(0).integers(100, 380, (CLICKS, 2)).tolist()
+    clicks = [partial(page.mouse.click, *on_map(page, *pixel)) for pixel in pixels]
+    timed("Click to region (those that changed it)", clicks)
+
+
+# From each step's key, and each click that changes the selection, to the end of the screen's frame.
+_STOPWATCH = """() => {
+  window.waits = [];
+  const now = () => [map.dataset.frame, selected.dataset.pixels].join();
+  function time(event) {
+    const before = now();
+    const check = () => {
+      if (!map.dataset.frame) return requestAnimationFrame(check);
+      const afterPaint = new MessageChannel();
+      afterPaint.port1.onmessage = () => waits.push(performance.now() - event.timeStamp);
+      if (now() !== before) afterPaint.port2.postMessage(0);
+    };
+    requestAnimationFrame(check);
+  }
+  addEventListener("keydown", (event) => event.key === "ArrowRight" && time(event), true);
+  addEventListener("pointerup", time, true);
+}"""
+
+
 def pages(workspace, server):
-    paths = ["/label", "/review", "/coverage", "/coverage?day=2024-07-11"]
+    paths = ["/", "/review", "/coverage", "/coverage?day=2024-07-11", "/forecast?time=2024-07-11"]
     with httpx.Client(base_url=server.url, timeout=60, trust_env=False) as client:
         for path in paths:
             seconds = []
-            for _ in range(3):
-                time.sleep(1)
+            for _ in range(2):
+                time.sleep(0.5)
                 answer(workspace, "first", {1: "y"})  # Nothing may be served from a fresh cache.
                 seconds.append(client.get(path).raise_for_status().elapsed.total_seconds())
-            print(f"{path} just after a change: {max(seconds):.2f} s, the slowest of 3")
+            print(f"{path} just after a change: {max(seconds):.2f} s, the slower of 2")
 
 
 def crowd(folder):
@@ -152,6 +200,7 @@ def main():
         with chromium() as browser:
             page = browser.new_context(**LAPTOP).new_page()
             page.goto(f"{server.url}/static/icon.svg")  # Chromium's own start is not timed.
+            cleaning(server, page)
             typing(workspace, server, page, "Steady", {})
             typing(workspace, server, page, "Killed", {100: server.kill, 101: server.start})
     with TemporaryDirectory() as folder:

@@ -47,7 +47,9 @@ def cards(
 
 def series_facts(connection: Connection, pool: Pool, ids: Iterable[int]) -> dict[int, Any]:
     reaches = {"cropReach": CROP_REACH, "loopReach": LOOP_REACH, "loopSeconds": LOOP_SECONDS}
-    return {one: describe_series(connection, pool.series[one]) | reaches for one in ids}
+    return {
+        one: describe_series(connection, pool.series[one]) | reaches | {"id": one} for one in ids
+    }
 
 
 def _strip(connection: Connection, pool: Pool, part: slice) -> dict[str, Any]:

@@ -21,6 +21,7 @@ from curate.web.snapshot import Snapshot, Snapshots
 from db.store.labels import REVIEW, answered_since, reviewed_by
 from db.store.truth import Basis
 from db.support.arrays import Bools, Ints
+from db.support.model_versions import model_name
 
 LISTED = 100
 MOST_HELD_IN_REVIEW = 24
@@ -32,7 +33,7 @@ IdList = Annotated[list[Id], Field(default_factory=list, max_length=200_000)]
 
 
 class CardRequest(BaseModel):
-    """A page says what it holds and has `shown`, and asks for up to `most` more cards."""
+    """A page says what it holds and what it shows, and asks for up to `most` more cards."""
 
     workspace: str
     tab: Token
@@ -44,6 +45,7 @@ class CardRequest(BaseModel):
     unsaved: IdList
     passed: IdList
     shown: list[Id] = Field(default_factory=list, max_length=MOST_TILES)
+    series: Id | None = None
 
 
 class Leaving(BaseModel):
@@ -58,7 +60,8 @@ def label_page(request: Request) -> Response:
 @router.get("/review")
 def review_page(request: Request, snapshots: CurrentSnapshots) -> Response:
     pairs = snapshots.latest(patient=True).agreements
-    return page(request, "review.html", {"mode": REVIEW, "pairs": pairs})
+    regions = request.app.state.questions.queue.to_review(most=1)
+    return page(request, "review.html", {"mode": REVIEW, "pairs": pairs, "regions": regions})
 
 
 @router.post("/api/visit")
@@ -83,7 +86,7 @@ def renew(
         waiting = set(pool.id[offer].tolist()) if reviewing else None
         reply = cards(connection, pool, offers, asked.annotator, waiting=waiting)
         shown = answer_states(connection, asked.shown, asked.annotator, waiting=waiting)
-        on_screen = set(pool.series_id[pool.index_of(asked.shown[:1])].tolist())
+        on_screen = pool.series.keys() & {asked.series}
         reply["series"] |= series_facts(connection, pool, on_screen - reply["series"].keys())
     reply |= {
         "edition": snapshot.edition,
@@ -192,7 +195,6 @@ def _progress(snapshot: Snapshot, to_do: Ints, answered: Bools) -> dict[str, Any
         "labelled": int(np.count_nonzero(answered | (pool.answers > 0))),
         "waiting": int(np.count_nonzero(~answered[to_do])),
         "review": int(np.count_nonzero(~answered[snapshot.review])),
-        "regions": 0,
         "candidates": len(pool),
         "model": _model(pool),
         "accuracy": snapshot.accuracy and asdict(snapshot.accuracy),
@@ -200,4 +202,4 @@ def _progress(snapshot: Snapshot, to_do: Ints, answered: Bools) -> dict[str, Any
 
 
 def _model(pool: Pool) -> str | None:
-    return None if pool.model_id is None else f"Model {pool.model_id}"
+    return None if pool.model_id is None else model_name(pool.model_id).capitalize()

@@ -64,7 +64,7 @@ export class UndoStack {
     tell(message, { calm: true });
     if (step[change]) return step[change]();
     await this.outbox.emptied();
-    await this.revisit(step);
+    if (step.where) await this.revisit(step);
   }
 
   async #fromElsewhere() {

@@ -80,6 +80,12 @@ def press(page, *keys):
         page.keyboard.press(key)
 
 
+def on_map(page, row, col):
+    """Where the middle of a pixel of a 480-pixel map is in the window."""
+    box = page.locator(".sheet[style]").bounding_box()
+    return box["x"] + (col + 0.5) * box["width"] / 480, box["y"] + (row + 0.5) * box["height"] / 480
+
+
 def is_uncovered(locator):
     """Whether all of an element is inside the window, with nothing over it."""
     return locator.evaluate(

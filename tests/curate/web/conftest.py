@@ -27,13 +27,13 @@ def browser():
 
 @pytest.fixture
 def serve():
-    """Serves a workspace from a thread, on a free loopback port, and gives its address."""
+    """Serves a workspace or an app on a free loopback port, and gives its address."""
     with ExitStack() as stack:
 
-        def start(workspace, **options):
+        def start(served, **options):
             listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
             listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            app = create_app(workspace, **options)
+            app = served if callable(served) else create_app(served, **options)
             server = uvicorn.Server(uvicorn.Config(app, log_config=None, ws="none"))
             thread = threading.Thread(target=server.run, args=[[listener]])
             thread.start()

@@ -9,7 +9,7 @@ from curate.workspace.importing import import_pictures
 from db.workspace import Workspace
 from tests.curate.web.browser import needs_chromium
 from tests.curate.web.client import serving
-from tests.curate.web.workspaces import DRY, STRONG, WEAK, answer, candidates
+from tests.curate.web.workspaces import DRY, STRONG, WEAK, answer, candidates, give_model
 from tests.pictures import frame_name, workspace_with
 
 
@@ -19,6 +19,7 @@ def test_the_calendar_counts_each_day_and_a_day_lists_its_frames(tmp_path):
     damaged = tmp_path / frame_name(1450)
     damaged.write_bytes(b"")
     import_pictures(workspace, [damaged])
+    give_model(workspace, {candidates(workspace)[0]: 0.5})
     answer(workspace, "ann", {candidates(workspace)[0]: "y"})
     with serving(workspace) as client:
         calendar = client.get("/coverage").text

@@ -6,7 +6,7 @@ import numpy as np
 from sqlalchemy import insert, select, update
 
 from db import schema
-from db.store.labels import Label, add_labels
+from db.store.labels import Label, add_labels, standing_regions
 from db.store.truth import Basis, load_candidates
 from tests.pictures import grid, workspace_with
 
@@ -59,6 +59,11 @@ def answer(workspace, annotator, answers, source="file", **options):
 def stored_labels(workspace):
     with workspace.read() as connection:
         return connection.execute(select(schema.labels).order_by(schema.labels.c.id)).all()
+
+
+def stored_regions(workspace):
+    with workspace.read() as connection:
+        return standing_regions(connection, connection.scalars(select(schema.frames.c.id)).all())
 
 
 def give_model(workspace, probabilities, *, threshold=0.5, trained_on=()):

@@ -126,6 +126,7 @@ export class Cards {
 
   async #renew() {
     const complete = this.outbox.watch();
+    const strip = this.trail[this.position]?.strip;
     const reply = await ask("/api/visit", {
       workspace: this.outbox.workspace,
       annotator,
@@ -136,7 +137,8 @@ export class Cards {
       ahead: this.#held().map((card) => card.id),
       unsaved: this.#unsaved(),
       passed: [...this.passed],
-      shown: this.trail[this.position]?.strip.members.map((member) => member.id),
+      shown: strip?.members.map((member) => member.id),
+      series: strip?.series.id,
     });
     const [keep, dealt] = [new Set(reply.keep), this.#cardsOf(reply, complete())];
     this.answers.learn(reply.shown, complete());

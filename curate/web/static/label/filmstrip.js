@@ -150,6 +150,7 @@ export class Filmstrip {
     say("run-n", `${run.length - excepted} rain${excepted ? `, ${excepted} phantom` : ""}`);
     say("run-unsure", `${run.length - excepted} unsure`);
     const disputed = members.filter((member) => this.answers.of(member).waiting).length;
+    byId("film").dataset.seen = this.#seen.size;
     const unseen = members.length - this.#seen.size;
     byId("run-note").textContent = [
       `Frame ${before + this.cursor + 1} of ${before + members.length + after} in this episode.`,

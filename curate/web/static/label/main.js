@@ -6,6 +6,7 @@ import { ANSWERS, byId, counted, tell, utc, warn } from "../dom.js";
 import { bindKeys } from "../keys.js";
 import { Outbox } from "../outbox.js";
 import { Pictures } from "../pictures.js";
+import { followTraining, retrain } from "../training.js";
 import { UndoStack } from "../undo.js";
 import { Answers } from "./answers.js";
 import { Cards } from "./cards.js";
@@ -275,6 +276,7 @@ const actions = {
   clear: () => film.clearMarks(),
   pause: () => viewer.togglePause(),
   opinion: () => onScreen && showOpinion(),
+  retrain: () => retrain(outbox),
   again() {
     cards.passed.clear();
     cards.refill();
@@ -305,3 +307,4 @@ if (query.has("candidate")) {
   await cards.fetch(query.get("candidate")).then((chosen) => cards.trail.push(chosen), (error) => tell(explain(error)));
 }
 cards.keepFilled();
+followTraining(() => cards.refill());

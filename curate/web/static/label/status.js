@@ -25,6 +25,7 @@ export function showFacts(card, member, { mine, others }) {
   say("reason", (member.id === card.id && REASONS[card.reason]) || "");
   say("mine", mine ? `You said ${ANSWERS[mine.answer]}` : "").className = `chip ${mine?.answer ?? ""}`;
   byId("answers").replaceChildren(...others.map(chipOf));
+  byId("to-clean").search = new URLSearchParams({ series: series.name, time: utc(time) });
   showLegend(series);
 }
 
@@ -70,13 +71,12 @@ export function showProgress({ progress, listed }, mode) {
 
 let lastListed = "";
 
-function showListed(listed, { waiting, review, regions }) {
+function showListed(listed, { waiting, review }) {
   say("listed-title", `${count(waiting)} for you to review`);
   say("listed-more", [
     waiting > listed.length && `And ${count(waiting - listed.length)} more.`,
     review > waiting && `${count(review - waiting)} that you have reviewed still need another person.`,
   ].filter(Boolean).join(" "));
-  say("to-regions", `Review ${counted(regions, "region")}`).hidden = !regions;
   byId("listed-table").hidden = !listed.length;
   if (lastListed === (lastListed = JSON.stringify(listed))) return;
   byId("listed-rows").replaceChildren(...listed.map(({ id, time, series, pixel, why }) => {
@@ -104,7 +104,7 @@ export function showRest(cards) {
   if (cards.trouble) text = "Waiting for the server.";
   else if (held) text = `The remaining ${count(held)} are with other annotators.`;
   else if (skipped) text = `You skipped the remaining ${count(progress.waiting)}.`;
-  else if (done && cards.mode === "review") text = "Nothing is waiting for your review.";
+  else if (done && cards.mode === "review") text = byId("to-regions") ? "No candidate is waiting for your review. Disputed regions are below." : "Nothing is waiting for your review.";
   else if (done && !progress.candidates) text = "There is no echo at a target to label yet.";
   else if (done) text = "Nothing more needs a label.";
   say("rest-text", text);

@@ -157,6 +157,7 @@ def test_runs_parts_and_exceptions_and_their_undo_and_redo(tmp_path, serve, new_
 
 def test_undo_reaches_into_other_pages_work_only_when_asked(tmp_path, serve, new_page):
     workspace = episodes(tmp_path, 3)
+    give_model(workspace, dict.fromkeys(candidates(workspace), 0.5))
     url = serve(workspace)
     page = new_page(f"{url}/label?annotator=ann")
     wait_for_filmstrip(page)

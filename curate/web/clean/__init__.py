@@ -1,0 +1,1 @@
+"""/clean: looking at cleaned frames, and answering for whole echoes."""

@@ -1,0 +1,75 @@
+"""Answers for regions, and their check against what the page showed."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field
+from sqlalchemy import Connection
+
+from curate.web.clean.frames import (
+    MINE,
+    SeriesCleaner,
+    SeriesCleaners,
+    answer_states,
+    latest_answers,
+)
+from curate.web.pages import ANSWERED_ELSEWHERE, REPLACED, Id
+from db.store.labels import REVIEW, Region, standing_regions
+from db.store.pages import locate_frames
+from db.workspace import Workspace
+
+MOST_CARRIED = 120
+
+
+class RegionAnswer(BaseModel):
+    """`runs` are as `ShownFrame.to_runs` gives them, for the frame that had this `stamp`.
+
+    `seen` is the sum over those pixels of the annotator's answers, and in review of everyone's.
+    """
+
+    frame: Id
+    stamp: int
+    answer: Literal["y", "n", "unsure"]
+    runs: list[Annotated[int, Field(ge=0)]]
+    seen: int
+    sampled: bool = False
+
+
+def frame_cleaners(
+    workspace: Workspace, cleaners: SeriesCleaners, answers: Iterable[RegionAnswer]
+) -> dict[int, SeriesCleaner]:
+    """By frame id. Making one may write, so this comes before the answers' own transaction."""
+    if not (ids := [one.frame for one in answers]):
+        return {}
+    with workspace.read() as connection:
+        found = locate_frames(connection, ids)
+    return {frame_id: cleaners.of(series) for frame_id, (series, _) in found.items()}
+
+
+def checked_regions(
+    connection: Connection,
+    answers: Sequence[RegionAnswer],
+    cleaners: Mapping[int, SeriesCleaner],
+    annotator: str,
+    source: str,
+    *,
+    in_run: bool,
+) -> tuple[list[Region], dict[int, str]]:
+    """The regions to store, and by frame why each of the other answers is refused."""
+    regions, refused = [], {}
+    for one in answers:
+        shown = cleaners[one.frame].shown(connection, one.frame) if one.frame in cleaners else None
+        if not shown or (shown.stamp, shown.lit.sum()) != (one.stamp, sum(one.runs)):
+            refused[one.frame] = REPLACED
+            continue
+        mask = shown.from_runs(one.runs)
+        said = latest_answers(standing_regions(connection, [one.frame]), mask)
+        states = answer_states(said, annotator, mask)[mask]
+        if (states if source == REVIEW else states & MINE).sum() != one.seen:
+            refused[one.frame] = ANSWERED_ELSEWHERE
+        regions.append(
+            Region(
+                one.frame, mask, one.answer, annotator, source, in_run=in_run, sampled=one.sampled
+            )
+        )
+    return [region for region in regions if region.frame_id not in refused], refused

@@ -1,0 +1,155 @@
+"""A cleaned frame as /clean needs it, so that the page can draw and select without asking again.
+
+static/clean/frames.js reads it.
+"""
+
+import json
+import threading
+import zlib
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+from sqlalchemy import Connection
+
+from db.radar.levels import HIDDEN, Levels
+from db.radar.regions import echoes
+from db.radar.series import Series
+from db.store.cleaning import Rule, workspace_rule
+from db.store.grids import read_grids
+from db.store.labels import StoredRegion, frame_answers, same_name, standing_regions
+from db.store.masks import Mask, current_mask
+from db.store.pages import ChangeWatcher
+from db.support.arrays import Bools
+from db.workspace import Workspace
+
+# The bits of a pixel's state. MINE holds this person's answer as one of the values of SAID.
+SAID, MINE = {"y": 1, "n": 2, "unsure": 3}, 3
+OTHERS = {"y": 4, "n": 8, "unsure": 16}
+REMOVED, LABELLED, NOT_JUDGED = 32, 64, 128
+
+States = NDArray[np.uint8]
+
+
+@dataclass(frozen=True)
+class ShownFrame:
+    """`levels` has the mask on it. `stamp` changes if its lit pixels do."""
+
+    levels: Levels
+
+    @cached_property
+    def lit(self) -> Bools:
+        return (self.levels > 0) & (self.levels != HIDDEN)
+
+    @property
+    def stamp(self) -> int:
+        return zlib.crc32(np.ascontiguousarray(self.levels).data)
+
+    def to_runs(self, mask: Bools) -> list[int]:
+        """Along the lit pixels, row by row: so many left out, so many in `mask`, and so on."""
+        edges = np.flatnonzero(np.diff(mask[self.lit], prepend=False))
+        return np.diff(edges, prepend=0, append=np.count_nonzero(self.lit)).tolist()
+
+    def from_runs(self, runs: Sequence[int]) -> Bools:
+        mask = np.zeros_like(self.lit)
+        mask[self.lit] = np.repeat(np.arange(len(runs)) % 2, runs)
+        return mask
+
+
+@dataclass(frozen=True)
+class SeriesCleaner:
+    """The rule and mask of a series, as of one `version` of the database."""
+
+    rule: Rule
+    mask: Mask
+    weak_level: int
+    version: int
+
+    def shown(self, connection: Connection, frame_id: int) -> ShownFrame:
+        (levels,) = read_grids(connection, [frame_id], self.mask.hidden.shape)
+        return ShownFrame(self.mask.apply(levels))
+
+    def pack(self, connection: Connection, frame_id: int, time: int, annotator: str) -> bytes:
+        """For each pixel of the map: all echo numbers, levels, states and percents; then JSON."""
+        series = self.rule.series
+        (raw,) = read_grids(connection, [frame_id], series.picture.shape)
+        answers = frame_answers(connection, series, frame_ids=[frame_id]).get(frame_id)
+        cleaned, shown = self.rule.clean(raw, time, answers), ShownFrame(self.mask.apply(raw))
+        said = latest_answers(standing_regions(connection, [frame_id]), shown.lit)
+        state = answer_states(said, annotator, shown.lit)
+        flags = cleaned.removed, cleaned.answered != 0, cleaned.not_judged
+        for bit, flag in zip((REMOVED, LABELLED, NOT_JUDGED), flags, strict=True):
+            state |= (flag & shown.lit) * np.uint8(bit)
+        planes = (
+            echoes(shown.levels, weak_level=self.weak_level).astype("<u2"),
+            shown.levels * ~series.picture.unobserved(),  # The base map shades that itself.
+            state,
+            cleaned.percent,
+        )
+        facts = {
+            "stamp": shown.stamp,
+            "litCount": int(np.count_nonzero(shown.lit)),
+            "note": _note(series, cleaned.objection),
+            "others": [
+                {"annotator": name, "answer": answer, "pixels": pixels}
+                for name, theirs in said.items()
+                if not same_name(name, annotator)
+                for answer, code in SAID.items()
+                if (pixels := int(np.count_nonzero(theirs == code)))
+            ],
+        }
+        area = series.picture.area.slices
+        return b"".join([*(plane[area].tobytes() for plane in planes), json.dumps(facts).encode()])
+
+
+class SeriesCleaners:
+    """Keeps each series' cleaner, since learning a mask is too slow for every frame."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._watcher = ChangeWatcher(workspace)
+        self._kept: dict[str, SeriesCleaner] = {}
+        self._lock = threading.Lock()
+        self.close = self._watcher.close
+
+    def of(self, series: Series) -> SeriesCleaner:
+        kept = self._kept.get(series.name)
+        return kept if kept and vars(kept.rule.series) == vars(series) else self.renewed(series)
+
+    def renewed(self, series: Series) -> SeriesCleaner:
+        """As `of`, with any change of model or mask."""
+        workspace = self._workspace
+        with self._lock:
+            version, kept = self._watcher.version(), self._kept.get(series.name)
+            if not kept or kept.version != version:
+                weak_level = series.max_phantom_level(workspace.settings)
+                rule, mask = workspace_rule(workspace, series), current_mask(workspace, series)
+                kept = self._kept[series.name] = SeriesCleaner(rule, mask, weak_level, version)
+        return kept
+
+
+def latest_answers(regions: Iterable[StoredRegion], lit: Bools) -> dict[str, States]:
+    """By person, their latest answer for each lit pixel as a value of SAID, or else 0."""
+    said: dict[str, States] = defaultdict(lambda: np.zeros(lit.shape, np.uint8))
+    for region in regions:
+        if not region.derived:
+            said[region.annotator][region.mask & lit] = SAID.get(region.answer, 0)
+    return said
+
+
+def answer_states(said: dict[str, States], annotator: str, lit: Bools) -> States:
+    """The bits MINE and OTHERS of each pixel."""
+    state = np.zeros(lit.shape, np.uint8)
+    as_others = np.array([0, *OTHERS.values()], np.uint8)
+    for name, theirs in said.items():
+        state |= theirs if same_name(name, annotator) else as_others[theirs]
+    return state
+
+
+def _note(series: Series, objection: str | None) -> str | None:
+    if series.filtered:
+        return "The agency has filtered this product, so only answers remove echo."
+    return objection and f"Not judged: {objection}"

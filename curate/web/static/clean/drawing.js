@@ -1,0 +1,67 @@
+// A frame in one of the views, and the selection over it.
+
+import { byId } from "../dom.js";
+import { HIDDEN, LABELLED, MINE, OTHERS_N, OTHERS_UNSURE, OTHERS_Y, REMOVED, SAID } from "./frames.js";
+import { cellsOf } from "./selection.js";
+
+// As the bytes of ImageData read them: alpha, blue, green, red.
+const abgr = (hex, alpha = 255) => ((alpha << 24) | parseInt(hex.match(/../g).reverse().join(""), 16)) >>> 0;
+
+const SHADE = abgr("000000", 97);
+const [BY_MODEL, BY_LABEL] = [abgr("ffa38f"), abgr("b3261e")];
+const ANSWER_COLOURS = { y: BY_LABEL, n: abgr("1463c2"), unsure: abgr("8d7fb8"), disputed: abgr("ffd400"), none: abgr("c9cfdb") };
+const FADED = 0x50ffffff;
+
+const layer = document.createElement("canvas");
+
+/** `ground` is the base map; `chosen` are the selected pixels, beside which the rest fades. */
+export function drawFrame(frame, series, { view, ground, chosen }) {
+  const { width, height, colours } = series;
+  if (layer.width !== width || layer.height !== height) Object.assign(layer, { width, height });
+  const image = new ImageData(width, height);
+  const [out, { levels, state, lit }] = [new Uint32Array(image.data.buffer), frame];
+  const [byLevel, byState] = [[0, ...colours.map((colour) => abgr(colour))], stateColours(view)];
+  const colourOf = (pixel) => byState[state[pixel]] ?? byLevel[levels[pixel]];
+  for (let pixel = levels.indexOf(HIDDEN); pixel >= 0; pixel = levels.indexOf(HIDDEN, pixel + 1)) out[pixel] = SHADE;
+  for (const pixel of lit) out[pixel] = chosen.length ? colourOf(pixel) & FADED : colourOf(pixel);
+  for (const pixel of chosen) out[pixel] = colourOf(pixel);
+  layer.getContext("2d").putImageData(image, 0, 0);
+  drawPicture(ground);
+  byId("picture").getContext("2d").drawImage(layer, 0, 0);
+}
+
+/** Without a picture the map goes dark, since an empty one would pass for dry. */
+export function drawPicture(bitmap) {
+  const pen = byId("picture").getContext("2d");
+  pen.clearRect(0, 0, pen.canvas.width, pen.canvas.height);
+  if (bitmap) pen.drawImage(bitmap, 0, 0);
+}
+
+export function drawOutline(pixels, size) {
+  const pen = byId("outline").getContext("2d");
+  pen.clearRect(0, 0, size.width, size.height);
+  const { cells, across, side } = cellsOf(pixels, size, 1);
+  pen.fillStyle = "#fff";
+  for (let cell = cells.indexOf(1); cell >= 0; cell = cells.indexOf(1, cell + 1)) {
+    const [x, y] = [(cell % across) * side, Math.floor(cell / across) * side];
+    if (!cells[cell - across]) pen.fillRect(x, y - 1, side, 1);
+    if (!cells[cell + across]) pen.fillRect(x, y + side, side, 1);
+    if (!cells[cell - 1]) pen.fillRect(x - 1, y, 1, side);
+    if (!cells[cell + 1]) pen.fillRect(x + side, y, 1, side);
+  }
+}
+
+/** For each value of `state`, the colour that replaces the level's own in this view, if any. */
+function stateColours(view) {
+  return Array.from({ length: 256 }, (_, state) => {
+    if (view === "answers") return ANSWER_COLOURS[peoplesAnswer(state)];
+    if (view === "raw" || !(state & REMOVED)) return undefined;
+    return view === "cleaned" ? 0 : state & LABELLED ? BY_LABEL : BY_MODEL;
+  });
+}
+
+function peoplesAnswer(state) {
+  const said = (answer, others) => (state & MINE) === SAID[answer] || state & others;
+  const [y, n] = [said("y", OTHERS_Y), said("n", OTHERS_N)];
+  return y && n ? "disputed" : y ? "y" : n ? "n" : said("unsure", OTHERS_UNSURE) ? "unsure" : "none";
+}

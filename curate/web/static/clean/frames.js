@@ -1,0 +1,121 @@
+// Frames as arrays, fetched ahead of need, with the answers that the server does not have yet.
+//
+// A frame has a value for each pixel of the map, row by row, in `echo`, `levels`, `state` and
+// `percent`, and `lit` lists the pixels with echo. curate/web/clean/frames.py makes them.
+
+import { annotator } from "../annotator.js";
+import { explain, pause, request } from "../api.js";
+
+export const HIDDEN = 255;
+export const NO_PERCENT = 255;
+// The bits of `state`. MINE holds this person's answer as one of the values of SAID.
+export const [MINE, OTHERS_Y, OTHERS_N, OTHERS_UNSURE, REMOVED, LABELLED, NOT_JUDGED] = [3, 4, 8, 16, 32, 64, 128];
+export const SAID = { y: 1, n: 2, unsure: 3 };
+
+const CONNECTIONS = 2;
+const MOST_KEPT = 60;
+const RETRY_MS = 400;
+
+export class Frames {
+  /** Why the last fetch failed; empty if it did not. */
+  trouble = "";
+  #kept = new Map();
+  #patches = new Map();
+  #busy = new Set();
+  #wanted = [];
+  #age = 0;
+
+  /** `onChange` is called with the id of each frame that arrives or fails to. */
+  constructor(outbox, onChange) {
+    Object.assign(this, { outbox, onChange });
+  }
+
+  get(id) {
+    return this.#kept.get(id);
+  }
+
+  /** Replace the wish list: ids in order of need. */
+  want(ids) {
+    this.#wanted = ids;
+    this.#work();
+  }
+
+  /** Fetch each frame again when it is wanted. Until then the old one serves. */
+  expire() {
+    this.#age += 1;
+    this.#work();
+  }
+
+  /** Show new `states` at these `pixels` at once, and until the server's frame has them. */
+  patch(id, pixels, states) {
+    this.#patches.set(id, [...(this.#patches.get(id) ?? []), { pixels, states }]);
+    if (this.#kept.has(id)) apply(this.#kept.get(id), [{ pixels, states }]);
+  }
+
+  #work() {
+    for (const id of this.#wanted) {
+      if (this.#busy.size < CONNECTIONS && !this.#busy.has(id) && this.#kept.get(id)?.age !== this.#age) this.#fetch(id);
+    }
+  }
+
+  async #fetch(id) {
+    this.#busy.add(id);
+    const [age, delivered] = [this.#age, this.outbox.gestures.length ? 0 : this.#patches.get(id)?.length];
+    try {
+      const response = await request(`/api/frames/${id}?${new URLSearchParams({ annotator })}`);
+      const frame = { id, age, ...unpack(await response.arrayBuffer(), Number(response.headers.get("Pixels"))) };
+      this.#patches.get(id)?.splice(0, delivered ?? 0);
+      apply(frame, this.#patches.get(id) ?? []);
+      this.#kept.delete(id);
+      this.#kept.set(id, frame);
+      if (this.#kept.size > MOST_KEPT) this.#kept.delete([...this.#kept.keys()].find((one) => !this.#wanted.includes(one)));
+      this.trouble = "";
+    } catch (error) {
+      this.trouble = explain(error);
+    }
+    this.onChange(id);
+    if (this.trouble) await pause(RETRY_MS);
+    this.#busy.delete(id);
+    this.#work();
+  }
+}
+
+function unpack(buffer, size) {
+  const [levels, state, percent] = [2, 3, 4].map((plane) => new Uint8Array(buffer, plane * size, size));
+  const facts = JSON.parse(new TextDecoder().decode(new Uint8Array(buffer, 5 * size)));
+  const lit = new Uint32Array(facts.litCount);
+  for (let pixel = 0, next = 0; pixel < size; pixel += 1) {
+    if (levels[pixel] && levels[pixel] !== HIDDEN) lit[next++] = pixel;
+  }
+  return { ...facts, echo: new Uint16Array(buffer, 0, size), levels, state, percent, lit };
+}
+
+function apply(frame, patches) {
+  for (const { pixels, states } of patches) pixels.forEach((pixel, index) => (frame.state[pixel] = states[index]));
+}
+
+/** What a pixel's state becomes with this answer, as far as can be told without the server. */
+export function answered(state, answer) {
+  const mine = (state & ~MINE) | SAID[answer];
+  if (answer === "unsure") return mine;
+  return (mine & ~(REMOVED | NOT_JUDGED)) | LABELLED | (answer === "y" ? REMOVED : 0);
+}
+
+/** Some of a frame's lit pixels, in order, as counts: so many left out, so many taken, and so on. */
+export function toRuns({ lit }, pixels) {
+  const runs = [0];
+  let next = 0;
+  for (const pixel of lit) {
+    const taken = pixel === pixels[next];
+    if (taken) next += 1;
+    if (taken === (runs.length % 2 === 0)) runs[runs.length - 1] += 1;
+    else runs.push(1);
+  }
+  return runs;
+}
+
+export function fromRuns({ lit }, runs) {
+  const taken = new Uint8Array(lit.length);
+  runs.reduce((start, length, index) => (taken.fill(index % 2, start, start + length), start + length), 0);
+  return lit.filter((_, index) => taken[index]);
+}

@@ -1,0 +1,53 @@
+// The words around the picture of /clean.
+
+import { ANSWERS, bothTimes, byId, count, counted, element, percent, say } from "../dom.js";
+import { LABELLED, MINE, NO_PERCENT, NOT_JUDGED, REMOVED } from "./frames.js";
+
+const QUESTIONS = { useful: "Question", random: "Random question", review: "Disputed" };
+
+export function showCaption(series, time, pointedAt = "") {
+  say("caption", [bothTimes(time, series.timezone), pointedAt].filter(Boolean).join("\n"));
+}
+
+export function describePixel({ levels, state, percent: chance }, pixel, { rates, unit }) {
+  const fate = state[pixel] & REMOVED ? "removed" : state[pixel] & NOT_JUDGED ? "not judged" : "kept";
+  const model = chance[pixel] === NO_PERCENT ? "" : `; model: ${chance[pixel]}% phantom`;
+  return `${Number(rates[levels[pixel] - 1].toPrecision(3))} ${unit}, ${fate}${state[pixel] & LABELLED ? " by a label" : ""}${model}`;
+}
+
+export function showFrame(frame, series) {
+  const some = (bits) => frame.lit.reduce((sum, pixel) => sum + Boolean(frame.state[pixel] & bits), 0);
+  const mine = some(MINE);
+  say("summary", [
+    `${series.name}: ${frame.lit.length ? `${count(some(REMOVED))} of ${counted(frame.lit.length, "pixel")} removed.` : "no echo."}`,
+    mine && `You have answered ${mine === frame.lit.length ? "all of them" : count(mine)}.`,
+    frame.note,
+  ].filter(Boolean).join(" "));
+  byId("answers").replaceChildren(...frame.others.map(({ annotator, answer, pixels }) => {
+    return element("li", { className: `chip ${answer}`, textContent: `${annotator}: ${count(pixels)} ${ANSWERS[answer]}` });
+  }));
+  return mine;
+}
+
+/** `pixels` are selected in this frame, and the selection has been seen in `frames` in all. */
+export function showSelection({ pixels, frames, question }) {
+  const what = pixels ? `${counted(pixels, "pixel")} selected.` : "Click an echo to select it.";
+  const asked = question ? [element("span", { className: "chip", textContent: QUESTIONS[question.reason] }), " "] : [];
+  byId("selected").replaceChildren(...asked, what, pixels && frames < 2 && !question ? " Step or play to carry it." : "");
+  say("confirm-name", pixels ? "Selection is right" : "Frame is right");
+  byId("selected").dataset.pixels = pixels;
+  for (const button of document.querySelectorAll(".answer")) button.disabled = !pixels;
+  for (const answer of Object.keys(ANSWERS)) {
+    say(`run-${answer}`, frames > 1 ? `${frames} frames` : "Carry").parentNode.disabled = frames < 2;
+  }
+}
+
+export function showEstimates({ model, estimates }) {
+  if (!estimates.answers) return say("estimates", `${model} cleans. Answer the random questions to learn how well.`);
+  const figure = (name, share) => share && `${percent(share.value)} of ${name} (${percent(share.low)} to ${percent(share.high)})`;
+  const parts = [
+    estimates.removed ? `removes ${figure("phantom", estimates.removed)}` : "has met no phantom",
+    estimates.erased ? `erases ${figure("rain", estimates.erased)}` : "has met no rain",
+  ];
+  return say("estimates", `${model} ${parts.join(" and ")}, by ${counted(estimates.answers, "random question")}, with 95% intervals.`);
+}

@@ -1,0 +1,78 @@
+// The pointer on the map: picking echoes, the brush and the lasso.
+
+import { byId } from "../dom.js";
+import { RadarMap, shape } from "../map.js";
+import { brushed, echoPixels, lassoed, nearestLit } from "./selection.js";
+
+// In pixels of the screen, so that zooming in gives a finer tool.
+const BRUSH = 14;
+const REACH = { mouse: 10, touch: 22 };
+
+export class Tools {
+  name = "echo";
+  subtracting = false;
+
+  /**
+   * `frame()` is the frame on screen, if any. `onPick(pixels, {add, subtract})` and
+   * `onStroke(area, {subtract})` change the selection; `onHover` is given a pixel or undefined.
+   */
+  constructor({ frame, onPick, onStroke, onHover }) {
+    Object.assign(this, { frame, onPick, onStroke });
+    this.map = new RadarMap(byId("map"), {
+      onTap: (point, event) => this.#pick(point, event),
+      onPress: (point, event) => frame() && this.#drag(point, { subtract: this.subtracting || event.altKey }),
+      onHover: (point) => {
+        const circle = point && this.name === "brush" && shape("circle", { cx: point.x, cy: point.y, r: BRUSH * this.map.unit });
+        if (this.name === "brush") this.map.drawing.replaceChildren(circle || "");
+        onHover(point && frame() && nearestLit(frame(), point, 1.5, this.size));
+      },
+    });
+    this.choose("echo");
+  }
+
+  open(series) {
+    this.size = series;
+    this.map.open(series);
+  }
+
+  choose(name) {
+    this.name = name;
+    this.map.drawing.replaceChildren();
+    for (const button of document.querySelectorAll("[data-do=tool]")) button.ariaPressed = button.value === name;
+  }
+
+  toggleSubtracting() {
+    byId("subtract").ariaPressed = this.subtracting = !this.subtracting;
+  }
+
+  #pick(point, event) {
+    const frame = this.frame();
+    if (!frame) return;
+    const radius = Math.max((REACH[event.pointerType] ?? REACH.mouse) * this.map.unit, 1);
+    const pixel = nearestLit(frame, point, radius, this.size);
+    const pixels = pixel === undefined ? new Uint32Array() : echoPixels(frame, frame.echo[pixel]);
+    this.onPick(pixels, { add: event.shiftKey, subtract: this.subtracting || event.altKey });
+  }
+
+  #drag(start, how) {
+    if (this.name === "echo") return undefined;
+    const points = [start];
+    const brush = (to) => this.onStroke(brushed(points.at(-1), to, BRUSH * this.map.unit, this.size), how);
+    const cancel = () => this.map.drawing.replaceChildren();
+    return {
+      cancel,
+      move: (point, moved) => {
+        // The first finger of two must not leave a dab.
+        if (!moved) return;
+        if (this.name === "brush") brush(point);
+        points.push(point);
+        if (this.name === "lasso") this.map.drawing.replaceChildren(shape("polygon", { points: points.map(({ x, y }) => `${x},${y}`).join(" ") }));
+      },
+      end: (point) => {
+        cancel();
+        if (this.name === "brush") brush(point);
+        else this.onStroke(lassoed(points, this.size), how);
+      },
+    };
+  }
+}

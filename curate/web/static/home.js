@@ -1,0 +1,127 @@
+// The home page: adding, moving and removing targets on the radar picture.
+
+import { ask, explain, request } from "./api.js";
+import { byId, choice, counted, element, say, tell } from "./dom.js";
+import { RadarMap, shape } from "./map.js";
+
+const NEW_SIZE = 2;
+// In pixels of the screen: how near a press must be to a target.
+const REACH = 14;
+// A new target is looked for in every frame of the archive.
+const SCAN_MS = 600_000;
+
+const { site } = byId("map").dataset;
+const series = JSON.parse(byId("targets").dataset.series);
+const pictureTime = byId("pointer").textContent;
+/** The target that the next click moves, if any; and whether a change is under way. */
+let moving = null;
+let busy = false;
+
+const map = new RadarMap(byId("map"), { onPress, onTap, onHover });
+
+function placeAt({ x, y }, size) {
+  return { row: Math.round(y + series.top - size / 2), col: Math.round(x + series.left - size / 2), size };
+}
+
+function whereIs({ row, col }) {
+  if (!series.centre) return `pixel ${row},${col}`;
+  const [south, east] = [row - series.centre[0], col - series.centre[1]];
+  const way = ["N", "NE", "E", "SE", "S", "SW", "W", "NW"].at(Math.round((4 * Math.atan2(east, -south)) / Math.PI));
+  return `pixel ${row},${col}, ${Math.round(Math.hypot(south, east) * series.km)} km ${way} of the station`;
+}
+
+function show() {
+  map.open(series);
+  const idle = "Click the picture to add a place whose rain you want to know. Drag a target to move it, or click it to change it.";
+  say("hint", busy ? "Reading the frames at that place…" : moving ? `Click the new place of ${moving.name}. Esc cancels.` : idle);
+  byId("targets").replaceChildren(...series.targets.map((target) => {
+    const [item, label] = [element("li"), element("span")];
+    label.append(element("b", { textContent: target.name }), " ", element("small", { textContent: whereIs(target) }));
+    item.append(label, element("button", { textContent: "Change", ariaLabel: `Change ${target.name}`, onclick: () => edit(target) }));
+    return item;
+  }));
+}
+
+function onHover(point) {
+  say("pointer", point ? whereIs(placeAt(point, NEW_SIZE)) : pictureTime);
+}
+
+function onPress(point) {
+  const away = (target) => Math.hypot(map.middleOf(target).x - point.x, map.middleOf(target).y - point.y);
+  const [target] = series.targets.filter((one) => away(one) < one.size / 2 + REACH * map.unit).sort((a, b) => away(a) - away(b));
+  const cancel = () => map.drawing.replaceChildren();
+  return target && !moving && {
+    cancel,
+    move: ({ x, y }) => map.drawing.replaceChildren(shape("circle", { cx: x, cy: y, r: 8 * map.unit })),
+    end(to, moved) {
+      cancel();
+      if (moved) move(target, to);
+      else edit(target);
+    },
+  };
+}
+
+function onTap(point) {
+  if (moving) move(moving, point);
+  else edit({ name: "", ...placeAt(point, NEW_SIZE) }, { isNew: true });
+}
+
+function move(target, point) {
+  moving = null;
+  change("move", { ...target, ...placeAt(point, target.size) }).catch((error) => tell(explain(error)));
+}
+
+async function edit(target, { isNew = false, refusal = "" } = {}) {
+  say("placing-title", isNew ? "Add a target" : `Change ${target.name}`);
+  say("save", isNew ? "Add" : "Save");
+  say("refusal", refusal);
+  for (const id of ["name", "row", "col"]) byId(id).value = target[id];
+  byId("name").disabled = !isNew;
+  byId("move").hidden = byId("remove").hidden = isNew;
+  const chosen = await choice("placing");
+  const typed = { ...target, name: byId("name").value, row: byId("row").valueAsNumber, col: byId("col").valueAsNumber };
+  try {
+    if (chosen === "save") await change(isNew ? "add" : "move", typed);
+    else if (chosen === "remove") await change("remove", target);
+    moving = chosen === "move" ? target : null;
+    show();
+  } catch (error) {
+    await edit(typed, { isNew, refusal: explain(error) });
+  }
+}
+
+async function change(kind, { name, row, col, size }) {
+  const before = series.targets.find((one) => one.name === name);
+  busy = true;
+  show();
+  try {
+    const after = await ask("/api/targets", { change: kind, site, name, pixel: [row, col], size }, { timeout: SCAN_MS });
+    const done = { add: "Added", move: "Moved", remove: "Removed" }[kind];
+    const outcome = kind === "remove" ? "Its answers are kept." : `It has ${counted(after.candidates, "frame")} with echo.`;
+    tell(`${done} ${after.name}. ${outcome}`, { calm: true });
+    const back = before ? [kind === "move" ? "move" : "add", before] : ["remove", after];
+    Object.assign(say("undo", "Undo"), { hidden: false, onclick: () => change(...back).catch((error) => tell(explain(error))) });
+    await refresh();
+  } finally {
+    busy = false;
+    show();
+  }
+}
+
+/** Take the targets and the next step from the page as the server now gives it. */
+async function refresh() {
+  const reply = await request(`/?${new URLSearchParams({ series: series.name })}`);
+  const fresh = new DOMParser().parseFromString(await reply.text(), "text/html");
+  series.targets = JSON.parse(fresh.getElementById("targets").dataset.series).targets;
+  byId("next-step").replaceWith(fresh.getElementById("next-step"));
+}
+
+byId("add").onclick = () => edit({ name: "", ...placeAt({ x: series.width / 2, y: series.height / 2 }, NEW_SIZE) }, { isNew: true });
+byId("zoom-in").onclick = () => map.zoomBy(1.5);
+byId("zoom-out").onclick = () => map.zoomBy(1 / 1.5);
+addEventListener("focus", () => refresh().then(show, (error) => tell(explain(error))));
+addEventListener("keydown", (event) => {
+  if (event.key === "Escape") moving = null;
+  if (event.key === "Escape") show();
+});
+show();

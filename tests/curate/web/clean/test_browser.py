@@ -1,0 +1,191 @@
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+from curate.workspace.importing import import_pictures
+from db.store.labels import Region, add_regions
+from db.workspace import Workspace
+from tests.curate.web.browser import (
+    PHONE,
+    Server,
+    is_uncovered,
+    needs_chromium,
+    on_map,
+    press,
+    wait_until_saved,
+)
+from tests.curate.web.workspaces import people_say, stored_regions
+from tests.pictures import grid, workspace_with
+from tests.shared import RADAR, needs_data
+
+pytestmark = needs_chromium
+
+# A strong cell of 400 pixels that drifts east, and a weak patch of 900 over the target `ottawa`.
+CELL, PATCH = (310, 110), (200, 260)
+FRAMES = {10 * n: grid((300, 100 + 3 * n, 20, 6), (190, 250, 30, 1)) for n in range(4)}
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    return workspace_with(tmp_path, FRAMES)
+
+
+@pytest.fixture
+def page(workspace, serve, new_page):
+    page = new_page(f"{serve(workspace)}/clean?annotator=ann")
+    expect_frame(page, 1)
+    return page
+
+
+def expect_frame(page, frame_id):
+    expect(page.locator("#map")).to_have_attribute("data-frame", str(frame_id))
+
+
+def expect_selected(page, pixels):
+    expect(page.locator("#selected")).to_have_attribute("data-pixels", str(pixels))
+
+
+def saved(page, workspace):
+    wait_until_saved(page)
+    return [(one.frame_id, one.answer, one.mask.sum()) for one in stored_regions(workspace)]
+
+
+def colour_at(page, row, col):
+    read = "(node, [x, y]) => [...node.getContext('2d').getImageData(x, y, 1, 1).data]"
+    return bytes(page.locator("#picture").evaluate(read, [col, row])[:3]).hex()
+
+
+def drag(page, *pixels):
+    page.mouse.move(*on_map(page, *pixels[0]))
+    page.mouse.down()
+    for pixel in pixels[1:]:
+        page.mouse.move(*on_map(page, *pixel))
+    page.mouse.up()
+
+
+def give(workspace, annotator, answer, mask):
+    with workspace.write() as connection:
+        add_regions(
+            connection, [Region(1, np.pad(mask, [(0, 0), (0, 100)]), answer, annotator, "clean")]
+        )
+
+
+def test_a_click_and_a_key_answer_an_echo_and_the_views_follow(workspace, page):
+    page.mouse.click(*on_map(page, *PATCH))
+    expect_selected(page, 900)
+    press(page, "y")
+    assert saved(page, workspace) == [(1, "y", 900)]
+    assert people_say(workspace) == "y---"
+    colours = []
+    for view in "1232v":
+        press(page, view)
+        colours.append(colour_at(page, *PATCH))
+    tint, level_1, land = "b3261e", "99ccff", "999966"
+    assert colours == [tint, level_1, land, level_1, land]
+
+    press(page, "z")
+    expect(page.locator("#notice")).to_contain_text("Took back “phantom” for 900 pixels at")
+    expect_selected(page, 900)
+    press(page, "n")
+    assert saved(page, workspace) == [(1, "n", 900)]
+    assert colour_at(page, *PATCH) == level_1
+    page.reload()
+    press(page, "z")
+    expect(page.locator("#redo")).to_be_enabled()
+    assert saved(page, workspace) == []
+
+
+def test_an_answer_is_carried_only_through_the_frames_that_showed_it(workspace, page):
+    press(page, "ArrowRight")
+    expect_frame(page, 2)
+    page.mouse.click(*on_map(page, *CELL))
+    page.wait_for_timeout(100)
+    page.locator("#position").fill("3")
+    expect_frame(page, 4)
+    press(page, "Shift+N")
+    assert saved(page, workspace) == [(2, "n", 400), (4, "n", 400)]
+    assert np.array_equal(stored_regions(workspace)[1].mask[:, :480], FRAMES[30] == 6)
+    press(page, "z")
+    assert saved(page, workspace) == []
+
+
+def test_brush_lasso_and_keys_adjust_the_selection(workspace, page):
+    press(page, "ArrowDown")
+    expect_selected(page, 900)
+    press(page, "ArrowDown")
+    expect_selected(page, 400)
+    press(page, "l")
+    drag(page, (180, 240), (180, 290), (199.5, 290), (199.5, 240))
+    expect_selected(page, 400 + 10 * 30)
+    press(page, "b", "x")
+    for row in range(298, 324, 6):
+        drag(page, (row, 90), (row, 130))
+    expect_selected(page, 300)
+    press(page, "u")
+    assert saved(page, workspace) == [(1, "unsure", 300)]
+    assert stored_regions(workspace)[0].mask[190:200, 250:280].all()
+
+
+def test_right_as_shown_needs_the_cleaned_frame_in_view(workspace, page):
+    page.mouse.click(*on_map(page, *PATCH))
+    press(page, "y", "2", "Enter")
+    expect(page.locator("#notice")).to_contain_text("Nothing was stored")
+    press(page, "Enter")
+    expect_frame(page, 2)
+    assert saved(page, workspace)[1:] == [(1, "y", 900), (1, "n", 400)]
+
+
+def test_an_answer_from_another_window_is_not_replaced_unseen(workspace, page):
+    page.route("**/api/cleaning*", lambda route: route.abort())
+    give(workspace, "Ann", "n", FRAMES[0] == 1)
+    press(page, "a", "y")
+    expect(page.locator("#notice")).to_contain_text("1 not stored: it had been answered in another")
+    expect(page.locator("#summary")).to_contain_text("You have answered 900.")
+    press(page, "a", "y")
+    assert saved(page, workspace) == [(1, "n", 900), (1, "y", 1300)]
+
+
+def test_a_picture_that_is_not_there_says_so_and_takes_no_answer(tmp_path, workspace, page):
+    workspace_with(tmp_path, {0: grid()}, product="DPQPE_RAIN")
+    page.route("**/api/frames/4*", lambda route: route.abort())
+    page.reload()
+    press(page, "a", "ArrowRight", "4")
+    expect(page.locator("#lack")).to_have_text("DPQPE: none at this time")
+    press(page, "y", "1")
+    page.locator("#position").fill("3")
+    expect(page.locator("#lack")).to_have_text("The server does not answer.")
+    page.wait_for_timeout(90)
+    page.keyboard.press("Shift+Y")
+    assert saved(page, workspace) == []
+
+
+def test_on_a_phone_a_tap_selects_and_the_buttons_are_in_view(workspace, serve, new_page):
+    page = new_page(f"{serve(workspace)}/clean?annotator=ann", PHONE)
+    expect_frame(page, 1)
+    page.touchscreen.tap(*on_map(page, CELL[0] - 20, CELL[1]))  # A finger may miss a little.
+    expect_selected(page, 400)
+    page.get_by_role("button", name="Rain", exact=True).tap()
+    assert saved(page, workspace) == [(1, "n", 400)]
+    for width, height in ((844, 340), (667, 330), (390, 720)):
+        page.set_viewport_size({"width": width, "height": height})
+        parts = page.locator("#map, #play, .answer, #confirm").all()
+        assert [is_uncovered(part) for part in parts] == [True] * 6, (width, height)
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+@needs_data
+def test_franktowns_night_takes_three_keys_and_outlasts_a_killed_server(tmp_path, new_page):
+    workspace = Workspace(tmp_path, create=True)
+    import_pictures(workspace, [RADAR / "canada-2025/CASFT"])
+    with Server(workspace.root) as server:
+        page = new_page(f"{server.url}/clean?annotator=ann")
+        press(page, "a", "Space")
+        expect(page.locator("#run-y")).to_have_text("3 frames")
+        server.kill()
+        press(page, "Shift+Y")
+        expect(page.locator("#saved")).to_have_text("3 pending, kept in this browser")
+        server.start()
+        server.wait()
+        regions = saved(page, workspace)
+    assert [answer for _, answer, _ in regions] == ["y"] * 3
+    assert 23_000 < regions[1][2] <= 23_726  # All its echo that lies within range.
