@@ -8,6 +8,10 @@ from .model.files import load_model as load_model
 from .model.nowcaster import Model as Model
 from .model.training import Training as Training
 from .model.training import train as train
+from .model.versions import Nowcasters as Nowcasters
+from .model.versions import list_models as list_models
+from .model.versions import use_model as use_model
+from .report.animation import Rendering as Rendering
 from .report.animation import render as render
 from .report.page import write_report as write_report
 from .verify.evaluation import Evaluation as Evaluation

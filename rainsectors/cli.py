@@ -1,5 +1,6 @@
 """The `rainsectors` command."""
 
+import shlex
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,12 +15,9 @@ from rainsectors.report import terminal
 if TYPE_CHECKING:
     from db.workspace import Workspace
 
-dataset_argument = click.argument("dataset", type=click.Path(path_type=Path))
+dataset_argument = click.argument("dataset", required=False, type=click.Path(path_type=Path))
 model_option = click.option(
-    "--model",
-    type=click.Path(dir_okay=False, path_type=Path),
-    metavar="FILE",
-    help="Default: the latest trained that fits.",
+    "--model", metavar="MODEL", help="A number, a file, previous or built-in. Default: the current."
 )
 
 
@@ -29,11 +27,11 @@ def _open(folder: Path | None) -> "Workspace":
     return Workspace(folder)
 
 
-def _open_if_any(folder: Path | None, dataset: Path) -> "Workspace | None":
+def _open_if_any(folder: Path | None, dataset: Path | None) -> "Workspace | None":
     """A dataset can be used on its own. Unless one is named, the workspace it lies in will do."""
     from db.workspace import DATABASE, locate
 
-    if folder:
+    if folder or dataset is None:
         return _open(folder)
     for root in (locate(None), *dataset.resolve().parents):
         if (root / DATABASE).exists():
@@ -48,13 +46,19 @@ def main() -> None:
 
     \b
     Example:
-      curate build-dataset rain-set --recipe nowcast --borrow 40
-      rainsectors train rain-set && rainsectors evaluate rain-set && rainsectors predict
+      rainsectors predict
+      rainsectors train && rainsectors evaluate
     """
 
 
 @main.command()
 @dataset_argument
+@click.option(
+    "--series",
+    multiple=True,
+    metavar="SITE/PRODUCT",
+    help="With no DATASET; repeat it to pool. Default: all.",
+)
 @click.option("--arch", default="nowcast", metavar="NAME", help="nowcast (the default) or classic.")
 @click.option("--out", type=click.Path(path_type=Path), metavar="FILE", help="Also save it here.")
 @click.option("--epochs", type=int, help="Default: 10; classic 15. The best one is kept.")
@@ -70,7 +74,8 @@ def main() -> None:
 @workspace_option
 @json_option
 def train(
-    dataset: Path,
+    dataset: Path | None,
+    series: tuple[str, ...],
     arch: str,
     out: Path | None,
     epochs: int | None,
@@ -84,18 +89,20 @@ def train(
     folder: Path | None,
     as_json: bool,
 ) -> None:
-    """Train a nowcaster on DATASET. The workspace's forecasts then come from it.
+    """Train a nowcaster. Forecasts then come from it, unless the current one is better.
 
-    With no workspace and no --out, the model is saved beside the dataset.
+    With no DATASET, the best one is built from the workspace's frames. With no workspace and no
+    --out, the model is saved beside the dataset.
 
     \b
     Example:
-      rainsectors train rain-set
+      rainsectors train
       rainsectors train ottawa-set --arch classic --out classic.keras
     """
     result = rainsectors.train(
         dataset,
         workspace=_open_if_any(folder, dataset),
+        series=series,
         out=out,
         arch=arch,
         epochs=epochs,
@@ -107,7 +114,42 @@ def train(
         members=members,
         seed=seed,
     )
-    report(result, terminal.training(result), as_json=as_json)
+    words = [dataset] * bool(dataset) + ["--model", result.id or result.model] * (
+        not result.current
+    )
+    words += ["-w", folder] * bool(folder)
+    evaluate = shlex.join(["rainsectors", "evaluate", *map(str, words)])
+    report(result, terminal.training(result, evaluate=evaluate), as_json=as_json)
+
+
+@main.command()
+@workspace_option
+@json_option
+def models(folder: Path | None, as_json: bool) -> None:
+    """List the workspace's nowcasters. None is ever overwritten.
+
+    \b
+    Example:
+      rainsectors models
+    """
+    result = rainsectors.list_models(_open(folder))
+    report(result, terminal.models(result), as_json=as_json)
+
+
+@main.command()
+@click.argument("model")
+@workspace_option
+@json_option
+def use(model: str, folder: Path | None, as_json: bool) -> None:
+    """Make forecasts come from MODEL: a number, previous, built-in or a file.
+
+    \b
+    Example:
+      rainsectors use previous
+      rainsectors use ../theirs.keras
+    """
+    result = rainsectors.use_model(_open(folder), model)
+    report(result, terminal.models(result), as_json=as_json)
 
 
 @main.command()
@@ -131,8 +173,8 @@ def train(
 @workspace_option
 @json_option
 def evaluate(
-    dataset: Path,
-    model: Path | None,
+    dataset: Path | None,
+    model: str | None,
     split: str,
     borrowed: bool,
     page: Path | None,
@@ -141,16 +183,18 @@ def evaluate(
 ) -> None:
     """Score a model beside always-dry, climatology, persistence and extrapolation.
 
+    With no DATASET, it is the one that `rainsectors train` builds, at all of its places.
+
     \b
     Example:
-      rainsectors evaluate rain-set --borrowed
+      rainsectors evaluate
       rainsectors evaluate rain-set --split holdout --report final.html
     """
     workspace = _open_if_any(folder, dataset)
     result = rainsectors.evaluate(
         dataset, model=model, workspace=workspace, split=split, borrowed=borrowed
     )
-    page = page or Path(f"{dataset.resolve()}-{split}.html")
+    page = page or Path(f"{dataset.resolve() if dataset else 'nowcast'}-{split}.html")
     rainsectors.write_report(result, page)
     text = f"{terminal.evaluation(result)}\nPlots and training curves: {page}"
     report({**vars(result), "report": page}, text, as_json=as_json)
@@ -167,7 +211,7 @@ def evaluate(
 @workspace_option
 @json_option
 def predict(
-    model: Path | None,
+    model: str | None,
     series: str | None,
     targets: tuple[str, ...],
     start: datetime | None,
@@ -188,11 +232,9 @@ def predict(
     )
     if csv:
         result.to_csv(csv)
-    facts = {
-        key: getattr(result, key) for key in ("series", "model", "targets", "skipped", "reason")
-    }
-    facts["forecasts"] = list(result.rows()) if as_json else []
-    report(facts, terminal.forecasts(result, csv=csv), as_json=as_json)
+    report(
+        result.to_json() if as_json else {}, terminal.forecasts(result, csv=csv), as_json=as_json
+    )
 
 
 @main.command()

@@ -5,16 +5,36 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import click
 
-from db.options import series_option, workspace_option
-from db.support.cli import json_option, report, some_lines, table
+from db.options import workspace_option
+from db.support.cli import Command, json_option, report, some_lines, table
 
 if TYPE_CHECKING:
     from db.workspace import Workspace
 
+several_series_option = click.option(
+    "--series", multiple=True, metavar="SITE/PRODUCT", help="Repeat it to pool eras or radars."
+)
+name_annotators_option = click.option(
+    "--name-annotators",
+    is_flag=True,
+    help="Credit the people who labelled by name in the data card.",
+)
+
+
+def split_options(command: Command) -> Command:
+    """`--train`, `--validation` and `--holdout`."""
+    for flag, text in (
+        ("--holdout", "With no ranges, time is cut 60/20/20."),
+        ("--validation", "Such as 2018."),
+        ("--train", "Such as 2015..2017 or 2026-07-16..2026-08-07."),
+    ):
+        command = click.option(flag, metavar="RANGE", help=text)(command)
+    return command
+
 
 @click.command("build-dataset")
 @click.argument("out", type=click.Path(path_type=Path))
-@series_option
+@several_series_option
 @click.option("--target", "targets", multiple=True, metavar="NAME", help="Default: the only one.")
 @click.option(
     "--recipe",
@@ -23,14 +43,17 @@ if TYPE_CHECKING:
     help="Also mean-max, mean-max-interior, or nowcast, which forecasts best.",
 )
 @click.option(
+    "--clean/--raw",
+    default=None,
+    help="Take phantom rain out of the inputs. Default: only for nowcast.",
+)
+@click.option(
     "--borrow",
     default=0,
     metavar="N",
     help="Also learn from N other places; 40 is good. The model then serves any target.",
 )
-@click.option("--train", metavar="RANGE", help="Such as 2015..2017 or 2026-07-16..2026-08-07.")
-@click.option("--validation", metavar="RANGE", help="Such as 2018.")
-@click.option("--holdout", metavar="RANGE", help="With no ranges, time is cut 60/20/20.")
+@split_options
 @click.option(
     "--unresolved",
     type=click.Choice(["stop", "rain", "drop"]),
@@ -44,9 +67,10 @@ if TYPE_CHECKING:
 @json_option
 def build_dataset(
     out: Path,
-    series: str | None,
+    series: tuple[str, ...],
     targets: tuple[str, ...],
     recipe: str,
+    clean: bool | None,
     borrow: int,
     train: str | None,
     validation: str | None,
@@ -73,6 +97,7 @@ def build_dataset(
         series=series,
         targets=targets,
         recipe=recipe,
+        clean=clean,
         borrow=borrow,
         train=train,
         validation=validation,
@@ -112,9 +137,12 @@ def _summary(out: Path, manifest: dict[str, Any]) -> str:
         f"{len(manifest['borrowed'])} borrowed places, where it changed "
         f"{manifest['borrowed_corrected']:,}."
     )
+    series = ", ".join(source["series"] for source in manifest["sources"])
+    partial = sum(manifest["partial_windows"].values())
     parts = [
-        f"{out} holds the training set of {manifest['series']}.",
+        f"{out} holds the training set of {series}.",
         table(["split", "windows", "rain in 1 h", "heavy in 1 h", "UTC"], rows),
+        f"{partial:,} more windows lack some of their five hours." if partial else "",
         some_lines("Windows left out:", left_out),
         f"The phantom correction changed {manifest['corrected']:,} y-values.",
         borrowed if manifest["borrowed"] else "",

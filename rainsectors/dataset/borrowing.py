@@ -1,24 +1,15 @@
 """Borrowed places: other places of the picture whose rain also teaches the nowcaster."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from db.radar.cadence import Times
-from db.radar.levels import Levels
 from db.radar.places import Place
 from db.radar.profile import Picture
-from db.store.candidates import ensure_candidates
-from db.store.models import current_model
-from db.store.truth import may_be_phantom
 from db.support.arrays import Bools
 from db.support.errors import UserError, argument
 from db.support.times import HOUR
-from db.support.workers import chunks
-from db.workspace import Workspace
-from rainsectors.dataset.outcomes import in_hours_after
-from rainsectors.features.views import View
-from rainsectors.features.windows import Timeline
 
 MOST_PLACES = 200
 
@@ -28,6 +19,7 @@ MOST_WINDOWS = 200_000
 # Windows are lent in runs, as neighbours share most of their frames.
 RUN_SECONDS = 3 * HOUR
 
+USUAL_SIZE = 2
 APART_KM = 5
 EDGE_SHARE = 0.08
 
@@ -44,7 +36,7 @@ def borrow_places(
     """
     (top, bottom), (left, right) = picture.area.rows, picture.area.cols
     corner, sides = np.array([top, left]), np.array([bottom - top, right - left])
-    edge, size = EDGE_SHARE * sides, targets[0].size
+    edge, size = EDGE_SHARE * sides, targets[0].size if targets else USUAL_SIZE
     shares = (0.5 + _STRIDES * np.arange(1, 100 * count)[:, None]) % 1
     pixels = (corner + edge + shares * (sides - 2 * edge)).astype(int)
     if picture.range_km:
@@ -65,39 +57,10 @@ def borrow_places(
     )
 
 
-def lent_windows(issued: Times, usable: Bools, places: int) -> Bools:
-    """(issue times, places): all that are `usable`, or if that is too many, the places in turns."""
-    every = max(-(-int(usable.sum()) * places // MOST_WINDOWS), 1)
+def lent_windows(issued: Times, usable: Bools, places: int, *, most: int = MOST_WINDOWS) -> Bools:
+    """(issue times, places): all that are `usable`, or if over `most`, the places in turns."""
+    every = max(-(-int(usable.sum()) * places // most), 1)
     # An odd turn never falls in step with the eight runs of a day, so each place sees all hours.
     every |= 1
     turns = (np.arange(places) * every // max(places, 1)).astype(np.int32)
     return ((issued // RUN_SECONDS % every).astype(np.int32)[:, None] == turns) & usable[:, None]
-
-
-def ask_model(
-    workspace: Workspace,
-    view: View,
-    timeline: Timeline,
-    wanted: Bools,
-    levels: Levels,
-    *,
-    first: int,
-    relabel: Callable[[Workspace], object] | None,
-) -> None:
-    """Make candidates of the doubtful echo from place `first` on, and have `relabel` judge them.
-
-    With no phantom model none are made, as they would only swamp people's labelling queue.
-    """
-    doubtful = may_be_phantom(levels[:, first:], view.series, workspace.settings)
-    with workspace.read() as connection:
-        if not doubtful.any() or current_model(connection) is None:
-            return
-    frames = timeline.frames[~timeline.frames.composite]
-    for column, lent in zip(doubtful.T, wanted.T[first:], strict=True):
-        column &= in_hours_after(frames.time, timeline.issued[lent])
-    asked = [(int(frames.id[f]), view.places[first + p]) for f, p in np.argwhere(doubtful)]
-    for some in chunks(asked, 2000):
-        with workspace.write() as connection:
-            ensure_candidates(connection, view.series, some)
-    if asked and relabel:
-        relabel(workspace)

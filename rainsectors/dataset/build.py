@@ -1,29 +1,35 @@
 """Building a training set: frames, features, outcomes, windows, files."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, get_args
 
 import numpy as np
 from sqlalchemy import Connection
 
-from db.radar.levels import HIDDEN, Levels
 from db.radar.places import Target
 from db.radar.series import Series
+from db.store.cleaning import Cleaning
+from db.store.frames import frame_times
 from db.store.labels import count_labels
-from db.store.masks import current_mask, require_visible, usually_hidden
+from db.store.masks import require_visible, usually_hidden
 from db.store.models import current_model
-from db.store.series import find_series
-from db.store.targets import find_targets
-from db.store.truth import load_candidates, may_be_phantom
-from db.support.arrays import Array, Bools
+from db.store.series import matching_series
+from db.store.targets import find_targets, site_targets
+from db.store.verdicts import current_cleaner
+from db.support.arrays import Array
 from db.support.errors import UserError, argument, listed, unknown_choice
+from db.support.files import Supersedes, always, holds_all, whole
 from db.support.times import iso
 from db.workspace import Workspace
 from rainsectors.dataset import borrowing
-from rainsectors.dataset.files import require_replaceable, write_dataset
+from rainsectors.dataset.files import SOURCE_KEYS, UNKNOWN, write_arrays
+from rainsectors.dataset.manifest import SECTORS, Manifest, require_replaceable, write_manifest
 from rainsectors.dataset.outcomes import OUTPUTS, Readings, expected_times, outcomes, raining
+from rainsectors.dataset.readings import Relabel, SeriesPart, read_places
 from rainsectors.dataset.selection import (
     REASONS,
     KeptWindows,
@@ -33,9 +39,12 @@ from rainsectors.dataset.selection import (
 )
 from rainsectors.dataset.splits import SPLITS, Ranges, describe_ranges, parse_ranges
 from rainsectors.features.cache import FrameReader, digest
-from rainsectors.features.recipes import DEFAULT_RECIPE, find_recipe
-from rainsectors.features.views import View, make_view
+from rainsectors.features.recipes import BEST_RECIPE, DEFAULT_RECIPE, differences, find_recipe
+from rainsectors.features.source import Source, find_sources
+from rainsectors.features.views import make_view
 from rainsectors.features.windows import Timeline
+
+BEST_BORROW = 40
 
 
 @dataclass(frozen=True)
@@ -43,13 +52,13 @@ class BuildOptions:
     """The manifest's `settings`."""
 
     recipe: str
+    clean: bool
     borrow: int
     unresolved: Unresolved
     keep_dry: float
     seed: int
 
     def __post_init__(self) -> None:
-        find_recipe(self.recipe)
         if not 0 <= self.borrow <= borrowing.MOST_PLACES:
             most = borrowing.MOST_PLACES
             raise UserError(f"{argument('borrow', self.borrow)}: borrow from 0 to {most} places.")
@@ -59,27 +68,14 @@ class BuildOptions:
             raise UserError(f"{argument('keep_dry', self.keep_dry)} is no share above 0, up to 1.")
 
 
-@dataclass(frozen=True)
-class SeriesPart:
-    """What one series gives. The `view` has its `targets`, then its borrowed places.
-
-    `wanted` (issue times, places) says which windows each place offers.
-    """
-
-    targets: Sequence[Target]
-    view: View
-    timeline: Timeline
-    reader: FrameReader
-    wanted: Bools
-
-
 def build_dataset(
     workspace: Workspace,
     out: str | Path,
     *,
-    series: str | None = None,
+    series: str | Sequence[str] | None = None,
     targets: str | Sequence[str] = (),
     recipe: str = DEFAULT_RECIPE,
+    clean: bool | None = None,
     borrow: int = 0,
     train: str | None = None,
     validation: str | None = None,
@@ -87,51 +83,121 @@ def build_dataset(
     unresolved: Unresolved = "stop",
     keep_dry: float = 1.0,
     seed: int = 0,
-    relabel: Callable[[Workspace], object] | None = None,
+    relabel: Relabel = None,
 ) -> dict[str, Any]:
     """Write the dataset folder `out` and return its manifest. The same state gives the same bytes.
 
     `train`, `validation` and `holdout` are ranges such as `2015..2017`; with none, the windows are
     cut 60/20/20. `keep_dry` is the share of all-dry training windows to keep, chosen by `seed`.
-    `borrow` adds the windows of so many other places. Their weak echo needs the phantom model's
-    verdict: pass `phantomnet.relabel` as `relabel` to have that done on the way.
+    `borrow` adds the windows of so many other places. Several `series` are pooled, and split by
+    time together. `clean` says whether features come from cleaned frames; by default only those of
+    `nowcast` do. A `texture` or `classic` phantom model judges only candidates: pass
+    `phantomnet.relabel` as `relabel` to have it judge those of the borrowed places on the way.
     """
-    out, options = Path(out).resolve(), BuildOptions(recipe, borrow, unresolved, keep_dry, seed)
+    how = find_recipe(recipe)
+    clean = how.cleaned if clean is None else clean
+    options = BuildOptions(recipe, clean, borrow, unresolved, keep_dry, seed)
     ranges = parse_ranges(dict(zip(SPLITS, (train, validation, holdout), strict=True)))
-    require_replaceable(out)
-    with workspace.read() as connection:
-        chosen = find_series(connection, series, settings=workspace.settings)
-    current_mask(workspace, chosen)  # The first is stored, which the snapshot below must show.
+    require_replaceable(out := Path(out).resolve())
+    sources = find_sources(workspace, series, clean=clean)
+    return _build(workspace, out, sources, listed(targets), options, ranges, relabel=relabel)
 
+
+def build_best_dataset(workspace: Workspace, series: str | Sequence[str] | None = None) -> Path:
+    """The dataset that gives the best nowcaster, in the workspace's cache. Returns its folder.
+
+    With no `series` it pools all that give rain rates, at the workspace's site if it has one.
+    """
+    if not series:
+        with workspace.read() as connection:
+            found = matching_series(connection)
+            found = [one for one in found if len(frame_times(connection, one))] or found
+        found = [one for one in found if one.matches(workspace.settings.site, None)] or found
+        series = [one.name for one in found if one.scale.unit == "mm/h"]
+    options = BuildOptions(BEST_RECIPE, True, BEST_BORROW, "rain", keep_dry=1.0, seed=0)
+    sources, out = find_sources(workspace, series, clean=True), workspace.cache / "dataset"
+    _build(workspace, out, sources, [], options, {}, supersedes=always)
+    return out
+
+
+def _build(
+    workspace: Workspace,
+    out: Path,
+    sources: Sequence[Source],
+    names: Sequence[str],
+    options: BuildOptions,
+    ranges: Ranges,
+    *,
+    relabel: Relabel = None,
+    supersedes: Supersedes = holds_all,
+) -> Manifest:
+    _require_poolable(options.recipe, [source.series for source in sources])
     # One snapshot for all the frames, so that one repaired meanwhile cannot mix two states.
     with workspace.read() as connection:
-        part = _frames(workspace, connection, chosen, listed(targets), options, ranges)
-        levels = _measure(connection, part)
-        count = len(part.targets)
-        borrowing.ask_model(
-            workspace, part.view, part.timeline, part.wanted, levels, first=count, relabel=relabel
-        )
-        with workspace.read() as later:
-            places = _outcomes(workspace, later, part, levels)
-            labels = _label_state(workspace, later)
-        windows, counts = _windows(places[:count], places[count:], options, ranges)
-        return _write(out, part, windows, options, {"label_state": labels, **counts})
+        targets = _targets(connection, sources, names, borrow=options.borrow)
+        sizes = np.array([len(frame_times(connection, one.series)) + 1 for one in sources])
+        parts = [
+            _frames(workspace, connection, source, own, options, ranges, share=share)
+            for source, own, share in zip(sources, targets, sizes / sizes.sum(), strict=True)
+        ]
+        readings = [read_places(workspace, connection, part, relabel) for part in parts]
+        places = [_outcomes(*one) for one in zip(parts, readings, strict=True)]
+        windows, counts = _windows(parts, places, options, ranges)
+        with whole(out, supersedes=supersedes) as draft:
+            draft.mkdir()
+            _write(draft, parts, windows)
+            labels = {"label_state": _label_state(workspace, sources[0].series)}
+            return write_manifest(draft, _describe(parts, options) | labels | counts)
+
+
+def _require_poolable(recipe: str, pooled: Sequence[Series]) -> None:
+    kinds = [one.kind | {"heavy_level": one.heavy_level} for one in pooled]
+    for series, kind in zip(pooled, kinds, strict=True):
+        if other := differences(recipe, kinds[0], kind):
+            raise UserError(
+                f"{pooled[0].name} and {series.name} cannot be pooled: they differ in "
+                f"{', '.join(other)}. The recipe {BEST_RECIPE} pools any series."
+            )
+
+
+def _targets(
+    connection: Connection, sources: Sequence[Source], names: Sequence[str], *, borrow: int
+) -> list[list[Target]]:
+    """For each source, those of `names` at its site.
+
+    With no names it is the site's only one, or if places are borrowed, all that can be seen.
+    """
+    known = [site_targets(connection, source.series.site) for source in sources]
+    anywhere = {target.name.casefold() for targets in known for target in targets}
+    found = []
+    for source, targets in zip(sources, known, strict=True):
+        elsewhere = anywhere - {target.name.casefold() for target in targets}
+        here = [name for name in names if name.casefold() not in elsewhere]
+        if here or not borrow:
+            found.append(find_targets(connection, source.series.site, here))
+        else:
+            seen = (one for one in targets if not source.mask.hidden[one.place.slices].all())
+            found.append([] if names else list(seen))
+        for target in found[-1]:
+            require_visible(target, source.mask.hidden)
+    return found
 
 
 def _frames(
     workspace: Workspace,
     connection: Connection,
-    series: Series,
-    names: Sequence[str],
+    source: Source,
+    targets: Sequence[Target],
     options: BuildOptions,
     ranges: Ranges,
+    *,
+    share: float,
 ) -> SeriesPart:
-    """The series' frames within `ranges`, and the places to look from."""
-    targets, mask = find_targets(connection, series.site, names), current_mask(workspace, series)
-    for target in targets:
-        require_visible(target, mask.hidden)
+    """The frames within `ranges` and the places to look from, for a `share` of all frames."""
+    series, gaps = source.series, find_recipe(options.recipe).takes_gaps
     edges = [edge for spans in ranges.values() for span in spans for edge in span]
-    timeline = Timeline.read(connection, series, min(edges, default=None), max(edges, default=None))
+    start, end = min(edges, default=None), max(edges, default=None)
+    timeline = Timeline.read(connection, series, start, end, bridge_gaps=gaps)
     if not len(timeline.frames):
         where = " in the ranges given" if ranges else ""
         raise UserError(f"{series.name} has no good frame{where}. `curate status` shows its dates.")
@@ -141,86 +207,70 @@ def _frames(
         places += borrowing.borrow_places(
             options.borrow, picture=series.picture, hidden=hidden, targets=places
         )
-    lent = borrowing.lent_windows(timeline.issued, timeline.usable, options.borrow)
+    most = max(int(share * borrowing.MOST_WINDOWS), 1)
+    lent = borrowing.lent_windows(timeline.issued, timeline.usable, options.borrow, most=most)
     return SeriesPart(
         targets,
-        make_view(options.recipe, series, mask, places, on_radar=not options.borrow),
+        make_view(options.recipe, source, places, on_radar=not options.borrow),
         timeline,
-        FrameReader(workspace, connection, series, timeline.frames),
+        FrameReader(workspace, connection, source, timeline.frames),
         np.hstack([np.ones((len(lent), len(targets)), bool), lent]),
     )
 
 
-def _measure(connection: Connection, part: SeriesPart) -> Levels:
-    """Caches the features of single frames, and gives the level of each place in each frame.
-
-    Composites give no y-values, so they are not among those frames.
-    """
-    view, timeline = part.view, part.timeline
-    at_places = view.place_levels(~timeline.frames.composite)
-    part.reader.measure([*view.measures(timeline, part.wanted), at_places])
-    levels = np.concatenate([*part.reader.measured(at_places)])
-    for target, seen in zip(part.targets, levels.T, strict=False):
-        if (seen == HIDDEN).all():
-            require_visible(target, usually_hidden(connection, view.series))
-    return levels
-
-
-def _outcomes(
-    workspace: Workspace, connection: Connection, part: SeriesPart, levels: Levels
-) -> list[PlaceWindows]:
+def _outcomes(part: SeriesPart, readings: Sequence[Readings]) -> list[PlaceWindows]:
     """The y-values of the windows that each place offers."""
-    series, settings, timeline = part.view.series, workspace.settings, part.timeline
-    frames, heavy = timeline.frames[~timeline.frames.composite], series.heavy_level
+    timeline, heavy, found = part.timeline, part.view.series.heavy_level, []
     expected = expected_times(timeline.coverage.known, timeline.coverage.cadence)
-    found = []
-    for number, place in enumerate(part.view.places):
-        seen = levels[:, number] != HIDDEN
-        level, ids, own = levels[seen, number], frames.id[seen], timeline[part.wanted[:, number]]
-        truth = load_candidates(connection, settings, series=series, place=place)
-        phantom, rain = (np.isin(ids, truth.frame_id[one]) for one in (truth.phantom, truth.rain))
-        unresolved = may_be_phantom(level, series, settings) & ~phantom & ~rain
-        readings = Readings(frames.time[seen], level, phantom & (level > 0), unresolved)
+    for seen, wanted in zip(readings, part.wanted.T, strict=True):
+        own = timeline[wanted]
+        now = raining(seen, own.last_input, heavy_level=heavy)
+        hours = outcomes(own.issued, seen, expected=expected, heavy_level=heavy)
         found.append(
-            PlaceWindows(
-                own.issued,
-                own.first_input,
-                raining(readings, own.last_input, heavy_level=heavy),
-                outcomes(own.issued, readings, expected=expected, heavy_level=heavy),
-                readings.time[unresolved],
-            )
+            PlaceWindows(own.issued, own.first_input, now, hours, seen.time[seen.unresolved])
         )
     return found
 
 
-def _label_state(workspace: Workspace, connection: Connection) -> dict[str, Any]:
-    """What the truth rule drew on."""
-    model = current_model(connection)
+def _label_state(workspace: Workspace, series: Series) -> Manifest:
+    """What the truth rule drew on. The built-in phantom model has the id 0."""
+    with workspace.read() as connection:
+        model, labels = current_model(connection), count_labels(connection)
+    sha256 = model.sha256.hex() if model and model.id else current_cleaner(workspace).sha256
     return {
-        "labels": count_labels(connection),
-        "max_phantom_level": workspace.settings.max_phantom_level,
-        "model": {"id": model.id, "sha256": model.sha256.hex()} if model else None,
+        "labels": labels,
+        "max_phantom_level": series.max_phantom_level(workspace.settings),
+        "model": {"id": model.id if model else 0, "sha256": sha256},
     }
 
 
 def _windows(
-    targets: list[PlaceWindows], borrowed: list[PlaceWindows], options: BuildOptions, ranges: Ranges
-) -> tuple[Array, dict[str, Any]]:
-    """The records by time and place, and the manifest's counts. The targets decide the cuts."""
-    random = np.random.default_rng(options.seed)
+    parts: Sequence[SeriesPart],
+    places: Sequence[list[PlaceWindows]],
+    options: BuildOptions,
+    ranges: Ranges,
+) -> tuple[Array, Manifest]:
+    """The records by time and place, and the manifest's counts.
 
-    def select(places: list[PlaceWindows], ranges: Ranges) -> KeptWindows:
-        return select_windows(
-            places,
-            ranges=ranges,
-            unresolved=options.unresolved,
-            keep_dry=options.keep_dry,
-            random=random,
-        )
-
-    own = select(targets, ranges)
-    _require_windows(own, ranges)
-    lent = [select([place], own.ranges) for place in borrowed]
+    The targets of all series are numbered first. They decide the cuts, and so does the first
+    borrowed place of a series that has none.
+    """
+    select = partial(
+        select_windows,
+        unresolved=options.unresolved,
+        keep_dry=options.keep_dry,
+        partial=find_recipe(options.recipe).takes_gaps,
+        random=np.random.default_rng(options.seed),
+    )
+    targets, borrowed, deciding = [], [], []
+    for part, some in zip(parts, places, strict=True):
+        targets += some[: len(part.targets)]
+        borrowed += some[len(part.targets) :]
+        deciding += some[: len(part.targets) or 1]
+    cuts = select(deciding, ranges=ranges, keep_dry=1)
+    _require_windows(cuts, ranges)
+    own = select(targets, ranges=cuts.ranges) if targets else cuts.none()
+    lent = [select([place], ranges=cuts.ranges) for place in borrowed]
     if options.unresolved == "stop":
         _require_resolved(own, lent)
     for number, one in enumerate(lent, len(targets)):
@@ -228,13 +278,18 @@ def _windows(
     windows = np.concatenate([one.records for one in (own, *lent)])
     windows = windows[np.lexsort((windows["target"], windows["time"]))]
 
-    at_target = windows["target"] < len(targets)
+    at_target, known = windows["target"] < len(targets), (windows["y"] != UNKNOWN).all(axis=1)
     within = {name: windows["split"] == index for index, name in enumerate(SPLITS)}
-    loaded = {name: windows[one & (at_target | (name == "train"))] for name, one in within.items()}
+    loaded = {
+        name: one & (at_target | (name == "train" or not targets)) for name, one in within.items()
+    }
     return windows, {
-        "ranges": describe_ranges(own.ranges),
-        "windows": {name: len(one) for name, one in loaded.items()},
-        "positives": {name: one["y"].sum(axis=0).tolist() for name, one in loaded.items()},
+        "ranges": describe_ranges(cuts.ranges),
+        "windows": {name: int((one & known).sum()) for name, one in loaded.items()},
+        "partial_windows": {name: int((one & ~known).sum()) for name, one in loaded.items()},
+        "positives": {
+            name: windows["y"][one & known].sum(axis=0).tolist() for name, one in loaded.items()
+        },
         "left_out": own.left_out,
         "corrected": own.corrected,
         "unresolved": len(own.unresolved),
@@ -255,61 +310,78 @@ def _require_windows(kept: KeptWindows, ranges: Ranges) -> None:
 
 
 def _require_resolved(own: KeptWindows, lent: Sequence[KeptWindows]) -> None:
-    ways = f"or give {argument('unresolved', 'rain')} or {argument('unresolved', 'drop')}."
-    if len(own.unresolved):
-        raise UserError(
-            f"{len(own.unresolved):,} candidates are unresolved "
-            f"(from {iso(own.unresolved.min())}): nothing says whether they are rain or phantom. "
-            "Run `phantomnet relabel` (after `phantomnet train`), label them in `curate serve`, "
-            + ways
-        )
-    if count := sum(len(one.unresolved) for one in lent):
-        raise UserError(
-            f"{count:,} weak echoes at the borrowed places are unresolved: nothing says whether "
-            "they are rain or phantom. Run `phantomnet train` if there is no model, else "
-            f"`phantomnet relabel`, and build again; {ways}"
-        )
+    for where, kept in (("targets", [own]), ("borrowed places", lent)):
+        if times := [time for one in kept for time in one.unresolved.tolist()]:
+            raise UserError(
+                f"{len(times):,} weak echoes at the {where} are unresolved (from {iso(min(times))})"
+                ": nothing says whether they are rain or phantom. Give "
+                f"{argument('unresolved', 'rain')} or {argument('unresolved', 'drop')}, or label "
+                "some in `curate serve` and run `phantomnet train`, then `phantomnet relabel`."
+            )
 
 
-def _write(
-    out: Path, part: SeriesPart, windows: Array, options: BuildOptions, counts: dict[str, Any]
-) -> dict[str, Any]:
-    view, frames, count = part.view, part.timeline.frames, len(part.targets)
-    kept = np.zeros_like(part.wanted)
-    kept[np.searchsorted(part.timeline.issued, windows["time"]), windows["target"]] = True
-    stored = view.stored(part.reader, part.timeline, part.wanted, kept)
-    windows["rows"] = stored.rows
-
-    def describe() -> dict[str, Any]:
-        """Called once the features are written, when it is known which are dead."""
-        names = [target.name for target in part.targets]
-        places = view.describe(names + [f"borrowed {n + 1}" for n in range(options.borrow)])
-        for number in range(count):
-            places[number]["dead_features"] = view.dead_features(number)
-        return {
-            "series": view.series.name,
-            "kind": view.series.kind,
-            "credit": view.series.profile.credit,
-            "settings": asdict(options),
-            "features": list(find_recipe(options.recipe).features),
-            "centred_on": view.centred_on,
-            "outputs": list(OUTPUTS),
-            "heavy_level": view.series.heavy_level,
-            "mask": view.mask.version,
-            "targets": places[:count],
-            "borrowed": places[count:],
-            "frames": {
-                "count": len(frames),
-                "sha256": digest(frames.time.tobytes(), frames.sha256.tobytes()),
-            },
-            **counts,
-        }
-
-    return write_dataset(
-        out,
-        describe,
+def _write(folder: Path, parts: Sequence[SeriesPart], windows: Array) -> None:
+    """Works out the features of the `windows`, series by series, and fills in their `rows`."""
+    own = np.array([len(part.targets) for part in parts])
+    lent = np.array([len(part.view.places) for part in parts]) - own
+    part_of = np.concatenate([np.repeat(range(len(parts)), counts) for counts in (own, lent)])
+    length, streams = 0, []
+    for index, part in enumerate(parts):
+        here = part_of[windows["target"]] == index
+        place = np.searchsorted(np.flatnonzero(part_of == index), windows["target"][here])
+        kept = np.zeros_like(part.wanted)
+        kept[np.searchsorted(part.timeline.issued, windows["time"][here]), place] = True
+        stored = part.view.stored(part.reader, part.timeline, part.wanted, kept)
+        windows["rows"][here] = length + stored.rows
+        length += stored.length
+        streams.append(stored.pieces)
+    write_arrays(
+        folder,
         windows=windows,
-        features=stored.pieces,
-        shape=(stored.length, view.width),
-        mask=view.mask.hidden,
+        features=chain(*streams),
+        shape=(length, parts[0].view.width),
+        masks=[part.view.mask.hidden for part in parts],
     )
+
+
+def _describe(parts: Sequence[SeriesPart], options: BuildOptions) -> Manifest:
+    """Once the features are written, when it is known which are dead."""
+    sources, targets, borrowed = [], [], list[Manifest]()
+    for part in parts:
+        view, frames, count = part.view, part.timeline.frames, len(part.targets)
+        lent = [f"borrowed {len(borrowed) + n + 1}" for n in range(options.borrow)]
+        places = view.describe([target.name for target in part.targets] + lent)
+        targets += [places[n] | {"dead_features": view.dead_features(n)} for n in range(count)]
+        borrowed += places[count:]
+        sha256 = digest(frames.time.tobytes(), frames.sha256.tobytes())
+        sources.append(
+            {
+                "series": view.series.name,
+                "kind": view.series.kind,
+                "credit": view.series.profile.credit,
+                "heavy_level": view.series.heavy_level,
+                "mask": view.mask.version,
+                "frames": {"count": len(frames), "sha256": sha256},
+                "cleaning": _cleaning(part.reader.cleaning),
+            }
+        )
+    return {
+        SECTORS.key: SECTORS.format,
+        **{key: sources[0][key] for key in SOURCE_KEYS},
+        "sources": sources,
+        "settings": asdict(options),
+        "recipe": options.recipe,
+        "cleaned": options.clean,
+        "features": list(find_recipe(options.recipe).features),
+        "centred_on": parts[0].view.centred_on,
+        "outputs": list(OUTPUTS),
+        "targets": targets,
+        "borrowed": borrowed,
+    }
+
+
+def _cleaning(cleaning: Cleaning | None) -> Manifest | None:
+    """The model that cleaned the inputs, and why it left some frames as they are."""
+    if cleaning is None or cleaning.series.filtered:
+        return None
+    return {"model": cleaning.model.sha256, "not_judged": cleaning.objections()}

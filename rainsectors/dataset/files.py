@@ -1,8 +1,8 @@
-"""A dataset folder: writing it whole, and loading a split."""
+"""A dataset folder: its arrays, and loading a split."""
 
 import hashlib
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,19 +11,32 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from db.radar.places import Place
 from db.support.arrays import Array, Bools
-from db.support.errors import UserError, unknown_choice
-from db.support.files import always, sha256_of, whole
+from db.support.errors import unknown_choice
+from rainsectors.dataset.manifest import (
+    SECTORS,
+    Manifest,
+    damaged,
+    read_manifest,
+    require_intact,
+)
 from rainsectors.dataset.outcomes import OUTPUTS
 from rainsectors.dataset.splits import SPLITS
+from rainsectors.features.recipes import FORMAT_1_RECIPES
 from rainsectors.features.windows import SLOTS, season
 
-FORMAT = 1
-MANIFEST, FEATURES, MASK = "manifest.json", "features.npy", "mask.npy"
+FEATURES = "features.npy"
 _NEEDED = {
     "series", "kind", "credit", "settings", "centred_on", "heavy_level", "mask", "targets",
-    "borrowed", "borrowed_windows", "ranges",
+    "borrowed", "borrowed_windows", "ranges", "sources", "recipe", "cleaned",
 }  # fmt: skip
+
+# What a manifest says of each series under `sources`, and of the first at its top as well.
+SOURCE_KEYS = ("series", "kind", "credit", "heavy_level", "mask", "frames")
+
+# The stored y-value of an hour with too few frames.
+UNKNOWN = 255
 
 # One window. `rows` point into the features, so that a frame is stored once, not six times.
 WINDOW = np.dtype(
@@ -43,7 +56,8 @@ WINDOW = np.dtype(
 class Split:
     """The N windows of one split, in time order.
 
-    `season` is (N, 1) and `y` (N, 10), both float32. `target` (N,) indexes `places`.
+    `season` is (N, 1) and `y` (N, 10), both float32; `y` is NaN in an hour that is not known.
+    `target` (N,) indexes `places`.
     `weight` (N,) is above 1 for dry windows that stand for thinned ones. `now` (N, 2) says whether
     the latest input frame has rain and heavy rain at the target.
     """
@@ -63,7 +77,7 @@ class Split:
 
     def __repr__(self) -> str:
         span = f", {self.time[0]} to {self.time[-1]}" if len(self) else ""
-        return f"<Split of {len(self):,} windows of {self.manifest['series']}{span}>"
+        return f"<Split of {len(self):,} windows of {self.series}{span}>"
 
     def __getitem__(self, which: slice | Array) -> "Split":
         """Some of the windows."""
@@ -74,6 +88,17 @@ class Split:
     def places(self) -> list[dict[str, Any]]:
         """The manifest's targets, then its borrowed places."""
         return [*self.manifest["targets"], *self.manifest["borrowed"]]
+
+    @property
+    def series(self) -> str:
+        """The names of the dataset's series, with commas between."""
+        return ", ".join(source["series"] for source in self.manifest["sources"])
+
+    def sampled(self, most: int) -> "Split":
+        """The windows of at most so many of the times, spread evenly."""
+        times = np.unique(self.time)
+        picked = np.linspace(0, len(times) - 1, min(most, len(times))).astype(int)
+        return self[np.isin(self.time, times[picked])]
 
     def inputs(self, which: slice | Array) -> NDArray[np.float32]:
         """`x[which]`, read from disk without building all of `x`."""
@@ -88,44 +113,55 @@ class Split:
         return x
 
 
-def read_manifest(folder: str | Path) -> dict[str, Any]:
+def place_of(described: dict[str, Any]) -> Place:
+    """The pixels of one of a manifest's places."""
+    return Place(described["row"], described["col"], described["size"])
+
+
+def sector_manifest(folder: str | Path) -> Manifest:
+    """The manifest, with what format 2 says and format 1 left unsaid."""
+    manifest = read_manifest(folder, SECTORS)
     try:
-        manifest: dict[str, Any] = json.loads((Path(folder) / MANIFEST).read_text("utf-8"))
-        newer = manifest["dataset_format"] > FORMAT
-    except (OSError, ValueError, KeyError, TypeError):
-        raise UserError(
-            f"{folder} is not a dataset. Make one with `curate build-dataset`."
-        ) from None
-    if newer:
-        raise UserError(f"{folder} was built by a newer release. Upgrade radar-curate to open it.")
+        if manifest[SECTORS.key] == 1:
+            recipe = manifest["settings"]["recipe"]
+            manifest["sources"] = [{key: manifest[key] for key in SOURCE_KEYS} | {"cleaning": None}]
+            manifest |= {"recipe": FORMAT_1_RECIPES.get(recipe, recipe), "cleaned": False}
+            for place in (*manifest["targets"], *manifest["borrowed"]):
+                place["series"] = manifest["series"]
+    except (KeyError, TypeError):
+        raise damaged(folder) from None
+    if not manifest.keys() >= _NEEDED:
+        raise damaged(folder)
     return manifest
 
 
-def load(folder: str | Path, split: str = "train", *, borrowed: bool | None = None) -> Split:
+def load(
+    folder: str | Path, split: str = "train", *, borrowed: bool | None = None, partial: bool = False
+) -> Split:
     """The `train`, `validation` or `holdout` windows of a dataset, ready for Keras.
 
-    Windows of borrowed places come with `train` only, unless `borrowed` says otherwise.
+    Windows of borrowed places come with `train` only, unless `borrowed` says otherwise or
+    there is no target. `partial` adds the windows that lack some hours, whose y-values are NaN.
     """
     if split not in SPLITS:
         raise unknown_choice("split", split, SPLITS)
-    folder, manifest = Path(folder), read_manifest(folder)
+    folder, manifest = Path(folder), sector_manifest(folder)
+    require_intact(folder, manifest, [f"{split}.npy"])
     try:
         features = np.load(folder / FEATURES, mmap_mode="r")
         windows = np.load(folder / f"{split}.npy")
-        intact = sha256_of(folder / f"{split}.npy").hex() == manifest["files"][f"{split}.npy"]
-        intact &= manifest.keys() >= _NEEDED
-        if not (split == "train" if borrowed is None else borrowed):
+        if not partial:
+            windows = windows[(windows["y"] != UNKNOWN).all(axis=1)]
+        if not (borrowed or not manifest["targets"] or (borrowed is None and split == "train")):
             windows = windows[windows["target"] < len(manifest["targets"])]
     except (OSError, ValueError, EOFError, KeyError, IndexError, TypeError):
-        intact = False
-    if not intact:
-        raise _damaged(folder)
+        raise damaged(folder) from None
     return Split(
         manifest,
         features,
         rows=windows["rows"],
         season=season(windows["time"])[:, None],
-        y=windows["y"].astype(np.float32),
+        y=np.where(windows["y"] == UNKNOWN, np.float32("nan"), windows["y"]),
         time=windows["time"].astype("datetime64[s]"),
         target=windows["target"],
         weight=np.ascontiguousarray(windows["weight"]),
@@ -134,16 +170,21 @@ def load(folder: str | Path, split: str = "train", *, borrowed: bool | None = No
 
 
 def verify(folder: str | Path) -> None:
-    """Check the features and the mask against the manifest, which `load` is too quick to do."""
-    files = read_manifest(folder)["files"]
-    for path in (Path(folder) / FEATURES, Path(folder) / MASK):
-        if not path.is_file() or sha256_of(path).hex() != files.get(path.name):
-            raise _damaged(folder)
+    """Check the features and the masks against the manifest, which `load` is too quick to do."""
+    manifest = sector_manifest(folder)
+    require_intact(folder, manifest, [FEATURES, *map(_mask_file, range(len(manifest["sources"])))])
 
 
-def load_mask(folder: str | Path) -> Bools:
-    """(rows, cols): the pixels that were hidden when the features were made."""
-    return np.asarray(np.load(Path(folder) / MASK), bool)
+def load_masks(folder: str | Path) -> dict[str, Bools]:
+    """By series, (rows, cols): the pixels that were hidden when the features were made."""
+    return {
+        source["series"]: np.asarray(np.load(Path(folder) / _mask_file(index)), bool)
+        for index, source in enumerate(sector_manifest(folder)["sources"])
+    }
+
+
+def _mask_file(index: int) -> str:
+    return f"mask-{index + 1}.npy" if index else "mask.npy"
 
 
 def dataset_id(manifest: dict[str, Any]) -> str:
@@ -151,49 +192,21 @@ def dataset_id(manifest: dict[str, Any]) -> str:
     return hashlib.sha256(json.dumps(manifest["files"]).encode()).hexdigest()
 
 
-def _damaged(folder: str | Path) -> UserError:
-    return UserError(f"The dataset {folder} is damaged or incomplete. Copy or build it again.")
-
-
-def require_replaceable(folder: Path) -> None:
-    """Refuse a path that holds anything but an earlier dataset."""
-    if not folder.exists():
-        return
-    ours = {MANIFEST, FEATURES, MASK, *(f"{split}.npy" for split in SPLITS)}
-    names = {path.name for path in folder.iterdir()} if folder.is_dir() else {folder.name}
-    if others := sorted(names - ours):
-        raise UserError(
-            f"{folder} exists and holds more than a dataset ({others[0]}). Choose another name."
-        )
-    if names:
-        read_manifest(folder)
-
-
-def write_dataset(
+def write_arrays(
     folder: Path,
-    describe: Callable[[], dict[str, Any]],
     *,
-    windows: NDArray[np.void],
+    windows: Array,
     features: Iterable[NDArray[np.uint8]],
     shape: tuple[int, int],
-    mask: Bools,
-) -> dict[str, Any]:
-    """`features` come in pieces that add up to `shape`; `describe` is called after the last.
-
-    Returns the manifest as written.
-    """
-    require_replaceable(folder)
-    with whole(folder, supersedes=always) as draft:
-        draft.mkdir()
-        with (draft / FEATURES).open("wb") as stream:
-            header = {"descr": "|u1", "fortran_order": False, "shape": shape}
-            np.lib.format.write_array_header_1_0(stream, header)
-            for piece in features:
-                stream.write(piece.tobytes())
-        np.save(draft / MASK, mask)
-        for index, split in enumerate(SPLITS):
-            np.save(draft / f"{split}.npy", windows[windows["split"] == index])
-        files = {path.name: sha256_of(path).hex() for path in sorted(draft.iterdir())}
-        manifest = {"dataset_format": FORMAT, **describe(), "files": files}
-        (draft / MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n", "utf-8")
-    return manifest
+    masks: Sequence[Bools],
+) -> None:
+    """All of a dataset but its manifest and card. `features` come in pieces that make `shape`."""
+    with (folder / FEATURES).open("wb") as stream:
+        header = {"descr": "|u1", "fortran_order": False, "shape": shape}
+        np.lib.format.write_array_header_1_0(stream, header)
+        for piece in features:
+            stream.write(piece.tobytes())
+    for index, hidden in enumerate(masks):
+        np.save(folder / _mask_file(index), hidden)
+    for index, split in enumerate(SPLITS):
+        np.save(folder / f"{split}.npy", windows[windows["split"] == index])

@@ -31,7 +31,7 @@ class Outcomes(NamedTuple):
     """For n windows. The (n, 10) arrays are in the order of OUTPUTS.
 
     `y` counts only echo known to be rain, `y_at_most` unresolved echo too, and `y_uncorrected`
-    all echo. `known` (n,) says that every hour has at least 5/6 of its expected frames.
+    all echo. `known` says that the hour has at least 5/6 of its expected frames.
     """
 
     y: Bools
@@ -64,7 +64,7 @@ def outcomes(issued: Times, readings: Readings, *, expected: Times, heavy_level:
         y=values(~readings.phantom & ~readings.unresolved),
         y_at_most=values(~readings.phantom),
         y_uncorrected=values(True),
-        known=np.count_nonzero((6 * seen >= 5 * due) & (seen > 0), axis=1) == HOURS,
+        known=np.repeat((6 * seen >= 5 * due) & (seen > 0), 2, axis=1),
     )
 
 

@@ -1,23 +1,23 @@
 """Which windows go into which split, and why the others are left out."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Literal, Self
 
 import numpy as np
 
 from db.radar.cadence import Times
 from db.support.arrays import Array, Bools
-from rainsectors.dataset.files import WINDOW
-from rainsectors.dataset.outcomes import Outcomes, in_hours_after
+from rainsectors.dataset.files import UNKNOWN, WINDOW
+from rainsectors.dataset.outcomes import OUTPUTS, Outcomes, in_hours_after
 from rainsectors.dataset.splits import NO_SPLIT, SPLITS, Ranges, assign, default_ranges
 from rainsectors.features.windows import HORIZON
 
 Unresolved = Literal["stop", "rain", "drop"]
 
 REASONS = {
-    "empty_slot": "an input slot has no frame",
-    "unknown_hour": "an hour has under 5/6 of its frames",
+    "empty_slot": "too few frames in the last hour",
+    "unknown_hour": "too few frames in the hours to forecast",
     "unresolved": "a y-value hangs on an unresolved candidate",
     "no_split": "across a cut, or outside the ranges",
     "thinned": "dry, and thinned from training",
@@ -53,6 +53,10 @@ class KeptWindows:
     corrected: int
     unresolved: Times
 
+    def none(self) -> Self:
+        """No window, but the same cuts and reasons."""
+        return replace(self, records=self.records[:0], corrected=0, unresolved=self.unresolved[:0])
+
 
 def select_windows(
     places: Sequence[PlaceWindows],
@@ -60,9 +64,10 @@ def select_windows(
     ranges: Ranges,
     unresolved: Unresolved,
     keep_dry: float,
+    partial: bool,
     random: np.random.Generator,
 ) -> KeptWindows:
-    """Empty `ranges` ask for the default cuts."""
+    """Empty `ranges` ask for the default cuts. With `partial`, one known hour is enough."""
     place = np.repeat(np.arange(len(places)), [len(one.issued) for one in places])
     order = np.argsort(np.concatenate([one.issued for one in places]), kind="stable")
     columns = zip(*((p.issued, p.first_input, p.now, *p.outcomes) for p in places), strict=True)
@@ -74,14 +79,15 @@ def select_windows(
         kept[which] = False
 
     leave_out("empty_slot", first < 0)
-    leave_out("unknown_hour", ~known)
+    outputs = np.count_nonzero(known, axis=1)
+    leave_out("unknown_hour", outputs < (1 if partial else len(OUTPUTS)))
+    y, at_most, uncorrected = y & known, at_most & known, uncorrected & known
     if unresolved == "drop":
         leave_out("unresolved", (y != at_most).any(axis=1))
     else:
         y = at_most
     if not ranges and kept.any():
-        times, index = np.unique(issued[kept], return_index=True)
-        ranges = default_ranges(first[kept][index], times + HORIZON)
+        ranges = _default_ranges(first[kept], issued[kept], outputs[kept] == len(OUTPUTS))
     split = assign(first, issued + HORIZON, ranges)
     leave_out("no_split", split == NO_SPLIT)
     open_times = [
@@ -99,8 +105,20 @@ def select_windows(
         leave_out("thinned", thinned)
 
     records = np.zeros(kept.sum(), WINDOW)
-    fields = {"time": issued, "target": place, "split": split, "now": now, "y": y, "weight": weight}
+    fields = {"time": issued, "target": place, "split": split, "now": now, "weight": weight}
+    fields["y"] = np.where(known, y, UNKNOWN)
     for name, values in fields.items():
         records[name] = values[kept]
     corrected = int((uncorrected != y)[kept].sum())
     return KeptWindows(records, ranges, left_out, corrected, np.concatenate(open_times))
+
+
+def _default_ranges(first: Times, issued: Times, whole: Bools) -> Ranges:
+    """The windows that have all five hours decide the cuts, unless they are very few."""
+    deciding = whole if whole.mean() > 0.1 else np.ones_like(whole)
+    times, index = np.unique(issued[deciding], return_index=True)
+    ranges = default_ranges(first[deciding][index], times + HORIZON)
+    ((start, cut),), ((last_cut, _),) = ranges[SPLITS[0]], ranges[SPLITS[-1]]
+    ranges[SPLITS[0]] = [(min(start, int(first.min())), cut)]
+    ranges[SPLITS[-1]] = [(last_cut, int(issued.max()) + HORIZON)]
+    return ranges

@@ -76,8 +76,8 @@ def default_ranges(first: Times, last: Times) -> Ranges:
     exact = cuts_keeping(too_many - 1) if too_many else None
     if exact is None:
         raise UserError(
-            f"The {len(first):,} usable windows are too few for three splits, since each cut costs "
-            "some. Bring in more frames, or give ranges, such as "
+            f"The {len(first):,} samples are too few for three splits, as those across a cut are "
+            "lost. Bring in more frames, or give ranges, such as "
             f"{argument('train', iso(last[0])[:4])}."
         )
 

@@ -5,6 +5,7 @@ will pass the target in that hour, and is turned to face upwind. Rain that merel
 same in all six frames, so what changes is growth and decay.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,11 +13,15 @@ import numpy as np
 from db.support.arrays import Floats
 
 # Raise this when the features change, so that none are served from an older cache.
-VERSION = 1
+VERSION = 2
 
 BOARDS = 6
 CHANNELS = ("rain", "heavy", "level", "visible")
 RADII_KM = (1.4, 4, 8, 16, 32, 64)
+
+# A centimetre of snow holds about a millimetre of water.
+RATE_UNITS = {"mm/h", "cm/h"}
+STRONGEST_MM_H = 200
 
 # A few showers in a wide sector matter, so its byte is log(1 + gain x) / log(1 + gain).
 GAINS = np.array([100, 200, 500], np.float32)
@@ -49,6 +54,7 @@ SECTORS = (
     Sector("last", 1, "last"),
 )
 SECTOR_NAMES = (*(sector.name for sector in SECTORS), "whole picture")
+WHOLE_PICTURE = len(SECTORS)
 SHAPE = (BOARDS, len(SECTOR_NAMES), len(CHANNELS))
 FEATURES = int(np.prod(SHAPE))
 
@@ -63,3 +69,12 @@ def compress(sums: Floats, visible: Floats) -> Floats:
     """Amounts (..., channels) as shares of the `visible` (..., 1), with small ones spread out."""
     gains = GAINS[: sums.shape[-1]]
     return np.log1p(sums * gains * ((1 + UNSEEN) / (visible + UNSEEN))) / np.log1p(gains)
+
+
+def rate_intensities(rates: Sequence[float]) -> Floats:
+    """The `level` channel's value, 0 to 1, for each level of a scale with these lowest `rates`.
+
+    It is log(1 + rate) / log(1 + 200), at the geometric middle of the level.
+    """
+    middles = np.sqrt(np.multiply(rates, [*rates[1:], rates[-1]]).clip(0))
+    return np.minimum(np.log1p(middles) / np.log1p(STRONGEST_MM_H), 1)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from sqlalchemy import Connection
 
 from db.radar.levels import Levels
-from db.radar.series import Series
+from db.store.cleaning import Cleaning
 from db.store.frames import Frames
 from db.store.grids import pack, read_packed, unpack
 from db.support.arrays import Bools, Ints
@@ -19,6 +19,7 @@ from db.support.progress import progress
 from db.support.times import DAY
 from db.support.workers import parallel_map
 from db.workspace import Workspace
+from rainsectors.features.source import Source
 
 # Raise this when a measure's result changes, so that no older cache is served.
 CACHE_FORMAT = 1
@@ -56,22 +57,26 @@ class FrameReader:
     """
 
     def __init__(
-        self, workspace: Workspace, connection: Connection, series: Series, frames: Frames
+        self, workspace: Workspace, connection: Connection, source: Source, frames: Frames
     ) -> None:
-        self.frames, self.keys = frames, frames.sha256
+        series = source.series
+        self.cleaning = Cleaning(workspace, connection, series, frames) if source.clean else None
+        self.frames, self.keys = frames, self.cleaning.keys() if self.cleaning else frames.sha256
         self._connection, self._shape = connection, series.picture.shape
-        self._folder = workspace.root / "cache" / f"features-{CACHE_FORMAT}" / str(series.id)
+        self._folder = workspace.cache / f"features-{CACHE_FORMAT}" / str(series.id)
+        self._suffix = "-cleaned" * source.clean
         days, starts = np.unique(frames.time // DAY, return_index=True)
         ends = [*starts[1:], len(frames)]
         self._days = {int(day): slice(a, b) for day, a, b in zip(days, starts, ends, strict=False)}
 
     def fetch(self, which: Ints) -> Packed:
-        packed = read_packed(self._connection, self.frames.id[which])
+        packed = read_packed(self._connection, self.frames.id[which].tolist())
         return dict(zip(which.tolist(), packed, strict=True))
 
     def grid(self, index: int, packed: Packed) -> Levels:
-        """Unmasked. It uses no database, so a worker may call it."""
-        return unpack(packed[index], self._shape)
+        """Cleaned if the source asks for that, but unmasked. Workers may call this."""
+        levels = unpack(packed[index], self._shape)
+        return self.cleaning.clean(index, levels).levels if self.cleaning else levels
 
     def load(self, key: str, day: int, content: str, shape: tuple[int, int]) -> Rows | None:
         try:
@@ -127,7 +132,7 @@ class FrameReader:
             yield rows
 
     def _path(self, key: str, day: int, content: str) -> Path:
-        return self._folder / key[:24] / str(day) / content[:24]
+        return self._folder / f"{key[:24]}{self._suffix}" / str(day) / content[:24]
 
     def _lacking(self, measures: Sequence[Measure], day: int) -> list[Measure]:
         """Those not cached, each after those of its sources that are not."""

@@ -29,15 +29,22 @@ def cell_pixels(km_per_pixel: float) -> int:
     return max(round(CELL_KM / km_per_pixel), 1)
 
 
-def to_cells(levels: Levels, *, pixels: int, top_level: int, heavy_level: int) -> Floats:
-    """(rows, cols, 4): rain, heavy rain, level and visible, as shares of all of a cell's pixels."""
+def to_cells(
+    levels: Levels, *, pixels: int, top_level: int, heavy_level: int, shades: Levels | None = None
+) -> Floats:
+    """(rows, cols, 4): rain, heavy rain, level and visible, as shares of all of a cell's pixels.
+
+    A pixel counts for its level's entry in `shades` (256,) over 255, else for level / top level.
+    """
     below, beside = (-side % pixels for side in levels.shape)
     whole = cv2.copyMakeBorder(levels, 0, below, 0, beside, cv2.BORDER_CONSTANT, value=[HIDDEN])
     _, seen = cv2.threshold(whole, HIDDEN - 1, 0, cv2.THRESH_TOZERO_INV)
     channels = [
         cv2.threshold(seen, 0, 255, cv2.THRESH_BINARY)[1],
         cv2.threshold(seen, heavy_level - 1, 255, cv2.THRESH_BINARY)[1],
-        cv2.convertScaleAbs(seen, alpha=255 / top_level),
+        cv2.convertScaleAbs(seen, alpha=255 / top_level)
+        if shades is None
+        else cv2.LUT(seen, shades),
         cv2.threshold(whole, HIDDEN - 1, 255, cv2.THRESH_BINARY_INV)[1],
     ]
     while pixels > 1:
@@ -48,10 +55,10 @@ def to_cells(levels: Levels, *, pixels: int, top_level: int, heavy_level: int) -
     return np.multiply(cv2.merge(channels), 1 / 255, dtype=np.float32)
 
 
-def blur(field: Floats, sigma: float) -> Floats:
+def blur(field: Floats, sigma: float, *, out: Floats | None = None) -> Floats:
     """A Gaussian blur with nothing beyond the edges."""
     size = 2 * round(3 * sigma) + 1
-    blurred = cv2.GaussianBlur(field, (size, size), sigma, borderType=cv2.BORDER_CONSTANT)
+    blurred = cv2.GaussianBlur(field, (size, size), sigma, out, borderType=cv2.BORDER_CONSTANT)
     return np.asarray(blurred, np.float32)
 
 
@@ -64,22 +71,31 @@ def sample(field: Floats, points: Floats) -> Floats:
 
 def echo_image(cells: Floats) -> NDArray[np.uint8]:
     """What is tracked. Dividing by the visible share closes the lines of an overlay."""
-    level = cells[..., 2] / np.maximum(cells[..., 3], 0.08)
-    return (255 * np.sqrt(np.minimum(level, 1))).astype(np.uint8)
+    level, visible = (cv2.extractChannel(cells, channel) for channel in (2, 3))
+    return (255 * np.sqrt(np.minimum(level / np.maximum(visible, 0.08), 1))).astype(np.uint8)
+
+
+def find_corners(image: NDArray[np.uint8]) -> Floats | None:
+    """(n, 1, 2): the points of an `echo_image` that can be followed, if it has any."""
+    corners: Any = cv2.goodFeaturesToTrack(image, 200, 0.02, 4) if image.any() else None
+    return None if corners is None else np.asarray(corners, np.float32)
 
 
 def track(
-    earlier: NDArray[np.uint8], later: NDArray[np.uint8], *, steps: float, cell_km: float
+    earlier: NDArray[np.uint8],
+    later: NDArray[np.uint8],
+    corners: Floats | None,
+    *,
+    steps: float,
+    cell_km: float,
 ) -> Floats:
     """Evidence on a grid of `WIND_CELLS`: weighted sums of x and y a step upwind, and the weights.
 
-    Strong echo weighs more, so that faint clutter that stands still does not stop the rain.
+    `corners` are those of `later`. Strong echo weighs more, so that faint clutter that stands still
+    does not stop the rain.
     """
     evidence = np.zeros((*(-(-side // WIND_CELLS) for side in later.shape), 3), np.float32)
-    if steps <= 0 or not (earlier.any() and later.any()):
-        return evidence
-    corners = cv2.goodFeaturesToTrack(later, 200, 0.02, 4)
-    if corners is None:
+    if steps <= 0 or corners is None or not earlier.any():
         return evidence
     before, found, _ = cv2.calcOpticalFlowPyrLK(
         later, earlier, corners, corners.copy(), winSize=(17, 17), maxLevel=3

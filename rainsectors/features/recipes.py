@@ -4,8 +4,9 @@ A new recipe on the classic dartboard is a function and a line there.
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from math import prod
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +23,28 @@ DEFAULT_RECIPE = "fraction-mean-rms"
 BEST_RECIPE = "nowcast"
 
 
-class SectorRecipe(NamedTuple):
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """What a recipe asks of its frames.
+
+    With `physical`, features are in km and mm/h, so that any radar gives the same. With
+    `takes_gaps`, two frames are enough for a window, and one known hour. `cleaned` frames are its
+    default.
+    """
+
+    features: tuple[str, ...]
+    physical: bool = False
+    takes_gaps: bool = False
+    cleaned: bool = False
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """Boards, sectors and channels of one frame."""
+        return 1, SECTORS, len(self.features)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SectorRecipe(Recipe):
     """Features of the classic dartboard's 400 sectors.
 
     Each of `tallies` counts a grid's pixels by sector and class; recipes share their cache.
@@ -30,14 +52,8 @@ class SectorRecipe(NamedTuple):
     [0, 1] for each of `features`.
     """
 
-    features: tuple[str, ...]
     compute: Callable[..., list[Floats]]
     tallies: tuple[Tally, ...] = (Dartboard.counts,)
-
-    @property
-    def shape(self) -> tuple[int, int, int]:
-        """Boards, sectors and channels of one frame."""
-        return 1, SECTORS, len(self.features)
 
     def from_counts(self, *counts: Ints) -> Rows:
         """(..., F): one byte a feature, sector by sector. A sector with no pixel is 0."""
@@ -49,14 +65,15 @@ class SectorRecipe(NamedTuple):
         return self.from_counts(*(tally(board, levels) for tally in self.tallies))
 
 
-class UpwindRecipe(NamedTuple):
+@dataclass(frozen=True, kw_only=True)
+class UpwindRecipe(Recipe):
     """Features of the small `boards` that ride the wind."""
 
     features: tuple[str, ...] = boards.CHANNELS
-    shape: tuple[int, int, int] = boards.SHAPE
 
-
-Recipe = SectorRecipe | UpwindRecipe
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return boards.SHAPE
 
 
 def fraction_mean_rms(counts: Ints) -> list[Floats]:
@@ -81,21 +98,36 @@ def mean_max_interior(counts: Ints, interior: Ints) -> list[Floats]:
 
 
 RECIPES: dict[str, Recipe] = {
-    DEFAULT_RECIPE: SectorRecipe(("fraction", "mean", "rms"), fraction_mean_rms),
-    "mean-max": SectorRecipe(("mean", "max"), mean_max),
+    DEFAULT_RECIPE: SectorRecipe(features=("fraction", "mean", "rms"), compute=fraction_mean_rms),
+    "mean-max": SectorRecipe(features=("mean", "max"), compute=mean_max),
     "mean-max-interior": SectorRecipe(
-        ("mean", "max", "interior"),
-        mean_max_interior,
-        (Dartboard.counts, Dartboard.interior_counts),
+        features=("mean", "max", "interior"),
+        compute=mean_max_interior,
+        tallies=(Dartboard.counts, Dartboard.interior_counts),
     ),
-    BEST_RECIPE: UpwindRecipe(),
+    BEST_RECIPE: UpwindRecipe(physical=True, takes_gaps=True, cleaned=True),
+    "nowcast-0.1": UpwindRecipe(),
 }
+
+# What a name meant in the datasets and models of format 1, where that differs.
+FORMAT_1_RECIPES = {BEST_RECIPE: "nowcast-0.1"}
 
 
 def find_recipe(name: str) -> Recipe:
     if name not in RECIPES:
         raise unknown_choice("recipe", name, RECIPES)
     return RECIPES[name]
+
+
+def differences(recipe: str, one: dict[str, Any], other: dict[str, Any]) -> list[str]:
+    """What keeps two `Series.kind`, each with its `heavy_level`, from sharing a model.
+
+    The product is not among them, as cleaning evens that out.
+    """
+    if RECIPES[recipe].physical:
+        return []
+    keys = (key for key in one | other if key != "product")
+    return [key.replace("_", " ") for key in keys if one.get(key) != other.get(key)]
 
 
 def _sums(counts: Ints) -> Floats:

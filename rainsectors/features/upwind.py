@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import starmap
 
 import cv2
@@ -37,22 +37,41 @@ _PEAK = [sector.take for sector in boards.SECTORS].index("peak")
 
 @dataclass(frozen=True)
 class Scene:
-    """One frame, made ready: the image to track, and its cells at every radius on one sheet."""
+    """One frame, made ready: the image to track, its corners, and a sheet of its blurred cells."""
 
     image: NDArray[np.uint8]
+    corners: Floats | None
     sheet: Floats
     overall: Floats
 
 
 class Upwind:
-    """Works out features for one kind of series. Grids must come with their mask applied."""
+    """Works out features for one kind of series. Grids must come with their mask applied.
+
+    With the `rates` of its levels, the `level` channel follows the rate and not the level's number.
+    """
 
     def __init__(
-        self, shape: tuple[int, int], *, km_per_pixel: float, top_level: int, heavy_level: int
+        self,
+        shape: tuple[int, int],
+        *,
+        km_per_pixel: float,
+        top_level: int,
+        heavy_level: int,
+        rates: Sequence[float] = (),
     ) -> None:
         self.pixels = motion.cell_pixels(km_per_pixel)
         self.cell_km = self.pixels * km_per_pixel
-        self._levels = {"top_level": top_level, "heavy_level": heavy_level}
+        shades = np.zeros(256, np.uint8)
+        if rates:
+            shades[1 : len(rates) + 1] = np.ceil(255 * boards.rate_intensities(rates))
+        self._to_cells = partial(
+            motion.to_cells,
+            pixels=self.pixels,
+            top_level=top_level,
+            heavy_level=heavy_level,
+            shades=shades if rates else None,
+        )
         self._sigmas = np.array(boards.RADII_KM) / self.cell_km
         # A wide blur is done on a smaller copy, which each radius has as a tile of the sheet.
         self._shrink = 2 ** np.maximum(np.rint(np.log2(self._sigmas / 2)), 0).astype(int)
@@ -61,17 +80,20 @@ class Upwind:
         self._tops = np.cumsum(self._sizes[:, 0]) - self._sizes[:, 0]
 
     def scene(self, levels: Levels) -> Scene:
-        cells = motion.to_cells(levels, pixels=self.pixels, **self._levels)
+        cells = self._to_cells(levels)
         overall = np.array(cv2.mean(cells), np.float32)
         sheet = np.zeros((self._sizes[:, 0].sum(), self._sizes[0, 1], 4), np.float32)
         shrunk = 1
         for sigma, shrink, top in zip(self._sigmas, self._shrink, self._tops, strict=True):
             while shrunk < shrink:
                 cells, shrunk = _halve(cells), 2 * shrunk
-            tile = motion.blur(_pad(cells, MARGIN, MARGIN, MARGIN, MARGIN), sigma / shrink)
-            sheet[top : top + tile.shape[0], : tile.shape[1]] = tile
+            padded = _pad(cells, MARGIN, MARGIN, MARGIN, MARGIN)
+            motion.blur(
+                padded, sigma / shrink, out=sheet[top : top + len(padded), : padded.shape[1]]
+            )
         sharpest = sheet[MARGIN : self._tops[1] - MARGIN, MARGIN:-MARGIN]
-        return Scene(motion.echo_image(sharpest), sheet, overall)
+        image = motion.echo_image(sharpest)
+        return Scene(image, motion.find_corners(image), sheet, overall)
 
     def windows(
         self, read: Callable[[int], Levels], wanted: Iterable[WindowRequest]
@@ -91,7 +113,7 @@ class Upwind:
 
         @lru_cache(16)
         def track(earlier: int, later: int) -> Floats:
-            images = scene(earlier).image, scene(later).image
+            images = scene(earlier).image, scene(later).image, scene(later).corners
             return motion.track(*images, steps=(later - earlier) / STEP, cell_km=self.cell_km)
 
         for issued, times, places in wanted:
@@ -139,7 +161,7 @@ class Upwind:
         for frame, (scene, where) in enumerate(zip(scenes, points, strict=True)):
             found = motion.sample(scene.sheet, where.reshape(places, -1, 2))
             found = found.reshape(*where.shape[:-1], 4)
-            sums[:, frame, :, :-1] = (found * weights).sum(axis=2)
+            sums[:, frame, :, :-1] = np.einsum("pbtsc,tsc->pbsc", found, weights)
             sums[:, frame, :, _PEAK] = found[..., _PEAK, :].max(axis=2)
             sums[:, frame, :, -1] = scene.overall
         sums[..., :3] = boards.compress(sums[..., :3], sums[..., 3:])

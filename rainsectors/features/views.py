@@ -9,10 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from db.radar.levels import HIDDEN, Levels
+from db.radar.levels import Levels
 from db.radar.places import Place
-from db.radar.series import Series
-from db.store.masks import Mask
 from db.support.arrays import Bools, Ints
 from db.support.progress import progress
 from db.support.times import DAY
@@ -21,6 +19,7 @@ from rainsectors.features import boards
 from rainsectors.features.cache import FrameReader, Measure, Packed, Rows, digest
 from rainsectors.features.recipes import SectorRecipe, Tally, UpwindRecipe, find_recipe
 from rainsectors.features.sectors import INTERIOR_KM, RADIUS_KM, RINGS, SECTORS, WEDGES, Dartboard
+from rainsectors.features.source import Source
 from rainsectors.features.windows import SLOTS, Timeline, WindowRequest
 
 Read = Callable[[int], Levels]
@@ -38,12 +37,13 @@ class View(ABC):
     """Dartboards lie on each of `places`, or with `on_radar` on the radar if the recipe can."""
 
     def __init__(
-        self, name: str, series: Series, mask: Mask, places: Sequence[Place], *, on_radar: bool
+        self, name: str, source: Source, places: Sequence[Place], *, on_radar: bool
     ) -> None:
-        self.name, self.series, self.mask, self.places = name, series, mask, places
+        self.name, self.source, self.places = name, source, places
+        self.series, self.mask = source.series, source.mask
         self.shape = find_recipe(name).shape
         self.width = prod(self.shape)
-        radar = series.picture.centre if on_radar else None
+        radar = self.series.picture.centre if on_radar else None
         self.centred_on = "radar" if radar else "target"
         self.centres = [radar or place.centre for place in places]
         self._extremes: dict[object, tuple[Rows, Rows]] = {}
@@ -75,11 +75,10 @@ class View(ABC):
         flat = np.arange(hidden.size).reshape(hidden.shape)
         visible = [flat[place.slices][~hidden[place.slices]] for place in self.places]
         pixels, starts = np.concatenate(visible), np.cumsum([0, *map(len, visible[:-1])])
-        # As a signed byte HIDDEN is -1, below every level.
-        assert np.uint8(HIDDEN).view(np.int8) == -1
 
         def highest(levels: Levels) -> Rows:
-            return np.maximum.reduceat(levels.take(pixels).view(np.int8), starts).view(np.uint8)
+            # One more takes HIDDEN round to 0, below every level.
+            return np.maximum.reduceat(levels.take(pixels) + 1, starts) - 1
 
         return Measure(digest(pixels.tobytes(), starts.tobytes()), len(starts), wanted, highest)
 
@@ -88,6 +87,7 @@ class View(ABC):
         return [
             {
                 "name": name,
+                "series": self.series.name,
                 **self.places[index]._asdict(),
                 "centre": list(self.centres[index]),
                 "blind_sectors": self.blind_sectors(index),
@@ -157,9 +157,10 @@ class SectorView(View):
     """The classic dartboard stands still, so a frame is stored once for all of its windows."""
 
     def __init__(
-        self, name: str, series: Series, mask: Mask, places: Sequence[Place], *, on_radar: bool
+        self, name: str, source: Source, places: Sequence[Place], *, on_radar: bool
     ) -> None:
-        super().__init__(name, series, mask, places, on_radar=on_radar)
+        super().__init__(name, source, places, on_radar=on_radar)
+        series, mask = source.series, source.mask
         recipe, km, top = find_recipe(name), series.picture.km_per_pixel, series.top_level
         assert isinstance(recipe, SectorRecipe)
         self.recipe = recipe
@@ -242,16 +243,19 @@ class UpwindView(View):
     """Boards that ride the wind lie elsewhere in each window, so windows share no rows."""
 
     def __init__(
-        self, name: str, series: Series, mask: Mask, places: Sequence[Place], *, on_radar: bool
+        self, name: str, source: Source, places: Sequence[Place], *, on_radar: bool
     ) -> None:
         from rainsectors.features.upwind import Upwind  # Only this recipe needs OpenCV.
 
-        super().__init__(name, series, mask, places, on_radar=False)
+        super().__init__(name, source, places, on_radar=False)
+        series = source.series
+        physical = find_recipe(name).physical and series.scale.unit in boards.RATE_UNITS
         self.upwind = Upwind(
             series.picture.shape,
             km_per_pixel=series.picture.km_per_pixel,
             top_level=series.top_level,
             heavy_level=series.heavy_level,
+            rates=series.scale.rates if physical else (),
         )
 
     def windows(self, read: Read, wanted: Iterable[WindowRequest]) -> Iterator[Rows]:
@@ -273,9 +277,9 @@ _VIEWS = {SectorRecipe: SectorView, UpwindRecipe: UpwindView}
 
 
 def make_view(
-    recipe: str, series: Series, mask: Mask, places: Sequence[Place], *, on_radar: bool = False
+    recipe: str, source: Source, places: Sequence[Place], *, on_radar: bool = False
 ) -> View:
-    return _VIEWS[type(find_recipe(recipe))](recipe, series, mask, places, on_radar=on_radar)
+    return _VIEWS[type(find_recipe(recipe))](recipe, source, places, on_radar=on_radar)
 
 
 def _listed(constant: dict[str, Bools]) -> dict[str, list[int]]:

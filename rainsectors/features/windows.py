@@ -12,12 +12,13 @@ from db.radar.cadence import LONG_GAP, Times
 from db.radar.places import Place
 from db.radar.series import Series
 from db.store.frames import Coverage, Frames, coverage, good_frames
-from db.support.arrays import Bools, Ints
-from db.support.times import HOUR, MINUTE
+from db.support.arrays import Array, Bools, Ints
+from db.support.times import DAY, HOUR, MINUTE
 
 STEP = 10 * MINUTE
 SLOTS = 6
 HOURS = 5
+RECENT = 20 * MINUTE
 HORIZON = HOURS * HOUR
 
 # An issue time, the times of its six frames, and the places to look from.
@@ -39,7 +40,7 @@ def input_frames(issued: Times, frame_times: Times, cadence: Times) -> Ints:
     A slot takes the latest frame at or before it that is less than 10 minutes old, or less than
     that frame's `cadence` if that is longer.
     """
-    slots = issued[:, None] + STEP * np.arange(1 - SLOTS, 1)
+    slots = _slot_times(issued)
     if not len(frame_times):
         return np.full(slots.shape, -1)
     latest = np.searchsorted(frame_times, slots, side="right") - 1
@@ -47,11 +48,33 @@ def input_frames(issued: Times, frame_times: Times, cadence: Times) -> Ints:
     return np.where((latest >= 0) & fresh, latest, -1)
 
 
-def season(times: Times) -> NDArray[np.float32]:
+def bridged(inputs: Ints, issued: Times, frame_times: Times) -> Ints:
+    """`input_frames`, with the empty slots filled wherever the last hour has two frames or more,
+    one of them under 20 minutes old.
+
+    An empty slot repeats the hour's latest frame before it, else the hour's first. A frame keeps
+    its own time, so a recipe that follows the wind sees the same air in it again.
+    """
+    if not len(frame_times):
+        return inputs
+    first = np.searchsorted(frame_times, issued - SLOTS * STEP, side="right")
+    latest = np.searchsorted(frame_times, _slot_times(issued), side="right") - 1
+    enough = (latest[:, -1] > first) & (issued - frame_times[latest[:, -1]] < RECENT)
+    return np.where((inputs < 0) & enough[:, None], np.maximum(latest, first[:, None]), inputs)
+
+
+def _slot_times(issued: Times) -> Times:
+    return issued[:, None] + STEP * np.arange(1 - SLOTS, 1)
+
+
+def months_of(times: Array) -> Ints:
+    """1 for January, from seconds or datetime64."""
+    return times.astype("datetime64[s]").astype("datetime64[M]").astype(np.int64) % 12 + 1
+
+
+def season(times: Array) -> NDArray[np.float32]:
     """0 in February, rising by 1/6 a month to 1 in August and falling back the same way."""
-    from_february = (
-        times.astype("datetime64[s]").astype("datetime64[M]").astype(np.int64) - 1
-    ) % 12
+    from_february = (months_of(times) - 2) % 12
     return (np.minimum(from_february, 12 - from_february) / 6).astype(np.float32)
 
 
@@ -76,13 +99,23 @@ class Timeline:
         end: int | None = None,
         *,
         issued: Times | None = None,
+        bridge_gaps: bool = False,
     ) -> Self:
         """Of the frames from `start` to `end` seconds; by default, at all of their issue times."""
         frames = good_frames(connection, series, start=start, end=end)
         times = coverage(connection, series)
         issued = issue_times(frames.time) if issued is None else issued
         cadence = times.cadence[np.searchsorted(times.known, frames.time)]
-        return cls(frames, times, issued, input_frames(issued, frames.time, cadence))
+        inputs = input_frames(issued, frames.time, cadence)
+        return cls(
+            frames, times, issued, bridged(inputs, issued, frames.time) if bridge_gaps else inputs
+        )
+
+    @classmethod
+    def around(cls, connection: Connection, series: Series, issued: Times, gaps: bool) -> Self:
+        """At these sorted issue times. With `gaps`, empty slots are `bridged`."""
+        start, end = (issued[0] - DAY, issued[-1]) if len(issued) else (0, 0)
+        return cls.read(connection, series, start, end, issued=issued, bridge_gaps=gaps)
 
     def __getitem__(self, which: Bools | Ints) -> Self:
         """Some of the issue times."""
@@ -95,11 +128,11 @@ class Timeline:
 
     @property
     def first_input(self) -> Times:
-        return np.where(self.usable, self.frames.time[self.inputs[:, 0]], -1)
+        return np.where(self.usable, np.append(self.frames.time, -1)[self.inputs[:, 0]], -1)
 
     @property
     def last_input(self) -> Times:
-        return np.where(self.usable, self.frames.time[self.inputs[:, -1]], -1)
+        return np.where(self.usable, np.append(self.frames.time, -1)[self.inputs[:, -1]], -1)
 
     def frames_in(self, which: Bools | Ints) -> Bools:
         """Which frames are an input at any of the issue times `which`."""

@@ -1,123 +1,184 @@
 """Which model, series and targets a forecast is for, when some of them are left out."""
 
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from sqlalchemy import Connection
 
 from db.radar.places import Target
 from db.radar.series import Series
-from db.settings import Settings
-from db.store.series import matching_series
-from db.store.targets import site_targets
-from db.support.errors import UserError, unknown_choice
+from db.store.frames import frame_times
+from db.store.masks import Mask, current_mask, require_visible
+from db.store.series import all_series, matching_series
+from db.store.targets import find_targets, site_targets
+from db.support.errors import UserError, argument, unknown_choice
+from db.support.model_versions import ModelChoice
+from db.support.times import HOUR
 from db.workspace import Workspace
-from rainsectors.model.files import kept_models, load_model, model_files
+from rainsectors.features.source import Source
 from rainsectors.model.nowcaster import Model, NowcasterCard
+from rainsectors.model.versions import find_model, models_in_use
 
-NO_MODEL = (
-    "This workspace has no nowcaster yet. Run `curate build-dataset rain-set --recipe nowcast "
-    "--borrow 40`, then `rainsectors train rain-set`."
-)
+Period = tuple[int | None, int | None]
 
 
-class Choice(NamedTuple):
+class ForecastChoice(NamedTuple):
+    """`problems` are the workspace's model files that had to be passed over."""
+
     model: Model
-    series: Series
+    source: Source
     targets: list[Target]
+    problems: list[str]
 
 
 def choose(
     workspace: Workspace,
     *,
-    model: Model | str | Path | None,
+    model: Model | ModelChoice,
     series: str | None,
-    targets: Sequence[str],
-) -> Choice:
-    """With no `model`, the latest trained that fits; if none does, the latest one's objection."""
-    settings = workspace.settings
+    targets: Sequence[str | Target],
+    period: Period | None = None,
+) -> ForecastChoice:
+    """With no `model`, the first in use that serves the targets, which may be the built-in one.
+
+    Among a site's products, one with frames in the `period` is taken, by default the freshest.
+    """
     with workspace.read() as connection:
         found = matching_series(connection, series)
+        for target in targets:
+            found = _narrowed(found, lambda one, t=target: _has(connection, one, t))  # type: ignore[misc]
         if model is not None:
-            model = model if isinstance(model, Model) else load_model(model)
-            return Choice(model, *_fit(connection, settings, model.card, found, targets))
-        objections = []
-        for path, card in kept_models(workspace).items():
+            models, problems = [find_model(workspace, model)], list[str]()
+            found = _narrowed(found, lambda one: not models[0].card.misfit_of(one))
+        found = _with_frames(connection, found, period)
+        if model is None:
+            models, problems = models_in_use(workspace, {one.site for one in found})
+        for one in models:
             try:
-                fitting = _fit(connection, settings, card, found, targets)
-            except UserError as objection:
-                objections.append(objection)
+                chosen = _series_for(workspace, connection, one.card, found)
+                source = source_for(workspace, one, chosen)
+                served = _targets_for(connection, one.card, source, targets)
+            except UserError:
+                if one is models[-1]:
+                    raise
             else:
-                return Choice(load_model(path), *fitting)
-    if objections:
-        raise objections[0]
-    for path in model_files(workspace):
-        load_model(path)  # None of them can be read, and this says why.
-    raise UserError(NO_MODEL)
+                break
+    return ForecastChoice(one, source, served, problems)
 
 
 def servable(workspace: Workspace) -> list[tuple[str, str]]:
-    """Each series and target that the workspace's models can forecast, the latest's first."""
-    pairs = []
-    cards = kept_models(workspace).values()
+    """Each series and target that can be forecast, those of the current model's sites first."""
     with workspace.read() as connection:
-        known = matching_series(connection) if cards else []
-        for card in cards:
-            for series in sorted(known, key=lambda one: one.site != card.site):
-                if not _misfit(card, series):
-                    served = _served(_targets(connection, card, series), card)
-                    served.sort(key=lambda target: target.name not in card.targets)
-                    pairs += [(series.name, target.name) for target in served]
-    return list(dict.fromkeys(pairs))
+        every = all_series(connection)
+        targets = {one.site: site_targets(connection, one.site) for one in every}
+        every = [one for one in every if targets[one.site]]
+        fresh = {one.name for one in _with_frames(connection, every, None)}
+    models, _ = models_in_use(workspace, set(targets))
+    card, pairs = models[0].card, []
+    every.sort(
+        key=lambda one: (one.site not in card.sites, one.name not in fresh, not one.filtered)
+    )
+    for series in every:
+        fitting = [one.card for one in models if not one.card.misfit_of(series)]
+        hidden = current_mask(workspace, series).hidden
+        for target in sorted(targets[series.site], key=lambda t: t.name not in card.targets):
+            served = any(one.serves(target.place) for one in fitting)
+            if served and not hidden[target.place.slices].all():
+                pairs.append((series.name, target.name))
+    return pairs
 
 
-def _misfit(card: NowcasterCard, series: Series) -> str | None:
-    return card.misfit(series.name, series.kind, series.heavy_level)
+def source_for(workspace: Workspace, model: Model, series: Series) -> Source:
+    """The frames as the model was trained to get them.
+
+    Overlays belong to a site, so one of the model's own masks is right only there.
+    """
+    at_home = [one.series for one in model.card.sources_at(series) if one.series in model.masks]
+    if not at_home:
+        return Source(series, current_mask(workspace, series), model.card.cleaned)
+    hidden = model.masks[series.name if series.name in at_home else at_home[0]]
+    return Source(series, Mask(0, hidden), model.card.cleaned)
 
 
-def _targets(connection: Connection, card: NowcasterCard, series: Series) -> dict[str, Target]:
-    """The site's targets by lower-case name, and the model's own where the site lacks them."""
-    known = {target.name.casefold(): target for target in site_targets(connection, series.site)}
-    if series.site == card.site or not known:
-        places = {target.place for target in known.values()}
-        for name, place in card.targets.items():
-            if place not in places:
-                known.setdefault(name.casefold(), Target(series.site, name, place))
-    return known
+def _narrowed(found: list[Series], test: Callable[[Series], object]) -> list[Series]:
+    """Those that pass the test, or all if none does."""
+    return [*filter(test, found)] or found
 
 
-def _served(targets: dict[str, Target], card: NowcasterCard) -> list[Target]:
-    return [target for target in targets.values() if card.serves(target.place)]
+def _has(connection: Connection, series: Series, target: str | Target) -> bool:
+    if isinstance(target, Target):
+        return target.site == series.site
+    return target.casefold() in (t.name.casefold() for t in site_targets(connection, series.site))
 
 
-def _fit(
-    connection: Connection,
-    settings: Settings,
-    card: NowcasterCard,
-    found: list[Series],
-    names: Sequence[str],
-) -> tuple[Series, list[Target]]:
-    fitting = [series for series in found if not _misfit(card, series)]
+def _with_frames(
+    connection: Connection, found: list[Series], period: Period | None
+) -> list[Series]:
+    """Of each site's series, those with frames in the period, or in the site's last hour."""
+    kept = []
+    for site in dict.fromkeys(one.site for one in found):
+        here = [one for one in found if one.site == site]
+        if len(here) > 1:
+            times = [frame_times(connection, one) for one in here]
+            first, last = period or (max(one.max(initial=0) for one in times) - HOUR, None)
+            inside = [
+                ((one >= (first or 0) - HOUR) & (one <= (last or one))).any() for one in times
+            ]
+            here = [one for one, has in zip(here, inside, strict=True) if has] or here
+        kept += here
+    return kept
+
+
+def _series_for(
+    workspace: Workspace, connection: Connection, card: NowcasterCard, found: list[Series]
+) -> Series:
+    settings, fitting = workspace.settings, [one for one in found if not card.misfit_of(one)]
     if not fitting:
-        raise UserError(_misfit(card, found[0]))
-    wanted = {name.casefold(): name for name in names}
-    fitting = [
-        s for s in fitting if wanted.keys() <= _targets(connection, card, s).keys()
-    ] or fitting
-    for site in (card.site, settings.site):
-        fitting = [series for series in fitting if series.matches(site, None)] or fitting
-    if len(fitting) > 1:
-        choices = ", ".join(series.name for series in fitting)
-        raise UserError(f"The model fits several series. Choose one with --series: {choices}.")
+        raise UserError(card.misfit_of(found[0]))
+    for test in (
+        lambda one: _known_targets(connection, card, one),
+        lambda one: card.keeps_masks and one.site in card.sites,
+        lambda one: one.matches(settings.site, None),
+    ):
+        fitting = _narrowed(fitting, test)
+    if len({one.site for one in fitting}) > 1:
+        names = ", ".join(one.name for one in fitting)
+        raise UserError(f"Several series fit. Choose one with {argument('series')}: {names}.")
+    return min(
+        fitting,
+        key=lambda one: (
+            one.name not in (source.series for source in card.sources),
+            not one.matches(None, settings.product),
+            one.scale.unit != "mm/h",
+            not one.filtered,
+        ),
+    )
 
-    known = _targets(connection, card, fitting[0])
-    for key, name in wanted.items():
-        if key not in known:
-            raise unknown_choice(
-                f"{fitting[0].site} target", name, (t.name for t in known.values())
-            )
-    chosen = [known[key] for key in wanted] or _served(known, card) or list(known.values())
+
+def _known_targets(connection: Connection, card: NowcasterCard, series: Series) -> list[Target]:
+    """The site's targets, or while it has none, those that the model was trained on there."""
+    own = {name: place for one in card.sources_at(series) for name, place in one.targets.items()}
+    learnt = [Target(series.site, name, place) for name, place in own.items()]
+    return site_targets(connection, series.site) or learnt
+
+
+def _targets_for(
+    connection: Connection, card: NowcasterCard, source: Source, asked: Sequence[str | Target]
+) -> list[Target]:
+    site, hidden = source.series.site, source.mask.hidden
+    known = {one.name.casefold(): one for one in _known_targets(connection, card, source.series)}
+    chosen = []
+    for target in asked:
+        if isinstance(target, str) and target.casefold() not in known:
+            raise unknown_choice(f"{site} target", target, (one.name for one in known.values()))
+        chosen.append(known[target.casefold()] if isinstance(target, str) else target)
+    if not asked:
+        every = [*known.values()] or find_targets(connection, site)  # It says how to add one.
+        visible = [one for one in every if not hidden[one.place.slices].all()]
+        chosen = [one for one in visible if card.serves(one.place)] or every
     for target in chosen:
+        if target.site != site or not target.place.fits(hidden.shape):
+            raise UserError(f"Target '{target.name}' does not lie on the map of {site}.")
         card.require_serves(target.name, target.place)
-    return fitting[0], chosen
+        require_visible(target, hidden)
+    return list(dict.fromkeys(chosen))

@@ -22,14 +22,16 @@ MOST_NODES = 2048
 class Architecture:
     """`layers` names a function of `networks`, and `sizes` are the defaults of a `NetworkDesign`.
 
-    `monitor` is the validation score that picks the epoch. With `pools`, a classic dartboard is
-    gathered around the target first. The season is an input only if training has `seasons` of its
-    seven values: with fewer it would only tell one spell of weather from another.
+    An epoch draws at most `epoch_windows`, so five years train in minutes too. `monitor` is the
+    validation score that picks the epoch. With `pools`, a classic dartboard is gathered around the
+    target first. The season is an input only if training has `seasons` of its seven values: with
+    fewer it would only tell one spell of weather from another.
     """
 
     layers: str
     sizes: dict[str, float]
     epochs: int
+    epoch_windows: int
     batch: int
     learning_rate: float
     decays: bool
@@ -41,15 +43,16 @@ class Architecture:
 ARCHITECTURES = {
     DEFAULT_ARCH: Architecture(
         "corrected_extrapolation",
-        {"dense": 16, "recurrent": 16, "joined": 24, "dropout": 0.1, "members": 4},
-        epochs=10, batch=256, learning_rate=6e-3, decays=True, monitor="brier", pools=True,
-        seasons=6,
+        {"dense": 16, "recurrent": 16, "joined": 24, "dropout": 0.1, "members": 4,
+         "blend": True},
+        epochs=10, epoch_windows=50_000, batch=256, learning_rate=6e-3, decays=True,
+        monitor="brier", pools=True, seasons=6,
     ),
     "classic": Architecture(
         "classic_lstm",
         {"dense": 80, "recurrent": 45, "joined": 10, "dropout": 0.25},
-        epochs=15, batch=128, learning_rate=1e-3, decays=False, monitor="accuracy", pools=False,
-        seasons=1,
+        epochs=15, epoch_windows=100_000, batch=128, learning_rate=1e-3, decays=False,
+        monitor="accuracy", pools=False, seasons=1,
     ),
 }  # fmt: skip
 
@@ -69,7 +72,8 @@ def _known(name: str) -> str:
 class NetworkDesign(BaseModel, frozen=True):
     """`shape` is one input frame as the network sees it: boards, sectors and channels.
 
-    `dense`, `recurrent` and `joined` are the widths of the layers in that order.
+    `dense`, `recurrent` and `joined` are the widths of the layers in that order. With `blend`,
+    extrapolation reads all of a board's sectors, and its correction shrinks in unfamiliar weather.
     """
 
     arch: Annotated[str, AfterValidator(_known)]
@@ -81,6 +85,7 @@ class NetworkDesign(BaseModel, frozen=True):
     batch_norm: bool = False
     members: int = Field(default=1, ge=1, le=32)
     season: bool = True
+    blend: bool = False
 
     @property
     def architecture(self) -> Architecture:

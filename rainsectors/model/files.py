@@ -1,40 +1,46 @@
-"""What a nowcaster's file holds, and where a workspace keeps such files."""
+"""What a nowcaster's file holds."""
 
-from contextlib import suppress
-from functools import partial
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 
-from db.support.errors import UserError
+from db.support.arrays import Array
 from db.support.model_files import SUFFIX, open_archive, write_archive
+from db.support.model_graphs import Graph, export_graph
 from db.workspace import Workspace
 from rainsectors.model.nowcaster import FORMAT, Model, NowcasterCard
 
-_open = partial(open_archive, package="rainsectors", newest_format=FORMAT)
+BUILT_IN = "built-in"
+BUILT_IN_FILE = Path(__file__).with_name(f"{BUILT_IN}{SUFFIX}")
 
 
 def save_model(model: Model, path: Path) -> None:
-    weights = {f"weights/{index:04}": one for index, one in enumerate(model.weights)}
-    write_archive(path, "rainsectors", model.network, model.card, {"mask": model.hidden, **weights})
+    """With the network as a graph too, so that forecasts need no TensorFlow."""
+    arrays: dict[str, Array] = {
+        f"weights/{index:04}": one for index, one in enumerate(model.weights)
+    }
+    for index, source in enumerate(model.card.sources):
+        if source.series in model.masks:
+            arrays[_mask_entry(index)] = model.masks[source.series]
+    write_archive(
+        path, "rainsectors", model.network, model.card, arrays, graph=export_graph(model.network)
+    )
 
 
 def load_model(path: str | Path) -> Model:
-    """The model in a file that `rainsectors train` wrote. No code from the file is run."""
-    with _open(path) as entries:
-        card, hidden = NowcasterCard.model_validate(entries.card), entries.array("mask", bool)
-        if hidden.shape != (card.kind["height"], card.kind["width"]):
-            raise ValueError("mask")
-        weights = [entries.array(f"weights/{one}", np.float32) for one in entries.names("weights")]
-        return Model(card, weights, hidden, str(path))
+    """The model in a file that `rainsectors train` wrote, or `built-in`.
 
-
-def models_folder(workspace: Workspace) -> Path:
-    return workspace.root / "models" / "nowcast"
+    No code from the file is run.
+    """
+    file = BUILT_IN_FILE if path == BUILT_IN else Path(path)
+    state = file.stat() if file.is_file() else None
+    return _read(file, str(path), state and (state.st_ino, state.st_mtime_ns, state.st_size))
 
 
 def model_files(workspace: Workspace) -> list[Path]:
-    return sorted(path for path in models_folder(workspace).glob("[!.]*") if path.is_file())
+    folder = workspace.root / "models" / "nowcast"
+    return sorted(path for path in folder.glob("[!.]*") if path.is_file())
 
 
 def beside(dataset: str | Path) -> Path:
@@ -43,10 +49,18 @@ def beside(dataset: str | Path) -> Path:
     return folder.with_name(folder.name + SUFFIX)
 
 
-def kept_models(workspace: Workspace) -> dict[Path, NowcasterCard]:
-    """The readable files in the workspace's `models/nowcast`, the latest trained first."""
-    cards = {}
-    for path in model_files(workspace):
-        with suppress(UserError, OSError), _open(path) as entries:
-            cards[path] = NowcasterCard.model_validate(entries.card)
-    return dict(sorted(cards.items(), key=lambda item: -item[1].trained.timestamp()))
+@lru_cache(32)
+def _read(file: Path, name: str, _state: object) -> Model:
+    with open_archive(file, "rainsectors", newest_format=FORMAT) as entries:
+        card, masks = NowcasterCard.model_validate(entries.card), {}
+        for index, source in enumerate(card.sources if card.keeps_masks else ()):
+            masks[source.series] = entries.array(_mask_entry(index), bool)
+            if masks[source.series].shape != (source.kind["height"], source.kind["width"]):
+                raise ValueError("mask")
+        weights = [entries.array(f"weights/{one}", np.float32) for one in entries.names("weights")]
+        graph = entries.graph()
+        return Model(card, weights, masks, name, Graph(graph) if graph else None)
+
+
+def _mask_entry(index: int) -> str:
+    return f"mask-{index + 1}" if index else "mask"

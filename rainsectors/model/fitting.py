@@ -12,8 +12,6 @@ from db.support.progress import progress
 from rainsectors.model import networks
 from rainsectors.model.architectures import OUTPUT_WEIGHTS, Epoch, EpochScores, NetworkDesign
 
-# An epoch draws at most this many windows, so five years train in minutes too.
-EPOCH_WINDOWS = 100_000
 SCORED_WINDOWS = 20_000
 
 # A later checkpoint has had more to learn from, so an earlier one must beat its Brier score by
@@ -29,6 +27,7 @@ class Examples:
     season: Floats
     y: Floats
     weight: Floats
+    day: Array
 
 
 def fit(
@@ -36,19 +35,20 @@ def fit(
 ) -> tuple[list[Floats], list[Epoch], int]:
     """The weights of the best epoch, the scores of each, and the best one's number, from 1."""
     how, random = design.architecture, np.random.default_rng(seed)
-    network = networks.build(design, seed=seed)
-    steps = -(-min(len(train.y), EPOCH_WINDOWS) // how.batch)
-    learner = networks.learner(network, design, steps=steps * epochs)
+    network, learner = networks.build(design, seed=seed)
+    steps = -(-min(len(train.y), how.epoch_windows) // how.batch)
+    networks.compile_learner(learner, design, steps=steps * epochs)
     batches = _batches(len(train.y), min(how.batch, len(train.y)), random)
     seen = random.permutation(len(train.y))[: SCORED_WINDOWS // 4]
     unseen = random.permutation(len(validation.y))[:SCORED_WINDOWS]
+    networks.set_trust(network, design, train.inputs(seen), train.day[seen])
 
     history, checkpoints = [], []
     with progress("Training", steps * epochs) as advance:
         for _ in range(epochs):
             for _ in range(steps):
                 which = next(batches)
-                y = np.repeat(train.y[which, None], design.members, axis=1)
+                y = np.repeat(train.y[which, None], learner.output.shape[1], axis=1)
                 inputs = [train.inputs(which), train.season[which]]
                 if not np.isfinite(learner.train_on_batch(inputs, y, train.weight[which, None])):
                     raise UserError(
@@ -85,8 +85,11 @@ def _scores(network: Any, examples: Examples, which: Ints) -> EpochScores:
     found = [networks.run(network, examples.inputs(p), examples.season[p]) for p in parts]
     p, y = np.concatenate(found).astype(float).clip(1e-7, 1 - 1e-7), examples.y[which]
 
+    weights = ~np.isnan(y) * examples.weight[which, None]
+    y = np.nan_to_num(y)
+
     def mean(values: Array) -> float:
-        return float(np.average(values.mean(axis=1), weights=examples.weight[which]))
+        return float(np.average(values, weights=weights))
 
     return EpochScores(
         loss=mean(-np.log(np.where(y, p, 1 - p)) * OUTPUT_WEIGHTS),

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from db.support.arrays import Floats
+from db.support.arrays import Array, Floats
 from db.support.imports import loading_tensorflow
 from rainsectors.features import boards
 from rainsectors.features.windows import HOURS, SLOTS
+from rainsectors.model import pooling
 from rainsectors.model.architectures import OUTPUT_WEIGHTS, NetworkDesign
 
 with loading_tensorflow():
@@ -20,7 +21,15 @@ with loading_tensorflow():
 Tensor = Any
 
 PENALTY = 2e-5
+BLEND_PENALTY = 1e-5
+
+# The blend's terms are stretched, so that its few weights settle as soon as the correction's.
+BLEND_GAIN = 4.0
 CHANGE_GAIN = 3.0
+
+# A correction counts d / (d + HALF_TRUST_DAYS), where training had d days of so wet a picture.
+HALF_TRUST_DAYS = 3
+WETNESS_STEPS = 12
 
 # Where learning starts: the log-odds of rain in each hour with nothing on its way, and what a
 # neighbourhood full of rain adds. For heavy rain they are the odds given that it rains.
@@ -30,7 +39,7 @@ START_GAIN = ((8.0, 4.0), (6.0, 2.5), (4.5, 2.0), (4.0, 1.0), (3.5, 1.0))
 
 @keras.saving.register_keras_serializable("rainsectors")
 class WeightedCrossEntropy(keras.losses.Loss):
-    """The mean over outputs of weight x binary cross-entropy.
+    """The mean over outputs of weight x binary cross-entropy. A y-value of NaN costs nothing.
 
     Keras's `class_weight` would weigh whole windows by their largest output instead.
     """
@@ -45,25 +54,30 @@ class WeightedCrossEntropy(keras.losses.Loss):
         self.output_weights = list(output_weights)
 
     def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
-        weights = np.array(self.output_weights, np.float32)
-        return ops.mean(ops.binary_crossentropy(y_true, y_pred) * weights, axis=-1)
+        weights = ops.where(ops.isnan(y_true), 0.0, np.array(self.output_weights, np.float32))
+        return ops.mean(ops.binary_crossentropy(ops.nan_to_num(y_true), y_pred) * weights, axis=-1)
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {"output_weights": self.output_weights}
 
 
-def build(design: NetworkDesign, *, seed: int = 0) -> keras.Model:
-    """An untrained network from `[x, season]` to ten probabilities, the mean of its members'."""
+def build(design: NetworkDesign, *, seed: int = 0) -> tuple[keras.Model, keras.Model]:
+    """Two untrained models of the same layers, both from `[x, season]`.
+
+    The first gives the ten probabilities. The second gives (N, members, 10) and is the one to
+    train, so that each member learns on its own.
+    """
     x, season = keras.Input((SLOTS, prod(design.shape)), name="x"), keras.Input((1,), name="season")
     # Keras draws each layer's seed from Python's own generator, which is then put back as it was.
     state = random.getstate()
     random.seed(seed)
     try:
-        members = globals()[design.architecture.layers](design, x, season)
+        outputs = globals()[design.architecture.layers](design, x, season)
     finally:
         random.setstate(state)
-    members = layers.Reshape((design.members, 2 * HOURS), name="members")(members)
-    return keras.Model([x, season], ops.mean(members, axis=1), name=design.arch)
+    forecasts, learners = (layers.Reshape((-1, 2 * HOURS))(one) for one in outputs)
+    network = keras.Model([x, season], ops.mean(forecasts, axis=1), name=design.arch)
+    return network, keras.Model([x, season], learners)
 
 
 def run(network: keras.Model, x: Floats, season: Floats) -> Floats:
@@ -71,19 +85,25 @@ def run(network: keras.Model, x: Floats, season: Floats) -> Floats:
     return np.asarray(network([x, season], training=False))
 
 
-def learner(network: keras.Model, design: NetworkDesign, *, steps: int) -> keras.Model:
-    """The same layers compiled to train, with one output a member, so each learns on its own."""
-    model = keras.Model(network.inputs, network.get_layer("members").output)
+def compile_learner(model: keras.Model, design: NetworkDesign, *, steps: int) -> None:
     rate = design.architecture.learning_rate
     if design.architecture.decays:
         rate = keras.optimizers.schedules.CosineDecay(rate, steps)
     # Clipping keeps the classic LSTM's ReLU from running away.
     optimizer = keras.optimizers.Adam(rate, global_clipnorm=1.0)
     model.compile(optimizer, WeightedCrossEntropy(), jit_compile=False)
-    return model
 
 
-def classic_lstm(design: NetworkDesign, x: Tensor, season: Tensor) -> Tensor:
+def set_trust(network: keras.Model, design: NetworkDesign, x: Floats, day: Array) -> None:
+    """Tell a `blend` network how many days of each wetness these training windows have."""
+    if design.blend:
+        wetness = x[:, -1].reshape(-1, *design.shape)[:, 0, _widest(design), 0]
+        step = np.rint(wetness * WETNESS_STEPS)
+        days = np.array([[len(np.unique(day[step == one]))] for one in range(WETNESS_STEPS + 1)])
+        network.get_layer("trust").set_weights([days / (days + HALF_TRUST_DAYS)])
+
+
+def classic_lstm(design: NetworkDesign, x: Tensor, season: Tensor) -> tuple[Tensor, Tensor]:
     def steadied(values: Tensor) -> Tensor:
         values = layers.BatchNormalization()(values) if design.batch_norm else values
         return layers.Dropout(design.dropout)(values)
@@ -91,10 +111,13 @@ def classic_lstm(design: NetworkDesign, x: Tensor, season: Tensor) -> Tensor:
     steps = steadied(layers.Dense(design.dense, "relu")(x))
     state = steadied(layers.LSTM(design.recurrent, activation="relu", unroll=True)(steps))
     joined = layers.Dense(design.joined, "relu")(layers.Concatenate()([state, season]))
-    return layers.Dense(2 * HOURS, "sigmoid")(joined)
+    output = layers.Dense(2 * HOURS, "sigmoid")(joined)
+    return output, output
 
 
-def corrected_extrapolation(design: NetworkDesign, x: Tensor, season: Tensor) -> Tensor:
+def corrected_extrapolation(
+    design: NetworkDesign, x: Tensor, season: Tensor
+) -> tuple[Tensor, Tensor]:
     """Extrapolation, plus a correction from one GRU that reads each hour's board in turn."""
     count, sectors, channels = design.shape
     width, penalty = sectors * channels, keras.regularizers.L2(PENALTY)
@@ -128,9 +151,52 @@ def corrected_extrapolation(design: NetworkDesign, x: Tensor, season: Tensor) ->
         "nhmu,hmuk->nmhk", (design.members, HOURS, 2), kernel_initializer="zeros"
     )(layers.Dropout(design.dropout)(hidden))
 
-    log_odds = correction + ops.expand_dims(_extrapolation(latest, sectors, channels), 1)
+    if not design.blend:
+        output = _chances(
+            correction + ops.expand_dims(_extrapolation(latest, sectors, channels), 1)
+        )
+        return output, output
+
+    # The blend learns as a member of its own, so that it is a good forecast with no correction.
+    blend = ops.expand_dims(_blend(design, latest, change[:, :, 0]), 1)
+    learners = ops.concatenate([blend, ops.stop_gradient(blend) + correction], axis=1)
+    wetness = frames[:, 0, -1, _widest(design) * channels, None] * float(WETNESS_STEPS)
+    near = ops.relu(1 - ops.abs(wetness - np.arange(WETNESS_STEPS + 1, dtype=np.float32)))
+    trust = layers.Dense(1, use_bias=False, trainable=False, name="trust")(near)
+    return _chances(blend + ops.reshape(trust, (-1, 1, 1, 1)) * correction), _chances(learners)
+
+
+def _chances(log_odds: Tensor) -> Tensor:
+    """Rain and heavy rain, from the log-odds of rain and of its being heavy."""
     rain, heavy_if_rain = ops.split(ops.sigmoid(log_odds), 2, axis=-1)
     return layers.Concatenate()([rain, rain * heavy_if_rain])
+
+
+def _widest(design: NetworkDesign) -> int:
+    """The sector that stands for the whole picture."""
+    return boards.WHOLE_PICTURE if design.shape[0] > 1 else pooling.WHOLE_DARTBOARD
+
+
+def _blend(design: NetworkDesign, latest: Tensor, change: Tensor) -> Tensor:
+    """(N, hours, 2) log-odds: a weighted sum of each sector's rain, and of how that has changed.
+
+    Where the air comes from off the picture, the whole picture's rain stands in for it.
+    """
+    _, sectors, channels = design.shape
+    now, trend = (ops.reshape(one, (-1, HOURS, sectors, channels)) for one in (latest, change))
+    unseen = 1 - now[:, :, boards.GROWING[3], None, -1:]
+    guess = unseen * now[:, :, _widest(design), None, :2]
+    terms = ops.concatenate([now[..., :2], trend[..., :2] / CHANGE_GAIN, guess], axis=2)
+    penalty = keras.regularizers.L2(BLEND_PENALTY * BLEND_GAIN**2)
+    line = layers.EinsumDense(
+        "nhsk,hsk->nhk", (HOURS, 2), bias_axes="hk", kernel_regularizer=penalty
+    )
+    log_odds = line(BLEND_GAIN * terms)
+    gains = np.zeros((HOURS, terms.shape[2], 2))
+    for hour, sector in enumerate(boards.GROWING):
+        gains[hour, sector - 1 : sector + 2] = np.divide(START_GAIN[hour], 3 * BLEND_GAIN)
+    line.set_weights([gains, np.array(START_DRY)])
+    return log_odds
 
 
 def _extrapolation(latest: Tensor, sectors: int, channels: int) -> Tensor:

@@ -2,45 +2,84 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from datetime import datetime
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import BaseModel, model_validator
+from pydantic import AwareDatetime, BaseModel, Field, model_validator
 
 from db.radar.places import Place
+from db.radar.series import Series
 from db.support.arrays import Array, Bools, Floats
 from db.support.errors import UserError
-from rainsectors.dataset.files import Split
+from db.support.model_graphs import Graph
+from db.support.times import DAY
+from rainsectors.dataset.files import Split, place_of
 from rainsectors.dataset.outcomes import OUTPUTS
-from rainsectors.features.recipes import RECIPES, SectorRecipe
+from rainsectors.features.recipes import (
+    FORMAT_1_RECIPES,
+    RECIPES,
+    SectorRecipe,
+    differences,
+)
+from rainsectors.features.windows import HORIZON, SLOTS, STEP, months_of
 from rainsectors.model import pooling
 from rainsectors.model.architectures import ARCHITECTURES, Epoch, NetworkDesign
 
-FORMAT = 1
+FORMAT = 2
 BATCH = 1024
+MAP_KEYS = ("width", "height", "km_per_pixel", "map", "centre")
+
+
+class TrainingSeries(BaseModel, frozen=True):
+    """One of the series that a model was trained on."""
+
+    series: str
+    kind: dict[str, Any]
+    heavy_level: int
+    credit: str = ""
+    targets: dict[str, Place]
+
+    @property
+    def site(self) -> str:
+        return self.series.partition("/")[0]
 
 
 class NowcasterCard(BaseModel, frozen=True):
-    """What a model was trained on, and how that went. `learnt_from` are spans of seconds."""
+    """What a model was trained on, and how that went. `learnt_from` are spans of seconds.
+
+    `keeps_masks` is false for a model that is at home nowhere, as the built-in one.
+    """
 
     format: int = FORMAT
     design: NetworkDesign
     recipe: str
+    cleaned: bool
     centred_on: Literal["radar", "target"]
-    series: str
-    kind: dict[str, Any]
-    heavy_level: int
-    mask: int
-    targets: dict[str, Place]
+    sources: list[TrainingSeries] = Field(min_length=1)
+    keeps_masks: bool = True
     any_target: bool
     dataset: str
     windows: int
     learnt_from: list[tuple[int, int]]
+    months: list[Annotated[int, Field(ge=1, le=12)]] = Field(min_length=1)
     history: list[Epoch]
     best_epoch: int
-    trained: datetime
+    trained: AwareDatetime
+
+    @model_validator(mode="before")
+    @classmethod
+    def _upgraded(cls, card: dict[str, Any]) -> dict[str, Any]:
+        """Format 1 had one series of raw frames, and did not list its months."""
+        if card.get("format") != 1 or "sources" in card:
+            return card
+        days = [np.r_[a : min(b, a + 366 * DAY) : DAY, b] for a, b in card["learnt_from"]]
+        return card | {
+            "recipe": FORMAT_1_RECIPES.get(card["recipe"], card["recipe"]),
+            "cleaned": False,
+            "sources": [card],
+            "months": np.unique(months_of(np.concatenate(days))).tolist(),
+        }
 
     @model_validator(mode="after")
     def _agrees(self) -> Self:
@@ -51,46 +90,92 @@ class NowcasterCard(BaseModel, frozen=True):
         return self
 
     @property
-    def site(self) -> str:
-        return self.series.partition("/")[0]
+    def series(self) -> str:
+        """The names of its series, with commas between."""
+        return ", ".join(source.series for source in self.sources)
+
+    @property
+    def sites(self) -> set[str]:
+        return {source.site for source in self.sources}
+
+    @property
+    def targets(self) -> dict[str, Place]:
+        return {name: place for source in self.sources for name, place in source.targets.items()}
+
+    def summary(self) -> dict[str, Any]:
+        """What a list of models shows."""
+        best = self.history[self.best_epoch - 1].validation
+        shown = self.model_dump(include={"recipe", "cleaned", "windows", "months", "any_target"})
+        return {"series": self.series, **shown, "validation_brier": best and best.brier}
+
+    def sources_at(self, series: Series) -> list[TrainingSeries]:
+        """Those on the same map as `series`, where a pixel is the same place."""
+        kind = series.kind
+        return [
+            one
+            for one in self.sources
+            if one.site == series.site and all(one.kind[key] == kind[key] for key in MAP_KEYS)
+        ]
 
     def misfit(self, name: str, kind: dict[str, Any], heavy_level: int) -> str | None:
-        """Why the series of this name is not of the model's kind; None if it is."""
-        theirs = {**kind, "heavy_level": heavy_level}
-        ours = {**self.kind, "heavy_level": self.heavy_level}
-        other = [key.replace("_", " ") for key in theirs if theirs[key] != ours.get(key)]
-        if not other:
+        """Why the model cannot read the series of this name; None if it can."""
+        found = []
+        for source in self.sources:
+            ours = source.kind | {"heavy_level": source.heavy_level}
+            other = differences(self.recipe, kind | {"heavy_level": heavy_level}, ours)
+            found.append(
+                ["product"] * (not self.cleaned and kind["product"] != ours["product"]) + other
+            )
+        if not all(found):
             return None
+        fewest: list[str] = min(found, key=len)
         return (
             f"The model was trained on {self.series}, and {name} is another kind of series: "
-            f"they differ in {', '.join(other)}. Train a model on {name}."
+            f"they differ in {', '.join(fewest)}. "
+            f"`rainsectors train --series {name}` makes one that fits."
         )
 
+    def misfit_of(self, series: Series) -> str | None:
+        return self.misfit(series.name, series.kind, series.heavy_level)
+
     def serves(self, place: Place) -> bool:
-        return self.any_target or place in self.targets.values()
+        return self.any_target or any(place in one.targets.values() for one in self.sources)
+
+    def has_seen(self, windows: Split) -> Bools:
+        """Which windows share their weather with the model's training, at one of its sites."""
+        sites = [place["series"].partition("/")[0] for place in windows.places]
+        time, seen = windows.time.astype(np.int64), np.zeros(len(windows), bool)
+        for start, end in self.learnt_from:
+            seen |= (time + HORIZON >= start) & (time - (SLOTS - 1) * STEP <= end)
+        return seen & np.isin(sites, [*self.sites])[windows.target]
 
     def require_serves(self, name: str, place: Place) -> None:
         if not self.serves(place):
             own = ", ".join(f"{one} (pixel {p.row},{p.col})" for one, p in self.targets.items())
             raise UserError(
-                f"The model has learnt only {own}, not '{name}'. One trained on a dataset from "
-                "`curate build-dataset --recipe nowcast --borrow 40` serves any target."
+                f"The model has learnt only {own}, not '{name}'. "
+                "`rainsectors train` with no dataset makes one that serves any target."
             )
 
     def require_fits(self, windows: Split) -> None:
         manifest = windows.manifest
-        if misfit := self.misfit(manifest["series"], manifest["kind"], manifest["heavy_level"]):
-            raise UserError(misfit)
-        ours = self.recipe, self.centred_on
-        if (theirs := (manifest["settings"]["recipe"], manifest["centred_on"])) != ours:
+        for source in manifest["sources"]:
+            if misfit := self.misfit(source["series"], source["kind"], source["heavy_level"]):
+                raise UserError(misfit)
+        ours = _inputs(self.recipe, self.cleaned, self.centred_on)
+        theirs = _inputs(manifest["recipe"], manifest["cleaned"], manifest["centred_on"])
+        if ours != theirs:
             raise UserError(
-                "The model takes the recipe {} centred on the {}, and the dataset has {} centred "
-                "on the {}. Build it with the same --recipe and --borrow, or choose another "
-                "--model.".format(*ours, *theirs)
+                f"The model takes the recipe {ours}, and the dataset has {theirs}. Build it in the "
+                "same way, or choose another model."
             )
         for index in np.unique(windows.target):
             place = windows.places[index]
-            self.require_serves(place["name"], Place(place["row"], place["col"], place["size"]))
+            self.require_serves(place["name"], place_of(place))
+
+
+def _inputs(recipe: str, cleaned: bool, centred_on: str) -> str:
+    return f"{recipe} of {'cleaned' if cleaned else 'raw'} frames, centred on the {centred_on}"
 
 
 def input_shape(arch: str, recipe: str) -> tuple[int, int, int]:
@@ -114,7 +199,7 @@ def feeder(
         return lambda x, _: x
 
     def weights(place: dict[str, Any]) -> Floats:
-        middle = Place(place["row"], place["col"], place["size"]).centre
+        middle = place_of(place).centre
         south, east = np.subtract(middle, place["centre"]) * km_per_pixel
         return pooling.pool_weights(complex(east, south), place["blind_sectors"])
 
@@ -124,22 +209,31 @@ def feeder(
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """`hidden` is the mask of the series it was trained on. TensorFlow loads at the first use."""
+    """`masks` are those of the series it was trained on, by name.
+
+    `graph` runs it without TensorFlow. A file of format 1 has none, and loads TensorFlow instead.
+    """
 
     card: NowcasterCard
     weights: list[Floats]
-    hidden: Bools
+    masks: dict[str, Bools]
     path: str | None = None
+    graph: Graph | None = None
 
     def __repr__(self) -> str:
         return f"<Model {self.path}: the {self.card.design.arch} network of {self.card.series}>"
+
+    @property
+    def hidden(self) -> Bools | None:
+        """The mask of the first series."""
+        return next(iter(self.masks.values()), None)
 
     @cached_property
     def network(self) -> Any:
         """The Keras model, from `[x, season]` to ten probabilities."""
         from rainsectors.model import networks
 
-        network = networks.build(self.card.design)
+        network, _ = networks.build(self.card.design)
         try:
             network.set_weights(self.weights)
         except ValueError:
@@ -149,14 +243,21 @@ class Model:
         return network
 
     def feeder(self, places: Sequence[dict[str, Any]]) -> Callable[[Floats, Array], Floats]:
-        km = self.card.kind["km_per_pixel"]
+        km = self.card.sources[0].kind["km_per_pixel"]
         return feeder(self.card.design, self.card.recipe, places, km_per_pixel=km)
 
     def run(self, inputs: Floats, season: Floats) -> Floats:
         """(N, 10) from one batch that has been through `feeder`. Heavy rain never exceeds rain."""
-        from rainsectors.model import networks
+        if self.graph is None:
+            from rainsectors.model import networks
 
-        found = networks.run(self.network, inputs, season).reshape(len(inputs), -1, 2)
+            found = networks.run(self.network, inputs, season)
+        else:
+            try:
+                (found,) = self.graph(inputs, season)
+            except ValueError:
+                raise UserError(f"{self.path} is damaged: it does not run. Train again.") from None
+        found = found.reshape(len(inputs), -1, 2)
         if not np.isfinite(found).all():
             raise UserError("The model's output is not a number. Train it again.")
         return np.minimum(found, found[..., :1]).reshape(len(inputs), -1)

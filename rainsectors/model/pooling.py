@@ -19,6 +19,7 @@ PATCHES = (
     *((0j, km) for km in (*boards.RADII_KM, RADIUS_KM)),
     *((away * 1j**quarter, away / 2) for away in (25, 70) for quarter in range(4)),
 )
+WHOLE_DARTBOARD = len(boards.RADII_KM)
 
 
 def pooled_shape(features: int) -> tuple[int, int, int]:

@@ -1,23 +1,31 @@
 """Training a nowcaster on a dataset."""
 
+import shutil
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from pydantic import ValidationError
 
-from db.radar.places import Place
 from db.support.errors import UserError, argument
+from db.support.files import whole
 from db.support.model_files import SUFFIX
 from db.support.times import parse_time, to_seconds
 from db.workspace import Workspace
-from rainsectors.dataset.files import Split, dataset_id, load, load_mask, verify
+from rainsectors.dataset.build import build_best_dataset
+from rainsectors.dataset.files import Split, dataset_id, load, load_masks, place_of, verify
+from rainsectors.dataset.splits import SPLITS
+from rainsectors.features.windows import months_of
+from rainsectors.model import versions
 from rainsectors.model.architectures import DEFAULT_ARCH, Epoch, NetworkDesign, find_architecture
-from rainsectors.model.files import beside, models_folder, save_model
-from rainsectors.model.nowcaster import Model, NowcasterCard, feeder, input_shape
+from rainsectors.model.files import beside, load_model, save_model
+from rainsectors.model.nowcaster import Model, NowcasterCard, TrainingSeries, feeder, input_shape
+from rainsectors.verify.comparison import compare
 
 if TYPE_CHECKING:
     from rainsectors.model.fitting import Examples
@@ -25,9 +33,15 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Training:
-    """`model` is the file written, `best_epoch` counts from 1, and `notes` are cautions."""
+    """`model` is the file written, `best_epoch` counts from 1, and `notes` are cautions.
+
+    `id` is its number in the workspace, and `current` says whether forecasts now come from it.
+    """
 
     model: Path
+    id: int | None
+    current: bool
+    dataset: Path
     arch: str
     parameters: int
     windows: dict[str, int]
@@ -39,9 +53,10 @@ class Training:
 
 
 def train(
-    dataset: str | Path,
+    dataset: str | Path | None = None,
     *,
     workspace: Workspace | None = None,
+    series: str | Sequence[str] | None = None,
     out: str | Path | None = None,
     arch: str = DEFAULT_ARCH,
     epochs: int | None = None,
@@ -55,8 +70,10 @@ def train(
 ) -> Training:
     """Learn from the training windows, and keep the epoch that does best on validation.
 
-    The model is written to `out` and to the `workspace`, where it becomes the one that `predict`
-    and `/forecast` use; with neither, beside the dataset. Sizes left out are the `arch`'s own.
+    With no `dataset`, the best one is built from the `workspace`'s `series`, by default all. The
+    model is written to `out` and kept in the `workspace`; with neither, beside the dataset. It
+    becomes the one that `predict` and `/forecast` use unless the current one is better. Sizes left
+    out are the `arch`'s own.
     """
     started = time.monotonic()
     epochs = find_architecture(arch).epochs if epochs is None else epochs
@@ -64,22 +81,41 @@ def train(
         raise UserError(f"{argument('epochs', epochs)}: there must be at least 1.")
     if not 0 <= seed < 2**32:
         raise UserError(f"{argument('seed', seed)}: a seed is from 0 to 4294967295.")
-    learn, check = (load(dataset, split, borrowed=True) for split in ("train", "validation"))
+    if out and Path(out).is_dir():
+        raise UserError(f"{out} is a folder. Give {argument('out')} a file, such as model.keras.")
+    if out:
+        Path(out).parent.mkdir(parents=True, exist_ok=True)  # Fails now, not after the training.
+    if dataset is None:
+        dataset = build_best_dataset(workspace := workspace or Workspace(), series)
+    elif series:
+        raise UserError(f"{dataset} has its series already. Leave out it or {argument('series')}.")
+    learn, check = (load(dataset, name, borrowed=True, partial=True) for name in SPLITS[:2])
     verify(dataset)
     _require_learnable(dataset, learn, arch)
     sizes = {"dense": dense, "recurrent": recurrent, "joined": joined, "members": members}
     design = _design(arch, learn, sizes | {"dropout": dropout, "batch_norm": batch_norm})
-    paths = _destinations(dataset, workspace, out, arch)
 
     from rainsectors.model.fitting import fit
 
     examples = (_examples(design, windows) for windows in (learn, check))
     weights, history, best = fit(design, *examples, epochs=epochs, seed=seed)
-    model = Model(_card(design, learn, history, best), weights, load_mask(dataset))
-    for path in paths:
-        save_model(model, path)
+    model = Model(_card(design, learn, history, best), weights, load_masks(dataset))
+    notes, version, current = _notes(learn, check), None, False
+    with TemporaryDirectory() as scratch:
+        save_model(model, path := Path(scratch) / f"model{SUFFIX}")
+        if workspace:
+            current, verdict = compare(workspace, load_model(path), check)
+            version = versions.keep(workspace, path, current=current)
+            notes += [line.replace("{id}", str(version.id)) for line in verdict]
+        written = Path(out) if out else version.path if version else beside(dataset)
+        if out or not version:
+            with whole(written) as draft:
+                shutil.copyfile(path, draft)
     return Training(
-        model=paths[-1],
+        model=written,
+        id=version.id if version else None,
+        current=current,
+        dataset=Path(dataset),
         arch=arch,
         parameters=sum(one.size for one in weights),
         windows={"train": len(learn), "validation": len(check)},
@@ -87,13 +123,19 @@ def train(
         best_epoch=best,
         history=[epoch.model_dump() for epoch in history],
         seconds=round(time.monotonic() - started, 1),
-        notes=_notes(learn, check),
+        notes=notes,
     )
 
 
 def _require_learnable(dataset: str | Path, learn: Split, arch: str) -> None:
     if not len(learn):
-        raise UserError(f"{dataset} has no training windows. Build it with another --train range.")
+        raise UserError(f"{dataset} has no training windows. Build it with another training range.")
+    if not (learn.y > 0).any():
+        first, last = np.datetime_as_string(learn.time[[0, -1]], "D")
+        raise UserError(
+            f"It never rains in the training windows, {first} to {last}, so there is nothing to "
+            "learn. Bring in frames of wet days, or build a dataset whose training range has some."
+        )
     shared = learn.manifest["centred_on"] == "radar" and len(learn.manifest["targets"]) > 1
     if shared and not find_architecture(arch).pools:
         raise UserError(
@@ -108,7 +150,7 @@ def _design(arch: str, learn: Split, given: dict[str, Any]) -> NetworkDesign:
     if "members" not in how.sizes and chosen.get("members", 1) != 1:
         raise UserError(f"The {arch} network is a single one. Leave out {argument('members')}.")
     season = len(np.unique(learn.season)) >= how.seasons
-    shape = input_shape(arch, learn.manifest["settings"]["recipe"])
+    shape = input_shape(arch, learn.manifest["recipe"])
     try:
         return NetworkDesign.model_validate(
             {"arch": arch, "shape": shape, "season": season, **chosen}
@@ -120,30 +162,18 @@ def _design(arch: str, learn: Split, given: dict[str, Any]) -> NetworkDesign:
         ) from None
 
 
-def _destinations(
-    dataset: str | Path, workspace: Workspace | None, out: str | Path | None, arch: str
-) -> list[Path]:
-    name = f"{Path(dataset).resolve().name.lstrip('.')}-{arch}{SUFFIX}"
-    paths = [models_folder(workspace) / name] if workspace else []
-    paths += [Path(out)] if out else []
-    for path in paths:
-        if path.is_dir():
-            raise UserError(f"{path} is a folder. Give --out a file, such as {path / name}.")
-        path.parent.mkdir(parents=True, exist_ok=True)  # Fails now, not after the training.
-    return paths or [beside(dataset)]
-
-
 def _examples(design: NetworkDesign, windows: Split) -> "Examples":
     from rainsectors.model.fitting import Examples
 
     manifest = windows.manifest
-    recipe, km = manifest["settings"]["recipe"], manifest["kind"]["km_per_pixel"]
+    recipe, km = manifest["recipe"], manifest["kind"]["km_per_pixel"]
     feed = feeder(design, recipe, windows.places, km_per_pixel=km)
     return Examples(
         lambda which: feed(windows.inputs(which), windows.target[which]),
         windows.season,
         windows.y,
         windows.weight,
+        windows.time.astype("datetime64[D]"),
     )
 
 
@@ -151,9 +181,21 @@ def _card(design: NetworkDesign, learn: Split, history: list[Epoch], best: int) 
     manifest = learn.manifest
     return NowcasterCard(
         design=design,
-        recipe=manifest["settings"]["recipe"],
-        **{key: manifest[key] for key in ("centred_on", "series", "kind", "heavy_level", "mask")},
-        targets={t["name"]: Place(t["row"], t["col"], t["size"]) for t in manifest["targets"]},
+        recipe=manifest["recipe"],
+        cleaned=manifest["cleaned"],
+        centred_on=manifest["centred_on"],
+        sources=[
+            TrainingSeries(
+                **{key: source[key] for key in ("series", "kind", "heavy_level", "credit")},
+                targets={
+                    one["name"]: place_of(one)
+                    for one in manifest["targets"]
+                    if one["series"] == source["series"]
+                },
+            )
+            for source in manifest["sources"]
+        ],
+        months=np.unique(months_of(learn.time)).tolist(),
         any_target=bool(manifest["borrowed_windows"]["train"]),
         dataset=dataset_id(manifest),
         windows=len(learn),
@@ -176,6 +218,9 @@ def _notes(learn: Split, check: Split) -> list[str]:
             f"It rained on {wet_days} of the training days, which is little to learn from. "
             f"A dataset with {more} will do better."
         )
+    as_rain = learn.manifest["unresolved"] + learn.manifest["borrowed_unresolved"]
+    if as_rain and learn.manifest["settings"]["unresolved"] == "rain":
+        notes.append(f"{as_rain:,} weak echoes could not be judged, and count as rain.")
     if not len(check):
         notes.append("There are no validation windows, so the last epoch was kept unchecked.")
     return notes

@@ -13,8 +13,7 @@ from db.radar.levels import HIDDEN
 from db.radar.places import Place
 from db.radar.series import Series
 from db.store.grids import read_grids
-from db.store.masks import Mask, current_mask, require_visible
-from db.store.series import find_series
+from db.store.masks import Mask, require_visible
 from db.store.targets import find_targets
 from db.support.arrays import Ints
 from db.support.errors import UserError
@@ -23,6 +22,7 @@ from db.support.times import HOUR, When, iso, period_seconds
 from db.workspace import Workspace
 from rainsectors.features.cache import FrameReader
 from rainsectors.features.recipes import DEFAULT_RECIPE, SectorRecipe, find_recipe
+from rainsectors.features.source import find_sources
 from rainsectors.features.views import SectorView, UpwindView, View, make_view
 from rainsectors.features.windows import SLOTS, Timeline
 from rainsectors.report import panels
@@ -58,20 +58,19 @@ def render(
     The dartboard lies on the `target`; with none, on the radar if the series has one.
     A long period is thinned evenly to 150 pictures.
     """
-    stands_still = isinstance(find_recipe(recipe), SectorRecipe)
+    how = find_recipe(recipe)
+    (source,) = find_sources(workspace, series, clean=how.cleaned)
+    chosen, mask, radar = source.series, source.mask, source.series.picture.centre
     with workspace.read() as connection:
-        chosen = find_series(connection, series, settings=workspace.settings)
-    mask, radar = current_mask(workspace, chosen), chosen.picture.centre
-    with workspace.read() as connection:
-        if radar and not target and stands_still:
+        if radar and not target and isinstance(how, SectorRecipe):
             name, place = "the radar", Place(*radar)
         else:
             (found,) = find_targets(connection, chosen.site, [target] if target else [])
             require_visible(found, mask.hidden)
             name, place = found.name, found.place
         timeline = _period(connection, chosen, mask, *period_seconds(start, end))
-        reader = FrameReader(workspace, connection, chosen, timeline.frames)
-        first, *rest = _pictures(reader, make_view(recipe, chosen, mask, [place]), timeline, name)
+        reader = FrameReader(workspace, connection, source, timeline.frames)
+        first, *rest = _pictures(reader, make_view(recipe, source, [place]), timeline, name)
     with whole(Path(out)) as draft:
         first.save(draft, "GIF", save_all=True, append_images=rest, duration=MILLISECONDS, loop=0)
     ends = map(iso, timeline.issued[[0, -1]])

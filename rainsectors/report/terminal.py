@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from db.support.intervals import Estimate
     from rainsectors.forecast.forecaster import Forecasts
     from rainsectors.model.training import Training
+    from rainsectors.model.versions import Nowcasters
     from rainsectors.verify.evaluation import Evaluation
 
 GREEN_UNDER, RED_OVER = 0.2, 0.8
@@ -17,24 +18,29 @@ Table = tuple[str, list[str], list[list[str]]]
 
 
 def light(probability: float) -> str:
-    return "green" if probability < GREEN_UNDER else "red" if probability > RED_OVER else "amber"
+    """By the whole percent that is shown, so that the colour and the number agree."""
+    shown = round(probability, 2)
+    return "green" if shown < GREEN_UNDER else "red" if shown > RED_OVER else "amber"
 
 
 def in_words(probability: float) -> str:
     """The words change wherever the light does."""
-    if probability < GREEN_UNDER:
-        return "very unlikely" if probability < 0.05 else "unlikely"
-    if probability > RED_OVER:
-        return "almost certain" if probability > 0.95 else "very likely"
-    return "possible" if probability < 0.4 else "even odds" if probability <= 0.6 else "likely"
+    shown = round(probability, 2)
+    if shown < GREEN_UNDER:
+        return "very unlikely" if shown < 0.05 else "unlikely"
+    if shown > RED_OVER:
+        return "almost certain" if shown > 0.95 else "very likely"
+    return "possible" if shown < 0.4 else "even odds" if shown <= 0.6 else "likely"
 
 
 def percent(probability: float) -> str:
     """Never 0% or 100%, which no forecast can promise."""
-    return "<1%" if probability < 0.01 else ">99%" if probability > 0.99 else f"{probability:.0%}"
+    shown = f"{round(probability, 2):.0%}"
+    return "<1%" if probability < 0.01 else ">99%" if probability > 0.99 else shown
 
 
-def training(result: "Training") -> str:
+def training(result: "Training", *, evaluate: str) -> str:
+    """`evaluate` is the command that scores the model."""
     best = result.history[result.best_epoch - 1]
     rows = [
         [
@@ -48,15 +54,38 @@ def training(result: "Training") -> str:
         if s
     ]
     serves = "any target" if result.any_target else "the targets it was trained on"
+    kept = f"It is model {result.id}{', and forecasts now come from it' * result.current}. "
     return "\n".join(
         [
             f"Trained the {result.arch} network ({result.parameters:,} weights) in "
             f"{result.seconds:.0f} s and kept epoch {result.best_epoch} of {len(result.history)}.",
             table(["split", "windows", "loss", "Brier", "accuracy"], rows),
             *result.notes,
-            f"{result.model} serves {serves}. `rainsectors evaluate` says how good it is.",
+            f"{kept * (result.id is not None)}{result.model} serves {serves}.",
+            f"`{evaluate}` says how good it is.",
         ]
     )
+
+
+def models(result: "Nowcasters") -> str:
+    rows = [
+        [
+            "*" * one.current + str(one.id),
+            f"{one.created_at:%Y-%m-%d %H:%M}",
+            one.arch,
+            one.details["recipe"],
+            one.details["series"],
+            one.details["windows"],
+            "any target" if one.details["any_target"] else "its targets",
+        ]
+        for one in result.versions
+    ]
+    header = ["model", "UTC", "network", "recipe", "series", "windows", "serves"]
+    if isinstance(result.current, int):
+        last = f"Model {result.current} is current. `rainsectors use N` chooses another."
+    else:
+        last = "Forecasts come from the built-in model. `rainsectors train` makes one of your own."
+    return "\n".join([*([table(header, rows)] if rows else []), *result.problems, last])
 
 
 def _number(value: float | None, form: str) -> str:
@@ -136,7 +165,7 @@ def forecasts(result: "Forecasts", *, csv: str | None) -> str:
     from rainsectors.dataset.outcomes import OUTPUTS
 
     if result.reason:
-        return f"No forecast. {result.reason}"
+        return "\n".join([f"No forecast. {result.reason}", *result.notes])
     total, parts = len(result.time) * len(result.targets), []
     rows = list(islice(result.rows(), MOST_ROWS))
     if len(result.time) == 1:
@@ -146,7 +175,9 @@ def forecasts(result: "Forecasts", *, csv: str | None) -> str:
                 for hour in range(1, 6)
             ]
             title = f"{row['target']}, from {result.series} at {row['time']}"
-            parts.append(f"{title}\n{table(['', 'rain', 'heavy rain'], hours)}")
+            parts.append(
+                f"{title}\n{table(['', result.falling, f'heavy {result.falling}'], hours)}"
+            )
     elif not csv:
         cells = [[r["time"], r["target"], *(f"{r[o]:.2f}" for o in OUTPUTS)] for r in rows]
         parts.append(table(["time", "target", *OUTPUTS], cells))
@@ -155,8 +186,8 @@ def forecasts(result: "Forecasts", *, csv: str | None) -> str:
     elif total > MOST_ROWS:
         parts.append(f"These are {MOST_ROWS} of {total:,}. --csv FILE writes them all.")
     if result.skipped and len(result.time) > 1:
-        parts.append(f"{result.skipped:,} times have no forecast, as an input frame is missing.")
-    return "\n\n".join([*parts, f"Model: {result.model}"])
+        parts.append(f"{result.skipped:,} times have no forecast, as too many frames are missing.")
+    return "\n\n".join([*parts, "\n".join([*result.notes, f"Model: {result.model}"])])
 
 
 def _said(probability: float) -> str:

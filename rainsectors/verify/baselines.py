@@ -1,20 +1,21 @@
 """Forecasts that need no network, each calibrated on windows that it may learn from."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
-from db.radar.places import Place
+from db.radar.series import Series
 from db.store.masks import Mask
 from db.store.series import all_series
-from db.support.arrays import Array
+from db.support.arrays import Array, Ints
 from db.workspace import Workspace
-from rainsectors.dataset.files import Split, load_mask
+from rainsectors.dataset.files import Split, load_masks, place_of
 from rainsectors.features import boards
 from rainsectors.features.cache import FrameReader
 from rainsectors.features.recipes import BEST_RECIPE, RECIPES, UpwindRecipe
-from rainsectors.features.views import make_view
+from rainsectors.features.source import Source
+from rainsectors.features.views import View, make_view
 from rainsectors.features.windows import Timeline
 
 # Steps at which the extrapolated amount, from 0 to 1, is given its own probability.
@@ -22,8 +23,9 @@ KNOTS = 20
 
 
 def climatology(y: Array, weight: Array, count: int) -> Array:
-    """(count, 10): how often each output happened."""
-    return np.tile(np.average(y, axis=0, weights=weight), (count, 1))
+    """(count, 10): how often each output happened, where it is known."""
+    known = weight @ ~np.isnan(y)
+    return np.tile(weight @ np.nan_to_num(y) / np.maximum(known, 1e-9), (count, 1))
 
 
 def calibrated(known: Array, y: Array, weight: Array, wanted: Array) -> Array:
@@ -36,43 +38,74 @@ def calibrated(known: Array, y: Array, weight: Array, wanted: Array) -> Array:
 
     columns = []
     for signal, truth, asked in zip(known.T, y.T, wanted.T, strict=True):
-        knots, index = np.unique(np.rint(signal * KNOTS) / KNOTS, return_inverse=True)
-        totals = np.bincount(index, weight)
-        rates = isotonic_regression(np.bincount(index, weight * truth) / totals, weights=totals).x
-        columns.append(np.interp(asked, knots, rates))
+        seen = ~np.isnan(truth)
+        if not seen.any():
+            columns.append(asked)
+            continue
+        knots, index = np.unique(np.rint(signal[seen] * KNOTS) / KNOTS, return_inverse=True)
+        totals, wet = (np.bincount(index, one[seen]) for one in (weight, weight * truth))
+        columns.append(np.interp(asked, knots, isotonic_regression(wet / totals, weights=totals).x))
     return np.stack(columns, axis=1)
 
 
 def extrapolated(
-    splits: Sequence[Split], *, dataset: str | Path, workspace: Workspace | None
-) -> list[Array] | None:
-    """For each split, (N, 10): the rain that the wind brings, in a neighbourhood that grows.
+    windows: Split, *, dataset: str | Path, workspace: Workspace | None
+) -> Array | None:
+    """(N, 10): the rain that the wind brings, in a neighbourhood that grows with the lead.
 
-    The `nowcast` recipe holds this. For another it is worked out from the workspace's frames,
-    and is None if they are not there.
+    The `nowcast` recipe holds this. For another it is worked out from the workspace's frames, as
+    raw or cleaned as the dataset's, and is None if they are not there.
     """
-    manifest = splits[0].manifest
-    if isinstance(RECIPES[manifest["settings"]["recipe"]], UpwindRecipe):
-        return [one.features[one.rows[:, -1:], boards.EXTRAPOLATED] / 255 for one in splits]
+    if isinstance(RECIPES[windows.manifest["recipe"]], UpwindRecipe):
+        return np.asarray(windows.features[windows.rows[:, -1:], boards.EXTRAPOLATED] / 255)
     if workspace is None:
         return None
-    mask = Mask(manifest["mask"], load_mask(dataset))
-    places = [Place(one["row"], one["col"], one["size"]) for one in splits[0].places]
-    times = np.concatenate([one.time.astype(np.int64) for one in splits])
-    issued, when = np.unique(times, return_inverse=True)
-    cells = when, np.concatenate([one.target for one in splits])
-    wanted = np.zeros((len(issued), len(places)), bool)
-    wanted[cells] = True
+    masks = load_masks(dataset)
+
+    def source(series: Series) -> Source:
+        return Source(series, Mask(0, masks[series.name]), windows.manifest["cleaned"])
+
+    def signal(_view: View, x: Array, *_: Array) -> Array:
+        return np.asarray(x[:, -1, boards.EXTRAPOLATED] / 255)
+
+    return from_frames(workspace, windows, signal, recipe=BEST_RECIPE, source_of=source)
+
+
+def from_frames(
+    workspace: Workspace,
+    windows: Split,
+    work: Callable[[View, Array, Ints, Array], Array],
+    *,
+    recipe: str,
+    source_of: Callable[[Series], Source],
+    on_radar: bool = False,
+) -> Array | None:
+    """(N, 10) for a dataset's windows as another `recipe` sees them in the workspace's frames.
+
+    `work(view, x, places, times)` gives the rows for some windows. A window that lacks its inputs
+    gets NaN, and if all do the result is None.
+    """
+    found = np.full(windows.y.shape, np.nan)
     with workspace.read() as connection:
-        series = {one.name: one for one in all_series(connection)}.get(manifest["series"])
-        if series is None or series.kind != manifest["kind"]:
-            return None
-        timeline = Timeline.read(connection, series, issued=issued)
-        if not timeline.usable.all():
-            return None
-        reader = FrameReader(workspace, connection, series, timeline.frames)
-        view = make_view(BEST_RECIPE, series, mask, places)
-        days = view.by_day(reader, timeline, wanted, cached=True)
-        found = np.concatenate([day[:, -1, boards.EXTRAPOLATED] for day in days])
-    order = np.searchsorted(np.flatnonzero(wanted), np.ravel_multi_index(cells, wanted.shape))
-    return np.split(found[order] / 255, np.cumsum([len(one) for one in splits[:-1]]))
+        known = {one.name: one for one in all_series(connection)}
+    for described in windows.manifest["sources"]:
+        series = known.get(described["series"])
+        own = [n for n, one in enumerate(windows.places) if one["series"] == described["series"]]
+        here = np.flatnonzero(np.isin(windows.target, own))
+        if series is None or series.kind != described["kind"] or not len(here):
+            continue
+        numbers, place = np.unique(windows.target[here], return_inverse=True)
+        issued, when = np.unique(windows.time[here].astype(np.int64), return_inverse=True)
+        places = [place_of(windows.places[n]) for n in numbers]
+        view = make_view(recipe, source_of(series), places, on_radar=on_radar)
+        with workspace.read() as connection:
+            timeline = Timeline.around(connection, series, issued, RECIPES[recipe].takes_gaps)
+            usable = timeline.usable[when]
+            here, place = here[usable], place[usable]
+            wanted = np.zeros((len(issued), len(places)), bool)
+            wanted[when[usable], place] = True
+            reader, done = FrameReader(workspace, connection, view.source, timeline.frames), 0
+            for x in view.by_day(reader, timeline, wanted, cached=False):
+                some = slice(done, done := done + len(x))
+                found[here[some]] = work(view, x, place[some], windows.time[here[some]])
+    return None if np.isnan(found).all() else found

@@ -1,25 +1,34 @@
 """Scoring a model on a dataset's windows, beside forecasts that need no network."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from db.store.series import all_series
 from db.support.arrays import Array
 from db.support.errors import UserError, argument
 from db.support.intervals import Estimate
+from db.support.model_versions import ModelChoice
 from db.support.scores import plain, reliability_curve
 from db.workspace import Workspace
+from rainsectors.dataset.build import build_best_dataset
 from rainsectors.dataset.files import Split, dataset_id, load, verify
 from rainsectors.dataset.outcomes import OUTPUTS
-from rainsectors.features.windows import HORIZON, HOURS, SLOTS, STEP
-from rainsectors.model.files import beside, kept_models, load_model
+from rainsectors.features.recipes import RECIPES, SectorRecipe
+from rainsectors.features.windows import HOURS
+from rainsectors.model.files import BUILT_IN, beside, load_model
 from rainsectors.model.nowcaster import Model, NowcasterCard
+from rainsectors.model.versions import all_models, find_model, models_in_use
 from rainsectors.verify import baselines, findings
 from rainsectors.verify.scores import ForecastCounts, by_output, count
 
 CALIBRATION_WINDOWS = 20_000
+
+# Where extrapolation has to be worked out from the frames, it is calibrated on so many times.
+CALIBRATION_TIMES = 4_000
 
 ByForecast = dict[str, Array]
 
@@ -85,39 +94,46 @@ class Evaluation:
 
 
 def evaluate(
-    dataset: str | Path,
+    dataset: str | Path | None = None,
     *,
-    model: Model | str | Path | None = None,
+    model: Model | ModelChoice = None,
     workspace: Workspace | None = None,
     split: str = "validation",
     borrowed: bool = False,
 ) -> Evaluation:
     """Score the windows of `split`, at the targets or at the `borrowed` places too.
 
-    `model` defaults to the latest that was trained on this dataset, else the latest that fits.
-    A classic recipe holds no motion, so its extrapolation baseline needs the `workspace`.
+    `model` defaults to the latest that was trained on this dataset, else the one in use that fits.
+    With no `dataset`, the one that `train` would build is scored, at all of its places. A classic
+    recipe holds no motion, so its extrapolation baseline needs the `workspace`.
     """
-    windows = load(dataset, split, borrowed=borrowed)
+    if dataset is None:
+        workspace, borrowed = workspace or Workspace(), True
+        dataset = build_best_dataset(workspace, _series_of(workspace, model))
+        model = model or models_in_use(workspace, set())[0][0]
+    windows = load(dataset, split, borrowed=borrowed, partial=True)
     if not len(windows):
         raise UserError(f"{dataset} has no {split} windows. Choose another {argument('split')}.")
     verify(dataset)
-    model = _model_for(dataset, windows, model, workspace)
+    model, notes = _model_for(dataset, windows, model, workspace)
     card = model.card
-    notes: list[str] = []
     if split != "train":
-        windows, notes = _unseen(windows, card)
+        windows, seen = _unseen(windows, card)
+        notes += seen
     known = _calibration_windows(dataset, windows)
     if known is None:
         notes.append("With no training windows, the baselines are fitted to the scored ones.")
     both = [windows, known or windows]
 
     signals = {"persistence": [np.tile(one.now, HOURS) for one in both]}
-    if (coming := baselines.extrapolated(both, dataset=dataset, workspace=workspace)) is not None:
-        signals["extrapolation"] = coming
+    coming = [baselines.extrapolated(one, dataset=dataset, workspace=workspace) for one in both]
+    found = [one for one in coming if one is not None and not np.isnan(one).any()]
+    if len(found) == len(both):
+        signals["extrapolation"] = found
     else:
         notes.append(
             "Extrapolation is left out: this recipe holds no motion. To have it, name the "
-            "workspace that has these frames with -w."
+            f"workspace that has these frames with {argument('workspace')}."
         )
     rival = list(signals)[-1]
     counts = _count(windows, _forecasts(model, windows, both[1], signals, which=0))
@@ -133,15 +149,15 @@ def evaluate(
     overfitting = findings.overfitting(card, scored=counts, learnt=learnt, rival=rival)
     skills = [score.brier_skill for score in scores["model"]]
     days = len(counts["model"].table)
-    happened = np.average(windows.y, axis=0, weights=windows.weight)
+    happened = baselines.climatology(windows.y, windows.weight, 1)[0]
     lacking = findings.without_skill(counts, happened)
     changing = {name: counts[name] for name in ("model", *signals)}
     return Evaluation(
         dataset=str(dataset),
         model=model.path,
         arch=card.design.arch,
-        series=windows.manifest["series"],
-        credit=windows.manifest["credit"],
+        series=windows.series,
+        credit="; ".join(dict.fromkeys(one["credit"] for one in windows.manifest["sources"])),
         split=split,
         windows=len(windows),
         days=days,
@@ -158,6 +174,7 @@ def evaluate(
             *findings.on_skill(
                 skills, lead, lacking=lacking, happened=happened, rival=rival, days=days
             ),
+            *findings.on_rival(counts, card, rival=rival),
             *overfitting,
             *findings.on_sample(windows, split=split, days=days),
             *notes,
@@ -167,40 +184,46 @@ def evaluate(
     )
 
 
+def _series_of(workspace: Workspace, given: Model | ModelChoice) -> list[str]:
+    """The workspace's series that this model, or the current one, was trained on."""
+    model = find_model(workspace, given) if given else models_in_use(workspace, set())[0][0]
+    with workspace.read() as connection:
+        known = {one.name for one in all_series(connection)}
+    own = [source.series for source in model.card.sources if source.series in known]
+    return own if model.card.keeps_masks else []
+
+
 def _model_for(
-    dataset: str | Path,
-    windows: Split,
-    given: Model | str | Path | None,
-    workspace: Workspace | None,
-) -> Model:
+    dataset: str | Path, windows: Split, given: Model | ModelChoice, workspace: Workspace | None
+) -> tuple[Model, list[str]]:
+    """The model, and the workspace's files that had to be passed over."""
     if given is not None:
-        model = given if isinstance(given, Model) else load_model(given)
+        model = find_model(workspace, given)
         model.card.require_fits(windows)
-        return model
-    cards = kept_models(workspace) if workspace else {}
-    if beside(dataset).is_file():
-        cards[beside(dataset)] = load_model(beside(dataset)).card
-    own, problem = dataset_id(windows.manifest), None
-    for path in sorted(
-        cards, key=lambda path: (cards[path].dataset != own, -cards[path].trained.timestamp())
-    ):
-        try:
-            cards[path].require_fits(windows)
-        except UserError as error:
-            problem = problem or error
-        else:
-            return load_model(path)
-    raise problem or UserError(
-        f"There is no model for {dataset}. Run `rainsectors train {dataset}`, or name a file with "
-        "--model or its workspace with -w."
+        return model, []
+    in_use, problems = (
+        models_in_use(workspace, set()) if workspace else ([load_model(BUILT_IN)], [])
+    )
+    others = [load_model(beside(dataset))] if beside(dataset).is_file() else []
+    own = dataset_id(windows.manifest)
+    trained = [
+        m for m in (*others, *(all_models(workspace) if workspace else ())) if m.card.dataset == own
+    ]
+    trained.sort(key=lambda one: one.card.trained, reverse=True)
+    for model in (*trained, *others, *in_use):
+        with suppress(UserError):
+            model.card.require_fits(windows)
+            return model, problems
+    raise UserError(
+        " ".join([*problems, f"No model takes {dataset}. Run `rainsectors train {dataset}`."])
     )
 
 
 def _unseen(windows: Split, card: NowcasterCard) -> tuple[Split, list[str]]:
     """Without the windows that share a frame with the model's training."""
-    time, seen = windows.time.astype(np.int64), np.zeros(len(windows), bool)
-    for start, end in card.learnt_from if windows.manifest["series"] == card.series else ():
-        seen |= (time + HORIZON >= start) & (time - (SLOTS - 1) * STEP <= end)
+    seen = card.has_seen(windows)
+    if seen.all() and not card.keeps_masks:
+        return windows, ["The built-in model was trained on these days, so the scores flatter it."]
     if seen.all():
         raise UserError(
             "The model was trained on all of these days, so a score would flatter it. "
@@ -212,7 +235,9 @@ def _unseen(windows: Split, card: NowcasterCard) -> tuple[Split, list[str]]:
 
 def _calibration_windows(dataset: str | Path, windows: Split) -> Split | None:
     """An even sample of the training windows at the same places."""
-    known = load(dataset, "train", borrowed=True)
+    known = load(dataset, "train", borrowed=True, partial=True)
+    if isinstance(RECIPES[known.manifest["recipe"]], SectorRecipe):
+        known = known.sampled(CALIBRATION_TIMES)
     same = np.flatnonzero(np.isin(known.target, np.unique(windows.target)))
     picked = np.random.default_rng(0).permutation(same)[:CALIBRATION_WINDOWS]
     return known[np.sort(picked)] if len(picked) else None

@@ -9,6 +9,8 @@ from db.support.arrays import Array
 from db.support.intervals import Estimate
 from rainsectors.dataset.files import Split
 from rainsectors.dataset.outcomes import OUTPUTS
+from rainsectors.features.recipes import BEST_RECIPE
+from rainsectors.model.architectures import DEFAULT_ARCH
 from rainsectors.model.nowcaster import NowcasterCard
 from rainsectors.verify.scores import ForecastCounts
 
@@ -61,6 +63,21 @@ def on_skill(
         "{} never happened here and cannot be judged.": list(compress(OUTPUTS, happened == 0)),
     }
     return [text.format(_listed(outputs)) for text, outputs in sentences.items() if outputs]
+
+
+def on_rival(counts: dict[str, ForecastCounts], card: NowcasterCard, *, rival: str) -> list[str]:
+    """Says so if the baseline is the better forecast of rain over the five hours."""
+    lead = _mean_lead(counts, rival)
+    if lead > -LEAST_SKILL / 2:
+        return []
+    best = card.recipe == BEST_RECIPE and card.any_target and card.design.arch == DEFAULT_ARCH
+    if not card.keeps_masks:
+        advice = "`rainsectors train` makes a model of your own frames."
+    elif best:
+        advice = "Until there are more wet days to learn from, run `rainsectors use built-in`."
+    else:
+        advice = "Run `rainsectors train` with no dataset, which builds the best one."
+    return [f"{rival.capitalize()} wins: its Brier skill for rain is {-lead:.2f} higher. {advice}"]
 
 
 def overfitting(

@@ -85,12 +85,13 @@ def count(
 ) -> ForecastCounts:
     """`probability`, `y` and `now` (whether it is so at issue time) are (N, outputs).
 
-    `day` and `weight` are (N,). The days of the result are the distinct ones, in order.
+    A `y` of NaN is not counted. `day` and `weight` are (N,). The days of the result are the
+    distinct ones, in order.
     """
     days, index = np.unique(day, return_inverse=True)
     shape = len(days), y.shape[1]
     cell = index[:, None] * shape[1] + np.arange(shape[1])
-    weights = np.ones(y.shape) * (1 if weight is None else weight[:, None])
+    weights = ~np.isnan(y) * (1.0 if weight is None else weight[:, None])
     case = 4 * (0 if now is None else now > 0) + 2 * (probability >= YES) + (y > 0)
     table = np.bincount((8 * cell + case).ravel(), weights.ravel(), 8 * shape[0] * shape[1])
     bins = scores.bin_sums(probability, y, weight=weights, group=cell)

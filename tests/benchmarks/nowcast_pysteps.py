@@ -1,4 +1,4 @@
-"""The rival of the nowcaster: pysteps Lucas-Kanade extrapolation with a growing neighbourhood.
+"""The nowcaster's rivals in pysteps: Lucas-Kanade extrapolation, and the STEPS ensemble.
 
 Every choice that is left open (radius, what to do with air from outside the picture, the
 calibration) is made in the rival's favour, for each output, on the days it may learn from.
@@ -17,11 +17,14 @@ from sklearn.linear_model import LogisticRegression
 with contextlib.redirect_stdout(io.StringIO()):
     from pysteps.extrapolation.semilagrangian import extrapolate
     from pysteps.motion.lucaskanade import dense_lucaskanade
+    from pysteps.nowcasts import steps
     from pysteps.utils.cleansing import decluster
     from pysteps.utils.interpolate import idwinterp2d
 
 HIDDEN = 255
 STRIDE_KM = 3
+MEMBERS = 10
+DRY_DB = -15.0
 RADII_KM = (3, 5, 8, 12, 17, 24, 33, 45, 60, 80, 110)
 
 
@@ -35,25 +38,49 @@ def kilometre_field(levels, *, km_per_pixel):
     return np.maximum(field, 1).astype(np.float32) - 1
 
 
+def _velocity(fields, rows, cols):
+    with warnings.catch_warnings(action="ignore"):
+        points, vectors = dense_lucaskanade(fields, dense=False)
+        if not len(points):
+            return np.zeros((2, len(rows), len(cols)))
+        return idwinterp2d(*decluster(points, vectors, 20, 1), cols, rows) / STRIDE_KM
+
+
+def ensemble_peaks(fields, *, rates):
+    """`hourly_peaks` for each member of STEPS, run on the mean rate of 3 km cells.
+
+    Where there is too little rain for STEPS to be fitted, every member is the extrapolation.
+    """
+    rows, cols = (np.arange(0, size, STRIDE_KM) for size in fields.shape[1:])
+    rain = ndimage.uniform_filter(np.array([0, *rates])[fields[-3:].astype(int)], (1, 3, 3))
+    rain, floor = rain[:, ::STRIDE_KM, ::STRIDE_KM], rates[0] / 3
+    if (rain >= floor).sum(axis=(1, 2)).min() < 20:
+        return np.repeat(hourly_peaks(fields)[None], MEMBERS, axis=0)
+    decibels = np.where(rain >= floor, 10 * np.log10(rain.clip(floor)), DRY_DB)
+    with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
+        members = steps.forecast(
+            decibels, _velocity(fields, rows, cols), 30, n_ens_members=MEMBERS,
+            precip_thr=10 * np.log10(floor), kmperpixel=STRIDE_KM, timestep=10,
+            vel_pert_method="bps", seed=0,
+        )  # fmt: skip
+    levels = np.searchsorted([floor, *rates[1:]], 10 ** (members / 10), side="right")
+    peaks = np.where(np.isnan(members), -1, levels).reshape(MEMBERS, 5, 6, *rain.shape[1:]).max(2)
+    return np.where(peaks < 0, HIDDEN, peaks).astype(np.uint8)
+
+
 def hourly_peaks(fields):
     """Highest extrapolated level in each of five hours, every 3 km; HIDDEN from outside the map."""
     rows, cols = (np.arange(0, size, STRIDE_KM) for size in fields.shape[1:])
-    velocity = np.zeros((2, len(rows), len(cols)))
     if not fields[-1].any():
         return np.zeros((5, len(rows), len(cols)), np.uint8)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        points, vectors = dense_lucaskanade(fields, dense=False)
-        if len(points):
-            points, vectors = decluster(points, vectors, 20, 1)
-            velocity = idwinterp2d(points, vectors, cols, rows) / STRIDE_KM
+    velocity = _velocity(fields, rows, cols)
     start = np.stack(np.meshgrid(cols, rows))
-    moved, steps = None, []
+    moved, levels = None, []
     for _ in range(30):
         _, moved = extrapolate(None, velocity, 1, displacement_prev=moved, return_displacement=True)
         source = (start + moved * STRIDE_KM)[::-1]
-        steps.append(ndimage.map_coordinates(fields[-1], source, order=0, cval=-1))
-    peaks = np.reshape(steps, (5, 6, len(rows), len(cols))).max(axis=1)
+        levels.append(ndimage.map_coordinates(fields[-1], source, order=0, cval=-1))
+    peaks = np.reshape(levels, (5, 6, len(rows), len(cols))).max(axis=1)
     return np.where(peaks < 0, HIDDEN, peaks).astype(np.uint8)
 
 

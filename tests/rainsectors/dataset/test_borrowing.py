@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from sqlalchemy import func, insert, select
@@ -14,15 +16,18 @@ from tests.pictures import grid, run, workspace_with
 
 DRY = grid()
 MODEL = {"path": "", "sha256": b"", "arch": "texture", "threshold": 0.5, "current": True}
-OPTIONS = {"train": "2024-07-01", "borrow": 3}
+OPTIONS = {"train": "2025-01-07", "borrow": 3}
 
 
 @pytest.fixture
 def drizzly(tmp_path):
-    """Weak echo everywhere but on ottawa at 03:00, and a storm everywhere at 07:00."""
+    """Weak echo everywhere but on ottawa at 03:00, and a storm everywhere at 07:00.
+
+    It is January, so the built-in phantom model judges none of it.
+    """
     frames = dict.fromkeys(range(0, 480, 10), DRY)
     frames |= {180: grid((0, 0, 480, 1), (204, 264, 2, 0)), 420: grid((0, 0, 480, 5))}
-    return workspace_with(tmp_path, frames)
+    return workspace_with(tmp_path, {190 * 1440 + at: one for at, one in frames.items()})
 
 
 def candidates(workspace):
@@ -106,6 +111,6 @@ def test_a_feature_blanked_in_half_the_sectors_is_noticed(tmp_path, monkeypatch)
         return [fraction, mean * (np.arange(400) >= 200), rms]
 
     default = recipes.RECIPES[recipes.DEFAULT_RECIPE]
-    monkeypatch.setitem(recipes.RECIPES, recipes.DEFAULT_RECIPE, default._replace(compute=buggy))
+    monkeypatch.setitem(recipes.RECIPES, recipes.DEFAULT_RECIPE, replace(default, compute=buggy))
     found = run(main, "build-dataset", tmp_path / "set", "-w", broken.root, "--train", "2024")
     assert found["targets"][0]["dead_features"] == {"mean": list(range(200))}

@@ -18,7 +18,8 @@ from tests.pictures import START, frame_name, grid, run, workspace_with, write_f
 from tests.shared import RADAR, needs_data
 
 DRY, DRIZZLE, STORM = grid(), grid((204, 264, 2, 1)), grid((200, 260, 10, 5))
-ONE_DAY = {"train": "2024-07-01"}
+ONE_DAY = {"train": "2024-07-01,2025-01-07"}
+JANUARY = 190 * 1440
 
 
 @pytest.fixture
@@ -26,6 +27,13 @@ def workspace(tmp_path):
     """A dry day but for drizzle at 06:00 and a storm at 18:00."""
     frames = dict.fromkeys(range(0, 1440, 10), DRY) | {360: DRIZZLE, 1080: STORM}
     return workspace_with(tmp_path / "w", frames)
+
+
+@pytest.fixture
+def wintry(tmp_path):
+    """The same day in January, when the built-in phantom model judges nothing."""
+    frames = dict.fromkeys(range(0, 1440, 10), DRY) | {360: DRIZZLE, 1080: STORM}
+    return workspace_with(tmp_path / "w", {JANUARY + at: one for at, one in frames.items()})
 
 
 def label(workspace, minute, answer):
@@ -41,22 +49,52 @@ def build(workspace, **options):
 
 
 def minutes_with(split, output):
-    return ((split.time[split.y[:, output] > 0].astype(int) - START) // 60).tolist()
+    return ((split.time[split.y[:, output] > 0].astype(int) - START) // 60 % 1440).tolist()
 
 
-def test_unresolved_echo_stops_the_build_and_leaves_nothing(workspace):
-    out = workspace.root / "set"
-    message = run(main, "build-dataset", out, "-w", workspace.root, fails=True)
+def test_unresolved_echo_stops_the_build_and_leaves_nothing(wintry):
+    out = wintry.root / "set"
+    message = run(main, "build-dataset", out, "-w", wintry.root, fails=True)
     assert "phantomnet relabel" in message
     assert not out.exists()
 
 
-def test_unresolved_echo_can_count_as_rain_or_drop_its_windows(workspace):
-    _, as_rain = build(workspace, unresolved="rain")
+def test_unresolved_echo_can_count_as_rain_or_drop_its_windows(wintry):
+    _, as_rain = build(wintry, unresolved="rain")
     assert minutes_with(as_rain, 0) == [*range(300, 360, 10), *range(1020, 1080, 10)]
     assert minutes_with(as_rain, 1) == [*range(1020, 1080, 10)]
-    manifest, dropped = build(workspace, unresolved="drop")
+    manifest, dropped = build(wintry, unresolved="drop")
     assert len(as_rain) - len(dropped) == manifest["left_out"]["unresolved"] == 30
+
+
+def test_the_built_in_model_clears_phantom_from_y_values_and_only_nowcast_inputs(tmp_path):
+    speckle = grid()
+    speckle[150:260, 210:320] = np.random.default_rng(0).random((110, 110)) < 0.3
+    speckle[204, 264] = 1
+    workspace = workspace_with(tmp_path, dict.fromkeys(range(0, 400, 10), speckle))
+    for options, cleaned in [
+        ({}, False),
+        ({"clean": True}, True),
+        ({"recipe": "nowcast"}, True),
+        ({"recipe": "nowcast", "clean": False}, False),
+    ]:
+        manifest, split = build(workspace, **options)
+        assert manifest["cleaned"] == cleaned
+        assert manifest["corrected"] > 0
+        assert not split.y.any()
+        rain = split.x.reshape(len(split), 6, -1, len(manifest["features"]))[..., 0]
+        assert (rain.max() > 0.25) != cleaned
+
+
+def test_a_persons_answer_reaches_cleaned_inputs_past_the_cache(workspace):
+    def echo_in_inputs():
+        split = build(workspace, recipe="nowcast")[1]
+        return split[split.time == np.datetime64("2024-07-01T06:00")].x[0, -1, 0] > 0
+
+    label(workspace, 360, "n")
+    assert echo_in_inputs()
+    label(workspace, 360, "y")
+    assert not echo_in_inputs()
 
 
 def test_a_new_label_is_never_served_stale(workspace):
@@ -121,9 +159,17 @@ def test_overlays_are_hidden_in_live_frames_too(tmp_path):
 
 
 def test_a_folder_with_other_files_is_never_replaced(workspace):
-    with pytest.raises(UserError, match="holds more than a dataset"):
+    with pytest.raises(UserError, match="is not a dataset"):
         rainsectors.build_dataset(workspace, workspace.root / "pictures", unresolved="rain")
     assert len(list((workspace.root / "pictures").iterdir())) == 144
+
+
+def test_a_dataset_that_differs_is_kept_beside_the_new_one(workspace):
+    _, first = build(workspace, unresolved="rain")
+    build(workspace, unresolved="rain")
+    assert not list(workspace.root.glob("set.old*"))
+    build(workspace, unresolved="rain", keep_dry=0.5)
+    assert len(rainsectors.load(workspace.root / "set.old-1")) == len(first)
 
 
 def test_a_damaged_or_newer_dataset_is_refused(workspace):

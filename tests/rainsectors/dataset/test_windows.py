@@ -8,7 +8,7 @@ from db.support.errors import UserError
 from db.support.times import DAY, iso
 from rainsectors.dataset.outcomes import Readings, expected_times, outcomes
 from rainsectors.dataset.splits import assign, default_ranges, parse_ranges
-from rainsectors.features.windows import HORIZON, input_frames, issue_times, season
+from rainsectors.features.windows import HORIZON, bridged, input_frames, issue_times, season
 from tests.pictures import START
 
 
@@ -26,6 +26,22 @@ def test_a_frame_exactly_ten_minutes_old_fills_no_slot_unless_the_cadence_is_lon
     times = minutes([0, 20, 40])
     assert input_frames(minutes(50), times, np.full(3, 600)).tolist() == [[0, -1, 1, -1, 2, -1]]
     assert input_frames(minutes(50), times, np.full(3, 1200)).tolist() == [[0, 0, 1, 1, 2, 2]]
+
+
+@pytest.mark.parametrize(
+    ("frames", "slots"),
+    [
+        ([0, 50], [0, 0, 0, 0, 0, 1]),
+        ([44, 50], [0, 0, 0, 0, 0, 1]),
+        ([-10, 20, 40], [1, 1, 1, 1, 2, 2]),
+        ([-10, 50, 60], None),
+        ([0, 10, 20, 30], None),
+    ],
+)
+def test_two_frames_of_the_last_hour_fill_all_slots_if_one_is_recent(frames, slots):
+    times, issued = minutes(frames), minutes(50)
+    (found,) = bridged(input_frames(issued, times, np.full(len(times), 600)), issued, times)
+    assert found.tolist() == slots if slots else found.min() == -1
 
 
 def test_season_peaks_in_august():
@@ -72,7 +88,7 @@ def test_an_hour_excludes_its_start_and_includes_its_end():
     ],
 )
 def test_an_hour_needs_five_sixths_of_its_frames(step, lost, known):
-    assert outcome(step, lost=lost).known.tolist() == [known]
+    assert outcome(step, lost=lost).known.tolist() == [[True] * 2 + [known] * 2 + [True] * 6]
 
 
 @settings(max_examples=40, derandomize=True, deadline=None)
@@ -93,7 +109,7 @@ def test_no_input_is_from_the_future_and_no_frame_serves_two_splits(step, days, 
     nothing = np.zeros(len(times), bool)
     dry = Readings(times, nothing.astype(np.uint8), nothing, nothing)
     known = outcomes(issued, dry, expected=expected_times(times, cadence), heavy_level=3).known
-    usable = known & (inputs >= 0).all(axis=1)
+    usable = known.all(axis=1) & (inputs >= 0).all(axis=1)
     issued, inputs = issued[usable], times[inputs[usable]]
 
     ages = issued[:, None] + 600 * np.arange(-5, 1) - inputs

@@ -16,9 +16,11 @@ def shower(row, col, *, radius=14, peak=8, pixels_a_km=1):
     return np.ceil(peak * (1 - np.hypot(rows - row, cols - col) / radius)).clip(0).astype(np.uint8)
 
 
-def features(frame_at, *, minutes=EVERY_TEN, places=(TARGET,), km_per_pixel=1.0):
+def features(frame_at, *, minutes=EVERY_TEN, places=(TARGET,), km_per_pixel=1.0, rates=()):
     """(places, frames, boards, sectors, channels), issued at minute 50."""
-    upwind = Upwind(frame_at(0).shape, km_per_pixel=km_per_pixel, top_level=14, heavy_level=3)
+    upwind = Upwind(
+        frame_at(0).shape, km_per_pixel=km_per_pixel, top_level=14, heavy_level=3, rates=rates
+    )
     request = 50 * 60, [60 * minute for minute in minutes], places
     (found,) = upwind.windows(lambda time: frame_at(time / 60), [request])
     return found.reshape(len(places), 6, *boards.SHAPE)
@@ -55,7 +57,16 @@ def test_a_shower_lies_on_the_board_of_the_hour_it_arrives_in(hour, km_h):
     assert np.delete(rain, hour - 1).max() < 128
 
 
-@pytest.mark.parametrize("minutes", [EVERY_TEN, [-4, 8, 20, 26, 38, 44], [0, 0, 15, 30, 30, 45]])
+@pytest.mark.parametrize(
+    "minutes",
+    [
+        EVERY_TEN,
+        [-4, 8, 20, 26, 38, 44],
+        [0, 0, 15, 30, 30, 45],
+        [40] * 5 + [50],
+        [10] * 4 + [40] * 2,
+    ],
+)
 def test_rain_that_only_drifts_looks_the_same_in_every_frame(minutes):
     found = features(due_in(1.58), minutes=minutes)[0, :, 2, sector("within 4 km"), 0]
     assert found.min() > 200
@@ -66,6 +77,15 @@ def test_pixel_size_does_not_change_the_features():
     coarse = features(due_in(1.58)).astype(int)
     fine = features(due_in(1.58, pixels_a_km=2), places=[Place(400, 600, 4)], km_per_pixel=0.5)
     assert np.abs(coarse - fine)[..., 1:6, :].max() <= 4
+
+
+def test_the_same_rain_has_the_same_features_on_any_scale():
+    """It is 8 to 12 mm/h, and level 3 of one scale but level 5 of the other."""
+    rain = due_in(1.58, peak=1)
+    few = features(lambda minute: 3 * rain(minute), rates=[0.1, 1, 8, 12])
+    many = features(lambda minute: 5 * rain(minute), rates=[0.1, 1, 2, 4, 8, 12, 16, 50])
+    assert few[..., 2].max() > 200
+    assert (few == many).all()
 
 
 def test_wedges_turn_with_the_wind():

@@ -1,25 +1,25 @@
 import csv
-import re
+import shutil
 from datetime import UTC, datetime
 
 import numpy as np
 import pytest
 from click.testing import CliRunner
-from fastapi.testclient import TestClient
 from PIL import Image
 
 import rainsectors
-from curate.web.app import create_app
-from curate.workspace.importing import import_pictures
+from curate.workspace.targets import add_target
+from db.radar.places import Place, Target
 from db.store.masks import save_mask
 from db.store.series import find_series
 from db.support.errors import UserError
 from db.support.times import to_datetime
 from rainsectors.cli import main
 from rainsectors.dataset.outcomes import OUTPUTS
-from rainsectors.report import panels
+from rainsectors.forecast.defaults import servable
+from rainsectors.report import panels, terminal
 from rainsectors.report.terminal import in_words, light
-from tests.pictures import START, grid, run, workspace_with, write_frames
+from tests.pictures import START, grid, run, workspace_with
 
 NOON = datetime(2024, 7, 1, 12, tzinfo=UTC)
 RAIN = grid((190, 200, 100, 5))
@@ -65,83 +65,114 @@ def test_only_a_model_of_borrowed_places_serves_other_targets(rainy, trained, cl
         rainsectors.predict(rainy, model=classic.model, targets=["perth"])
 
 
-def test_a_model_serves_another_site_of_its_kind_and_refuses_another_kind(trained, tmp_path):
-    frames = dict.fromkeys(range(0, 72, 6), RAIN)
-    same = workspace_with(tmp_path / "same", frames, site="CASGO", product="DPQPE_RAIN")
-    found = rainsectors.predict(same, model=trained.model, start=at(0))
-    assert (found.series, len(found.time), found.skipped) == ("CASGO/DPQPE_RAIN", 2, 5)
-    assert found.probability[0, 0, 0] > 0.8
-    other = workspace_with(tmp_path / "other", {0: RAIN})
-    message = run(main, "predict", "-w", other.root, "--model", trained.model, fails=True)
+def test_the_built_in_model_serves_what_the_users_own_does_not(own_copy, classic):
+    shutil.rmtree(own_copy.root / "models")
+    rainsectors.use_model(own_copy, classic.model)
+    found = [
+        rainsectors.predict(own_copy, targets=name, start=NOON) for name in ("ottawa", "perth")
+    ]
+    assert [one.model == "built-in" for one in found] == [False, True]
+
+
+def test_the_built_in_model_has_skill_on_weather_that_it_never_saw(borrowed_set):
+    result = rainsectors.evaluate(borrowed_set, model="built-in", split="train", borrowed=True)
+    for output, floor in {"rain_1h": 0.7, "rain_2h": 0.5, "heavy_1h": 0.5}.items():
+        assert result.scores[output]["model"].brier_skill.value > floor
+
+
+def test_a_model_of_cleaned_frames_crosses_products_and_one_of_raw_frames_does_not(
+    trained, classic, tmp_path
+):
+    workspace = workspace_with(tmp_path, dict.fromkeys(range(0, 72, 6), RAIN))
+    found = rainsectors.predict(workspace, model=trained.model, start=at(0))
+    assert (found.series, len(found.time), found.skipped) == ("CASFT/CAPPI_RAIN", 7, 1)
+    assert found.probability[-1, 0, 0] > 0.8
+    message = run(main, "predict", "-w", workspace.root, "--model", classic.model, fails=True)
     assert "another kind of series: they differ in product" in message
-    assert "no nowcaster yet" in run(main, "predict", "-w", other.root, fails=True)
 
 
-def test_now_means_the_latest_whole_hour_of_frames_within_30_minutes(trained, tmp_path):
-    minutes = [*range(0, 70, 10), *range(90, 130, 10)]
-    workspace = workspace_with(tmp_path, dict.fromkeys(minutes, RAIN), product="DPQPE_RAIN")
-    forecaster = rainsectors.Forecaster(workspace, model=trained.model)
-    for now, issued in [(55, "00:50"), (60, "01:00"), (90, "01:00")]:
+def test_the_freshest_product_is_for_now_and_an_older_one_for_its_own_times(tmp_path):
+    workspace_with(tmp_path, dict.fromkeys(range(0, 60, 10), RAIN))
+    later = dict.fromkeys(range(600, 660, 10), RAIN)
+    workspace = workspace_with(tmp_path, later, product="DPQPE_RAIN")
+    assert rainsectors.Forecaster(workspace).series.product == "DPQPE_RAIN"
+    assert rainsectors.predict(workspace, start=at(50), end=at(50)).series == "CASFT/CAPPI_RAIN"
+
+
+def test_a_models_target_is_not_offered_at_the_same_pixel_of_another_site(trained, tmp_path):
+    frames = dict.fromkeys(range(0, 60, 10), RAIN)
+    gore = workspace_with(tmp_path, frames, site="CASGO", product="DPQPE_RAIN")
+    rainsectors.use_model(gore, trained.model)
+    assert servable(gore) == []
+    assert "CASGO has no target" in run(main, "predict", "-w", gore.root, fails=True)
+    with pytest.raises(UserError, match="no CASGO target 'ottawa'"):
+        rainsectors.predict(gore, targets="ottawa")
+    add_target(gore, "truro", pixel=(200, 220))
+    assert servable(gore) == [("CASGO/DPQPE_RAIN", "truro")]
+    unsaved = Target("CASGO", "here", Place(200, 220, 2))
+    saved, here = (
+        rainsectors.predict(gore, targets=one, start=at(50)) for one in ("truro", unsaved)
+    )
+    assert (saved.probability == here.probability).all()
+
+
+@pytest.fixture(scope="module")
+def gappy(tmp_path_factory):
+    minutes = [*range(0, 70, 10), 90, 100, 110, 120, 300]
+    frames = dict.fromkeys(minutes, RAIN)
+    return workspace_with(tmp_path_factory.mktemp("gappy"), frames, product="DPQPE_RAIN")
+
+
+def test_now_means_the_latest_mark_within_30_minutes_that_has_two_frames(gappy):
+    forecaster = rainsectors.Forecaster(gappy)
+    for now, issued, count, notes in [
+        (55, "00:50", 6, []),
+        (85, "01:00", 6, ["The newest frame is 25 minutes old."]),
+        (90, "01:30", 4, ["The last hour has gaps, so this is from only 4 frames."]),
+    ]:
         forecasts, frames = forecaster.latest(at(now))
         assert next(forecasts.rows())["time"] == f"2024-07-01T{issued}:00Z"
-        assert len(frames) == 6
-    assert "no frame for 01:10, 01:20 UTC" in forecaster.latest(at(121))[0].reason
+        assert (len(frames), forecasts.notes) == (count, notes)
     assert "2024-07-01 02:00 UTC, 45 minutes old" in forecaster.latest(at(165))[0].reason
+    assert "has only those of 05:00 UTC" in forecaster.latest(at(305))[0].reason
     assert "no frame up to" in forecaster.latest(at(-1))[0].reason
-    shown = CliRunner().invoke(
-        main, ["predict", "-w", str(tmp_path), "--model", str(trained.model)]
-    )
+    shown = CliRunner().invoke(main, ["predict", "-w", str(gappy.root)])
     assert shown.stdout.startswith("No forecast. The latest frame")
 
 
+def test_a_classic_model_needs_the_whole_hour(gappy, classic):
+    forecaster = rainsectors.Forecaster(gappy, model=classic.model)
+    assert str(forecaster.latest(at(90))[0].time[0]) == "2024-07-01T01:00:00"
+    assert "needs all frames of the last hour" in forecaster.latest(at(121))[0].reason
+
+
+def test_a_past_time_has_just_the_forecast_of_predict_and_neighbours_cross_gaps(gappy):
+    forecaster, every = rainsectors.Forecaster(gappy), rainsectors.predict(gappy, start=at(0))
+    one_by_one = [forecaster.at(at(minute))[0] for minute in range(0, 400, 10)]
+    assert [time for one in one_by_one for time in one.time] == list(every.time)
+    assert forecaster.neighbours(at(70)) == (START + 60 * 60, START + 60 * 90)
+    assert forecaster.neighbours(at(500)) == (START + 60 * 130, None)
+    assert "no frame between 2024-07-01 02:00 UTC and" in forecaster.at(at(200))[0].reason
+    assert "is after the last frame" in forecaster.at("2030")[0].reason
+
+
+def test_a_forecast_says_when_it_is_out_of_the_models_season(tmp_path):
+    january = 190 * 1440
+    workspace = workspace_with(tmp_path, dict.fromkeys([january, january + 10], RAIN))
+    found = rainsectors.predict(workspace, start="2025")
+    assert found.falling == "rain or snow"
+    assert "only from July and August, so trust it less in January" in found.notes[0]
+    assert "heavy rain or snow" in terminal.forecasts(found, csv=None)
+
+
 def test_lights_and_words_change_at_the_same_probabilities():
-    found = [(light(p), in_words(p)) for p in (0.199, 0.2, 0.8, 0.801)]
+    found = [(light(p), in_words(p)) for p in (0.194, 0.198, 0.804, 0.806)]
     assert found == [
         ("green", "unlikely"),
         ("amber", "possible"),
         ("amber", "likely"),
         ("red", "very likely"),
     ]
-
-
-def lights_on(page):
-    return re.findall(r'class="light (\w+)"', page)
-
-
-def test_the_page_shows_ten_lights_and_follows_new_frames(own_copy):
-    client = TestClient(create_app(own_copy), base_url="http://localhost")
-    assert "Loading the model" in client.get("/forecast").text
-    stale = client.get("/forecast?wait=1").text
-    assert "No forecast" in stale
-    assert "days old" in stale
-    assert not lights_on(stale)
-
-    place = "CASFT/DPQPE_RAIN/perth"
-    past = client.get("/forecast", params={"time": "2024-07-01T12:00", "place": place}).text
-    expected = rainsectors.predict(own_copy, targets=["perth"], start=NOON, end=NOON).probability
-    assert lights_on(past) == [light(p) for p in expected.ravel()]
-    assert "08:00" in past  # Noon UTC in Ontario.
-    pictures = re.findall(r'src="(/frames/[^"]+)"', past)
-    assert [client.get(one).status_code for one in pictures] == [200] * 6
-
-    now = int(datetime.now(UTC).timestamp() - START) // 600 * 10
-    fresh = dict.fromkeys(range(now - 50, now + 1, 10), RAIN)
-    import_pictures(own_copy, write_frames(own_copy.root / "new", fresh, product="DPQPE_RAIN"))
-    live = client.get("/forecast").text
-    assert len(lights_on(live)) == 10
-    assert lights_on(live)[0] == "red"
-    assert client.get("/forecast?time=soon").status_code == 400
-    assert "perth" in client.get("/forecast?place=CASFT/DPQPE_RAIN/paris").json()["detail"]
-
-
-def test_the_page_says_how_to_get_a_model(tmp_path):
-    client = TestClient(
-        create_app(workspace_with(tmp_path, {0: RAIN})), base_url="http://localhost"
-    )
-    assert "no nowcaster yet" in client.get("/forecast").text
-    (tmp_path / "models/nowcast").mkdir(parents=True)
-    (tmp_path / "models/nowcast/<i>.keras").write_text("half a download")
-    assert "&lt;i&gt;.keras is damaged" in client.get("/forecast").text
 
 
 def test_render_paints_each_feature_where_the_rain_is(tmp_path):

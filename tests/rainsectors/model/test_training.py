@@ -13,7 +13,8 @@ import rainsectors
 from db.support.errors import UserError
 from rainsectors.cli import main
 from rainsectors.model.architectures import Epoch, EpochScores
-from rainsectors.verify import findings
+from rainsectors.verify import baselines, findings
+from rainsectors.verify.scores import count
 from tests.pictures import run
 
 
@@ -26,6 +27,8 @@ def test_the_loss_weighs_each_output_as_worked_by_hand(tmp_path):
     rain = 1.0 * ln(0.9) + 0.9 * ln(0.5) + 0.8 * ln(0.7) + 0.7 * ln(0.4) + 0.6 * ln(0.8)
     heavy = 0.5 * ln(0.8) + 0.45 * ln(0.1) + 0.4 * ln(0.9) + 0.35 * ln(0.8) + 0.3 * ln(0.6)
     assert float(WeightedCrossEntropy()(y, p)) == pytest.approx(-(rain + heavy) / 10)
+    unknown = np.where(np.arange(10) % 2, np.float32(np.nan), y)
+    assert float(WeightedCrossEntropy()(unknown, p)) == pytest.approx(-rain / 10)
 
     compiled = keras.Sequential([keras.Input((10,)), keras.layers.Identity()])
     compiled.compile(loss=WeightedCrossEntropy())
@@ -99,6 +102,21 @@ def test_the_default_learns_from_a_tiny_classic_dataset(classic_set, rainy, tmp_
     assert "Extrapolation is left out" in " ".join(result["findings"])
 
 
+def test_the_correction_counts_only_in_weather_like_that_of_training(trained, borrowed_set):
+    model, windows = rainsectors.load_model(trained.model), rainsectors.load(borrowed_set)[::50]
+    uncorrected = replace(model, graph=None)
+    uncorrected.network.get_layer("trust").set_weights([np.zeros((13, 1))])
+    flooded = windows.x.reshape(len(windows), 6, 6, 14, 4).copy()
+    flooded[:, :, :, -1, 0] = 1
+
+    def correction(x):
+        ours, plain = (one.run(x, windows.season) for one in (model, uncorrected))
+        return np.abs(ours - plain).max()
+
+    assert correction(windows.x) > 0.01
+    assert correction(flooded.reshape(windows.x.shape)) < 1e-5
+
+
 def test_heavy_rain_is_never_more_likely_than_rain(classic, classic_set, trained, borrowed_set):
     for done, dataset in [(classic, classic_set), (trained, borrowed_set)]:
         found = rainsectors.load_model(done.model).predict(rainsectors.load(dataset, "train"))
@@ -111,6 +129,7 @@ import json, sys, rainsectors
 assert not {"tensorflow", "cv2"} & sys.modules.keys()
 windows = rainsectors.load(sys.argv[2], "train")
 ours = rainsectors.load_model(sys.argv[1]).predict(windows)
+assert "tensorflow" not in sys.modules
 import keras
 plain = keras.saving.load_model(sys.argv[1])([windows.x, windows.season]).numpy()
 print(json.dumps([ours.tolist(), plain.tolist()]))
@@ -181,12 +200,14 @@ def test_evaluate_reports_every_baseline_and_leaves_the_holdout_shut(
 
 
 def test_extrapolation_is_the_same_from_the_frames_as_from_the_recipe(
-    classic, classic_set, trained, borrowed_set, rainy
+    classic_set, borrowed_set, rainy
 ):
-    one = rainsectors.evaluate(classic_set, model=classic.model, workspace=rainy)
-    other = rainsectors.evaluate(borrowed_set, model=trained.model)
-    for output, by_forecast in one.scores.items():
-        assert by_forecast["extrapolation"] == other.scores[output]["extrapolation"]
+    from_frames, held = (
+        baselines.extrapolated(rainsectors.load(one, "validation"), dataset=one, workspace=rainy)
+        for one in (classic_set, borrowed_set)
+    )
+    assert held.any()
+    assert np.array_equal(from_frames, held[: len(from_frames)])
 
 
 def test_a_model_is_not_scored_on_its_own_training_days_or_another_recipe(
@@ -213,8 +234,6 @@ def test_overfitting_is_called_by_its_name(trained, borrowed_set):
 
 
 def test_a_lead_that_holds_only_on_training_days_is_overfitting(trained):
-    from rainsectors.verify.scores import count
-
     y = np.tile(np.arange(100)[:, None] % 2, 10)
 
     def counts(model):
@@ -225,3 +244,20 @@ def test_a_lead_that_holds_only_on_training_days_is_overfitting(trained):
     by_heart, no_better = counts(y), counts(0.3 + 0.4 * y)
     assert findings.overfitting(card, scored=no_better, learnt=by_heart, rival="persistence")
     assert not findings.overfitting(card, scored=by_heart, learnt=by_heart, rival="persistence")
+
+
+def test_evaluate_says_when_extrapolation_wins_and_what_to_run(classic, trained):
+    y = np.tile(np.arange(100)[:, None] % 2, 10)
+
+    def said(done, model):
+        forecasts = {"model": model, "extrapolation": 0.1 + 0.8 * y, "climatology": 0.5 + 0 * y}
+        counts = {name: count(p, y, day=np.zeros(100)) for name, p in forecasts.items()}
+        card = rainsectors.load_model(done.model).card
+        return " ".join(findings.on_rival(counts, card, rival="extrapolation"))
+
+    assert said(classic, 0.3 + 0.4 * y) == (
+        "Extrapolation wins: its Brier skill for rain is 0.32 higher. "
+        "Run `rainsectors train` with no dataset, which builds the best one."
+    )
+    assert "`rainsectors use built-in`" in said(trained, 0.3 + 0.4 * y)
+    assert not said(trained, y)

@@ -50,6 +50,12 @@ def test_a_weight_counts_as_so_many_windows():
         assert score(weighted) == pytest.approx(score(repeated))
 
 
+def test_an_unknown_hour_counts_for_nothing():
+    p, y = np.array([[0.1, 0.9], [0.8, 0.3]]), np.array([[0, np.nan], [1, 0]])
+    assert count(p, y, day=np.zeros(2)).brier().ravel() == pytest.approx([0.025, 0.09])
+    assert baselines.climatology(y, np.array([1, 3]), 1).ravel() == pytest.approx([0.75, 0])
+
+
 def test_intervals_come_from_days_not_windows():
     """Twenty days, half of them all right and half all wrong, however many windows each has."""
     for windows in (1, 200):

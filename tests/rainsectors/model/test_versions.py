@@ -1,0 +1,115 @@
+import shutil
+import tarfile
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+import rainsectors
+from db.support.errors import UserError
+from db.workspace import Workspace
+from rainsectors.cli import main
+from rainsectors.model import versions
+from rainsectors.model.files import save_model
+from rainsectors.verify.comparison import compare
+from tests.pictures import grid, run, workspace_with
+
+NOON = {"start": "2024-07-01T12:00", "end": "2024-07-01T12:00"}
+
+
+def in_use(workspace, **options):
+    return rainsectors.predict(workspace, **NOON | options).model
+
+
+def test_a_worse_model_is_kept_but_overwrites_nothing_and_does_not_take_over(
+    own_copy, classic_set, classic, tmp_path
+):
+    """It is of another recipe and another workspace's dataset, and `--out` exists."""
+    first = Path(in_use(own_copy))
+    before, out = first.read_bytes(), shutil.copy(classic.model, tmp_path / "trial.keras")
+    options = "--arch", "classic", "--epochs", 1, "--dense", 2, "--out", out, "-w", own_copy.root
+    done = run(main, "train", classic_set, *options)
+    assert (done["id"], done["current"]) == (2, False)
+    assert "is better and stays in use. `rainsectors use 2`" in " ".join(done["notes"])
+    assert (in_use(own_copy), first.read_bytes()) == (str(first), before)
+    assert (tmp_path / "trial.old-1.keras").read_bytes() == classic.model.read_bytes()
+
+    assert run(main, "use", 2, "-w", own_copy.root)["current"] == 2
+    assert Path(in_use(own_copy)).read_bytes() == out.read_bytes()
+    assert run(main, "use", "previous", "-w", own_copy.root)["current"] == 1
+    assert in_use(own_copy) == str(first)
+    assert Path(in_use(own_copy, model=2)).read_bytes() == out.read_bytes()
+
+
+def test_a_better_model_takes_over(own_copy, trained, classic, borrowed_set):
+    rainsectors.use_model(own_copy, classic.model)
+    validation = rainsectors.load(borrowed_set, "validation", borrowed=True)
+    takes_over, (note,) = compare(own_copy, rainsectors.load_model(trained.model), validation)
+    assert takes_over
+    assert "that of the current model" in note
+    assert not compare(own_copy, rainsectors.load_model(trained.model), validation[:0])[0]
+
+
+def test_the_built_in_model_can_be_chosen_and_that_taken_back(own_copy):
+    own = in_use(own_copy)
+    assert rainsectors.use_model(own_copy, "built-in").current == in_use(own_copy) == "built-in"
+    assert rainsectors.use_model(own_copy, "previous").current == 1
+    assert in_use(own_copy) == own
+    with pytest.raises(UserError, match="Choose from: 1, current"):
+        rainsectors.use_model(own_copy, 7)
+
+
+def test_a_damaged_file_is_named_in_every_forecast_that_does_without_it(own_copy, classic):
+    first = in_use(own_copy)
+    rainsectors.use_model(own_copy, classic.model)
+    Path(in_use(own_copy)).write_bytes(b"half a download")
+    (own_copy.root / "models/nowcast/theirs.keras").write_bytes(b"")
+    found = rainsectors.predict(own_copy, **NOON)
+    assert found.model == first
+    for said in (found.notes, rainsectors.list_models(own_copy).problems):
+        assert "theirs.keras is damaged" in said[0]
+        assert "The file of model 2" in said[1]
+    with pytest.raises(UserError, match="missing or has changed"):
+        rainsectors.predict(own_copy, model=2)
+
+
+def test_a_released_workspaces_nowcasters_are_found_and_keep_their_inputs(tmp_path, trained):
+    with tarfile.open(Path(__file__).parents[2] / "releases/0.1.0.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    workspace = Workspace(tmp_path / "stored")
+    shutil.copy(workspace.root / "classic.keras", workspace.root / "models/nowcast")
+    found = rainsectors.list_models(workspace)
+    assert [(one.id, one.arch) for one in found.versions] == [(1, "classic"), (2, "nowcast")]
+    card = versions.find_model(workspace, found.current).card
+    assert (card.recipe, card.cleaned, card.months) == ("nowcast-0.1", False, [7])
+    assert rainsectors.use_model(workspace, trained.model).current == 3
+    assert rainsectors.use_model(workspace, "previous").current == 2
+
+
+def test_a_sites_own_model_goes_before_a_later_one_of_another_site(own_copy):
+    own = in_use(own_copy)
+    model = rainsectors.load_model(own)
+    elsewhere = model.card.sources[0].model_copy(update={"series": "CASGO/DPQPE_RAIN"})
+    card = model.card.model_copy(update={"sources": [elsewhere], "keeps_masks": False})
+    save_model(replace(model, card=card, masks={}), own_copy.root / "gore.keras")
+    gore = versions.keep(own_copy, own_copy.root / "gore.keras", current=True)
+    assert in_use(own_copy) == own
+    rainsectors.use_model(own_copy, gore.id)
+    assert in_use(own_copy) == str(gore.path)
+
+
+def test_train_with_no_dataset_builds_the_best_one_and_evaluate_finds_it(own_copy, monkeypatch):
+    monkeypatch.setattr("rainsectors.dataset.build.BEST_BORROW", 3)
+    monkeypatch.chdir(own_copy.root)
+    done = run(main, "train", "--epochs", 1, "--members", 1)
+    card = rainsectors.load_model(done["model"]).card
+    assert (card.recipe, card.cleaned, card.any_target) == ("nowcast", True, True)
+    result = run(main, "evaluate", "--model", done["id"])
+    assert result["places"][:3] == ["ottawa", "perth", "borrowed 1"]
+    assert Path(result["report"]).is_file()
+
+
+def test_training_windows_with_no_rain_are_an_error(tmp_path):
+    dry = dict.fromkeys(range(0, 480, 10), grid())
+    rainsectors.build_dataset(workspace_with(tmp_path, dry), tmp_path / "set", train="2024")
+    assert "never rains in the training windows" in run(main, "train", tmp_path / "set", fails=True)
