@@ -1,5 +1,6 @@
 """`curate inspect` and `curate profile`."""
 
+import shlex
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -57,16 +58,86 @@ def inspect(file: Path, profile: str | None, picture: Path | None, as_json: bool
     report(found, "\n".join(filter(None, lines)), as_json=as_json)
 
 
-def _swatches(colours: Mapping[str, int]) -> str:
-    """Four to a line, each with a patch of the colour, in a terminal, and its pixels."""
+def _swatches(colours: Mapping[str, int | None]) -> str:
+    """In columns, each with a patch of the colour, in a terminal, and any number of pixels."""
 
-    def entry(colour: str, pixels: int) -> str:
-        rgb = None if colour == "transparent" else int(colour, 16)
-        patch = click.style("  ", bg=rgb if rgb is None else (rgb >> 16, rgb >> 8 & 255, rgb & 255))
-        return f"{patch} {colour}{pixels:>9,}"
+    def entry(colour: str, pixels: int | None) -> str:
+        patch = "  "
+        if colour != "transparent":
+            red, green, blue = bytes.fromhex(colour)
+            patch = click.style(patch, bg=(red, green, blue))
+        return f"{patch} {colour}" + ("" if pixels is None else f"{pixels:>9,}")
 
-    entries = [entry(*item) for item in colours.items()]
-    return "\n".join("  ".join(entries[at : at + 4]) for at in range(0, len(entries), 4))
+    entries, row = [entry(*item) for item in colours.items()], 4 if any(colours.values()) else 8
+    return "\n".join(" ".join(entries[at : at + row]) for at in range(0, len(entries), row))
 
 
-commands = [inspect]
+@click.group()
+def profile() -> None:
+    """Describe another agency's pictures.
+
+    \b
+    Example:
+      curate profile draft ~/radar --out harbour.toml
+      curate profile edit ~/radar --out harbour.toml
+    """
+
+
+pictures_argument = click.argument("folder", type=click.Path(exists=True, path_type=Path))
+out_option = click.option(
+    "--out",
+    required=True,
+    type=click.Path(dir_okay=False, path_type=Path),
+    metavar="FILE.toml",
+    help="The profile's file.",
+)
+legend_option = click.option(
+    "--legend",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="A picture of the legend, if it is neither in the frames nor in their folder.",
+)
+
+
+@profile.command()
+@pictures_argument
+@out_option
+@legend_option
+@json_option
+def draft(folder: Path, out: Path, legend: Path | None, as_json: bool) -> None:
+    """Work a profile out from a folder of pictures.
+
+    It finds the pattern of names, the cadence, the map, the legend's colours, the background and
+    what never changes. It guesses no rate, scale or position: those are left for you to fill in.
+
+    \b
+    Example:
+      curate profile draft ~/radar --out harbour.toml
+    """
+    from curate.profiles.drafting import draft_profile
+
+    found = draft_profile(folder, out, legend=legend)
+    (top, bottom), (left, right) = found.map["rows"], found.map["cols"]
+    facts = {
+        "names": found.names,
+        "cadence": found.cadence_minutes and f"{found.cadence_minutes} minutes",
+        "map": f"rows {top} to {bottom} and columns {left} to {right}, "
+        f"of {found.size[0]}x{found.size[1]}",
+        "legend": found.legend_file
+        and f"{len(found.legend)} colours, weak to strong, in {Path(found.legend_file).name}\n"
+        + _swatches(dict.fromkeys(found.legend)),
+        "dry": " ".join(found.background),
+        "hidden": f"{len(found.hide)} boxes and {found.fixed_pixels:,} pixels of lettering",
+        "colours": found.colours and f"with their pixels a picture\n{_swatches(found.colours)}",
+    }
+    again = shlex.join(["curate", "profile", "edit", str(folder), "--out", str(out)])
+    lines = [
+        f"Wrote {found.file}, from {found.pictures:,} pictures.",
+        *(f"{name:<10}{value}" for name, value in facts.items() if value),
+        *found.notes,
+        f"Left to fill in: {', '.join(found.to_fill)}.",
+        f"Edit the file, or finish it on a page with `{again}`.",
+    ]
+    report(found, "\n".join(lines), as_json=as_json)
+
+
+commands = [inspect, profile]

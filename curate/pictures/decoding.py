@@ -42,10 +42,13 @@ class Decoded(NamedTuple):
 
 
 class Decoder:
-    """Decodes the pictures of one profile. Make one and use it for many."""
+    """Decodes the pictures of one profile. Make one and use it for many.
 
-    def __init__(self, profile: Profile) -> None:
-        self.profile, self.picture = profile, profile.picture
+    Unless `refusing`, a picture whose colours do not fit is decoded all the same, to be looked at.
+    """
+
+    def __init__(self, profile: Profile, *, refusing: bool = True) -> None:
+        self.profile, self.picture, self._refusing = profile, profile.picture, refusing
         ring, background = self.picture.ring, set(self.picture.background)
         self._echo = sorted(set().union(*(legend.colours for legend in profile.legends)))
         # A colour's number is 1 for the background, from 2 for the others named, and else 0.
@@ -117,6 +120,8 @@ class Decoder:
             archive = len(drawn) >= RING_PIXELS
         visible = int(np.count_nonzero(levels != HIDDEN))
         hidden = self._map_pixels - visible
+        if not self._refusing:
+            return Decoded(levels, int(self._sizes[legend]), archive, hidden)
         if hidden > MOST_HIDDEN_SHARE * self._map_pixels:
             share, name = hidden / self._map_pixels, self.profile.name
             detail = f"{share:.0%} of its map has colours that profile '{name}' lacks"

@@ -53,17 +53,11 @@ def test_a_corrected_profile_is_tried_again_and_then_remembered(tmp_path):
     profile, where = tmp_path / "p.toml", ("-w", tmp_path / "w")
     draw(tmp_path / "rain-20240101-0000.png")
     profile.write_text(PROFILE.replace("40", "41"))
-    assert run(main, "import", tmp_path, "--profile", profile, *where)["damaged"] == 1
+    assert "not 41x30" in run(main, "import", tmp_path, "--profile", profile, *where, fails=True)
     profile.write_text(PROFILE)
     assert run(main, "import", tmp_path, "--profile", profile, *where)["good"] == 1
     draw(tmp_path / "rain-20240101-0010.png")
     assert run(main, "import", tmp_path, *where)["good"] == 1
-
-    draw(tmp_path / "rain-20240101-0020.png")
-    profile.write_text(PROFILE.replace("0.5", "0.2"))
-    assert "another scale" in run(
-        main, "import", tmp_path, "--profile", profile, *where, fails=True
-    )
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,199 @@
+"""Finding a legend's bar of colours, and which of its ends is the weak one."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import groupby, pairwise
+from statistics import median
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from curate.pictures.colours import Codes
+from curate.profiles.patches import Patches, find_patches
+from db.radar.profile import Box
+from db.support.arrays import Bools, Ints
+
+FEWEST_COLOURS = 4
+NARROWEST, SHORTEST = 3, 20
+# A swatch fills at least this share of its box, as a triangle does or a square with a number in it.
+LEAST_FILL = 0.4
+# Swatches may lie this many of their lengths apart, with a label between them.
+WIDEST_GAP = 8
+FEWEST_VOTES = 10
+
+
+class Swatch(NamedTuple):
+    """Where it starts along its bar, and its length."""
+
+    start: int
+    length: int
+    code: int
+
+    @property
+    def end(self) -> int:
+        return self.start + self.length
+
+
+class Bar(NamedTuple):
+    """`swatches` run from the top or the left. `across` are its columns, or rows if it lies."""
+
+    swatches: list[Swatch]
+    across: tuple[int, int]
+    upright: bool
+
+    @property
+    def codes(self) -> list[int]:
+        """From the bottom or the left, which is where most legends begin."""
+        return [swatch.code for swatch in _unrepeated(self.swatches)][:: -1 if self.upright else 1]
+
+    @property
+    def box(self) -> Box:
+        along = self.swatches[0].start, self.swatches[-1].end - 1
+        rows, cols = (along, self.across) if self.upright else (self.across, along)
+        return Box(rows=rows, cols=cols)
+
+
+def find_bars(codes: Codes, steady: Bools | None = None) -> list[Bar]:
+    """Rows and columns of like patches in different colours, the longest first.
+
+    They may touch, have lines or labels between them, be round, or be the steps of a gradient.
+    With `steady`, a bar must lie on those pixels.
+    """
+    patches = find_patches(codes)
+    found = [
+        Bar(swatches, across, upright)
+        for upright, picture, some in ((True, codes, patches), (False, codes.T, patches.turned()))
+        for swatches, across in _upright(picture, some)
+    ]
+    found = [bar for bar in found if steady is None or steady[bar.box.slices].mean() > 0.9]
+    return sorted(found, key=lambda bar: -len(bar.codes))
+
+
+def colours_within(codes: Codes, box: Box) -> list[int]:
+    """The part of a bar that lies in `box`; failing that, the colours along the box's middle."""
+    part = codes[box.slices]
+    upright = part.shape[0] >= part.shape[1]
+    (first, last), across = (box.rows, box.cols) if upright else (box.cols, box.rows)
+    for bar in find_bars(codes):
+        inside = [one for one in bar.swatches if first <= one.start + one.length // 2 <= last]
+        crosses = bar.across[0] <= across[1] and across[0] <= bar.across[1]
+        if bar.upright == upright and crosses and len(inside) > 1:
+            return bar._replace(swatches=inside).codes
+    line = part[:, part.shape[1] // 2] if upright else part[part.shape[0] // 2]
+    runs = [Swatch(0, len(list(run)), code) for code, run in groupby(line.tolist())]
+    return Bar(_without_lines(runs), across, upright).codes
+
+
+def rises(legend: Sequence[int], pictures: Codes, weather: Bools) -> bool | None:
+    """Whether `legend` runs from weak to strong; None if the pictures have too little echo to tell.
+
+    Most echo is weak, and it grows stronger from its edge inwards. Only the `weather` pixels count.
+    """
+    votes, reach = 0, max(2, len(legend) // 8)
+    counts = np.zeros(len(legend) + 1, int)
+    for picture in pictures:
+        levels = _positions(picture, legend)
+        lit = cv2.morphologyEx((levels > 0).view(np.uint8), cv2.MORPH_CLOSE, np.ones((3, 3)))
+        depth = cv2.distanceTransform(lit, cv2.DIST_L1, 3)
+        levels[~weather] = 0
+        counts += np.bincount(levels[depth > 1], minlength=len(counts))
+        for level, deep in ((levels, depth), (levels.T, depth.T)):
+            step = np.diff(level)
+            pairs = (level[:, 1:] > 0) & (level[:, :-1] > 0) & (np.abs(step) <= reach)
+            votes += int((np.sign(step[pairs]) * np.sign(np.diff(deep)[pairs])).sum())
+    if counts[1:].sum() < FEWEST_VOTES:
+        return None
+    lean = 0.5 - np.average(np.linspace(0, 1, len(legend)), weights=counts[1:])
+    if abs(lean) < 0.25 and abs(votes) >= FEWEST_VOTES:
+        return votes > 0
+    return bool(lean > 0) if abs(lean) > 0.1 else None
+
+
+def _positions(picture: Codes, legend: Sequence[int]) -> Ints:
+    """Each pixel's place in `legend`, from 1; 0 where its colour is not in it."""
+    order = np.argsort(legend)
+    ordered = np.array(legend, np.uint32)[order]
+    at = np.searchsorted(ordered, picture).clip(max=len(legend) - 1)
+    return np.where(ordered[at] == picture, order[at] + 1, 0)
+
+
+def _upright(codes: Codes, patches: Patches) -> Iterator[tuple[list[Swatch], tuple[int, int]]]:
+    top, left, height, width, area, code = patches
+    solid = (width >= NARROWEST) & (area >= LEAST_FILL * height * width)
+    top, left, height, width, _, code = (column[solid] for column in patches)
+    columns, sharing = np.unique(np.stack([left, width], 1), axis=0, return_counts=True)
+    for x, wide in columns[sharing >= FEWEST_COLOURS - 1].tolist():
+        alike = (abs(2 * (left - x) + width - wide) <= 3) & (abs(width - wide) <= 1 + wide // 5)
+        column = sorted(map(Swatch, *(one[alike].tolist() for one in (top, height, code))))
+        exact = set(top[(left == x) & (width == wide)].tolist())
+        for row in _in_a_row(column, codes[:, x + wide // 2]):
+            if (
+                len(_unrepeated(row)) >= FEWEST_COLOURS
+                and row[-1].end - row[0].start >= max(SHORTEST, wide // 2)
+                and sum(swatch.start in exact for swatch in row) > 0.55 * len(row)
+                and _stands_alone(row, codes, x, wide)
+            ):
+                yield row, (x, x + wide - 1)
+
+
+def _in_a_row(column: list[Swatch], line: Codes) -> Iterator[list[Swatch]]:
+    """The groups that are evenly spaced. `line` is the picture's colours along them."""
+    far = [b.start - a.end > WIDEST_GAP * max(a.length, b.length) for a, b in pairwise(column)]
+    for group in _split(column, far):
+        group = _without_lines(group)
+        if len(group) < FEWEST_COLOURS - 1:
+            continue
+        length = median(swatch.length for swatch in group)
+        gaps = [second.start - first.end for first, second in pairwise(group)]
+        gap, whole, cuts = median(gaps), [group[0]], []
+        for number, (space, swatch) in enumerate(zip(gaps, group[1:], strict=True)):
+            # A swatch in the colour of the frame or the panel is no patch of its own.
+            if length > 3 and abs(space - 2 * gap - length) <= 2 and 0 < number < len(gaps) - 1:
+                start = round(swatch.start - gap - length)
+                whole.append(Swatch(start, int(length), int(line[start + int(length) // 2])))
+                cuts += [False, False]
+            else:
+                cuts.append(space > 1.6 * gap + 3 or space < 0)
+            whole.append(swatch)
+        yield from _split(whole, cuts)
+
+
+def _split(swatches: list[Swatch], cuts: Sequence[bool]) -> list[list[Swatch]]:
+    """`cuts` says of each pair of neighbours whether they part."""
+    edges = [0, *(number + 1 for number, cut in enumerate(cuts) if cut), len(swatches)]
+    return [swatches[first:last] for first, last in pairwise(edges)]
+
+
+def _without_lines(swatches: list[Swatch]) -> list[Swatch]:
+    """Less the rules, gaps and blurred edges between them: what recurs, and what is far thinner."""
+    times = Counter(swatch.code for swatch in swatches)
+    kept = [swatch for swatch in swatches if times[swatch.code] < 3]
+    lengths = np.array([swatch.length for swatch in kept] or [1])
+    usual = np.median(np.repeat(lengths, np.minimum(lengths, 10)))
+    return [swatch for swatch in kept if usual < 6 or swatch.length > 2]
+
+
+def _unrepeated(swatches: list[Swatch]) -> list[Swatch]:
+    """Each colour once. One that is at an end and within too stands there for "no data"."""
+    inner = {swatch.code: swatch for swatch in reversed(swatches[1:-1])}
+    ends = [swatches[0].code, swatches[-1].code] if len(swatches) > 1 else []
+    return [one for one in swatches if inner.get(one.code, one) is one and ends.count(one.code) < 2]
+
+
+def _stands_alone(row: list[Swatch], codes: Codes, left: int, width: int) -> bool:
+    """Unlike a column of rain in large pixels, a bar has none of its own colours beside it.
+
+    A short one, which rain may form by chance, must also have plain sides.
+    """
+    along = codes[row[0].start : row[-1].end]
+    sides = [
+        [Counter(along[:, x].tolist()) for x in columns if 0 <= x < codes.shape[1]]
+        for columns in ((left - 1, left - 2), (left + width, left + width + 1))
+    ]
+    beside = sum((side[-1] for side in sides if side), Counter[int]())
+    own = sorted((beside[code] for code in {swatch.code for swatch in row}), reverse=True)
+    plain = all(
+        max(max(line.values()) for line in side) > 0.7 * len(along) for side in sides if side
+    )
+    return sum(own[1:]) <= 0.1 * beside.total() and (plain or len(row) > 2 * FEWEST_COLOURS)

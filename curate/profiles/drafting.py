@@ -1,0 +1,162 @@
+"""A profile worked out from a folder of pictures, for a person to finish."""
+
+import json
+import re
+import tomllib
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jinja2 import Environment, StrictUndefined
+
+from curate.pictures.colours import colour_name
+from curate.profiles.checks import to_fill
+from curate.profiles.layout import Layout, find_layout
+from curate.profiles.legends import MOST_CANDIDATES, FoundLegend, find_legend
+from curate.profiles.samples import Sample, take_sample
+from curate.profiles.trial import Trial
+from db.radar.profile import Bitmap, Box
+from db.support.errors import UserError, argument
+from db.support.files import whole
+
+
+@dataclass
+class Draft:
+    """What was found, and in `to_fill` the keys that are left to a person.
+
+    `legend` is from weak to strong, and was read in `legend_file`. With no bar to read, `colours`
+    has the pictures' colours with their pixels instead. `fixed_pixels` are lettering, now hidden.
+    """
+
+    file: str
+    pictures: int
+    names: str | None
+    cadence_minutes: int | None
+    size: tuple[int, int]
+    map: dict[str, Any]
+    background: list[str]
+    hide: list[dict[str, Any]]
+    legend: list[str]
+    legend_file: str | None
+    fixed_pixels: int = 0
+    colours: dict[str, int] = field(default_factory=dict, repr=False)
+    to_fill: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def draft_profile(
+    folder: str | Path, out: str | Path, *, legend: str | Path | None = None
+) -> Draft:
+    """Write a commented profile for the pictures in `folder`, from a sample of them.
+
+    It finds the pattern of names, the cadence, the map area, the legend's colours, the background
+    and what never changes. It guesses no rate, scale or position: until those are filled in, the
+    profile is refused. `legend` is a picture of the legend, if that lies elsewhere.
+    """
+    out = profile_path(out)
+    draft, text = work_out(take_sample(folder), out, legend=legend)
+    with whole(out) as path:
+        path.write_text(text, "utf-8")
+    return draft
+
+
+def profile_path(path: str | Path) -> Path:
+    if Path(path).suffix.lower() != ".toml":
+        raise UserError(f"{path} cannot be the profile. Give a file name that ends in .toml.")
+    if Path(path).name.lower() == "curate.toml":
+        raise UserError(f"{path} is the name of a workspace's settings. Choose another.")
+    return Path(path).expanduser()
+
+
+def work_out(sample: Sample, out: Path, *, legend: str | Path | None = None) -> tuple[Draft, str]:
+    """What `sample` shows, and the text of a profile to be saved as `out`."""
+    found = find_legend(sample, legend)
+    sure_echo = found.codes if found.file or len(sample.paths) > 1 else []
+    layout = find_layout(sample, sure_echo, found.box)
+    names = [name for name in map(colour_name, found.codes) if name not in layout.background]
+    draft = Draft(
+        str(out),
+        sample.count,
+        sample.pattern,
+        sample.cadence_minutes,
+        (sample.usual.shape[1], sample.usual.shape[0]),
+        layout.area.model_dump(),
+        layout.background,
+        [box.model_dump() for box in layout.hide],
+        names if found.file else [],
+        found.file,
+        notes=_notes(sample, found, layout),
+    )
+    fixed = ""
+    if found.file:
+        trial = Trial.of(sample, names, map=draft.map, hide=draft.hide, background=draft.background)
+        draft.fixed_pixels = 0 if sample.site else int(trial.fixed.sum())
+        fixed = Bitmap.of(trial.fixed).pixels if draft.fixed_pixels else ""
+        if unknown := trial.unknown_colours:
+            some = "; ".join(map(str, unknown[:5]))
+            draft.notes.append(f"{len(unknown)} colours move but are not in the legend: {some}.")
+    else:
+        draft.colours = colours_of(sample)
+    text = _template().render(
+        draft=draft,
+        name=out.stem,
+        site=sample.site or re.sub("[^A-Z0-9]", "", out.stem.upper())[:40] or "RADAR",
+        candidates=names,
+        legend_shown=bool(found.box) and _beside(found.box, layout.area),
+        fixed=fixed,
+    )
+    draft.to_fill = list(to_fill(tomllib.loads(text)))
+    return draft, text
+
+
+def colours_of(sample: Sample) -> dict[str, int]:
+    """The sample's colours with their pixels a picture, the commonest first."""
+    codes, counts = np.unique(sample.codes, return_counts=True)
+    commonest = np.argsort(-counts, kind="stable")[:MOST_CANDIDATES]
+    return {colour_name(codes[i]): -(-int(counts[i]) // len(sample.codes)) for i in commonest}
+
+
+def _beside(bar: Box | None, area: Box) -> bool:
+    assert bar
+    pairs = (bar.rows, area.rows), (bar.cols, area.cols)
+    return any(own[1] < other[0] or other[1] < own[0] for own, other in pairs)
+
+
+def _notes(sample: Sample, found: FoundLegend, layout: Layout) -> list[str]:
+    notes = {
+        "No time was found in the names. Rename the files, or write `names` by hand.": (
+            not sample.pattern
+        ),
+        f"Pictures with other names, which the profile will not read: {sample.unmatched:,}.": (
+            sample.pattern and sample.unmatched
+        ),
+        f"The names' {{site}} is taken for a radar's code. The sample is of {sample.site}.": (
+            sample.site
+        ),
+        f"No bar of colours was found. If there is a picture of one, give {argument('legend')}.": (
+            not found.file
+        ),
+        "The pictures show too little echo to tell the legend's weak end. Check its order.": (
+            found.file and not found.ordered
+        ),
+        "There are other bars of colours. The one that the echo uses most was taken.": (
+            found.other_bars
+        ),
+        f"{layout.beyond} seems to lie beyond the radar's reach, so it is hidden, not dry.": (
+            layout.beyond
+        ),
+    }
+    return [note for note, holds in notes.items() if holds]
+
+
+def _template() -> Any:
+    environment = Environment(trim_blocks=True, undefined=StrictUndefined)
+    environment.filters["toml"] = _toml
+    return environment.from_string(Path(__file__).with_name("draft.toml.jinja").read_text("utf-8"))
+
+
+def _toml(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{ " + ", ".join(f"{key} = {_toml(item)}" for key, item in value.items()) + " }"
+    return json.dumps(value, ensure_ascii=False)

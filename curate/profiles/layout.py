@@ -1,0 +1,220 @@
+"""Telling a picture's map from its panels, and the map's background from what is drawn on it."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import cv2
+import numpy as np
+from scipy import ndimage
+
+from curate.pictures.colours import Codes, colour_name
+from curate.profiles.patches import find_patches
+from curate.profiles.samples import Sample
+from db.radar.profile import OTHER, Box
+from db.support.arrays import Bools
+
+# A straight edge along this share of the map divides it from a panel.
+EDGE_SHARE = 0.8
+THICKEST_LINE = 4
+WIDEST_MARGIN = 0.15
+FEWEST_PIXELS = 5
+# Lines and names in one colour cover less of a map than this.
+WIDESPREAD = 0.08
+MOST_BACKGROUND_COLOURS = 40
+MOST_TO_TEST = 2 * MOST_BACKGROUND_COLOURS
+
+
+@dataclass(frozen=True)
+class Layout:
+    """`beyond` is a colour that surrounds the radars' reach, and so is not dry."""
+
+    area: Box
+    hide: list[Box]
+    background: list[str]
+    beyond: str | None
+
+
+def find_layout(sample: Sample, echo: Collection[int], bar: Box | None) -> Layout:
+    """`echo` are the legend's colour codes, and `bar` is where the picture shows them."""
+    lit = np.isin(sample.codes, list(echo))
+    # Each pixel's colour when it is dry, and whether that is always the same.
+    ground = np.where(lit, 0, sample.codes).max(axis=0)
+    dry = ~lit.all(axis=0)
+    moving = lit.any(axis=0) & dry
+    replaced = moving & (lit | (sample.codes == ground)).all(axis=0)
+    weather = _thick(moving, 2)
+    area = _map_area(np.where(dry, ground, sample.usual), dry, weather, bar)
+    area = _inside_frame(sample.usual, area, bar)
+
+    shown = np.zeros_like(dry)
+    shown[area.slices] = True
+    main = _commonest(ground[_middle(area)][dry[_middle(area)]])
+    # A line that is drawn over the echo is seen amid it; one that lies under it is not.
+    amid = ndimage.binary_closing(weather, np.ones((3, 3))) & dry & shown
+    under_echo = {main} | {
+        code
+        for code in _common(ground[replaced & weather & shown], FEWEST_PIXELS)[:MOST_TO_TEST]
+        if replaced[(amid | weather) & (ground == code)].mean() > 0.7
+    }
+    hide = _panels(sample.usual, area, {*echo, main}, weather, bar)
+    for box in hide:
+        shown[box.slices] = False
+    under_echo &= set(np.unique(ground[shown & dry]).tolist())
+
+    # With one picture and no legend, any other wide patch may be rain.
+    wide = _flat(ground) & shown & dry if echo else np.zeros_like(dry)
+    colours = under_echo | {main, *_common(ground[wide], max(FEWEST_PIXELS, 0.001 * shown.sum()))}
+    colours.update(_common(ground[shown & dry], WIDESPREAD * shown.sum()) if echo else ())
+    corner = int(ground[area.rows[0], area.cols[0]])
+    outside = (ground == corner) & dry
+    seldom_wet = np.count_nonzero(replaced & outside) < 0.1 * np.count_nonzero(outside)
+    beyond = corner != main and seldom_wet and _surrounds(outside[area.slices])
+    explained = (np.isin(ground, list(colours)) | ~dry)[shown].mean()
+    if echo and (len(colours) > MOST_BACKGROUND_COLOURS or explained < 0.6):
+        return Layout(area, hide, [OTHER], None)
+    colours -= {corner} if beyond else set()
+    ordered = sorted(colours, key=lambda code: -np.count_nonzero(ground == code))
+    return Layout(area, hide, [*map(colour_name, ordered)], colour_name(corner) if beyond else None)
+
+
+def _map_area(codes: Codes, dry: Bools, weather: Bools, bar: Box | None) -> Box:
+    """What is left around the middle when frames and panels are cut off, side by side."""
+    in_bar = np.zeros_like(dry)
+    if bar:
+        in_bar[bar.slices] = True
+    rows, cols = slice(0, codes.shape[0]), slice(0, codes.shape[1])
+    for _ in range(2):
+        cols = _map_columns(*(one[rows] for one in (codes, dry, weather, in_bar)))
+        rows = _map_columns(*(one[:, cols].T for one in (codes, dry, weather, in_bar)))
+    return Box(rows=(rows.start, rows.stop - 1), cols=(cols.start, cols.stop - 1))
+
+
+def _map_columns(codes: Codes, dry: Bools, weather: Bools, in_bar: Bools) -> slice:
+    """Straight edges cut the picture into strips. The map is those that are like the widest."""
+    width = codes.shape[1]
+    differs = (codes[:, 1:] != codes[:, :-1]).mean(axis=0)
+    if np.median(differs) > EDGE_SHARE / 2:  # Shaded relief differs everywhere; panels do not.
+        differs = np.abs(np.diff(differs, prepend=differs[:1], append=differs[-1:]))
+        differs = np.maximum(differs[1:], differs[:-1]) * 2
+    edges = [0, *(np.flatnonzero(differs >= EDGE_SHARE) + 1).tolist(), width]
+    strips = [slice(*pair) for pair in pairwise(edges) if pair[1] - pair[0] > THICKEST_LINE]
+    if not strips:
+        return slice(0, width)
+    main = max(strips, key=lambda one: (not in_bar[:, one].all(), one.stop - one.start))
+    usual = _common(codes[:, main][dry[:, main]], 0.02 * codes[:, main].size)
+    gridded = sum(one.stop - one.start > WIDEST_MARGIN * width / 2 for one in strips) > 3
+
+    def is_map(strip: slice) -> bool:
+        if strip == main or weather[:, strip].mean() > 0.01:
+            return True
+        if in_bar[:, strip].any() or not (
+            gridded or strip.stop - strip.start > WIDEST_MARGIN * width
+        ):
+            return False
+        return bool((np.isin(codes[:, strip], usual) | ~dry[:, strip]).mean() > 0.3)
+
+    kept = [strip for strip in strips if is_map(strip)]
+    return slice(kept[0].start, kept[-1].stop)
+
+
+def _panels(
+    codes: Codes, area: Box, unlike: Collection[int], weather: Bools, bar: Box | None
+) -> list[Box]:
+    """Boxes on the map: the legend's bar, and rectangles of one colour with or without writing."""
+    most, boxes = 0.3 * codes[area.slices].size, []
+    for box, code, pixels, rim in _rectangles(codes, area, fill=(0.3, 1)):
+        # A lake cut up by roads has square pieces too, but its colour is all over the map.
+        alone = 2 * pixels > np.count_nonzero(codes[area.slices] == code)
+        plain = code not in unlike and weather[box.slices].mean() < 0.05
+        if plain and codes[box.slices].size < most and rim > (0.8 if alone else 0.97):
+            boxes.append(box)
+    boxes = [_grown(box, codes.shape) for box in [*boxes, *([bar] if bar else [])]]
+    return [
+        box
+        for box in dict.fromkeys(boxes)
+        if _overlap(box, area) and not any(box != other and _within(box, other) for other in boxes)
+    ]
+
+
+def _inside_frame(codes: Codes, area: Box, bar: Box | None) -> Box:
+    """Within the line around a map that has wide margins, as a plotting library draws it."""
+    for box, code, _, _ in _rectangles(codes, area, fill=(0, 0.05)):
+        own = codes[box.slices] == code
+        rows, cols = (np.flatnonzero(own.mean(axis=axis) > 0.9) for axis in (1, 0))
+        if len(rows) and len(cols) and np.ptp(rows) * np.ptp(cols) > 0.2 * codes[area.slices].size:
+            rows, cols = rows + box.rows[0], cols + box.cols[0]
+            inside = Box(rows=(rows[0] + 1, rows[-1] - 1), cols=(cols[0] + 1, cols[-1] - 1))
+            return area if bar and _overlap(bar, inside) else inside
+    return area
+
+
+def _rectangles(
+    codes: Codes, area: Box, *, fill: tuple[float, float]
+) -> Iterator[tuple[Box, int, int, float]]:
+    """The larger patches that `fill` between two shares of their bounding box.
+
+    Each comes as its box, its colour, its pixels, and its share of the rim.
+    """
+    top, left, height, width, pixels, code = find_patches(codes[area.slices])
+    size = height * width
+    may_be = (np.minimum(height, width) >= 8) & (size >= 200)
+    for one in np.flatnonzero(may_be & (fill[0] * size <= pixels) & (pixels <= fill[1] * size)):
+        row, col = area.rows[0] + int(top[one]), area.cols[0] + int(left[one])
+        box = Box(rows=(row, row + int(height[one]) - 1), cols=(col, col + int(width[one]) - 1))
+        own = codes[box.slices] == code[one]
+        rim = np.concatenate([own[0], own[-1], own[:, 0], own[:, -1]]).mean()
+        yield box, int(code[one]), int(pixels[one]), rim
+
+
+def _surrounds(outside: Bools) -> bool:
+    """Whether the pixels fill the corners around one large, rounded shape."""
+    inside = _thick(~outside, 5)
+    if outside[[0, 0, -1, -1], [0, -1, 0, -1]].sum() < 3 or not 0.5 < inside.mean() < 0.95:
+        return False
+    hull = cv2.convexHull(cv2.findNonZero(inside.view(np.uint8)))
+    return bool(inside.sum() > 0.85 * cv2.contourArea(hull))
+
+
+def _thick(pixels: Bools, side: int) -> Bools:
+    """The pixels that lie in a full square of that side."""
+    return ndimage.binary_opening(pixels, np.ones((side, side)))
+
+
+def _flat(codes: Codes) -> Bools:
+    """The pixels well inside a patch of one colour, as no line or letter has."""
+    square, values = np.ones((THICKEST_LINE + 1,) * 2, np.uint8), codes.astype(np.float32)
+    return cv2.erode(values, square) == cv2.dilate(values, square)
+
+
+def _common(codes: Codes, least: float) -> list[int]:
+    values, counts = np.unique(codes, return_counts=True)
+    return values[counts >= least].tolist()
+
+
+def _commonest(codes: Codes) -> int:
+    values, counts = np.unique(codes, return_counts=True)
+    return int(values[counts.argmax()]) if len(values) else 0
+
+
+def _middle(area: Box) -> tuple[slice, ...]:
+    return tuple(slice(a + (b - a) // 5, b + 1 - (b - a) // 5) for a, b in (area.rows, area.cols))
+
+
+def _grown(box: Box, shape: Sequence[int]) -> Box:
+    """With the line that is usually drawn around it."""
+    rows, cols = (
+        (max(first - 1, 0), min(last + 1, size - 1))
+        for (first, last), size in zip((box.rows, box.cols), shape, strict=True)
+    )
+    return Box(rows=rows, cols=cols)
+
+
+def _overlap(one: Box, other: Box) -> bool:
+    pairs = (one.rows, other.rows), (one.cols, other.cols)
+    return all(a[0] <= b[1] and b[0] <= a[1] for a, b in pairs)
+
+
+def _within(inner: Box, outer: Box) -> bool:
+    pairs = (inner.rows, outer.rows), (inner.cols, outer.cols)
+    return all(b[0] <= a[0] and a[1] <= b[1] for a, b in pairs)

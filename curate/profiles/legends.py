@@ -1,0 +1,134 @@
+"""Working out a legend's colours from a sample of pictures."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from curate.pictures.colours import CLEAR, NEAR, Codes, colour_codes, difference
+from curate.pictures.formats import DamagedPicture, open_picture, read_bytes
+from curate.pictures.misreads import spread
+from curate.profiles.bars import Bar, find_bars, rises
+from curate.profiles.samples import Sample
+from db.radar.profile import MAX_LEVELS, Box
+from db.support.errors import UserError
+
+MOST_CANDIDATES = 1000
+# A bar of this many colours is there by design.
+SURE = 6
+
+
+@dataclass(frozen=True)
+class FoundLegend:
+    """Colour codes from weak to strong, as far as `ordered` says that the echo bore that out.
+
+    `file` has the bar, which is at `box` if that is one of the frames. With no bar, `file` is None
+    and `codes` are whatever may be echo.
+    """
+
+    codes: list[int]
+    ordered: bool = False
+    file: str | None = None
+    box: Box | None = None
+    other_bars: bool = False
+
+
+def find_legend(sample: Sample, legend_file: str | Path | None = None) -> FoundLegend:
+    """The bar in `legend_file`, else in the frames, else in another picture of their folder."""
+    present, counts = np.unique(sample.codes[:8], return_counts=True)
+    pixels = dict(zip(present.tolist(), counts.tolist(), strict=True))
+    moving = set(np.unique(sample.codes[:, ~sample.steady]).tolist()) or set(pixels)
+    file, bar, codes, most, other_bars = "", None, [], -1, False
+    for path, bars in _bars(sample, legend_file):
+        in_frames = path == sample.paths[0] and not legend_file
+        for one in bars:
+            colours = one.codes if in_frames else _as_in_frames(one.codes, pixels)
+            used = len(moving.intersection(colours))
+            # A bar that no echo uses is some other key, unless the frames are dry.
+            if used > most and (used or legend_file or (in_frames and len(one.codes) >= SURE)):
+                file, bar, codes, most = path, one, colours, used
+                other_bars = any(_is_rival(other, one) for other in bars)
+        if len(codes) >= SURE:
+            break
+    if bar is None and legend_file:
+        raise UserError(f"No bar of colours was found in {legend_file}. Give the legend's picture.")
+    if bar is None:
+        return FoundLegend(echo_candidates(sample))
+    codes, box = _trimmed(codes, pixels), bar.box if file == sample.paths[0] else None
+    rising = rises(codes, sample.codes[:8], sample.weather(outside=box))
+    return FoundLegend(
+        codes[:: -1 if rising is False else 1], rising is not None, file, box, other_bars
+    )
+
+
+def echo_candidates(sample: Sample) -> list[int]:
+    """The colours that may be echo: those that move, or in one picture, all but the commonest.
+
+    They are in the order of a palette that is a smooth ramp, and else from the echo's edge inwards.
+    """
+    pictures = sample.codes[:8]
+    codes, index, counts = np.unique(pictures, return_inverse=True, return_counts=True)
+    index = index.reshape(pictures.shape)
+    stays = np.bincount(index[:, sample.steady].ravel(), minlength=len(codes)) / counts
+    is_echo = (stays < 0.6) if len(pictures) > 1 else (counts < 0.1 * counts.sum())
+    is_echo[counts.argmax()] = False
+    if ramp := _ramp(sample.paths[0]):
+        return [code for code in ramp if code not in codes[~is_echo]][:MAX_LEVELS]
+    depths = [cv2.distanceTransform(is_echo[one].view(np.uint8), cv2.DIST_L1, 3) for one in index]
+    depth = np.bincount(index.ravel(), np.ravel(depths)) / counts
+    commonest = np.argsort(-counts * is_echo, kind="stable")[: min(is_echo.sum(), MOST_CANDIDATES)]
+    return codes[commonest[np.argsort(depth[commonest], kind="stable")]].tolist()
+
+
+def _bars(sample: Sample, legend_file: str | Path | None) -> Iterator[tuple[str, list[Bar]]]:
+    if legend_file:
+        try:
+            yield str(legend_file), find_bars(read_codes(legend_file))
+        except DamagedPicture as fault:
+            raise UserError(f"{legend_file} cannot be the legend: {fault.detail}.") from None
+        return
+    yield sample.paths[0], find_bars(sample.usual, sample.steady)
+    for path in sample.others:
+        with suppress(OSError, DamagedPicture):
+            yield path, find_bars(read_codes(path))
+
+
+def _is_rival(other: Bar, bar: Bar) -> bool:
+    wide = other.across[1] - other.across[0] > 5
+    return wide and len(other.codes) >= SURE and set(other.codes).isdisjoint(bar.codes)
+
+
+def read_codes(path: str | Path) -> Codes:
+    return colour_codes(open_picture(read_bytes(path)))
+
+
+def _as_in_frames(codes: Sequence[int], pixels: dict[int, int]) -> list[int]:
+    """A legend saved as a file of its own often has its colours a little off the frames'."""
+    free = sorted(pixels.keys() - set(codes), key=lambda code: -pixels[code])[:MOST_CANDIDATES]
+    found = []
+    for code in codes:
+        near = [one for one in free if code not in pixels and difference(one, code) <= 2 * NEAR]
+        own = [one for one in near if min(codes, key=lambda it: difference(one, it)) == code]
+        found.append(own[0] if own else code)
+    return found
+
+
+def _trimmed(codes: list[int], pixels: dict[int, int]) -> list[int]:
+    """Less a swatch for "no rain", and with no more colours than a profile may have."""
+    commonest = max(pixels, key=lambda code: pixels[code])
+    ends = {codes[0], codes[-1]} if pixels[commonest] > 0.3 * sum(pixels.values()) else set()
+    codes = [code for code in codes if code != CLEAR and not (code == commonest and code in ends)]
+    return spread(codes, MAX_LEVELS)
+
+
+def _ramp(path: str) -> list[int]:
+    """The file's palette, if it is a long, smooth ramp: then its indices are the levels."""
+    image = open_picture(read_bytes(path))
+    palette = np.reshape(image.getpalette() or [], (-1, 3)).astype(int)
+    steps = np.abs(np.diff(palette, axis=0)).max(axis=1, initial=0)
+    if len(palette) < 32 or np.mean((steps > 0) & (steps <= 2 * NEAR)) < 0.9:
+        return []
+    return list(dict.fromkeys((palette @ [1, 1 << 8, 1 << 16]).tolist()))
