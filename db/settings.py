@@ -6,6 +6,8 @@ from pydantic import Field
 
 from db.support.toml import Section
 
+MAX_PHANTOM_RATE_MM_H = 1.0
+
 
 class Settings(Section):
     """Each description is the comment that `curate init` writes above the setting."""
@@ -18,15 +20,17 @@ class Settings(Section):
     product: str | None = Field(
         default=None, description="The product to assume likewise.", examples=["CAPPI_RAIN"]
     )
-    max_phantom_rate: float = Field(
-        default=1.0,
+    max_phantom_rate: float | None = Field(
+        default=None,
         ge=0,
         description="Echo of this many mm/h or more is rain unless a label says otherwise.",
+        examples=[MAX_PHANTOM_RATE_MM_H],
     )
-    max_phantom_level: int = Field(
-        default=1,
+    max_phantom_level: int | None = Field(
+        default=None,
         ge=0,
         description="In place of that rate: the highest level that may be phantom, on any scale.",
+        examples=[1],
     )
     requests_per_second: float = Field(
         default=0.9,
@@ -40,6 +44,11 @@ class Settings(Section):
         le=3600,
         description="How long a server may stay silent before it is asked again.",
     )
+
+    @property
+    def limits_phantom(self) -> bool:
+        """Whether the user has said how strong phantom rain may be."""
+        return self.max_phantom_rate is not None or self.max_phantom_level is not None
 
     def to_toml(self) -> str:
         """A commented file in which only the settings that were given are active."""

@@ -1,8 +1,8 @@
 """`curate download`, `curate repair` and `curate watch`."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import asdict
 from datetime import datetime
 from functools import wraps
@@ -14,10 +14,12 @@ import click
 from db.options import product_option, profile_option, series_option, site_option, workspace_option
 from db.support.cli import json_option, period_options, report, some_lines, table
 from db.support.errors import UserError
+from db.support.progress import note
 
 if TYPE_CHECKING:
     from curate.fetch.client import Access
     from curate.fetch.repair import Repair
+    from curate.fetch.watch import Update
 
 source_option = click.option(
     "--source", metavar="NAME", help="archive or datamart. Default: whichever has the frame."
@@ -83,30 +85,31 @@ def download(
       curate download --site Franktown --from 2015 --to 2019
     """
     from curate.fetch.download import download
-    from db.workspace import Workspace
+    from db.workspace import open_or_create
 
     if not (start and end):
         raise UserError("Give the period with --from and --to, as in --from 2015 --to 2019.")
-    done = download(
-        Workspace(folder, create=True),
-        start,
-        end,
-        site=site,
-        product=product,
-        source=source,
-        profile=profile,
-        ask_again=ask_again,
-        access=access,
-    )
-    lines = [
-        f"{done.downloaded:,} downloaded, {done.failed:,} failed, {done.skipped:,} there already, "
-        f"{done.unavailable:,} unavailable.",
-        *(f"  {name}: {count:,}" for name, count in done.series.items()),
-        f"{done.not_yet:,} are not published yet." if done.not_yet else "",
-        _causes(done.causes),
-        *done.notes,
-    ]
-    _finish(done, lines, done.problems, as_json)
+    with open_or_create(folder) as workspace:
+        done = download(
+            workspace,
+            start,
+            end,
+            site=site,
+            product=product,
+            source=source,
+            profile=profile,
+            ask_again=ask_again,
+            access=access,
+        )
+        lines = [
+            f"{done.downloaded:,} downloaded, {done.failed:,} failed, "
+            f"{done.skipped:,} there already, {done.unavailable:,} unavailable.",
+            *(f"  {name}: {count:,}" for name, count in done.series.items()),
+            f"{done.not_yet:,} are not published yet." if done.not_yet else "",
+            _causes(done.causes),
+            *done.notes,
+        ]
+        _finish(done, lines, done.problems, as_json)
 
 
 @click.command()
@@ -190,27 +193,33 @@ def watch(
 ) -> None:
     """Keep series current, until Ctrl-C.
 
-    It asks for each frame by name when it is due, and catches up after sleep or an outage. With
-    no option it follows every series of the workspace that has a live feed.
+    It asks for each frame when it is due, and catches up after sleep or an outage. With no option
+    it follows every series of the workspace that has a live feed. For a permanent Canadian feed,
+    ECCC asks that you use Sarracenia instead: see docs/guides/download.md.
 
     \b
     Example:
       curate watch --site Franktown --product DPQPE
     """
     from curate.fetch.watch import watch
-    from db.support.progress import note
-    from db.workspace import Workspace
+    from db.workspace import Workspace, open_or_create
 
-    updates = watch(
-        Workspace(folder, create=bool(site or series)),
-        series=series,
-        site=site,
-        product=product,
-        start=start,
-        profile=profile,
-        once=once,
-        access=access,
-    )
+    named = site or series or profile
+    with open_or_create(folder) if named else nullcontext(Workspace(folder)) as workspace:
+        updates = watch(
+            workspace,
+            series=series,
+            site=site,
+            product=product,
+            start=start,
+            profile=profile,
+            once=once,
+            access=access,
+        )
+        _follow(updates, once=once, as_json=as_json)
+
+
+def _follow(updates: "Iterable[Update]", *, once: bool, as_json: bool) -> None:
     problems: list[str] = []
     announced: set[str] = set()
     with suppress(KeyboardInterrupt):

@@ -51,12 +51,13 @@ class Decoder:
         self.profile, self.picture, self._refusing = profile, profile.picture, refusing
         ring, background = self.picture.ring, set(self.picture.background)
         self._echo = sorted(set().union(*(legend.colours for legend in profile.legends)))
-        # A colour's number is 1 for the background, from 2 for the others named, and else 0.
+        # A colour's number is from 2 for echo and the ring, and 0 if the profile does not name it.
+        # Number 1 is the background's; if the unnamed are the background, it is that of no data.
         named = sorted({*self._echo, *([ring.colour] if ring else [])} - background)
-        self._number = dict.fromkeys(background - {OTHER}, 1)
+        self._number = dict.fromkeys(self.picture.no_data if OTHER in background else background, 1)
         self._number |= {colour: number for number, colour in enumerate(named, 2)}
         self._legends = np.full((len(profile.legends), 256), HIDDEN, np.uint8)
-        self._legends[:, 0 if OTHER in background else 1 : 2] = 0
+        self._legends[:, int(OTHER not in background)] = 0
         for values, legend in zip(self._legends, profile.legends, strict=True):
             for colour, level in legend.level_of.items():
                 values[self._number[colour]] = level

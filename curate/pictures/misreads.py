@@ -71,7 +71,7 @@ def unknown_in(profile: Profile, pictures: Sequence[Codes]) -> list[UnknownColou
     dry = np.isin(stack, dry_codes)
     frame, pixel = np.nonzero(~dry)
     codes = stack[frame, pixel]
-    unknown = ~np.isin(codes, [colour_code(colour) for colour in echo])
+    unknown = ~np.isin(codes, [colour_code(colour) for colour in (*echo, *profile.picture.no_data)])
     frame, pixel = frame[unknown], pixel[unknown]
     colours, colour = np.unique(codes[unknown], return_inverse=True)
     counts = np.zeros((len(colours), len(pictures)), int)

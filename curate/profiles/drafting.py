@@ -36,6 +36,7 @@ class Draft:
     size: tuple[int, int]
     map: dict[str, Any]
     background: list[str]
+    no_data: list[str]
     hide: list[dict[str, Any]]
     legend: list[str]
     legend_file: str | None
@@ -74,7 +75,11 @@ def work_out(sample: Sample, out: Path, *, legend: str | Path | None = None) -> 
     found = find_legend(sample, legend)
     sure_echo = found.codes if found.file or len(sample.paths) > 1 else []
     layout = find_layout(sample, sure_echo, found.box)
-    names = [name for name in map(colour_name, found.codes) if name not in layout.background]
+    names = [
+        name
+        for name in map(colour_name, found.codes)
+        if name not in (*layout.background, layout.beyond)
+    ]
     draft = Draft(
         str(out),
         sample.count,
@@ -83,6 +88,7 @@ def work_out(sample: Sample, out: Path, *, legend: str | Path | None = None) -> 
         (sample.usual.shape[1], sample.usual.shape[0]),
         layout.area.model_dump(),
         layout.background,
+        [layout.beyond] if layout.beyond else [],
         [box.model_dump() for box in layout.hide],
         names if found.file else [],
         found.file,

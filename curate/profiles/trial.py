@@ -12,7 +12,7 @@ from curate.pictures.decoding import Decoder
 from curate.pictures.formats import read_bytes
 from curate.pictures.misreads import UnknownColour, unknown_in
 from curate.profiles.samples import MARGIN, Sample
-from db.radar.fixed_echo import EDGE_LEVELS, fixed_echo
+from db.radar.fixed_echo import SPECKLE_LEVELS, fixed_echo
 from db.radar.levels import HIDDEN, Levels
 from db.radar.profile import Profile
 from db.support.arrays import Bools
@@ -57,7 +57,7 @@ class Trial:
     def _logos(self) -> Bools:
         """Strong echo of any shape that never changes and never has weaker weather beside it."""
         first, stack = self.grids[0], np.stack(self.grids)
-        steady = (stack == first).all(axis=0) & (first > EDGE_LEVELS) & (first != HIDDEN)
+        steady = (stack == first).all(axis=0) & (first > SPECKLE_LEVELS) & (first != HIDDEN)
         if len(stack) == 1:
             rows, cols = self.profile.picture.area.slices
             steady[rows, cols][MARGIN:-MARGIN, MARGIN:-MARGIN] = False

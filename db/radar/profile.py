@@ -105,6 +105,7 @@ class Picture(Section):
     ring: Ring | None = None
     fixed: Bitmap | None = None
     background: tuple[Background, ...] = Field(min_length=1)
+    no_data: tuple[Colour, ...] = ()
     projection: str | None = None
     corner: tuple[float, float] | None = None
     pixel_metres: tuple[Positive, Positive] | None = None
@@ -292,6 +293,8 @@ class Profile(Section):
         colours = {colour for legend in self.legends for colour in legend.colours}
         if both := colours & set(self.picture.background):
             raise ValueError(f"{min(both)} is both a background and a legend colour")
+        if both := set(self.picture.no_data) & colours.union(self.picture.background):
+            raise ValueError(f"{min(both)} cannot mean no data, and dry or echo too")
         if len(colours.union([self.picture.ring.colour] if self.picture.ring else [])) > MAX_LEVELS:
             raise ValueError(f"the legends may have at most {MAX_LEVELS} colours in all")
         for site in self.sites.values():
@@ -305,6 +308,7 @@ class Profile(Section):
         """Equal for two profiles exactly when they make the same grid of every picture."""
         unread = {"km_per_pixel", "centre"} if not self.picture.ring else set()
         unread |= {"range_km", "projection", "corner", "pixel_metres"}
+        unread |= set() if OTHER in self.picture.background else {"no_data"}
         legends = [sorted(legend.level_of.items()) for legend in self.legends]
         return f"{self.picture.model_dump_json(exclude=unread)} {legends}"
 

@@ -14,7 +14,7 @@ from db.radar.profile import (
     Scale,
     Site,
 )
-from db.settings import Settings
+from db.settings import MAX_PHANTOM_RATE_MM_H, Settings
 from db.support.errors import UserError
 
 
@@ -79,11 +79,16 @@ class Series:
         It is the last whose lowest rate is under `max_phantom_rate`, unless the settings give a
         level. A scale that is not in mm/h, as snow's is not, has only its first.
         """
-        if "max_phantom_level" in settings.model_fields_set:
+        if settings.max_phantom_level is not None:
             return settings.max_phantom_level
         if self.scale.unit != MM_H:
             return 1
-        return sum(rate < settings.max_phantom_rate for rate in self.scale.rates)
+        limit = (
+            MAX_PHANTOM_RATE_MM_H
+            if settings.max_phantom_rate is None
+            else settings.max_phantom_rate
+        )
+        return sum(rate < limit for rate in self.scale.rates)
 
     @property
     def kind(self) -> dict[str, Any]:

@@ -1,20 +1,13 @@
-"""Download throughput against what the limits allow, and export against xarray.
+"""Download throughput against what the limits allow.
 
-python -m tests.benchmarks.fetch_speed [throughput|export]
+python -m tests.benchmarks.fetch_speed
 """
 
-import sys
 import tempfile
 import time
 from pathlib import Path
 
-import numpy as np
-import xarray as xr
-
 from curate.demo.server import RadarServer
-from curate.netcdf import export_netcdf
-from curate.workspace.importing import import_pictures
-from db.workspace import Workspace
 from tests.benchmarks.fetch_faults import DOWNLOAD, FRAMES, finish
 
 REPLY_SECONDS = 2
@@ -44,29 +37,6 @@ def throughput(scratch):
         )
 
 
-def export(scratch):
-    """xarray is handed the finished array, and writes it with the same chunks and compression."""
-    workspace = Workspace(scratch, create=True)
-    import_pictures(workspace, FRAMES.values())
-    started = time.monotonic()
-    done = export_netcdf(workspace, scratch / "ours.nc")
-    ours = time.monotonic() - started
-    rates = xr.load_dataset(scratch / "ours.nc").rain_rate.values
-    encoding = {"zlib": True, "complevel": 1, "shuffle": True, "chunksizes": (1, 480, 480)}
-    started = time.monotonic()
-    xr.Dataset({"rate": (("time", "y", "x"), rates)}).to_netcdf(
-        scratch / "theirs.nc", encoding={"rate": encoding}
-    )
-    theirs = time.monotonic() - started
-    assert np.array_equal(xr.load_dataset(scratch / "theirs.nc").rate, rates, equal_nan=True)
-    size = (scratch / "ours.nc").stat().st_size / done.frames / 1000
-    print(
-        f"export: {done.frames} frames in {ours:.2f} s, {size:.0f} kB each; "
-        f"xarray {theirs:.2f} s ({theirs / ours:.1f}x)"
-    )
-
-
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["throughput", "export"]:
-        with tempfile.TemporaryDirectory() as temporary:
-            {"throughput": throughput, "export": export}[part](Path(temporary))
+    with tempfile.TemporaryDirectory() as temporary:
+        throughput(Path(temporary))

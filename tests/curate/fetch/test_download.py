@@ -138,7 +138,7 @@ def test_all_404_is_a_likely_move_found_in_few_requests_and_is_no_outage(tmp_pat
     assert "probably moved" in done["stderr"]
     assert counts(done, "failed", "unavailable") == (200 * 240 + 1, 0)
     assert len(server.requests) < 100
-    assert outages(tmp_path) == []
+    assert not list(tmp_path.iterdir())  # An outage on record would have kept the workspace.
 
 
 def test_a_period_that_begins_with_a_long_outage_is_not_given_up(tmp_path):
@@ -182,6 +182,7 @@ def test_a_server_that_is_down_gives_a_plain_message(tmp_path):
         done = download(server, tmp_path, 0, 1434, fails=True)
     assert "keeps failing" in done["stderr"]
     assert done["failed"] > 100
+    assert not list(tmp_path.iterdir())
 
 
 def test_the_rate_limit_holds_over_all_connections(tmp_path):
@@ -230,8 +231,9 @@ def test_a_server_has_no_say_in_where_a_file_goes(tmp_path):
 )
 def test_mistakes_are_explained_before_any_request(tmp_path, options, message):
     with RadarServer({}) as server:
-        assert message in download(server, tmp_path, 0, 60, *options, fails=True)["stderr"]
+        assert message in download(server, tmp_path / "w", 0, 60, *options, fails=True)["stderr"]
     assert not server.requests
+    assert not list(tmp_path.iterdir())
 
 
 @needs_data

@@ -8,7 +8,7 @@ from curate.demo.drawing import draw_frame
 from curate.demo.server import RadarServer
 from db import schema
 from db.store.labels import Label, add_labels
-from db.store.truth import truth_query
+from db.store.truth import load_candidates
 from db.workspace import Workspace
 from tests.curate.fetch.kit import (
     Scripted,
@@ -177,6 +177,11 @@ def test_labels_are_kept_and_go_to_review_if_the_echo_changed(tmp_path, level, d
     with RadarServer({name(18): draw_frame(grid((204, 264, 2, level), (9, 200, 5, 3)))}) as server:
         assert curate(server, folder, "repair")["repaired"] == 1
     with workspace.read() as connection:
-        [row] = connection.execute(truth_query(workspace.settings))
+        found = load_candidates(connection, workspace.settings)
         assert not connection.execute(select(schema.verdicts)).all()
-    assert (row.id, row.truth, row.level, row.disputed) == (candidate, "phantom", level, disputed)
+    assert [*found.id, *found.phantom, *found.level, *found.disputed] == [
+        candidate,
+        1,
+        level,
+        disputed,
+    ]

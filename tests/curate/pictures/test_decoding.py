@@ -15,6 +15,7 @@ from curate.pictures.decoding import Decoder
 from curate.pictures.formats import DamagedPicture, open_picture
 from curate.profiles import load_profile
 from db.radar.levels import HIDDEN
+from db.radar.profile import Profile
 from tests.pictures import grid, run
 from tests.shared import RADAR, needs_data
 
@@ -150,3 +151,25 @@ def test_a_huge_picture_is_refused_under_a_memory_cap(tmp_path, side):
         command, capture_output=True, text=True, env={"OPENBLAS_NUM_THREADS": "1"}
     )
     assert "wrong size" in done.stdout, done.stderr
+
+
+@pytest.mark.parametrize("method", [Image.BILINEAR, Image.LANCZOS])
+def test_a_picture_that_was_enlarged_and_shrunk_back_is_not_a_good_archive_frame(method):
+    speckled = np.random.default_rng(0).integers(0, 5, (60, 60), np.uint8).repeat(8, 0).repeat(8, 1)
+    speckled[200:] = 0
+    image = Image.open(io.BytesIO(draw_frame(speckled))).convert("RGB")
+    blurred = image.resize((870, 720), method).resize(image.size, method)
+    with pytest.raises(DamagedPicture, match="resized"):
+        DECODER.decode(saved(blurred, "PNG", compress_level=1))
+
+
+def test_all_254_levels_decode_with_or_without_a_palette():
+    colours = [f"ff{level:02x}{level:02x}" for level in range(254)]
+    picture = {"width": 16, "height": 16, "km_per_pixel": 1, "background": ["ffffff", "000000"]}
+    table = {"name": "a", "names": ["%s"], "picture": picture, "legends": [{"colours": colours}]}
+    table |= {"scales": {"a": {"rates": range(1, 255)}}, "products": {"A": {"scale": "a"}}}
+    levels = np.arange(256, dtype=np.uint8).reshape(16, 16)
+    image = Image.fromarray(levels)
+    image.putpalette(bytes.fromhex("".join(["ffffff", *colours, "123456"])))
+    for data in (saved(image), saved(image.convert("RGB"), "PNG")):
+        assert (Decoder(Profile(**table)).decode(data).levels == levels).all()

@@ -1,3 +1,4 @@
+import re
 from contextlib import suppress
 
 import pytest
@@ -70,3 +71,39 @@ def test_a_mangled_name_is_read_by_its_digits_or_not_at_all(at, junk, cut):
 def test_a_mangled_template_compiles_or_gets_a_plain_error(tokens):
     with suppress(UserError):
         assert "H" in compile_name("%Y%m%d%H" + "".join(tokens)).groupindex
+
+
+@pytest.mark.parametrize(
+    "ending", [".png", ".webp", ".gif.png", " (1).gif", "(2).GIF", " copy 2.gif", " - Copy (2).gif"]
+)
+def test_a_copy_keeps_its_time(ending):
+    assert ECCC.read(f"202403100230_CASFT_CAPPI_1.5_RAIN{ending}") == ECCC.read(
+        "202403100230_CASFT_CAPPI_1.5_RAIN.gif"
+    )
+
+
+def in_zone(zone):
+    changes = {"names": ("%Y%m%d%H%M.png",), "names_timezone": zone}
+    return NameReader(load_profile("arso").model_copy(update=changes))
+
+
+@pytest.mark.parametrize(
+    ("zone", "name", "time"),
+    [
+        ("Asia/Seoul", "202306230000", "2023-06-22T15:00:00Z"),
+        ("Europe/Ljubljana", "202410270155", "2024-10-26T23:55:00Z"),
+        ("Europe/Ljubljana", "202410270300", "2024-10-27T02:00:00Z"),
+        ("Europe/Ljubljana", "20241027T0030Z", "2024-10-27T00:30:00Z"),
+    ],
+)
+def test_names_in_local_time_are_read_in_their_zone(zone, name, time):
+    assert iso(in_zone(zone).read(f"{name}.png").time) == time
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"), [("202410270230", "ambiguous.*20241027T0030Z"), ("202403310230", "never")]
+)
+def test_an_hour_that_clocks_repeat_or_skip_is_refused(name, cause):
+    reader = in_zone("Europe/Ljubljana")
+    assert reader.read(f"{name}.png") is None
+    assert re.search(cause, reader.why_unread(f"{name}.png"))

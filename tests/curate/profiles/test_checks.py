@@ -9,7 +9,7 @@ from PIL import Image
 from curate.cli import main
 from curate.pictures.decoding import Decoder
 from curate.pictures.names import NameReader
-from curate.profiles import load_profile
+from curate.profiles import check_site, load_profile
 from db.support.errors import UserError
 from tests.pictures import run
 from tests.shared import RADAR, needs_data
@@ -69,12 +69,43 @@ def test_a_corrected_profile_is_tried_again_and_then_remembered(tmp_path):
         ("width", "widht", "widht"),
         ("40", "70000", "width"),
         ('"transparent"', '"00FF00"', "both a background"),
+        ('"#0000FF"', '"transparent"', "both a background"),
+        (
+            '["transparent"]\n[[legends]]\ncolours = ["#0000FF"',
+            '["ffffff"]\n[[legends]]\ncolours = ["transparent"',
+            "cannot be transparent",
+        ),
+        ("[sites.isle]", '[sites.isle]\ntimezone = "Europe/Lisboa"', "Did you mean Europe/Lisbon"),
+        ("[picture]", 'names_timezone = "../etc"\n[picture]', "not a time zone"),
+        ("%d-", "", "must give year, day and hour"),
+        ("width", 'projection = "EPSG:4326"\ncorner = [0, 0]\nwidth', "projection in metres"),
+        ("width", "corner = [0, 0]\nwidth", "both `projection` and `corner`"),
+        ("width", 'fixed.pixels = "abcd"\nwidth', "not drafted from pictures of this size"),
+        ("[0.5, 2, 10]", "{ first = 1, by = 2 }", "`by` is not a known key"),
     ],
 )
 def test_a_mistake_in_a_profile_is_named(tmp_path, old, new, cause):
     (tmp_path / "p.toml").write_text(PROFILE.replace(old, new))
     with pytest.raises(UserError, match=cause):
         load_profile(tmp_path / "p.toml")
+
+
+@pytest.mark.parametrize(
+    ("site", "hint"),
+    [
+        ("Franktwn", r"Franktown \(CASFT\)\?"),
+        ("gorre", r"Gore \(CASGO\)\?"),
+        ("Atlantis", "Choose"),
+    ],
+)
+def test_a_misspelt_site_is_refused_with_a_suggestion(site, hint):
+    with pytest.raises(UserError, match=hint):
+        check_site([load_profile("eccc")], site)
+
+
+@pytest.mark.parametrize("site", ["xft", " king city", "CASZZ", "MYRADAR"])
+def test_known_sites_new_codes_and_the_workspaces_own_pass(site):
+    assert check_site([load_profile("eccc")], site, held=["MYRADAR"]) is None
 
 
 @settings(max_examples=200, derandomize=True, deadline=None)
