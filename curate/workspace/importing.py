@@ -10,12 +10,18 @@ from pathlib import Path
 
 from curate.pictures.decoding import Decoder
 from curate.pictures.formats import NOT_AN_IMAGE, SUFFIXES, UNKNOWN_LEGEND, WRONG_SIZE
-from curate.pictures.misreads import UnknownColour, unknown_colours
+from curate.pictures.misreads import UnknownColour
 from curate.pictures.names import Identity, NameReader, identify
 from curate.profiles import check_site, load_profile, profiles_to_try
 from curate.workspace.finding import FileFinder, absolute, other_format, unreadable
 from curate.workspace.registration import CheckedFile, Tally, check_file, read_ahead, register
-from curate.workspace.remarks import AlwaysLit, Repeat, always_lit_pixels, repeated_pictures
+from curate.workspace.remarks import (
+    AlwaysLit,
+    Repeat,
+    always_lit_pixels,
+    colours_in_no_legend,
+    repeated_pictures,
+)
 from db.radar.places import Place
 from db.radar.profile import BUILT_IN_PROFILES, Profile
 from db.radar.series import Series
@@ -94,13 +100,17 @@ def import_pictures(
 
     plan.adopt_profiles()
     with workspace.kept_open():
-        for key, pending in plan.pending.items():
-            _import(workspace, plan.profiles[key], pending, report)
+        hidden = [
+            (plan.profiles[key], counts)
+            for key, pending in plan.pending.items()
+            for counts in _import(workspace, plan.profiles[key], pending, report)
+        ]
         register(workspace, plan.usual[0].profile, plan.nameless, report)
         decode_stale(workspace, report)
     if times := [identity.time for some in plan.pending.values() for _, identity in some]:
         report.repeats = repeated_pictures(workspace, (min(times), max(times)))
     if report.good and not only_new:
+        report.unknown_colours = colours_in_no_legend(hidden)
         report.always_lit = always_lit_pixels(workspace, plan.pending)
     return report
 
@@ -305,8 +315,11 @@ def _require_pictures(workspace: Workspace, stored: Series, offered: Series) -> 
 
 def _import(
     workspace: Workspace, profile: Profile, pending: list[Pending], report: ImportReport
-) -> None:
-    """Decode and record the files of one series."""
+) -> list[dict[str, int]]:
+    """Decode and record the files of one series.
+
+    Returns how many pixels each good file hides, for live and for archive pictures apart.
+    """
     decoder, (site, product, _, _) = Decoder(profile), pending[0][1]
     assert site
     with workspace.read() as connection:
@@ -351,6 +364,4 @@ def _import(
         report.leave_out(file.path, cause)
     for some in chunks(batch + misfits * exists, FILES_PER_COMMIT):
         register(workspace, profile, some, report)
-    named = {one.colour for one in report.unknown_colours}
-    found = (one for style in hidden.values() for one in unknown_colours(profile, style))
-    report.unknown_colours += {one.colour: one for one in found if one.colour not in named}.values()
+    return list(hidden.values())

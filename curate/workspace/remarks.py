@@ -1,9 +1,11 @@
 """What looks wrong among files that are each good, and that only the user can settle."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
+from curate.pictures.misreads import UnknownColour, unknown_colours
 from db.radar.levels import highest_level
+from db.radar.profile import Profile
 from db.store.files import repeated_files
 from db.store.grids import unpack
 from db.store.masks import always_lit, series_mask
@@ -11,6 +13,8 @@ from db.store.pictures import file_grid
 from db.store.series import all_series, series_by_id
 from db.support.times import MINUTE, iso
 from db.workspace import Workspace
+
+SERIES_TO_SEARCH = 4
 
 
 @dataclass(frozen=True)
@@ -86,3 +90,20 @@ def always_lit_pixels(workspace: Workspace, codes: Collection[tuple[str, str]]) 
                     hidden = bool(series_mask(connection, series).hidden[lit].all())
                     found.append(AlwaysLit(series.name, int(lit.sum()), hidden))
     return found
+
+
+def colours_in_no_legend(
+    hidden: Sequence[tuple[Profile, Mapping[str, int]]],
+) -> list[UnknownColour]:
+    """`hidden` gives, for each series and style, the number of pixels that each file hides.
+
+    The search reads files again, so it takes only those few series in which that varies most.
+    """
+
+    def variation(counts: Mapping[str, int]) -> int:
+        return max(counts.values()) - min(counts.values()) * (len(counts) > 1)
+
+    suspects = sorted(hidden, key=lambda one: -variation(one[1]))[:SERIES_TO_SEARCH]
+    found = [one for profile, counts in suspects for one in unknown_colours(profile, counts)]
+    worst = {one.colour: one for one in sorted(found, key=lambda one: one.pixels)}
+    return sorted(worst.values(), key=lambda one: -one.pixels)

@@ -1,6 +1,6 @@
 """The picture files on record."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Set
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, Connection, Row, exists, func, select
 from db import schema
 from db.radar.series import Series
 from db.store.frames import GOOD
-from db.support.times import DAY
+from db.support.times import DAY, HOUR
 from db.support.workers import chunks
 
 IMPORTED = "import"
@@ -83,25 +83,38 @@ def files_by_id(connection: Connection, ids: Collection[int]) -> dict[int, FileR
 
 def files_by_path(connection: Connection, paths: Collection[str]) -> dict[str, FileRecord]:
     """The records of up to some thousand stored paths, forgotten ones included."""
+    between = _files.path.between(min(paths, default=""), max(paths, default=""))
+    if not connection.scalar(select(exists().where(between))):  # A new folder, as is usual.
+        return {}
     return {record.path: record for record in _records(connection, _files.path.in_(paths))}
 
 
-def files_at(connection: Connection, series_id: int, times: Collection[int]) -> list[FileRecord]:
+def at_times(column: ColumnElement[int], times: Collection[int]) -> ColumnElement[bool]:
+    """A condition that holds at these times, and perhaps at some between them.
+
+    An import's times lie close together, and a range is far quicker to bind than a long list.
+    """
+    first, last = min(times), max(times)
+    return column.between(first, last) if last - first <= len(times) * HOUR else column.in_(times)
+
+
+def files_at(connection: Connection, series_id: int, times: Set[int]) -> list[FileRecord]:
     """The series' records of up to some thousand times, forgotten ones included."""
-    return _records(connection, _files.time.in_(times), _files.series_id == series_id)
+    found = _records(connection, at_times(_files.time, times), _files.series_id == series_id)
+    return [record for record in found if record.time in times]
 
 
 def copies_of(
     connection: Connection, records: Collection[FileRecord]
 ) -> Iterator[tuple[FileRecord, FileRecord]]:
     """Each of up to some thousand records, with each record of its picture at another path."""
-    times = {record.time for record in records}
+    times = {record.time for record in records if record.time is not None}
     same: dict[tuple[bytes, int | None], list[FileRecord]] = {}
-    if connection.scalar(select(exists().where(_files.time.in_(times)))):
+    if times and connection.scalar(select(exists().where(near := at_times(_files.time, times)))):
         hashes = {record.sha256 for record in records}
-        for other in _records(connection, _files.time.in_(times), _files.sha256.in_(hashes)):
+        for other in _records(connection, near, _files.sha256.in_(hashes)):
             same.setdefault((other.sha256, other.time), []).append(other)
-    for record in records:
+    for record in records if same else ():
         for other in same.get((record.sha256, record.time), ()):
             if other.path != record.path and other.is_copy_of(record):
                 yield record, other

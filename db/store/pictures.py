@@ -19,7 +19,7 @@ from db.radar.levels import highest_level
 from db.radar.places import Place
 from db.radar.series import Series
 from db.store.candidates import Echo, add_candidates, candidate_ids, pixels_at, refresh_candidates
-from db.store.files import FileRecord, files_at, files_by_id
+from db.store.files import FileRecord, at_times, files_at, files_by_id
 from db.store.grids import read_packed, unpack
 from db.store.series import note_archive_change, retire_if_empty, series_by_id
 from db.store.state import recall, remember
@@ -108,19 +108,23 @@ def record_files(
 class _Change:
     """Some times of one series, whose frames are to be worked out."""
 
-    def __init__(self, connection: Connection, series: Series, times: Collection[int]) -> None:
+    def __init__(self, connection: Connection, series: Series, times: set[int]) -> None:
         self.connection, self.series = connection, series
         self.records: dict[int, list[FileRecord]] = {time: [] for time in sorted(times)}
         for record in files_at(connection, series.id, times):
             self.records[record.time or 0].append(record)
         columns = select(*(_frames[name] for name in _Frame._fields))
-        here = columns.where(_frames.series_id == series.id, _frames.time.in_(times))
-        self.held = {row.time: _Frame(*row) for row in connection.execute(here)}
+        here = columns.where(_frames.series_id == series.id, at_times(_frames.time, times))
+        self.held = {
+            row.time: _Frame(*row) for row in connection.execute(here) if row.time in times
+        }
         packed = read_packed(connection, [frame.id for frame in self.held.values()])
         self.held_grids = dict(zip(self.held, packed, strict=True))
-        self.spares = (_spares.series_id == series.id, _spares.time.in_(times))
-        spare = connection.execute(select(_spares.sha256, _spares.data).where(*self.spares))
-        self.grids = {sha: Grid(data) for sha, data in spare}
+        spare = select(_spares.time, _spares.sha256, _spares.data)
+        spare = spare.where(_spares.series_id == series.id, at_times(_spares.time, times))
+        spares = [row for row in connection.execute(spare) if row.time in times]
+        self.spare_times = {row.time for row in spares}
+        self.grids = {row.sha256: Grid(row.data) for row in spares}
         self.grids |= {f.grid_sha256: Grid(self.held_grids[t]) for t, f in self.held.items()}
         self.pictures: dict[Slot, list[FileRecord]] = {}
         self.written: list[tuple[_Frame, Grid]] = []
@@ -157,7 +161,8 @@ class _Change:
             unused = {one.grid_sha256 for one in records} - {frame and frame.grid_sha256}
             spares += [(series.id, time, sha, pool[sha].packed) for sha in unused if sha in pool]
 
-        connection.execute(delete(schema.spare_grids).where(*self.spares))
+        old_spares = _spares.series_id == series.id, _spares.time.in_(self.spare_times)
+        connection.execute(delete(schema.spare_grids).where(*old_spares))
         _upsert(connection, schema.spare_grids, ["series_id", "time", "sha256", "data"], spares)
         _upsert(connection, schema.frames, _Frame._fields, changed)
         grids = [(frame.id, grid.packed) for frame, grid in self.written]
