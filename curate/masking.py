@@ -1,6 +1,7 @@
 """Making a series' mask, from overlay files or from its frames, and drawing it."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -69,7 +70,7 @@ def make_mask(
     `keep_lit`, it also hides echo that never goes out. Datasets and models keep their own mask.
     """
     _check_picture_name(picture)
-    files = _overlay_files(listed(overlays))
+    files = _overlay_files(overlays)
     with workspace.read() as connection:
         chosen = find_series(connection, series, site=site, settings=workspace.settings)
         layers = [(file.name, read_overlay(file, chosen)) for file in files]
@@ -138,9 +139,11 @@ def _store(
     workspace: Workspace, series: Series, wanted: Mask, picture: str | Path | None
 ) -> MaskReport:
     with workspace.write() as connection:
-        latest = stored_mask(connection, series) or Mask(0, series.picture.unobserved())
-        same_kind = (latest.origin == AUTOMATIC) == (wanted.origin == AUTOMATIC)
-        new = not (same_kind and np.array_equal(latest.hidden, wanted.hidden))
+        new = True
+        with suppress(UserError):  # A damaged mask is one to be replaced.
+            latest = stored_mask(connection, series) or Mask(0, series.picture.unobserved())
+            same_kind = (latest.origin == AUTOMATIC) == (wanted.origin == AUTOMATIC)
+            new = not (same_kind and np.array_equal(latest.hidden, wanted.hidden))
         if new:
             save_mask(connection, series, wanted.hidden, origin=wanted.origin)
         mask = series_mask(connection, series)
@@ -196,9 +199,10 @@ def draw_mask(series: Series, mask: Mask, targets: Sequence[Target] = ()) -> Ima
     return image
 
 
-def _overlay_files(overlays: Sequence[str | Path]) -> list[Path]:
+def _overlay_files(overlays: str | Path | Iterable[str | Path]) -> list[Path]:
+    named: list[str | Path] = listed(overlays)
     files = []
-    for path in map(Path, overlays):
+    for path in map(Path, named):
         inside = sorted(path.iterdir()) if path.is_dir() else []
         pictures = [
             file

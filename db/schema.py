@@ -110,7 +110,7 @@ files = Table(
 )
 Index("stale_files", files.c.series_id, sqlite_where=files.c.stale == 1)
 
-# The best picture of each time: a function of `files`, which `db.store.pictures` keeps up. A better
+# The best picture of each time: a function of `files`, which `db.store.files` keeps up. A better
 # one takes over the row, and so keeps the id. `sha256` is the file's.
 frames = Table(
     "frames",

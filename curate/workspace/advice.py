@@ -13,9 +13,9 @@ from db.radar.cadence import Times
 from db.radar.levels import HIDDEN
 from db.radar.places import Place
 from db.radar.series import Series
+from db.store.files.integrity import stale_frames
 from db.store.frames import Coverage, frame_times, spread_frames
 from db.store.grids import read_grids
-from db.store.integrity import stale_frames
 from db.store.masks import nearest_visible, usually_hidden
 from db.store.models import ModelStore
 from db.store.outages import outages

@@ -11,8 +11,8 @@ from tempfile import TemporaryDirectory
 
 from curate.labels.exporting import export_labels
 from db.options import is_damage
+from db.store.files.integrity import DATABASE_ERRORS, count_stored_labels, database_faults
 from db.store.frames import count_frames
-from db.store.integrity import DATABASE_ERRORS, count_stored_labels, database_faults
 from db.support.errors import UserError
 from db.support.files import SCRATCH_PREFIX, always, whole
 from db.workspace import (

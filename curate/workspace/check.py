@@ -16,13 +16,12 @@ from curate.workspace.remarks import REPEAT_ADVICE, repeated_pictures
 from db.options import RESTORE
 from db.radar.levels import highest_level
 from db.radar.series import Series
-from db.store import integrity
 from db.store.candidates import pixels_at
+from db.store.files import Grid, integrity, record_files
 from db.store.frames import count_frames, frame_ids
 from db.store.grids import BATCH, unpack
 from db.store.masks import mask_versions, stored_mask
 from db.store.models import ModelStore
-from db.store.pictures import Grid, record_files
 from db.store.series import all_series, series_by_id
 from db.store.targets import site_targets
 from db.support.errors import UserError
@@ -148,7 +147,8 @@ def _check_masks(connection: Connection, series: Series) -> Iterator[Finding]:
         try:
             stored_mask(connection, series, version)
         except UserError:
-            yield Finding("mask", f"mask {version} of {series.name}", "it is damaged", RESTORE)
+            remedy = f"Do without it: `curate mask --use 0 --series {series.name}`."
+            yield Finding("mask", f"mask {version} of {series.name}", "it is damaged", remedy)
 
 
 def _check_frames(

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
-from db.support.errors import UserError
+from db.support.errors import UserError, listed
 
 _UNPACK = "unpack it first, and import the folder"
 _NUMBERS = "it holds numbers, and only pictures (GIF, PNG or WebP) can be imported"
@@ -26,8 +26,9 @@ class FileFinder:
     Afterwards `unreadable` holds paths with causes, and `ignored` counts other files by suffix.
     """
 
-    def __init__(self, paths: Iterable[str | Path], suffixes: Collection[str]) -> None:
-        self.named = list(dict.fromkeys(map(absolute, paths)))
+    def __init__(self, paths: str | Path | Iterable[str | Path], suffixes: Collection[str]) -> None:
+        named: list[str | Path] = listed(paths)
+        self.named = list(dict.fromkeys(map(absolute, named)))
         for path in self.named:
             if not path.exists():
                 raise UserError(f"{path} does not exist. Check the path.")

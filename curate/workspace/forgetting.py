@@ -11,9 +11,16 @@ from sqlalchemy import Connection
 from curate.workspace.finding import absolute
 from curate.workspace.importing import ImportReport, decode_stale
 from db.radar.series import Series
-from db.store.files import copies_of, file_paths, files_by_id, last_forget
+from db.store.files import (
+    answers_set_aside,
+    copies_of,
+    file_paths,
+    files_by_id,
+    hand_over_answers,
+    last_forget,
+    record_files,
+)
 from db.store.frames import count_frames
-from db.store.pictures import answers_set_aside, hand_over_answers, record_files
 from db.store.series import matching_series, series_by_id
 from db.support.errors import UserError, argument, listed
 from db.support.progress import progress
@@ -53,7 +60,8 @@ def forget_pictures(
     `undo` brings back those that are named, or else those of the latest call, with their labels and
     without reading them. So does importing them again.
     """
-    named, (first, last) = listed(paths), period_seconds(start, end)
+    named: list[str | Path] = listed(paths)
+    first, last = period_seconds(start, end)
     if not (named or series or undo):
         raise UserError(f"Say what to forget: files, folders or {argument('series')}.")
     with workspace.write() as connection:

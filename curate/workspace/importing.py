@@ -13,7 +13,7 @@ from curate.pictures.formats import NOT_AN_IMAGE, SUFFIXES, UNKNOWN_LEGEND, WRON
 from curate.pictures.misreads import UnknownColour
 from curate.pictures.names import Identity, NameReader, identify
 from curate.profiles import check_site, load_profile, profiles_to_try
-from curate.workspace.finding import FileFinder, absolute, other_format, unreadable
+from curate.workspace.finding import FileFinder, other_format, unreadable
 from curate.workspace.registration import CheckedFile, Tally, check_file, read_ahead, register
 from curate.workspace.remarks import (
     AlwaysLit,
@@ -25,18 +25,15 @@ from curate.workspace.remarks import (
 from db.radar.places import Place
 from db.radar.profile import BUILT_IN_PROFILES, Profile
 from db.radar.series import Series
-from db.store.files import FileRecord, files_by_path, frame_files, stale_files
+from db.store.files import FileRecord, files_by_path, frame_files, record_files, stale_files
+from db.store.files.integrity import misplaced_frames
 from db.store.frames import GOOD
-from db.store.integrity import misplaced_frames
-from db.store.pictures import record_files
 from db.store.series import all_series, ensure_series, series_by_id
 from db.store.targets import site_targets
-from db.support.errors import UserError, argument, listed
+from db.support.errors import UserError, argument
 from db.support.progress import progress
 from db.support.workers import chunks, parallel_map
 from db.workspace import Workspace
-
-__all__ = ["ImportReport", "absolute", "decode_stale", "import_pictures", "name_readers"]
 
 FILES_PER_JOB = 128
 FILES_PER_COMMIT = 1024
@@ -84,7 +81,7 @@ def import_pictures(
     workspace.require_writable()
     report = ImportReport()
     plan = _Plan(workspace, report, site=site, product=product, profile=profile, only_new=only_new)
-    finder = FileFinder(listed(paths), {end for reader in plan.usual for end in reader.suffixes})
+    finder = FileFinder(paths, {end for reader in plan.usual for end in reader.suffixes})
     found = iter(finder)
     while some := list(islice(found, 5000)):
         plan.consider(some)

@@ -17,10 +17,17 @@ from db.radar.places import Place
 from db.radar.profile import Profile
 from db.radar.series import Series
 from db.store.candidates import pixels_at
-from db.store.files import IMPORTED, FileRecord, copies_of, files_by_path, frame_files
+from db.store.files import (
+    IMPORTED,
+    FileRecord,
+    Grid,
+    copies_of,
+    files_by_path,
+    frame_files,
+    record_files,
+)
 from db.store.frames import GOOD
 from db.store.grids import pack
-from db.store.pictures import Grid, record_files
 from db.store.series import ensure_series, series_by_id
 from db.support.times import iso
 from db.workspace import Workspace

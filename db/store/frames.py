@@ -57,8 +57,8 @@ def spread_frames(connection: Connection, series: Series, count: int) -> Frames:
 def _read_frames(connection: Connection, wanted: list[ColumnElement[bool]]) -> Frames:
     query = select(*map(_column, Frames.__annotations__)).where(*wanted).order_by(_frames.time)
     columns = read_columns(connection, query)
-    hashes = np.frombuffer(b"".join(columns["sha256"]), np.uint8).reshape(-1, 32)
-    return Frames(**columns | {"sha256": hashes})
+    columns["sha256"] = np.frombuffer(b"".join(columns["sha256"]), np.uint8).reshape(-1, 32)
+    return Frames(**columns)
 
 
 def count_frames(connection: Connection) -> int:

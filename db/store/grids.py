@@ -6,17 +6,17 @@ from typing import TypeVar
 
 import numpy as np
 import zstandard
-from numpy.typing import NDArray
 from sqlalchemy import Connection, select
 
 from db import schema
 from db.radar.levels import Levels
+from db.support.arrays import Ints
 from db.support.errors import UserError
 from db.support.workers import chunks, parallel_map
 
 BATCH = 128
 
-FrameIds = Sequence[int] | NDArray[np.int64]
+FrameIds = Sequence[int] | Ints
 Result = TypeVar("Result")
 
 

@@ -1,6 +1,7 @@
 """Masks: the pixels of a series that are hidden in every frame, archive and live alike."""
 
 import hashlib
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -99,7 +100,8 @@ def _overlays(connection: Connection, series: Series, learnt: dict[str, Bools]) 
     stamp = f"{connection.scalar(changes)} {fewest}"
     cached = (_masks.series_id == series.id, _masks.version == 0, _masks.origin == stamp)
     if data := connection.scalar(select(_masks.data).where(*cached)):
-        return unpack(data, shape) > 0
+        with suppress(UserError):  # A damaged cache is learnt again.
+            return unpack(data, shape) > 0
     found = good_frames(connection, series)
     found = found[found.archive & ~found.composite]
     return learnt.setdefault(stamp, often_hidden(connection, series, found, fewest=fewest))

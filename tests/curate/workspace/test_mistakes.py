@@ -19,7 +19,7 @@ from curate.labels.history import label_history, rename_annotator, undo_labels
 from curate.workspace.backup import back_up, restore_backup
 from curate.workspace.forgetting import forget_pictures
 from curate.workspace.targets import add_target, list_targets, move_target, remove_target
-from db.store.integrity import count_stored_labels
+from db.store.files.integrity import count_stored_labels
 from db.support.errors import UserError
 from db.support.times import iso
 from db.workspace import Workspace

@@ -11,7 +11,7 @@ from sqlalchemy.exc import DatabaseError
 from db import schema
 from db.radar.places import Place
 from db.radar.series import Series
-from db.store.files import FileRecord, files_by_id
+from db.store.files.records import FileRecord, files_by_id
 
 DATABASE_ERRORS = (sqlite3.DatabaseError, DatabaseError)
 
