@@ -50,7 +50,7 @@ def main() -> None:
 
     \b
     Example:
-      phantomnet train && phantomnet relabel && phantomnet audit
+      phantomnet evaluate --frames && phantomnet train && phantomnet audit
     """
 
 
@@ -96,8 +96,8 @@ def train(
 ) -> None:
     """Train a model on the workspace's labels and filtered twins.
 
-    It becomes current, unless it scores worse than the current model on answers that neither
-    learnt from.
+    It starts from the built-in model, and becomes current if it scores no worse than the current
+    one on answers that neither learnt from.
 
     \b
     Example:

@@ -118,7 +118,8 @@ def _fair_test(judge: Judge, points: Points) -> tuple[Points, dict[str, int]]:
     if not len(points):
         raise UserError(
             "There are no labels to score on (those on filtered products do not count). Add some "
-            "with `curate serve`, `curate labels import` or `curate autolabel`."
+            "with `curate serve` or `curate labels import`, or score against filtered twins with "
+            "`phantomnet evaluate --frames`."
         )
     left_out: dict[str, int] = {}
     points = points.keep(~np.isin(points.keys, judge.model.trained_on), "trained on", left_out)

@@ -78,8 +78,8 @@ def train(
 ) -> Training:
     """Train a model on the workspace's labels and twins, and keep it there, with a copy at `out`.
 
-    It starts from the model `start_from`, or from none if that is None. It becomes current unless
-    it scores worse than the current one on answers that neither learnt from; `make_current`
+    It starts from the model `start_from`, or from none if that is None. It becomes current if it
+    scores no worse than the current one on answers that neither learnt from; `make_current`
     overrules that. `series` and `exclude` hold sites, products or series. `on_progress` is called
     with the share that is done and a few words. The classic network takes no start and no twins.
     """
@@ -88,6 +88,7 @@ def train(
         raise UserError(f"{argument('epochs', epochs)} is too few: it takes at least 1.")
     if not 0 <= seed < 2**31:
         raise UserError(f"{argument('seed', seed)} is not 0 to {2**31 - 1}.")
+    workspace.require_writable()
     copy = _checked_output(Path(out).expanduser()) if out else None
     design = Design.choose(arch, dense_layer_nodes, examination_box)
     selection = Selection(series or (), exclude or (), start, end)
@@ -103,7 +104,7 @@ def train(
     if copy:
         with whole(copy) as draft:
             shutil.copyfile(version.path, draft)
-    if current := make_current or not (comparison and comparison.worse):
+    if current := make_current or bool(comparison and not comparison.worse):
         set_current(workspace, version.id)
         progress(0.9, "Judging candidates")
         give_verdicts(workspace)
@@ -179,10 +180,12 @@ def _not_judged(learnt: Learnt) -> list[str]:
 
 def _outcome(model_id: int, found: Comparison | None, *, current: bool) -> str:
     if not found:
-        return f"Model {model_id} is now current, untested: that takes answers from more days."
+        state = "is now current" if current else "does not take over"
+        return f"Model {model_id} {state}: the answers are from too few days to test it."
     old = model_name(found.model_id)
+    which = "that neither learnt from" if found.held_out else "of too few days to hold any out"
     return (
-        f"On {found.new.count:,} answers that neither learnt from, model {model_id} makes "
-        f"{found.new.cost:,} mistakes and {old} {found.old.cost:,} (erased rain counts double)"
+        f"On {found.new.count:,} answers {which}, mistakes come to {found.new.cost:,} for model "
+        f"{model_id} and {found.old.cost:,} for {old} (erased rain counts double)"
         + (f". Model {model_id} is now current." if current else f", so {old} stays current.")
     )

@@ -18,7 +18,7 @@ RATE, WEIGHT_DECAY = 0.01, 0.3
 RATE_FROM_A_MODEL = 0.003
 # Rain gets over half of the weight, however few its labels, as erasing it is the costly mistake.
 RAIN_WEIGHT = 0.6
-LOSS_POWER = 0.5
+LOSS_POWER = 0.7
 
 
 class Lessons(NamedTuple):

@@ -80,6 +80,12 @@ def require_enough(
         for (name, count), area in zip(counts.items(), pixels, strict=True)
         if count < MIN_LABELS_PER_CLASS and area < MIN_PIXELS_PER_CLASS
     ]
+    if lacking and sum(pixels) > (points.size**2).sum():
+        raise UserError(
+            f"Training needs both phantom and rain, and regions and twins have answered for "
+            f"{pixels[0]:,} pixels of phantom and {pixels[1]:,} of rain; it takes "
+            f"{MIN_PIXELS_PER_CLASS} of each. Answer more in `curate serve`, or import other days."
+        )
     if lacking:
         others = "".join(f" {count:,} others are {reason}." for reason, count in left_out.items())
         raise UserError(

@@ -14,7 +14,7 @@ with loading_tensorflow():
 
     DEVICE = "GPU" if tf.config.list_physical_devices("GPU") else "CPU"
 
-INPUT_NOISE = 0.15
+INPUT_NOISE = 0.25
 # How many times the odds of phantom must be greater at level 2, and above, than at level 1.
 STRONG_ODDS = (1, 5, 50)
 

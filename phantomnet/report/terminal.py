@@ -45,7 +45,7 @@ def training_text(result: "Training") -> str:
         )
     if found := result.comparison:
         both = {model_name(result.model_id): found.new, model_name(found.model_id): found.old}
-        lines += ["", score_table("Held out from both", both)]
+        lines += ["", score_table("Held out from both" if found.held_out else "Trained on", both)]
     lines += [
         f"Some echo is still not judged, as {reason}. That takes more labelled rain of its kind."
         for reason in result.not_judged

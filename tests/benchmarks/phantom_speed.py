@@ -1,48 +1,72 @@
-"""Relabelling speed of two or more models, through the command, on copies of one workspace.
+"""Processor time of `phantomnet.clean` beside wradlib's Gabella filter, on the same real frames.
 
-    python -m tests.benchmarks.phantom_speed WORKSPACE MODEL_FILE...
+    python -m tests.benchmarks.phantom_speed
 
-The floor is the time to read and unpack each candidate's frame once, on one core.
+Both run in one process, on one worker. The filter has its default settings, and is given only the
+map, already in dBZ. A candidate's verdict reads only the part of the frame around it.
 """
 
-import shutil
-import sys
-import tempfile
 import time
-from pathlib import Path
+import tracemalloc
 
-from sqlalchemy import select
+import numpy as np
+from wradlib.classify import filter_gabella
 
-from db import schema
-from db.store.grids import read_grids
-from db.store.series import all_series
-from db.workspace import Workspace
-from tests.benchmarks.phantom_data import timed_command
+import phantomnet
+from curate.pictures.inspection import read_picture
+from db.radar.cleaner import load_cleaner
+from db.radar.places import Place
+from db.store.verdicts import covered
+from db.support.workers import limit_jobs
+from phantomnet.data.crops import echo_of
+from tests.shared import RADAR
 
-
-def floor_seconds(workspace):
-    started = time.process_time()
-    with workspace.read() as connection:
-        frames = connection.scalars(select(schema.candidates.c.frame_id).distinct()).all()
-        for _ in read_grids(connection, frames, all_series(connection)[0].picture.shape):
-            pass
-    return time.process_time() - started, len(frames)
+SETS = {"2025 nights": ("canada-2025", 2), "2024 flood": ("maritimes-2024", 20)}
 
 
-def main(source, models):
-    seconds, frames = floor_seconds(Workspace(source))
-    print(f"floor: {seconds:.2f} CPU seconds for {frames:,} frames")
-    for model in models:
-        with tempfile.TemporaryDirectory() as folder:
-            shutil.copy(source / "curate.db", folder)
-            run, again = (timed_command("relabel", "-w", folder, "--model", model) for _ in "12")
-        print(
-            f"{Path(model).name}: {run['relabelled']:,} candidates in {run['wall']:.1f} s "
-            f"({run['relabelled'] / run['wall']:,.0f} a second), {run['cpu']:.1f} CPU seconds, "
-            f"{run['peak_mb']:.0f} MB; with nothing left to do, {again['wall']:.1f} s",
-            flush=True,
-        )
+def milliseconds(work, frames):
+    """The least of three runs, for each frame."""
+    runs = []
+    for _ in range(3):
+        started = time.process_time()
+        work(frames)
+        runs.append(time.process_time() - started)
+    return 1000 * min(runs) / len(frames)
+
+
+def working_megabytes(frames):
+    """The peak beyond the result itself."""
+    tracemalloc.start()
+    phantomnet.clean(frames)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return (peak - frames.nbytes) / 1e6
+
+
+def measure(title, paths):
+    pictures = [read_picture(path) for path in paths]
+    frames, series = np.stack([one.decoded.levels for one in pictures]), pictures[0].series
+    dbz = np.append(0, 10 * np.log10(200 * np.array(series.scale.rates) ** 1.6))
+    maps, place = dbz[echo_of(frames[:, :, :480])], covered(frames.shape[1:], [Place(204, 264, 2)])
+    at_place = np.where(place, np.uint8(1), frames)
+
+    ours = milliseconds(phantomnet.clean, frames)
+    theirs = milliseconds(lambda some: [filter_gabella(m, cartesian=True) for m in some], maps)
+    percent = load_cleaner().percent
+    verdict = milliseconds(lambda some: [percent(one, series, place) for one in some], at_place)
+    small, large = (working_megabytes(np.tile(frames, (times, 1, 1))) for times in (3, 30))
+    print(
+        f"{title}, {len(frames)} frames: clean {ours:.2f} ms, Gabella {theirs:.1f} ms "
+        f"({theirs / ours:.1f} times); one verdict {verdict:.2f} ms; working memory {small:.0f} MB "
+        f"for {3 * len(frames)} frames and {large:.0f} MB for ten times as many"
+    )
+
+
+def main():
+    with limit_jobs(1):
+        for title, (folder, step) in SETS.items():
+            measure(title, sorted((RADAR / folder).rglob("*CAPPI*.gif"))[::step])
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), sys.argv[2:])
+    main()

@@ -170,3 +170,11 @@ def test_skill_on_real_frames_of_other_sites(tmp_path):
     )
     assert scores.count == 920 and scores.accuracy > 0.95 and scores.rain_called_phantom < 0.06
     assert all(scores.errors < rule.errors / 3 for rule in scores.rules.values())
+
+
+def test_with_one_day_only_a_model_that_started_from_another_can_take_over(tmp_path):
+    workspace = twinned(tmp_path, [190])
+    untested = phantomnet.train(workspace, epochs=1, start_from=None)
+    assert not untested.current and "too few days" in untested.outcome
+    anchored = phantomnet.train(workspace, epochs=1)
+    assert anchored.current and not anchored.comparison.held_out
