@@ -56,7 +56,7 @@ def strongest_phantom(series: Series, settings: Settings, arch: str | None = ARC
 
     Only the pixel network is trusted with more than weak echo, and a user's limit holds for all.
     """
-    if arch != ARCH or settings.model_fields_set & {"max_phantom_level", "max_phantom_rate"}:
+    if arch != ARCH or settings.limits_phantom:
         return series.max_phantom_level(settings)
     return int(np.count_nonzero(_grades(series)[1 : series.top_level + 1] <= STRONGEST_GRADE))
 
