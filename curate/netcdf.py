@@ -7,7 +7,6 @@ from typing import Any
 import netCDF4
 import numpy as np
 
-from curate.exports.netcdf import export_netcdf as export_netcdf
 from db.radar.cadence import LONG_GAP, Times
 from db.support.arrays import Bools, Floats
 from db.support.errors import UserError, argument
