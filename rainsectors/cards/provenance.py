@@ -1,0 +1,155 @@
+"""Where a dataset came from: its frames, the labels and the models that shaped it."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+from sqlalchemy import Connection
+
+from db.radar.cadence import cadences, missing_times
+from db.radar.cleaner import ARCH, BUILT_IN
+from db.radar.series import Series
+from db.settings import Settings
+from db.store.frames import Frames, good_frames
+from db.store.labels import LabelCount, label_counts
+from db.store.masks import Mask, current_mask
+from db.store.models import current_model
+from db.store.series import all_series
+from db.store.verdicts import current_cleaner, objections
+from db.support.arrays import Ints
+from db.support.times import parse_time, to_seconds
+from db.workspace import Workspace
+from rainsectors.dataset.manifest import Manifest
+from rainsectors.dataset.splits import Ranges, assign
+
+LONGEST_GAPS = 3
+
+
+@dataclass(frozen=True)
+class SourceFacts:
+    """A series' `frames` from the first split's start to the last one's end, and each one's split.
+
+    `expected` counts the missing ones too. `gaps` has the frames on either side of the longest.
+    """
+
+    series: Series
+    mask: Mask
+    cleaned: bool
+    frames: Frames
+    splits: Ints
+    expected: int
+    gaps: list[tuple[int, int]]
+    labels: list[LabelCount]
+
+    @property
+    def hidden_share(self) -> float:
+        return float(self.mask.hidden[self.series.picture.area.slices].mean())
+
+
+@dataclass(frozen=True)
+class ModelFacts:
+    """`own` says that it is a file of the workspace's, not the built-in model."""
+
+    name: str
+    sha256: str
+    scores: str
+    own: bool
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """`labels` counts the answers by kind of label and origin. `limits` are whole sentences."""
+
+    sources: list[SourceFacts]
+    models: list[ModelFacts]
+    labels: dict[tuple[str, str], Counter[str]]
+    annotators: list[str]
+    limits: list[str]
+    settings: Settings
+
+
+def find_provenance(workspace: Workspace, connection: Connection, manifest: Manifest) -> Provenance:
+    ranges: Ranges = {
+        split: [(_seconds(first), _seconds(last)) for first, last in spans]
+        for split, spans in manifest["ranges"].items()
+    }
+    by_name = {series.name: series for series in all_series(connection)}
+    cleaned = manifest["settings"].get("clean", True)
+    sources = [
+        _source(workspace, connection, by_name[source["series"]], ranges, cleaned=cleaned)
+        for source in manifest["sources"]
+    ]
+    labels: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+    counts = [count for source in sources for count in source.labels]
+    for one in counts:
+        labels[one.kind, "Derived by rule" if one.derived else "People"][one.answer] += one.count
+    return Provenance(
+        sources,
+        _models(workspace, connection, sources, by_candidate="targets" in manifest),
+        dict(sorted(labels.items())),
+        sorted({one.annotator for one in counts if not one.derived}),
+        [limit for source in sources for limit in _limits(workspace, source)],
+        workspace.settings,
+    )
+
+
+def _seconds(time: str) -> int:
+    return to_seconds(parse_time(time))
+
+
+def _source(
+    workspace: Workspace, connection: Connection, series: Series, ranges: Ranges, *, cleaned: bool
+) -> SourceFacts:
+    ends = [end for spans in ranges.values() for span in spans for end in span]
+    frames = good_frames(connection, series, start=min(ends), end=max(ends))
+    times, steps = frames.time, np.diff(frames.time)
+    cadence = cadences(times, usual_minutes=series.profile.cadence_minutes)
+    missing = missing_times(times, cadence, longest_gap=max(ends) - min(ends))
+    before = np.unique(np.searchsorted(times, missing) - 1)
+    longest = before[np.argsort(-steps[before], kind="stable")[:LONGEST_GAPS]]
+    return SourceFacts(
+        series,
+        current_mask(workspace, series),
+        cleaned,
+        frames,
+        splits=assign(times, times, ranges),
+        expected=len(times) + len(missing),
+        gaps=[(int(times[at]), int(times[at + 1])) for at in longest],
+        labels=label_counts(connection, series, min(ends), max(ends)),
+    )
+
+
+def _models(
+    workspace: Workspace, connection: Connection, sources: list[SourceFacts], *, by_candidate: bool
+) -> list[ModelFacts]:
+    """The one that judges pixels, and for a dataset of places any that judges only candidates."""
+    if all(source.series.filtered for source in sources):
+        return []
+    cleaner, current = current_cleaner(workspace), current_model(connection)
+    own = cleaner.name != BUILT_IN
+    name = "the workspace's own" if own else "the built-in one"
+    models = [ModelFacts(name, cleaner.sha256, cleaner.scores, own)]
+    if by_candidate and current and current.arch != ARCH:
+        name = f"a `{current.arch}` network for the places' own echo"
+        scores = "`phantomnet evaluate` gives its scores in the workspace."
+        older = ModelFacts(name, current.sha256.hex(), scores, own=True)
+        return [*models, older] if sources[0].cleaned else [older]
+    return models
+
+
+def _limits(workspace: Workspace, source: SourceFacts) -> list[str]:
+    series, frames, limits = source.series, source.frames, []
+    if series.scale.note:
+        limits.append(series.scale.note)
+    if stand_ins := int(frames.composite.sum()):
+        limits.append(
+            f"{stand_ins:,} frames of {series.name} are composites of other radars. "
+            "They serve as inputs only."
+        )
+    if source.cleaned and not series.filtered:
+        reasons = Counter(filter(None, objections(current_cleaner(workspace), series, frames.time)))
+        limits += [
+            f"{count:,} frames of {series.name} keep any phantom rain, as {reason}."
+            for reason, count in reasons.items()
+        ]
+    return limits

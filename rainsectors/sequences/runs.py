@@ -1,0 +1,78 @@
+"""A series' runs of frames that make sequences, and the settings that decide them."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from sqlalchemy import Connection
+
+from db.radar.cadence import Times
+from db.store.frames import Frames, coverage, good_frames
+from db.support.arrays import Ints
+from db.support.errors import UserError, argument
+from rainsectors.dataset.splits import NO_SPLIT, Ranges, assign
+from rainsectors.features.source import Source
+from rainsectors.sequences.sampling import sequence_starts
+
+SMALLEST_CROP = 16
+
+
+@dataclass(frozen=True)
+class Settings:
+    inputs: int
+    outputs: int
+    crop: int | None
+    keep_dry: float
+    seed: int
+
+    def __post_init__(self) -> None:
+        for name, least in (("inputs", 1), ("outputs", 1), ("crop", SMALLEST_CROP), ("seed", 0)):
+            if (value := getattr(self, name)) is not None and value < least:
+                raise UserError(f"{argument(name)} must be {least} or more, not {value}.")
+        if not 0 < self.keep_dry <= 1:
+            raise UserError(
+                f"{argument('keep_dry')} is a share above 0 and up to 1, not {self.keep_dry}."
+            )
+
+    @property
+    def length(self) -> int:
+        return self.inputs + self.outputs
+
+
+@dataclass(frozen=True)
+class Runs:
+    """The sequences of one series: where each `starts` in `frames`, and its step in seconds."""
+
+    source: Source
+    frames: Frames
+    starts: Ints
+    steps: Ints
+    length: int
+
+    @property
+    def periods(self) -> tuple[Times, Times]:
+        """The times of each one's first and last frame."""
+        return self.frames.time[self.starts], self.frames.time[self.starts + self.length - 1]
+
+    def within(self, ranges: Ranges) -> "Runs":
+        """Only those that lie in a split, and only their frames."""
+        kept = assign(*self.periods, ranges) != NO_SPLIT
+        starts, used = self.starts[kept], np.zeros(len(self.frames), bool)
+        for ahead in range(self.length):
+            used[starts + ahead] = True
+        starts = (np.cumsum(used) - 1)[starts]
+        return replace(self, frames=self.frames[used], starts=starts, steps=self.steps[kept])
+
+
+def find_runs(connection: Connection, source: Source, settings: Settings) -> Runs:
+    frames, held = good_frames(connection, source.series), coverage(connection, source.series)
+    cadence = held.cadence[np.searchsorted(held.known, frames.time)]
+    starts = sequence_starts(
+        frames.time, cadence, frames.composite, inputs=settings.inputs, outputs=settings.outputs
+    )
+    if not len(starts):
+        raise UserError(
+            f"{source.series.name} has no {settings.length} frames in a row among its "
+            f"{len(frames):,}. Bring in more frames, or lower {argument('inputs')} and "
+            f"{argument('outputs')}. `curate status` shows the gaps."
+        )
+    return Runs(source, frames, starts, cadence[starts], settings.length)
