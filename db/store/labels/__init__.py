@@ -23,7 +23,7 @@ from db.store.labels.history import (
     same_name,
     set_undone,
 )
-from db.store.labels.points import REVIEW, Answer, Label, Labels, add_labels, latest_labels
+from db.store.labels.points import REVIEW, Answer, Label, Labels, add_labels
 from db.store.labels.regions import Region, StoredRegion, add_regions, standing_regions
 
 __all__ = [
@@ -48,7 +48,6 @@ __all__ = [
     "is_live",
     "label_counts",
     "latest_batch",
-    "latest_labels",
     "open_batch",
     "reviewed_by",
     "revision",

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, Self
 
 import numpy as np
-from sqlalchemy import ColumnElement, Connection, Row, Select, exists, func, select
+from sqlalchemy import ColumnElement, Connection, Row, exists, func, select
 
 from db import schema
 from db.store.candidates import Scope
@@ -71,19 +71,6 @@ def add_labels(connection: Connection, labels: Iterable[Label], batch: int | Non
     batch, now = batch or new_batch(connection, labels[0].source, {}), time.time()
     rows = [(*vars(label).values(), batch, now) for label in labels]
     return connection.exec_driver_sql(_ADD, rows).rowcount
-
-
-def latest_labels() -> Select[Any]:
-    """Rows of `labels` that stand: for a candidate, each person's last and the last derived one."""
-    labels, later = schema.labels, schema.labels.alias("later")
-    superseded = exists().where(
-        later.c.candidate_id == labels.c.candidate_id,
-        later.c.derived == labels.c.derived,
-        labels.c.derived | (later.c.annotator == labels.c.annotator),
-        later.c.id > labels.c.id,
-        is_live(later),
-    )
-    return select(labels).where(~superseded, labels.c.answer != "withdrawn", is_live(labels))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
