@@ -38,14 +38,14 @@ class Training:
 
     def __init__(self, workspace: Workspace) -> None:
         self.state = TrainingState()
-        self._command = [sys.executable, "-P", "-m", __name__, str(workspace.root)]
+        self.command = [sys.executable, "-P", "-m", __name__, str(workspace.root)]
         self._lock = threading.Lock()
         self._process: subprocess.Popen[str] | None = None
 
     def start(self) -> None:
         with self._lock:
             if not self.state.running:
-                self._process = subprocess.Popen(self._command, stdout=subprocess.PIPE, text=True)
+                self._process = subprocess.Popen(self.command, stdout=subprocess.PIPE, text=True)
                 self.state = TrainingState("Starting…", running=True)
                 threading.Thread(target=self._follow, args=[self._process], daemon=True).start()
 
@@ -89,6 +89,7 @@ def _train(folder: str) -> None:
     try:
         result = phantomnet.train(
             Workspace(folder),
+            quiet=True,
             on_progress=lambda share, text: report(TrainingState(text, share, running=True)),
         )
     except Exception as error:

@@ -1,43 +1,37 @@
 // Plays the radar loop, and swaps in each new forecast without reloading the page.
+
+import { explain, request } from "./api.js";
+import { byId, element } from "./dom.js";
+
 const REFRESH_MS = 10_000;
+const PATIENCE_MS = 10_000;
 const FRAME_MS = 450;
 const HOLD_FRAMES = 3;
 
-const panel = document.querySelector("#forecast");
+const panel = byId("forecast");
 let paused = matchMedia("(prefers-reduced-motion: reduce)").matches;
 let tick = 0;
 let served = panel.innerHTML;
 
 function show() {
   const frames = [...panel.querySelectorAll(".frame")];
-  const last = frames.length - 1;
-  const current = paused ? last : Math.min(tick++ % (frames.length + HOLD_FRAMES), last);
+  const current = Math.min(tick++ % (frames.length + HOLD_FRAMES), frames.length - 1);
   frames.forEach((frame, index) => (frame.hidden = index !== current));
 }
 
-// Lights that can no longer be renewed must not stay lit.
-function withdraw(reason) {
-  const note = document.createElement("p");
-  note.className = "card empty";
-  note.textContent = `No forecast. ${reason}`;
-  panel.replaceChildren(note);
-  served = "";
-}
-
 async function refresh() {
-  const address = new URL(location);
-  address.searchParams.set("wait", "1");
   try {
-    const reply = await fetch(address, { cache: "no-store", signal: AbortSignal.timeout(120_000) });
-    if (!reply.ok) return withdraw((await reply.json()).detail);
+    const reply = await request(location, { timeout: PATIENCE_MS });
     const fresh = new DOMParser().parseFromString(await reply.text(), "text/html");
-    if (fresh.querySelector(".choose") && !document.querySelector(".choose")) location.reload();
-    const next = fresh.querySelector("#forecast");
+    if (fresh.querySelector("select")?.textContent !== document.querySelector("select")?.textContent) location.reload();
+    const next = fresh.getElementById("forecast");
     if (next.innerHTML === served) return;
     served = next.innerHTML;
     panel.replaceChildren(...next.childNodes);
-  } catch {
-    withdraw("The server does not answer. Is curate serve still running?");
+  } catch (error) {
+    // Lights that can no longer be renewed must not stay lit.
+    panel.replaceChildren(element("p", { className: "card empty", textContent: `No forecast. ${explain(error)}` }));
+    served = "";
   }
 }
 
@@ -49,7 +43,6 @@ async function keepFresh() {
 panel.addEventListener("click", (event) => {
   if (event.target.closest(".loop")) paused = !paused;
 });
-document.querySelector("select")?.addEventListener("change", (event) => event.target.form.submit());
 document.addEventListener("visibilitychange", () => document.hidden || refresh());
-setInterval(show, FRAME_MS);
-setTimeout(keepFresh, "loading" in panel.dataset ? 0 : REFRESH_MS);
+setInterval(() => paused || show(), FRAME_MS);
+setTimeout(keepFresh, REFRESH_MS);

@@ -34,6 +34,7 @@ let [direction, playing, travels, timer] = [1, false, 0, 0];
 /** The queue's offer that the selection began as, and the keys of those already offered here. */
 let question = null;
 const offered = [];
+let asking = false;
 let wakeHeartbeat = () => {};
 
 const outbox = new Outbox(byId("app").dataset.workspace, { onChange: onDelivery, onRefused: () => frames.expire() });
@@ -54,7 +55,7 @@ function draw() {
   const chosen = ready ? selection.in(ready).pixels : [];
   const twin = view === "twin" && pictures.get(now.twin);
   if (ready && view !== "twin") drawFrame(ready, series, { view, ground, chosen });
-  else drawPicture(twin);
+  else if (ready) drawPicture(twin);
   drawOutline(chosen, series);
 
   const lack = !ready ? frames.trouble || "Loading…" : view === "twin" && !twin && `${series.twin}: ${now.twin ? "not loaded" : "none at this time"}`;
@@ -62,6 +63,7 @@ function draw() {
   if (ready) byId("map").dataset.frame = now.id;
   else delete byId("map").dataset.frame;
   if (ready) now.answered = status.showFrame(ready, series) > 0;
+  else status.clearFrame();
   status.showCaption(series, now.time);
   showSelection();
   clearTimeout(timer);
@@ -72,7 +74,7 @@ function draw() {
 function showSelection() {
   const here = onScreen && selection.in(onScreen);
   const carried = new Set([...selection.seen, ...(here?.pixels.length ? [here] : [])].map((part) => part.frame.id));
-  status.showSelection({ pixels: here?.pixels.length ?? 0, frames: carried.size, question });
+  status.showSelection({ pixels: here?.pixels.length ?? 0, frames: carried.size, question, waiting: asking || !onScreen });
   period.show(carried);
 }
 
@@ -154,6 +156,7 @@ function playOn() {
 // Selecting
 
 function select(pixels) {
+  travels += 1;
   selection = new Selection(period.series);
   if (pixels.length) selection.take(onScreen, pixels);
   question = null;
@@ -183,9 +186,11 @@ function selectNextEcho(by) {
 // Questions
 
 async function nextQuestion() {
+  if (asking) return;
   setPlaying(false);
-  const [number, before] = [(travels += 1), question];
-  byId("question").disabled = true;
+  const number = (travels += 1);
+  byId("question").disabled = asking = true;
+  showSelection();
   try {
     await outbox.emptied();
     const { offer, message } = await ask("/api/questions", { annotator, review: reviewing, skip: offered });
@@ -194,14 +199,15 @@ async function nextQuestion() {
       offered.push(offer.key);
       await travel({ series: offer.series, time: utc(offer.time) }, () => (question = offer));
     } else {
-      if (before) select([]);
+      if (question) select([]);
       offered.length = 0;
       tell(message, { calm: true });
     }
   } catch (error) {
     tell(explain(error));
   } finally {
-    byId("question").disabled = false;
+    byId("question").disabled = asking = false;
+    showSelection();
   }
 }
 
@@ -221,7 +227,7 @@ function showQuestion(frame) {
 // Answers
 
 function canAnswer(event) {
-  if (onScreen && byId("lack").hidden && !undoStack.busy && event.timeStamp >= shownAt) return true;
+  if (onScreen && byId("lack").hidden && !asking && !undoStack.busy && event.timeStamp >= shownAt) return true;
   return tell("That key did not count: the picture had not loaded.");
 }
 
@@ -314,12 +320,13 @@ async function keepFresh() {
         tools.open(Object.assign(period.series, news.series));
         draw();
       }
-      if (version && version !== news.version) frames.expire();
+      if (version !== undefined && version !== news.version) frames.expire();
       ({ version } = news);
       status.showEstimates(news);
       warn(outbox.trouble);
     } catch (error) {
       warn(explain(error));
+      version = "unknown";
     }
     await Promise.race([pause(HEARTBEAT_MS), woken]);
   }

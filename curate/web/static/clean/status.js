@@ -29,14 +29,19 @@ export function showFrame(frame, series) {
   return mine;
 }
 
+export function clearFrame() {
+  say("summary", "…");
+  byId("answers").replaceChildren();
+}
+
 /** `pixels` are selected in this frame, and the selection has been seen in `frames` in all. */
-export function showSelection({ pixels, frames, question }) {
-  const what = pixels ? `${counted(pixels, "pixel")} selected.` : "Click an echo to select it.";
-  const asked = question ? [element("span", { className: "chip", textContent: QUESTIONS[question.reason] }), " "] : [];
+export function showSelection({ pixels, frames, question, waiting }) {
+  const what = waiting ? "Loading…" : pixels ? `${counted(pixels, "pixel")} selected.` : "Click an echo to select it.";
+  const asked = question && !waiting ? [element("span", { className: "chip", textContent: QUESTIONS[question.reason] }), " "] : [];
   byId("selected").replaceChildren(...asked, what, pixels && frames < 2 && !question ? " Step or play to carry it." : "");
   say("confirm-name", pixels ? "Selection is right" : "Frame is right");
   byId("selected").dataset.pixels = pixels;
-  for (const button of document.querySelectorAll(".answer")) button.disabled = !pixels;
+  for (const button of document.querySelectorAll(".answer")) button.disabled = waiting || !pixels;
   for (const answer of Object.keys(ANSWERS)) {
     say(`run-${answer}`, frames > 1 ? `${frames} frames` : "Carry").parentNode.disabled = frames < 2;
   }

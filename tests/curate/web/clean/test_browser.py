@@ -159,6 +159,35 @@ def test_a_picture_that_is_not_there_says_so_and_takes_no_answer(tmp_path, works
     assert saved(page, workspace) == []
 
 
+def test_questions_follow_one_another_and_random_ones_give_estimates(workspace, page):
+    press(page, "q")
+    reasons = []
+    while "Random question" not in reasons:
+        expect(page.locator("#selected .chip")).to_be_visible()
+        reasons.append(page.locator("#selected .chip").inner_text())
+        press(page, "n")
+    expect(page.locator("#estimates")).to_contain_text("has met no phantom and erases")
+    expect(page.locator("#estimates")).to_contain_text("by 1 random question,")
+    assert [one.sampled for one in sorted(stored_regions(workspace))] == [
+        reason == "Random question" for reason in reasons
+    ]
+
+
+def test_review_leads_to_the_disputed_pixels_and_settles_them(workspace, serve, new_page):
+    give(workspace, "ann", "y", FRAMES[0] > 0)
+    give(workspace, "bo", "n", FRAMES[0] == 6)
+    page = new_page(f"{serve(workspace)}/review?annotator=cy")
+    expect(page.locator("#agreement tbody td")).to_have_text(
+        ["ann", "bo", "0", "0", "\u2013", "400", "0", "0.00"]
+    )
+    page.get_by_role("link", name="Review disputed regions").click()
+    expect(page.locator("#selected")).to_have_text("Disputed 400 pixels selected.")
+    expect(page.locator("#answers li")).to_have_text(["ann: 1,300 phantom", "bo: 400 rain"])
+    press(page, "n")
+    expect(page.locator("#notice")).to_contain_text("There is no other dispute.")
+    assert stored_regions(workspace)[-1].source == "review"
+
+
 def test_on_a_phone_a_tap_selects_and_the_buttons_are_in_view(workspace, serve, new_page):
     page = new_page(f"{serve(workspace)}/clean?annotator=ann", PHONE)
     expect_frame(page, 1)

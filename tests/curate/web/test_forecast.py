@@ -1,0 +1,104 @@
+import re
+from datetime import UTC, datetime
+
+import pytest
+from playwright.sync_api import expect
+
+import rainsectors
+from curate.workspace.targets import add_target, move_target
+from rainsectors.report.terminal import light, percent
+from tests.curate.web.browser import needs_chromium
+from tests.curate.web.client import serving
+from tests.pictures import START, grid, workspace_with
+
+RAIN = grid((150, 210, 110, 5))  # Over `ottawa`, and far from `perth`.
+OTTAWA, PERTH = "CASFT/DPQPE_RAIN/ottawa", "CASFT/DPQPE_RAIN/perth"
+
+
+def rainy(folder, minutes):
+    frames = {minute: grid((150, 210 + minute % 7, 110, 5)) for minute in minutes}
+    return workspace_with(folder, frames, product="DPQPE_RAIN")
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    """Frames from 00:00 to 01:00 and from 05:00 to 06:00."""
+    workspace = rainy(tmp_path, [*range(0, 61, 10), *range(300, 361, 10)])
+    add_target(workspace, "perth", pixel=(380, 150))
+    return workspace
+
+
+def lights(html):
+    return re.findall(r'class="light (\w+)">(.*?)<', html.replace("&lt;", "≺").replace("&gt;", "≻"))
+
+
+def predicted(workspace, target, time):
+    found = rainsectors.predict(workspace, targets=target, start=time, end=time).probability
+    return [
+        (light(p), percent(p).replace("<", "≺").replace(">", "≻")) for p in found.ravel().tolist()
+    ]
+
+
+def test_the_page_shows_what_predict_gives_and_follows_a_moved_target(workspace):
+    time = "2024-07-01T01:00"
+    with serving(workspace) as client:
+        before = client.get("/forecast", params={"time": time, "place": PERTH}).text
+        assert lights(before) == predicted(workspace, "perth", time)
+        assert "21:00" in before  # In Ontario.
+        move_target(workspace, "perth", pixel=(200, 250))
+        after = client.get("/forecast", params={"time": time, "place": PERTH}).text
+        assert lights(after) == predicted(workspace, "perth", time)
+        assert [lights(one)[0][0] for one in (before, after)] == ["green", "red"]
+        assert client.get("/forecast?time=soon").status_code == 400
+        assert "perth" in client.get("/forecast?place=CASFT/DPQPE_RAIN/paris").json()["detail"]
+
+
+def test_a_target_is_offered_only_for_its_own_site(tmp_path, workspace):
+    workspace_with(tmp_path, {0: RAIN, 10: RAIN}, site="CASGO", product="DPQPE_RAIN")
+    with serving(workspace) as client:
+        assert re.findall('<option value="(.*?)"', client.get("/forecast").text) == [OTTAWA, PERTH]
+
+
+def test_only_fresh_frames_light_the_page_and_the_future_is_not_old(tmp_path, workspace):
+    with serving(workspace) as client:
+        assert "days old" in client.get("/forecast").text
+        now = int(datetime.now(UTC).timestamp() - START) // 600 * 10
+        rainy(tmp_path, range(now - 50, now + 1, 10))
+        assert len(lights(client.get("/forecast").text)) == 10
+        future = client.get("/forecast?time=2999-01-01").text
+    assert "No forecast" in future and "days old" not in future
+
+
+@needs_chromium
+def test_later_and_earlier_cross_gaps_and_back_keeps_list_and_lights(workspace, serve, new_page):
+    page = new_page(f"{serve(workspace)}/forecast?time=2024-07-01T03:00")
+    expect(page.locator(".none")).to_have_text("No forecast")
+    expect(page.locator(".light")).to_have_count(0)
+    page.get_by_role("link", name="earlier").click()
+    expect(page.locator(".outlook")).to_contain_text("Past forecast from 2024-07-01 01:")
+    page.get_by_role("link", name="later").click()
+    expect(page.locator(".outlook")).to_contain_text("Past forecast from 2024-07-01 05:")
+
+    page.get_by_label("Target").select_option(PERTH)
+    expect(page.locator("h1")).to_have_text("perth")
+    page.go_back()
+    expect(page.locator("h1")).to_have_text("ottawa")
+    expect(page.get_by_label("Target")).to_have_value(OTTAWA)
+
+
+@needs_chromium
+def test_pause_holds_the_frame_and_a_hung_server_puts_the_lights_out(workspace, serve, new_page):
+    url = serve(workspace)
+    page = new_page(f"{url}/static/icon.svg")
+    page.clock.install(time=0)
+    page.clock.pause_at(1000)
+    page.goto(f"{url}/forecast?time=2024-07-01T01:00")
+    page.clock.run_for(1000)
+    page.locator(".loop").click()
+    page.clock.run_for(2000)
+    expect(page.locator(".frame:not([hidden]) time")).to_have_text("2024-07-01 00:20 UTC")
+
+    page.route("**/forecast*", lambda route: None)
+    expect(page.locator(".light")).to_have_count(10)
+    page.clock.run_for(20_000)
+    expect(page.locator("#forecast")).to_have_text("No forecast. The server does not answer.")
