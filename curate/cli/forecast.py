@@ -1,0 +1,99 @@
+"""`curate forecast`."""
+
+import json
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from curate.cli.fetch import access_options
+from db.options import product_option, profile_option, site_option, workspace_option
+from db.support.cli import json_option
+from db.support.errors import UserError
+
+if TYPE_CHECKING:
+    from curate.fetch.client import Access
+    from curate.live.outlook import Outlook
+
+
+@click.command()
+@click.option("--lat", type=float, help="Degrees north.")
+@click.option("--lon", type=float, help="Degrees east; west is negative.")
+@click.option(
+    "--target", metavar="NAME", help="A target to forecast for, or a name for --lat and --lon."
+)
+@click.option("--line", is_flag=True, help="Print one line, for a desktop bar.")
+@click.option("--follow", is_flag=True, help="Go on with each new frame, until Ctrl-C.")
+@click.option(
+    "--notify",
+    metavar="URL",
+    multiple=True,
+    envvar="CURATE_NOTIFY",
+    help="Send a message there when rain becomes likely, or frames stop. Also CURATE_NOTIFY.",
+)
+@site_option
+@product_option
+@profile_option
+@access_options
+@workspace_option
+@json_option
+def forecast(
+    lat: float | None,
+    lon: float | None,
+    target: str | None,
+    line: bool,
+    follow: bool,
+    notify: tuple[str, ...],
+    site: str | None,
+    product: str | None,
+    profile: str | None,
+    access: "Access",
+    folder: Path | None,
+    as_json: bool,
+) -> None:
+    """The chance of rain at a place in each of the next five hours, from live radar.
+
+    It needs no other command first. It fetches the last hour from the nearest radar, and uses your
+    nowcaster if you have trained one, else the built-in one.
+
+    \b
+    Examples:
+      curate forecast --lat 44.65 --lon -63.57
+      curate forecast --lat 44.65 --lon -63.57 --follow --notify ntfys://my-topic
+    """
+    from curate.live import forecasting
+    from db.workspace import open_or_create
+
+    with open_or_create(folder) as workspace:
+        forecast_now = partial(
+            forecasting.forecast, workspace, lat=lat, lon=lon, target=target, site=site,
+            product=product, profile=profile, notify=notify, access=access,
+        )  # fmt: skip
+        if follow:
+            with suppress(KeyboardInterrupt):
+                for outlook in forecasting.follow(forecast_now):
+                    _show(outlook, line=line, as_json=as_json, indent=None)
+            return
+        outlook = forecast_now()
+        if line or as_json or not outlook.reason:
+            _show(outlook, line=line, as_json=as_json, indent=2)
+        if outlook.reason:
+            raise UserError(outlook.sentence)
+
+
+def _show(outlook: "Outlook", *, line: bool, as_json: bool, indent: int | None) -> None:
+    from rainsectors.report import terminal
+
+    if as_json:
+        click.echo(json.dumps(outlook.to_json(), indent=indent))
+    elif line:
+        click.echo(outlook.line)
+    elif outlook.reason or outlook.forecasts is None:
+        click.echo(outlook.sentence)
+    else:
+        click.echo(f"{outlook.sentence}\n\n{terminal.forecasts(outlook.forecasts, csv=None)}\n")
+
+
+commands = [forecast]

@@ -1,0 +1,100 @@
+"""Which radars see a place, and which of their products to ask for."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from pyproj import Geod
+
+from curate.fetch.choices import live_products
+from db.radar.geography import pixel_of
+from db.radar.profile import Profile
+from db.radar.series import Series
+from db.support.errors import UserError, argument
+
+# Beyond the third, a radar is too far away to stand in for a nearer one.
+MOST_RADARS = 3
+
+
+class Radar(NamedTuple):
+    """`km` is the distance to the place; None for a composite, or where no position was given."""
+
+    profile: Profile
+    site: str
+    km: float | None = None
+
+    @property
+    def name(self) -> str:
+        facts = self.profile.sites.get(self.site)
+        return f"{facts.name} ({self.site})" if facts and facts.name else self.site
+
+
+def radars_seeing(
+    profiles: Sequence[Profile], lat: float, lon: float, *, now: float, site: str | None = None
+) -> list[Radar]:
+    """The working radars with a live feed whose maps show the place, the nearest first."""
+    if not (-90 <= lat <= 90 and -180 <= lon <= 360):
+        raise UserError(f"{lat}, {lon} is no latitude and longitude. Give degrees, west negative.")
+    known = [
+        Radar(profile, code, _distance_km(profile, code, lat, lon))
+        for profile in profiles
+        if live_products(profile, now)
+        for code in profile.sites
+        if not (profile.moves and code in profile.moves.sites)
+        and _any_series(profile, code).matches(site, None)
+    ]
+    known.sort(key=lambda radar: radar.km or 0)
+    if seeing := [radar for radar in known if _sees(radar, lat, lon)]:
+        return seeing[:MOST_RADARS]
+
+    blind = "That radar does not see" if site else "No radar with a live feed sees"
+    message = f"{blind} {lat}, {lon}."
+    if nearest := next((radar for radar in known if radar.km), None):
+        message += f" {nearest.name} is {nearest.km:,.0f} km away."
+    for other in ((lat, -lon), (lon, lat), (-lon, -lat)):
+        if any(
+            _sees(radar._replace(km=_distance_km(radar.profile, radar.site, *other)), *other)
+            for radar in known
+        ):
+            raise UserError(f"{message} Did you mean latitude {other[0]} and longitude {other[1]}?")
+    if site:
+        raise UserError(f"{message} Leave out {argument('site')} to use the nearest radar.")
+    raise UserError(f"{message} For another agency's radar, give a profile that names its server.")
+
+
+def products_to_ask(
+    radar: Radar, held: Sequence[Series], *, usual: str | None, now: float
+) -> list[str]:
+    """Rain products: the `usual` one, then those that the workspace has, the filtered first."""
+    ours = {series.product for series in held if series.site == radar.site}
+    offered = [
+        Series(0, radar.site, one, radar.profile) for one in live_products(radar.profile, now)
+    ]
+    offered.sort(
+        key=lambda one: (not one.matches(None, usual), one.product not in ours, not one.filtered)
+    )
+    wanted = [
+        one for one in offered if one.scale.unit == "mm/h" or (usual and one.matches(None, usual))
+    ]
+    return [one.product for one in wanted or offered]
+
+
+def _any_series(profile: Profile, site: str) -> Series:
+    return Series(0, site, next(iter(profile.products)), profile)
+
+
+def _distance_km(profile: Profile, site: str, lat: float, lon: float) -> float | None:
+    facts = profile.sites[site]
+    if facts.lat is None or facts.lon is None or not profile.picture.centre:
+        return None
+    return float(Geod(ellps="WGS84").inv(lon, lat, facts.lon, facts.lat)[2]) / 1000
+
+
+def _sees(radar: Radar, lat: float, lon: float) -> bool:
+    picture = radar.profile.picture
+    if radar.km and picture.range_km and radar.km > picture.range_km:
+        return False
+    try:
+        row, col = pixel_of(_any_series(radar.profile, radar.site), lat, lon)
+    except UserError:
+        return False
+    return not picture.off_map()[int(row), int(col)]

@@ -1,0 +1,37 @@
+"""`curate forecast` in an empty folder and again, at the default request rate, on real frames.
+
+    python -m tests.benchmarks.forecast_speed
+
+A loopback Datamart serves an hour of Gore's flood of July 2024 as if it were the last one.
+"""
+
+import tempfile
+import time
+
+from curate.demo.server import RadarServer
+from tests.benchmarks.scale import BIN, measure
+from tests.pictures import START, frame_name
+from tests.shared import RADAR
+
+
+def last_hours(product):
+    paths = sorted(RADAR.glob(f"maritimes-2024/CASGO/**/20240711*{product[:5]}*"))[150:170]
+    newest = int(time.time() - START) // 360 * 6
+    return {
+        frame_name(newest - 6 * age, "CASGO", product): path
+        for age, path in enumerate(reversed(paths))
+    }
+
+
+def main():
+    for product in ("DPQPE_RAIN", "CAPPI_RAIN"):
+        with RadarServer(last_hours(product)) as server, tempfile.TemporaryDirectory() as folder:
+            where = ("--lat", 44.65, "--lon", -63.57, "--base-url", server.url, "-w", folder)
+            for run in ("empty folder", "again", "again"):
+                seconds, megabytes, text = measure(BIN / "curate", "forecast", *where)
+                print(f"Only {product}, {run}: {seconds:.2f} s, {megabytes} MB")
+            print(f"{len(server.requests)} requests\n{text}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,3 @@
+from tests.curate.fetch.conftest import loopback_only
+
+__all__ = ["loopback_only"]
