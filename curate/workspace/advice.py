@@ -65,11 +65,13 @@ def main_steps(
         text = "Or, in Canada or Slovenia, fetch the last hour and get a forecast at once."
         yield Step(text, _command(workspace, "curate forecast --lat LAT --lon LON"))
     elif any(_can_be_decoded_again(workspace, connection, one) for one in times):
-        text = "Decode again the frames that were read by an earlier profile."
+        text = "Bring the frames up to date with their files and their profile."
         yield Step(text, _command(workspace, "curate check --mend"))
     else:
         series = max(times, key=lambda one: _promise(workspace, connection, one, times[one]))
-        yield from _towards_forecast(workspace, connection, series, times[series])
+        pooled = len(chosen) == len(all_series(connection)) and series.scale.unit == "mm/h"
+        train = "rainsectors train" if pooled else f"rainsectors train --series {series.name}"
+        yield from _towards_forecast(workspace, connection, series, times[series], train)
 
 
 def repair_step(
@@ -121,7 +123,7 @@ def _promise(
 
 
 def _towards_forecast(
-    workspace: Workspace, connection: Connection, series: Series, times: Times
+    workspace: Workspace, connection: Connection, series: Series, times: Times, train: str
 ) -> Iterator[Step]:
     targets = site_targets(connection, series.site)
     if not targets:
@@ -146,8 +148,7 @@ def _towards_forecast(
     elif not _has_rain_to_learn(connection, series):
         yield _more_frames(workspace, series, times, "frames of wet days")
     else:
-        command = f"rainsectors train --series {series.name}"
-        yield Step("Train a nowcaster on your own frames.", _command(workspace, command))
+        yield Step("Train a nowcaster on your own frames.", _command(workspace, train))
     if forecast and not trained:
         yield forecast
 
@@ -170,7 +171,7 @@ def _hours_of_windows(times: Times) -> float:
 def _has_rain_to_learn(connection: Connection, series: Series) -> bool:
     """Whether it rains in the earlier frames, which are the ones to be trained on."""
     frames = spread_frames(connection, series, 48)
-    for levels in read_grids(connection, frames.id[: 2 * len(frames) // 3], series.picture.shape):
+    for levels in read_grids(connection, frames.id[: len(frames) // 2], series.picture.shape):
         seen = np.count_nonzero(levels != HIDDEN)
         if seen - np.count_nonzero(levels == 0) >= FEWEST_WET_SHARE * seen:
             return True

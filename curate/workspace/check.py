@@ -25,12 +25,11 @@ from db.store.models import ModelStore
 from db.store.series import all_series, series_by_id
 from db.store.targets import site_targets
 from db.support.errors import UserError
-from db.support.model_files import SUFFIX
 from db.support.progress import progress
 from db.support.times import iso
 from db.support.workers import chunks, parallel_map
 from db.workspace import Workspace
-from rainsectors.model.files import load_model
+from rainsectors.model.versions import list_models
 
 
 @dataclass(frozen=True)
@@ -68,7 +67,7 @@ class Checkup:
 
 
 _NOTES = ("file", "repeat")
-_MEND = "With the pictures in place, run `curate check --mend`."
+_MEND = "Run `curate check --mend`. First import pictures that have moved, or forget lost ones."
 
 
 def check_workspace(workspace: Workspace, *, mend: bool = False) -> Checkup:
@@ -122,11 +121,11 @@ def _check(workspace: Workspace) -> Checkup:
     if not any(finding.kind == "grid" for finding in found):
         for repeat in repeated_pictures(workspace):
             found.append(Finding("repeat", str(repeat), "they are one picture", REPEAT_ADVICE))
-    models = dict(_check_models(workspace))
-    found += filter(None, models.values())
+    models, faulty = _check_models(workspace)
+    found += faulty
     problems = [finding for finding in found if finding.kind not in _NOTES]
     notes = [finding for finding in found if finding.kind in _NOTES]
-    return Checkup(not problems, frames, labels, len(models), problems, notes)
+    return Checkup(not problems, frames, labels, models, problems, notes)
 
 
 def _check_record(connection: Connection) -> Iterator[Finding]:
@@ -137,9 +136,8 @@ def _check_record(connection: Connection) -> Iterator[Finding]:
         yield Finding("frame", what, "its frame is not that of the files on record", _MEND)
     for series in known.values():
         if stale := integrity.stale_frames(connection, series):
-            cause = f"{len(stale):,} frames were decoded by an earlier profile, such as {stale[0]}"
-            remedy = f"{_MEND} Import moved ones from where they lie now; forget lost ones."
-            yield Finding("frame", series.name, cause, remedy)
+            cause = f"{len(stale):,} frames have yet to be decoded again, such as {stale[0]}"
+            yield Finding("frame", series.name, cause, _MEND)
 
 
 def _check_masks(connection: Connection, series: Series) -> Iterator[Finding]:
@@ -190,28 +188,21 @@ def _mendable(kind: str, series: Series, frame: integrity.StoredFrame, cause: st
     return Finding(kind, f"{series.name} at {iso(frame.time)}", cause, _MEND, frame.id)
 
 
-def _check_models(workspace: Workspace) -> Iterator[tuple[str, Finding | None]]:
-    """Each model file by its path, with what is wrong with it."""
-    nowcasters = ModelStore.nowcast(workspace)
-    causes = {
-        version.path: (package, _file_fault(str(version.path), bytes.fromhex(version.sha256)))
-        for package, store in (
-            ("phantomnet", ModelStore.phantom(workspace)),
-            ("rainsectors", nowcasters),
-        )
-        for version in store.versions()
-        if version.id  # Number 0 is the built-in model.
-    }
-    for path in sorted(set(nowcasters.folder.glob(f"[!.]*{SUFFIX}")) - causes.keys()):
-        try:
-            load_model(path)
-            causes[path] = "rainsectors", None
-        except UserError as error:
-            causes[path] = "rainsectors", str(error)
-    for path, (package, cause) in causes.items():
-        name = workspace.stored_path(path)
-        remedy = f"Copy the model back from a backup, or run `{package} train`."
-        yield name, Finding("model", name, cause, remedy) if cause else None
+def _check_models(workspace: Workspace) -> tuple[int, list[Finding]]:
+    """How many model files there are, and what is wrong with them."""
+    phantom = [version for version in ModelStore.phantom(workspace).versions() if version.id]
+    remedy = "Copy the model back from a backup, or run `{} train`."
+    found = [
+        Finding("model", workspace.stored_path(version.path), cause, remedy.format("phantomnet"))
+        for version in phantom  # Number 0, the built-in one, has no file here.
+        if (cause := _file_fault(str(version.path), bytes.fromhex(version.sha256)))
+    ]
+    nowcasters = list_models(workspace)
+    found += [
+        Finding("model", "A nowcaster", problem, remedy.format("rainsectors"))
+        for problem in nowcasters.problems
+    ]
+    return len(phantom) + len(nowcasters.versions), found
 
 
 def _file_fault(path: str, sha256: bytes) -> str | None:

@@ -88,12 +88,9 @@ def import_pictures(
     for path, cause in finder.unreadable:
         report.leave_out(path, cause)
     report.ignored = [{"suffix": end, "files": n} for end, n in finder.ignored.most_common()]
-    if (
-        finder.first_ignored
-        and not plan.considered
-        and (cause := other_format(finder.first_ignored))
-    ):
-        report.leave_out(finder.first_ignored, cause)
+    other = None if plan.considered else finder.first_ignored
+    if other and (why := other_format(other)):
+        report.leave_out(other, why)
 
     plan.adopt_profiles()
     with workspace.kept_open():

@@ -115,15 +115,20 @@ def _let_frames_follow_files() -> None:
 
 
 def _let_labels_follow_files() -> None:
-    """A label whose echo has changed was given for the picture that its frame's displaced."""
+    """A label whose echo has changed was given for the picture that its frame's displaced.
+
+    Where the frame's file belongs elsewhere, it stays too: at worst it then comes up for review.
+    """
     for column in ("file_id", "twin_file_id"):
         op.execute(f"ALTER TABLE labels ADD COLUMN {column} INTEGER REFERENCES files (id)")
     op.execute(
         """UPDATE labels SET file_id = coalesce((
-            SELECT min(id) FROM files WHERE labels.pixels != candidates.pixels AND health = 'good'
-            AND (series_id, time) = (frames.series_id, frames.time) AND id != frames.file_id
+            SELECT min(id) FROM files WHERE health = 'good' AND id != frames.file_id
+            AND (series_id, time) = (frames.series_id, frames.time)
+            AND (labels.pixels != candidates.pixels OR own.stale)
         ), frames.file_id)
-        FROM candidates JOIN frames ON frames.id = frame_id WHERE candidates.id = candidate_id"""
+        FROM candidates JOIN frames ON frames.id = frame_id
+        JOIN files AS own ON own.id = frames.file_id WHERE candidates.id = candidate_id"""
     )
     last_id = op.get_bind().scalar(
         sa.text("SELECT seq FROM sqlite_sequence WHERE name = 'candidates'")

@@ -202,7 +202,7 @@ class _Change:
 
 
 def _frame_of(file: FileRecord, frame_id: int) -> _Frame:
-    assert file.slot and file.grid_sha256
+    assert file.slot
     return _Frame._make((frame_id, *file.slot, *_FACTS_OF_FILE(file), file.id, file.grid_sha256))
 
 

@@ -102,13 +102,9 @@ class Work:
     def labellable(self):
         """A folder that is on record, if in the wrong series, and is decoded rightly."""
         folders = [one for one in sorted(self.imported) if ("forgotten", one) not in self.open]
-        return (
-            None
-            if "profile" in self.open
-            else self.label_file(self.rng.choice(folders))
-            if folders
-            else None
-        )
+        if "profile" in self.open or not folders:
+            return None
+        return self.label_file(self.rng.choice(folders))
 
     def target(self):
         """One of the right workspace's, at a site that has all its frames in place."""
