@@ -1,11 +1,10 @@
 """Building a training set: frames, features, outcomes, windows, files."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
-from functools import partial
+from dataclasses import asdict
 from itertools import chain
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 from sqlalchemy import Connection
@@ -21,23 +20,16 @@ from db.store.series import matching_series
 from db.store.targets import find_targets, site_targets
 from db.store.verdicts import current_cleaner
 from db.support.arrays import Array
-from db.support.errors import UserError, argument, listed, unknown_choice
+from db.support.errors import UserError, listed
 from db.support.files import Supersedes, always, holds_all, whole
-from db.support.times import iso
 from db.workspace import Workspace
 from rainsectors.dataset import borrowing
-from rainsectors.dataset.files import SOURCE_KEYS, UNKNOWN, write_arrays
+from rainsectors.dataset.files import SOURCE_KEYS, write_arrays
 from rainsectors.dataset.manifest import SECTORS, Manifest, require_replaceable, write_manifest
 from rainsectors.dataset.outcomes import OUTPUTS, Readings, expected_times, outcomes, raining
 from rainsectors.dataset.readings import Relabel, SeriesPart, read_places
-from rainsectors.dataset.selection import (
-    REASONS,
-    KeptWindows,
-    PlaceWindows,
-    Unresolved,
-    select_windows,
-)
-from rainsectors.dataset.splits import SPLITS, Ranges, describe_ranges, parse_ranges
+from rainsectors.dataset.selection import BuildOptions, PlaceWindows, Unresolved, choose_windows
+from rainsectors.dataset.splits import SPLITS, Ranges, parse_ranges
 from rainsectors.features.cache import FrameReader, digest
 from rainsectors.features.recipes import BEST_RECIPE, DEFAULT_RECIPE, differences, find_recipe
 from rainsectors.features.source import Source, find_sources
@@ -45,27 +37,6 @@ from rainsectors.features.views import make_view
 from rainsectors.features.windows import Timeline
 
 BEST_BORROW = 40
-
-
-@dataclass(frozen=True)
-class BuildOptions:
-    """The manifest's `settings`."""
-
-    recipe: str
-    clean: bool
-    borrow: int
-    unresolved: Unresolved
-    keep_dry: float
-    seed: int
-
-    def __post_init__(self) -> None:
-        if not 0 <= self.borrow <= borrowing.MOST_PLACES:
-            most = borrowing.MOST_PLACES
-            raise UserError(f"{argument('borrow', self.borrow)}: borrow from 0 to {most} places.")
-        if self.unresolved not in (ways := get_args(Unresolved)):
-            raise unknown_choice("way with unresolved candidates", self.unresolved, ways)
-        if not 0 < self.keep_dry <= 1:
-            raise UserError(f"{argument('keep_dry', self.keep_dry)} is no share above 0, up to 1.")
 
 
 def build_dataset(
@@ -142,7 +113,7 @@ def _build(
         ]
         readings = [read_places(workspace, connection, part, relabel) for part in parts]
         places = [_outcomes(*one) for one in zip(parts, readings, strict=True)]
-        windows, counts = _windows(parts, places, options, ranges)
+        windows, counts = choose_windows(places, [len(one) for one in targets], options, ranges)
         with whole(out, supersedes=supersedes) as draft:
             draft.mkdir()
             _write(draft, parts, windows)
@@ -242,82 +213,6 @@ def _label_state(workspace: Workspace, series: Series) -> Manifest:
         "max_phantom_level": series.max_phantom_level(workspace.settings),
         "model": {"id": model.id if model else 0, "sha256": sha256},
     }
-
-
-def _windows(
-    parts: Sequence[SeriesPart],
-    places: Sequence[list[PlaceWindows]],
-    options: BuildOptions,
-    ranges: Ranges,
-) -> tuple[Array, Manifest]:
-    """The records by time and place, and the manifest's counts.
-
-    The targets of all series are numbered first. They decide the cuts, and so does the first
-    borrowed place of a series that has none.
-    """
-    select = partial(
-        select_windows,
-        unresolved=options.unresolved,
-        keep_dry=options.keep_dry,
-        partial=find_recipe(options.recipe).takes_gaps,
-        random=np.random.default_rng(options.seed),
-    )
-    targets, borrowed, deciding = [], [], []
-    for part, some in zip(parts, places, strict=True):
-        targets += some[: len(part.targets)]
-        borrowed += some[len(part.targets) :]
-        deciding += some[: len(part.targets) or 1]
-    cuts = select(deciding, ranges=ranges, keep_dry=1)
-    _require_windows(cuts, ranges)
-    own = select(targets, ranges=cuts.ranges) if targets else cuts.none()
-    lent = [select([place], ranges=cuts.ranges) for place in borrowed]
-    if options.unresolved == "stop":
-        _require_resolved(own, lent)
-    for number, one in enumerate(lent, len(targets)):
-        one.records["target"] = number
-    windows = np.concatenate([one.records for one in (own, *lent)])
-    windows = windows[np.lexsort((windows["target"], windows["time"]))]
-
-    at_target, known = windows["target"] < len(targets), (windows["y"] != UNKNOWN).all(axis=1)
-    within = {name: windows["split"] == index for index, name in enumerate(SPLITS)}
-    loaded = {
-        name: one & (at_target | (name == "train" or not targets)) for name, one in within.items()
-    }
-    return windows, {
-        "ranges": describe_ranges(cuts.ranges),
-        "windows": {name: int((one & known).sum()) for name, one in loaded.items()},
-        "partial_windows": {name: int((one & ~known).sum()) for name, one in loaded.items()},
-        "positives": {
-            name: windows["y"][one & known].sum(axis=0).tolist() for name, one in loaded.items()
-        },
-        "left_out": own.left_out,
-        "corrected": own.corrected,
-        "unresolved": len(own.unresolved),
-        "borrowed_windows": {name: int((one & ~at_target).sum()) for name, one in within.items()},
-        "borrowed_corrected": sum(one.corrected for one in lent),
-        "borrowed_unresolved": sum(len(one.unresolved) for one in lent),
-    }
-
-
-def _require_windows(kept: KeptWindows, ranges: Ranges) -> None:
-    if not len(kept.records):
-        causes = "; ".join(f"{n:,}: {REASONS[name]}" for name, n in kept.left_out.items() if n)
-        raise UserError(
-            "There is no usable window. One needs six hours of nearly unbroken frames"
-            f"{' inside a range' if ranges else ''}. Left out: {causes or 'none; no frames'}. "
-            "`curate status` shows the gaps."
-        )
-
-
-def _require_resolved(own: KeptWindows, lent: Sequence[KeptWindows]) -> None:
-    for where, kept in (("targets", [own]), ("borrowed places", lent)):
-        if times := [time for one in kept for time in one.unresolved.tolist()]:
-            raise UserError(
-                f"{len(times):,} weak echoes at the {where} are unresolved (from {iso(min(times))})"
-                ": nothing says whether they are rain or phantom. Give "
-                f"{argument('unresolved', 'rain')} or {argument('unresolved', 'drop')}, or label "
-                "some in `curate serve` and run `phantomnet train`, then `phantomnet relabel`."
-            )
 
 
 def _write(folder: Path, parts: Sequence[SeriesPart], windows: Array) -> None:

@@ -2,15 +2,28 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, Self
+from functools import partial
+from typing import Literal, Self, get_args
 
 import numpy as np
 
 from db.radar.cadence import Times
 from db.support.arrays import Array, Bools
+from db.support.errors import UserError, argument, unknown_choice
+from db.support.times import iso
+from rainsectors.dataset.borrowing import MOST_PLACES
 from rainsectors.dataset.files import UNKNOWN, WINDOW
+from rainsectors.dataset.manifest import Manifest
 from rainsectors.dataset.outcomes import OUTPUTS, Outcomes, in_hours_after
-from rainsectors.dataset.splits import NO_SPLIT, SPLITS, Ranges, assign, default_ranges
+from rainsectors.dataset.splits import (
+    NO_SPLIT,
+    SPLITS,
+    Ranges,
+    assign,
+    default_ranges,
+    describe_ranges,
+)
+from rainsectors.features.recipes import find_recipe
 from rainsectors.features.windows import HORIZON
 
 Unresolved = Literal["stop", "rain", "drop"]
@@ -22,6 +35,26 @@ REASONS = {
     "no_split": "across a cut, or outside the ranges",
     "thinned": "dry, and thinned from training",
 }
+
+
+@dataclass(frozen=True)
+class BuildOptions:
+    """The manifest's `settings`."""
+
+    recipe: str
+    clean: bool
+    borrow: int
+    unresolved: Unresolved
+    keep_dry: float
+    seed: int
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.borrow <= MOST_PLACES:
+            raise UserError(f"{argument('borrow', self.borrow)}: give 0 to {MOST_PLACES} places.")
+        if self.unresolved not in (ways := get_args(Unresolved)):
+            raise unknown_choice("way with unresolved candidates", self.unresolved, ways)
+        if not 0 < self.keep_dry <= 1:
+            raise UserError(f"{argument('keep_dry', self.keep_dry)} is no share above 0, up to 1.")
 
 
 @dataclass(frozen=True)
@@ -58,16 +91,92 @@ class KeptWindows:
         return replace(self, records=self.records[:0], corrected=0, unresolved=self.unresolved[:0])
 
 
-def select_windows(
+def choose_windows(
+    places: Sequence[list[PlaceWindows]],
+    target_counts: Sequence[int],
+    options: BuildOptions,
+    ranges: Ranges,
+) -> tuple[Array, Manifest]:
+    """The records by time and place, and the manifest's counts.
+
+    `places` go by series, and each list starts with so many targets. The targets of all series are
+    numbered first. They decide the cuts, and so does the first place of a series that has none.
+    """
+    select = partial(
+        _select,
+        unresolved=options.unresolved,
+        keep_dry=options.keep_dry,
+        with_gaps=find_recipe(options.recipe).takes_gaps,
+        random=np.random.default_rng(options.seed),
+    )
+    targets, borrowed, deciding = [], [], []
+    for some, count in zip(places, target_counts, strict=True):
+        targets += some[:count]
+        borrowed += some[count:]
+        deciding += some[: count or 1]
+    cuts = select(deciding, ranges=ranges, keep_dry=1)
+    _require_windows(cuts, ranges)
+    own = select(targets, ranges=cuts.ranges) if targets else cuts.none()
+    lent = [select([place], ranges=cuts.ranges) for place in borrowed]
+    if options.unresolved == "stop":
+        _require_resolved(own, lent)
+    for number, one in enumerate(lent, len(targets)):
+        one.records["target"] = number
+    windows = np.concatenate([one.records for one in (own, *lent)])
+    windows = windows[np.lexsort((windows["target"], windows["time"]))]
+
+    at_target, known = windows["target"] < len(targets), (windows["y"] != UNKNOWN).all(axis=1)
+    within = {name: windows["split"] == index for index, name in enumerate(SPLITS)}
+    loaded = {
+        name: one & (at_target | (name == "train" or not targets)) for name, one in within.items()
+    }
+    return windows, {
+        "ranges": describe_ranges(cuts.ranges),
+        "windows": {name: int((one & known).sum()) for name, one in loaded.items()},
+        "partial_windows": {name: int((one & ~known).sum()) for name, one in loaded.items()},
+        "positives": {
+            name: windows["y"][one & known].sum(axis=0).tolist() for name, one in loaded.items()
+        },
+        "left_out": own.left_out,
+        "corrected": own.corrected,
+        "unresolved": len(own.unresolved),
+        "borrowed_windows": {name: int((one & ~at_target).sum()) for name, one in within.items()},
+        "borrowed_corrected": sum(one.corrected for one in lent),
+        "borrowed_unresolved": sum(len(one.unresolved) for one in lent),
+    }
+
+
+def _require_windows(kept: KeptWindows, ranges: Ranges) -> None:
+    if not len(kept.records):
+        causes = "; ".join(f"{n:,}: {REASONS[name]}" for name, n in kept.left_out.items() if n)
+        raise UserError(
+            "There is no usable window. One needs six hours of nearly unbroken frames"
+            f"{' inside a range' if ranges else ''}. Left out: {causes or 'none; no frames'}. "
+            "`curate status` shows the gaps."
+        )
+
+
+def _require_resolved(own: KeptWindows, lent: Sequence[KeptWindows]) -> None:
+    for where, kept in (("targets", [own]), ("borrowed places", lent)):
+        if times := [time for one in kept for time in one.unresolved.tolist()]:
+            raise UserError(
+                f"{len(times):,} weak echoes at the {where} are unresolved (from {iso(min(times))})"
+                ": nothing says whether they are rain or phantom. Give "
+                f"{argument('unresolved', 'rain')} or {argument('unresolved', 'drop')}, or label "
+                "some in `curate serve` and run `phantomnet train`, then `phantomnet relabel`."
+            )
+
+
+def _select(
     places: Sequence[PlaceWindows],
     *,
     ranges: Ranges,
     unresolved: Unresolved,
     keep_dry: float,
-    partial: bool,
+    with_gaps: bool,
     random: np.random.Generator,
 ) -> KeptWindows:
-    """Empty `ranges` ask for the default cuts. With `partial`, one known hour is enough."""
+    """Empty `ranges` ask for the default cuts. With gaps, one known hour is enough."""
     place = np.repeat(np.arange(len(places)), [len(one.issued) for one in places])
     order = np.argsort(np.concatenate([one.issued for one in places]), kind="stable")
     columns = zip(*((p.issued, p.first_input, p.now, *p.outcomes) for p in places), strict=True)
@@ -80,7 +189,7 @@ def select_windows(
 
     leave_out("empty_slot", first < 0)
     outputs = np.count_nonzero(known, axis=1)
-    leave_out("unknown_hour", outputs < (1 if partial else len(OUTPUTS)))
+    leave_out("unknown_hour", outputs < (1 if with_gaps else len(OUTPUTS)))
     y, at_most, uncorrected = y & known, at_most & known, uncorrected & known
     if unresolved == "drop":
         leave_out("unresolved", (y != at_most).any(axis=1))

@@ -45,25 +45,21 @@ def choose(
     """
     with workspace.read() as connection:
         found = matching_series(connection, series)
-        for target in targets:
-            found = _narrowed(found, lambda one, t=target: _has(connection, one, t))  # type: ignore[misc]
-        if model is not None:
-            models, problems = [find_model(workspace, model)], list[str]()
-            found = _narrowed(found, lambda one: not models[0].card.misfit_of(one))
-        found = _with_frames(connection, found, period)
-        if model is None:
-            models, problems = models_in_use(workspace, {one.site for one in found})
-        for one in models:
+        found = _narrowed(found, lambda one: all(_has(connection, one, t) for t in targets))
+        given = None if model is None else find_model(workspace, model)
+        found = _narrowed(found, lambda one: not (given and given.card.misfit_of(one)))
+        found, objections = _with_frames(connection, found, period), []
+        in_use = models_in_use(workspace, {one.site for one in found})
+        for tried, problems in [(given, [])] if given else in_use:
             try:
-                chosen = _series_for(workspace, connection, one.card, found)
-                source = source_for(workspace, one, chosen)
-                served = _targets_for(connection, one.card, source, targets)
-            except UserError:
-                if one is models[-1]:
-                    raise
+                chosen = _series_for(workspace, connection, tried.card, found)
+                source = source_for(workspace, tried, chosen)
+                served = _targets_for(connection, tried.card, source, targets)
+            except UserError as objection:
+                objections.append(objection)
             else:
-                break
-    return ForecastChoice(one, source, served, problems)
+                return ForecastChoice(tried, source, served, problems)
+    raise objections[-1]
 
 
 def servable(workspace: Workspace) -> list[tuple[str, str]]:
@@ -73,7 +69,7 @@ def servable(workspace: Workspace) -> list[tuple[str, str]]:
         targets = {one.site: site_targets(connection, one.site) for one in every}
         every = [one for one in every if targets[one.site]]
         fresh = {one.name for one in _with_frames(connection, every, None)}
-    models, _ = models_in_use(workspace, set(targets))
+    models = [model for model, _ in models_in_use(workspace, set(targets))]
     card, pairs = models[0].card, []
     every.sort(
         key=lambda one: (one.site not in card.sites, one.name not in fresh, not one.filtered)
@@ -97,7 +93,7 @@ def source_for(workspace: Workspace, model: Model, series: Series) -> Source:
     if not at_home:
         return Source(series, current_mask(workspace, series), model.card.cleaned)
     hidden = model.masks[series.name if series.name in at_home else at_home[0]]
-    return Source(series, Mask(0, hidden), model.card.cleaned)
+    return Source(series, Mask(0, hidden | series.picture.unobserved()), model.card.cleaned)
 
 
 def _narrowed(found: list[Series], test: Callable[[Series], object]) -> list[Series]:

@@ -33,9 +33,21 @@ def load_model(path: str | Path) -> Model:
 
     No code from the file is run.
     """
-    file = BUILT_IN_FILE if path == BUILT_IN else Path(path)
-    state = file.stat() if file.is_file() else None
-    return _read(file, str(path), state and (state.st_ino, state.st_mtime_ns, state.st_size))
+    with open_archive(_file(path), "rainsectors", newest_format=FORMAT) as entries:
+        card, masks = NowcasterCard.model_validate(entries.card), {}
+        for index, source in enumerate(card.sources if card.keeps_masks else ()):
+            masks[source.series] = entries.array(_mask_entry(index), bool)
+            if masks[source.series].shape != (source.kind["height"], source.kind["width"]):
+                raise ValueError("mask")
+        weights = [entries.array(f"weights/{one}", np.float32) for one in entries.names("weights")]
+        graph = entries.graph()
+        return Model(card, weights, masks, str(path), Graph(graph) if graph else None)
+
+
+def shared_model(path: str | Path) -> Model:
+    """As `load_model`, but the same object while the file is unchanged, so it stays ready."""
+    state = _file(path).stat() if _file(path).is_file() else None
+    return _cached(path, state and (state.st_ino, state.st_mtime_ns, state.st_size))
 
 
 def model_files(workspace: Workspace) -> list[Path]:
@@ -49,17 +61,13 @@ def beside(dataset: str | Path) -> Path:
     return folder.with_name(folder.name + SUFFIX)
 
 
-@lru_cache(32)
-def _read(file: Path, name: str, _state: object) -> Model:
-    with open_archive(file, "rainsectors", newest_format=FORMAT) as entries:
-        card, masks = NowcasterCard.model_validate(entries.card), {}
-        for index, source in enumerate(card.sources if card.keeps_masks else ()):
-            masks[source.series] = entries.array(_mask_entry(index), bool)
-            if masks[source.series].shape != (source.kind["height"], source.kind["width"]):
-                raise ValueError("mask")
-        weights = [entries.array(f"weights/{one}", np.float32) for one in entries.names("weights")]
-        graph = entries.graph()
-        return Model(card, weights, masks, name, Graph(graph) if graph else None)
+@lru_cache(16)
+def _cached(path: str | Path, _state: object) -> Model:
+    return load_model(path)
+
+
+def _file(path: str | Path) -> Path:
+    return BUILT_IN_FILE if path == BUILT_IN else Path(path)
 
 
 def _mask_entry(index: int) -> str:

@@ -106,7 +106,7 @@ def train(
         if workspace:
             current, verdict = compare(workspace, load_model(path), check)
             version = versions.keep(workspace, path, current=current)
-            notes += [line.replace("{id}", str(version.id)) for line in verdict]
+            notes += verdict + [f"`rainsectors use {version.id}` changes that."] * (not current)
         written = Path(out) if out else version.path if version else beside(dataset)
         if out or not version:
             with whole(written) as draft:
@@ -179,6 +179,7 @@ def _examples(design: NetworkDesign, windows: Split) -> "Examples":
 
 def _card(design: NetworkDesign, learn: Split, history: list[Epoch], best: int) -> NowcasterCard:
     manifest = learn.manifest
+    learnt = {learn.places[index]["series"] for index in np.unique(learn.target)}
     return NowcasterCard(
         design=design,
         recipe=manifest["recipe"],
@@ -194,6 +195,7 @@ def _card(design: NetworkDesign, learn: Split, history: list[Epoch], best: int) 
                 },
             )
             for source in manifest["sources"]
+            if source["series"] in learnt
         ],
         months=np.unique(months_of(learn.time)).tolist(),
         any_target=bool(manifest["borrowed_windows"]["train"]),

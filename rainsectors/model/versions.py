@@ -1,5 +1,6 @@
 """A workspace's nowcasters: every one is kept, and one is current."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,7 +17,7 @@ from db.support.model_versions import (
     in_order_of_use,
 )
 from db.workspace import Workspace
-from rainsectors.model.files import BUILT_IN, load_model
+from rainsectors.model.files import BUILT_IN, shared_model
 from rainsectors.model.nowcaster import Model
 
 # The key of the workspace's state that holds what `use` was last given, until training moves on.
@@ -51,7 +52,7 @@ def list_models(workspace: Workspace) -> Nowcasters:
 def use_model(workspace: Workspace, model: int | str | Path) -> Nowcasters:
     """Make forecasts come from this model: a number, `previous`, `built-in` or a file."""
     chosen: int | str = BUILT_IN
-    if model != BUILT_IN:
+    if _resolved(workspace, model) != BUILT_IN:
         file = file_named(model)
         version = keep(workspace, file) if file else _named(workspace, model)
         _load(version)
@@ -63,7 +64,7 @@ def use_model(workspace: Workspace, model: int | str | Path) -> Nowcasters:
 
 def keep(workspace: Workspace, file: Path, *, current: bool = False) -> Version:
     """Add a copy of a model file to the workspace's versions."""
-    model, store = load_model(file), _register(workspace)
+    model, store = shared_model(file), _register(workspace)
     version = store.add(file, arch=model.card.design.arch, details=model.card.summary())
     if current:
         store.make_current(version.id)
@@ -76,28 +77,38 @@ def find_model(workspace: Workspace | None, model: Model | ModelChoice) -> Model
     """The model that a file, `built-in`, or in a workspace a number or `previous`, stands for."""
     if isinstance(model, Model):
         return model
-    if model == BUILT_IN or workspace is None:
-        return load_model(str(model))
+    if workspace is None:
+        return shared_model(str(model))
+    if _resolved(workspace, model) == BUILT_IN:
+        return shared_model(BUILT_IN)
     file = file_named(model)
-    return load_model(file) if file else _load(_named(workspace, model))
+    return shared_model(file) if file else _load(_named(workspace, model))
 
 
-def models_in_use(workspace: Workspace, sites: set[str]) -> tuple[list[Model], list[str]]:
-    """The models to try for a forecast at `sites`, best first, and the files that are damaged.
+def models_in_use(workspace: Workspace, sites: set[str]) -> Iterator[tuple[Model, list[str]]]:
+    """The models to try for `sites`, each with the damaged files that were passed over before it.
 
     The one chosen with `use` leads. Those trained at one of the sites follow, then the rest, each
     the more lately current the sooner. The built-in one comes last.
     """
-    versions, problems = _versions(workspace)
-    chosen, ranked = _chosen(workspace), list[tuple[bool, bool, int, Model]]()
-    for version in [] if chosen == BUILT_IN else in_order_of_use(versions):
+    (versions, problems), chosen = _versions(workspace), _chosen(workspace)
+
+    def rank(version: Version) -> tuple[bool, bool]:
+        own = {name.partition("/")[0] for name in version.details["series"].split(", ")}
+        return version.id != chosen, not sites & own
+
+    for version in [] if chosen == BUILT_IN else sorted(in_order_of_use(versions), key=rank):
         try:
             model = _load(version)
         except UserError as error:
-            problems.append(str(error))
-            continue
-        ranked.append((version.id != chosen, not sites & model.card.sites, len(ranked), model))
-    return [*(model for *_, model in sorted(ranked)), load_model(BUILT_IN)], problems
+            problems = [*problems, str(error)]
+        else:
+            yield model, problems
+    yield shared_model(BUILT_IN), problems
+
+
+def current_nowcaster(workspace: Workspace) -> Model:
+    return next(models_in_use(workspace, set()))[0]
 
 
 def all_models(workspace: Workspace) -> list[Model]:
@@ -119,6 +130,13 @@ def _chosen(workspace: Workspace) -> int | str | None:
     return chosen
 
 
+def _resolved(workspace: Workspace, choice: ModelChoice) -> ModelChoice:
+    """`built-in` for a `previous` that goes back before the first model."""
+    if choice == "previous" and not built_in_is_chosen(workspace):
+        return BUILT_IN if len(in_order_of_use(_versions(workspace)[0])) == 1 else choice
+    return choice
+
+
 def _named(workspace: Workspace, choice: ModelChoice) -> Version:
     if str(choice).lower() == "previous" and built_in_is_chosen(workspace):
         choice = "current"
@@ -126,7 +144,7 @@ def _named(workspace: Workspace, choice: ModelChoice) -> Version:
 
 
 def _load(version: Version) -> Model:
-    return load_model(version.intact_path("rainsectors"))
+    return shared_model(version.intact_path("rainsectors"))
 
 
 def _versions(workspace: Workspace) -> tuple[list[Version], list[str]]:
@@ -140,7 +158,7 @@ def _versions(workspace: Workspace) -> tuple[list[Version], list[str]]:
     for path in sorted({*store.folder.glob("[!.]*")} - {version.path for version in versions}):
         try:
             if path.is_file():
-                unrecorded.append((load_model(path).card, path))
+                unrecorded.append((shared_model(path).card, path))
         except UserError as error:
             problems.append(f"{error} Forecasts do without it.")
     for card, path in sorted(unrecorded, key=lambda one: one[0].trained):

@@ -68,7 +68,9 @@ def extrapolated(
     def signal(_view: View, x: Array, *_: Array) -> Array:
         return np.asarray(x[:, -1, boards.EXTRAPOLATED] / 255)
 
-    return from_frames(workspace, windows, signal, recipe=BEST_RECIPE, source_of=source)
+    return from_frames(
+        workspace, windows, signal, recipe=BEST_RECIPE, source_of=source, cached=True
+    )
 
 
 def from_frames(
@@ -79,6 +81,7 @@ def from_frames(
     recipe: str,
     source_of: Callable[[Series], Source],
     on_radar: bool = False,
+    cached: bool = False,
 ) -> Array | None:
     """(N, 10) for a dataset's windows as another `recipe` sees them in the workspace's frames.
 
@@ -105,7 +108,7 @@ def from_frames(
             wanted = np.zeros((len(issued), len(places)), bool)
             wanted[when[usable], place] = True
             reader, done = FrameReader(workspace, connection, view.source, timeline.frames), 0
-            for x in view.by_day(reader, timeline, wanted, cached=False):
+            for x in view.by_day(reader, timeline, wanted, cached=cached):
                 some = slice(done, done := done + len(x))
                 found[here[some]] = work(view, x, place[some], windows.time[here[some]])
     return None if np.isnan(found).all() else found

@@ -20,19 +20,18 @@ COMPARED_TIMES = 500
 
 
 def compare(workspace: Workspace, model: Model, validation: Split) -> tuple[bool, list[str]]:
-    """Whether `model` takes over, and why, with `{id}` where its number belongs.
+    """Whether `model` takes over, and why.
 
     Its rival is the model that forecasts for these series now. Both are scored on the same
     validation windows, each from the inputs that it was trained on. A workspace's first model for
     a series takes over from the built-in one in any case.
     """
-    in_use, notes = versions.models_in_use(workspace, model.card.sites)
-    fitting = (
-        one for one in in_use if any(_reads(one, s.model_dump()) for s in model.card.sources)
+    sources = [source.model_dump() for source in model.card.sources]
+    rival, notes = next(  # The built-in model reads any series.
+        (one, problems)
+        for one, problems in versions.models_in_use(workspace, model.card.sites)
+        if any(_reads(one, source) for source in sources)
     )
-    rival = next(fitting, None)
-    if rival is None:
-        return True, notes
     first = rival.path == BUILT_IN and not versions.built_in_is_chosen(workspace)
     windows = validation[~rival.card.has_seen(validation)]
     windows = windows if len(windows) else validation
@@ -46,7 +45,7 @@ def compare(workspace: Workspace, model: Model, validation: Split) -> tuple[bool
         cannot = f"No validation window can compare it with {name}, which stays in use."
         return first, notes if first else [
             *notes,
-            f"{cannot} `rainsectors use {{id}}` changes that.",
+            cannot,
         ]
 
     weights = ~np.isnan(theirs + windows.y) * windows.weight[:, None]
@@ -59,7 +58,7 @@ def compare(workspace: Workspace, model: Model, validation: Split) -> tuple[bool
         return True, [*notes, f"{scores}: lower is better."]
     if first:
         return True, [*notes, f"{scores}, which is better. `rainsectors use built-in` goes back."]
-    stays = f"{scores}, which is better and stays in use. `rainsectors use {{id}}` changes that."
+    stays = f"{scores}, which is better and stays in use."
     return False, [*notes, stays]
 
 

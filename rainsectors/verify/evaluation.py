@@ -21,7 +21,7 @@ from rainsectors.features.recipes import RECIPES, SectorRecipe
 from rainsectors.features.windows import HOURS
 from rainsectors.model.files import BUILT_IN, beside, load_model
 from rainsectors.model.nowcaster import Model, NowcasterCard
-from rainsectors.model.versions import all_models, find_model, models_in_use
+from rainsectors.model.versions import all_models, current_nowcaster, find_model, models_in_use
 from rainsectors.verify import baselines, findings
 from rainsectors.verify.scores import ForecastCounts, by_output, count
 
@@ -110,7 +110,7 @@ def evaluate(
     if dataset is None:
         workspace, borrowed = workspace or Workspace(), True
         dataset = build_best_dataset(workspace, _series_of(workspace, model))
-        model = model or models_in_use(workspace, set())[0][0]
+        model = model or current_nowcaster(workspace)
     windows = load(dataset, split, borrowed=borrowed, partial=True)
     if not len(windows):
         raise UserError(f"{dataset} has no {split} windows. Choose another {argument('split')}.")
@@ -186,7 +186,7 @@ def evaluate(
 
 def _series_of(workspace: Workspace, given: Model | ModelChoice) -> list[str]:
     """The workspace's series that this model, or the current one, was trained on."""
-    model = find_model(workspace, given) if given else models_in_use(workspace, set())[0][0]
+    model = find_model(workspace, given) if given else current_nowcaster(workspace)
     with workspace.read() as connection:
         known = {one.name for one in all_series(connection)}
     own = [source.series for source in model.card.sources if source.series in known]
@@ -201,16 +201,15 @@ def _model_for(
         model = find_model(workspace, given)
         model.card.require_fits(windows)
         return model, []
-    in_use, problems = (
-        models_in_use(workspace, set()) if workspace else ([load_model(BUILT_IN)], [])
-    )
+    in_use = list(models_in_use(workspace, set())) if workspace else [(load_model(BUILT_IN), [])]
+    problems = in_use[-1][1]
     others = [load_model(beside(dataset))] if beside(dataset).is_file() else []
     own = dataset_id(windows.manifest)
     trained = [
         m for m in (*others, *(all_models(workspace) if workspace else ())) if m.card.dataset == own
     ]
     trained.sort(key=lambda one: one.card.trained, reverse=True)
-    for model in (*trained, *others, *in_use):
+    for model in (*trained, *others, *(one for one, _ in in_use)):
         with suppress(UserError):
             model.card.require_fits(windows)
             return model, problems

@@ -55,6 +55,7 @@ def test_the_built_in_model_can_be_chosen_and_that_taken_back(own_copy):
     assert rainsectors.use_model(own_copy, "built-in").current == in_use(own_copy) == "built-in"
     assert rainsectors.use_model(own_copy, "previous").current == 1
     assert in_use(own_copy) == own
+    assert rainsectors.use_model(own_copy, "previous").current == "built-in"
     with pytest.raises(UserError, match="Choose from: 1, current"):
         rainsectors.use_model(own_copy, 7)
 
@@ -71,6 +72,9 @@ def test_a_damaged_file_is_named_in_every_forecast_that_does_without_it(own_copy
         assert "The file of model 2" in said[1]
     with pytest.raises(UserError, match="missing or has changed"):
         rainsectors.predict(own_copy, model=2)
+    (own_copy.root / "models/nowcast/theirs.keras").unlink()
+    rainsectors.use_model(own_copy, 1)
+    assert not rainsectors.predict(own_copy, **NOON).notes
 
 
 def test_a_released_workspaces_nowcasters_are_found_and_keep_their_inputs(tmp_path, trained):
