@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 import click
@@ -138,6 +139,41 @@ def draft(folder: Path, out: Path, legend: Path | None, as_json: bool) -> None:
         f"Edit the file, or finish it on a page with `{again}`.",
     ]
     report(found, "\n".join(lines), as_json=as_json)
+
+
+@profile.command()
+@pictures_argument
+@out_option
+@legend_option
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=8001,
+    show_default=True,
+    help="0 takes a free one.",
+)
+@click.option(
+    "--host",
+    default="127.0.0.1",
+    show_default=True,
+    help="Any address but loopback requires a token.",
+)
+def edit(folder: Path, out: Path, legend: Path | None, port: int, host: str) -> None:
+    """Finish a profile on a page, beside what it decodes to.
+
+    It opens the file if there is one, and else starts from a draft. Needs no workspace.
+
+    \b
+    Example:
+      curate profile edit ~/radar --out harbour.toml
+    """
+    from curate.web.profile import edit_profile
+
+    def announce(url: str) -> None:
+        click.echo(f"Open {url}\nCtrl-C stops the server.")
+
+    with suppress(KeyboardInterrupt):
+        edit_profile(folder, out, legend=legend, host=host, port=port, announce=announce)
 
 
 commands = [inspect, profile]

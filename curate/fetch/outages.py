@@ -28,8 +28,8 @@ ABSENCES_PER_CONTROL = 20
 FIRST_ABSENCES, FIRST_FAILURES, PROBES, FEW_PROBES = 12, 4, 16, 4
 # One that has worked is left after this many failures in a row: 15 minutes at the usual rate.
 MOST_FAILURES = 200
-# What takes no longer than this many seconds is asked for in full.
-SHORT_JOB = 60
+# What takes no more seconds and requests than these is asked for in full.
+SHORT_JOB_SECONDS, SHORT_JOB_REQUESTS = 60, 1000
 SPARE_THREADS = 2
 
 
@@ -98,7 +98,8 @@ class RouteRun:
                 few = self._unlikely or self.failing
                 if not isinstance(self.fault, Unreachable):
                     rest = run(_spread(rest, FEW_PROBES if few else PROBES), lambda: not self.alive)
-                short = not few and len(rest) * route.client.interval <= SHORT_JOB
+                most = min(SHORT_JOB_SECONDS / route.client.interval, SHORT_JOB_REQUESTS)
+                short = not few and len(rest) <= most
                 self.gave_up = not (self.alive or short)
                 if not self.gave_up:
                     run(route.in_turn(rest, count), lambda: self._failures_in_row < MOST_FAILURES)

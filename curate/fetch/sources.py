@@ -51,7 +51,7 @@ class Offer(Era):
 
 
 class Source(Era):
-    """One server. docs/guides/profiles.md explains each key.
+    """One server. docs/reference/profiles.md explains each key.
 
     `moves` is set where the server files two radars under the code that will be asked for.
     """
@@ -247,7 +247,7 @@ def no_sources(profile: Profile) -> str:
         )
     return (
         f"Profile '{profile.name}' names no server to fetch from. Add a [sources] table to a copy "
-        f"of it (docs/guides/profiles.md) and give that with {argument('profile')}."
+        f"of it (docs/reference/profiles.md) and give that with {argument('profile')}."
     )
 
 

@@ -140,9 +140,8 @@ def _notes(sample: Sample, found: FoundLegend, layout: Layout) -> list[str]:
         f"The names' {{site}} is taken for a radar's code. The sample is of {sample.site}.": (
             sample.site
         ),
-        f"No bar of colours was found. If there is a picture of one, give {argument('legend')}.": (
-            not found.file
-        ),
+        "No bar of colours was found, so the colours' order is a guess for you to check. "
+        f"If there is a picture of the legend, give {argument('legend')}.": (not found.file),
         "The pictures show too little echo to tell the legend's weak end. Check its order.": (
             found.file and not found.ordered
         ),

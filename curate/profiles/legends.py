@@ -14,6 +14,7 @@ from curate.pictures.misreads import spread
 from curate.profiles.bars import Bar, find_bars, rises
 from curate.profiles.samples import Sample
 from db.radar.profile import MAX_LEVELS, Box
+from db.support.arrays import Floats, Ints
 from db.support.errors import UserError
 
 MOST_CANDIDATES = 1000
@@ -67,7 +68,7 @@ def find_legend(sample: Sample, legend_file: str | Path | None = None) -> FoundL
 def echo_candidates(sample: Sample) -> list[int]:
     """The colours that may be echo: those that move, or in one picture, all but the commonest.
 
-    They are in the order of a palette that is a smooth ramp, and else from the echo's edge inwards.
+    They are in the order of a palette that is a smooth ramp, and else as they lie in the echo.
     """
     pictures = sample.codes[:8]
     codes, index, counts = np.unique(pictures, return_inverse=True, return_counts=True)
@@ -80,7 +81,26 @@ def echo_candidates(sample: Sample) -> list[int]:
     depths = [cv2.distanceTransform(is_echo[one].view(np.uint8), cv2.DIST_L1, 3) for one in index]
     depth = np.bincount(index.ravel(), np.ravel(depths)) / counts
     commonest = np.argsort(-counts * is_echo, kind="stable")[: min(is_echo.sum(), MOST_CANDIDATES)]
-    return codes[commonest[np.argsort(depth[commonest], kind="stable")]].tolist()
+    place = _along_chain(index, commonest) if 2 < len(commonest) <= MAX_LEVELS else depth[commonest]
+    inwards = np.dot(place - place.mean(), depth[commonest]) >= 0 if len(place) else True
+    return codes[commonest[np.argsort(place if inwards else -place, kind="stable")]].tolist()
+
+
+def _along_chain(pictures: Ints, chosen: Ints) -> Floats:
+    """A place for each `chosen` value such that those which often touch lie near each other.
+
+    Neighbouring levels touch most, so this is the Fiedler vector of the graph of contacts.
+    """
+    number = np.full(pictures.max() + 1, len(chosen))
+    number[chosen] = np.arange(len(chosen))
+    grid, size = number[pictures], len(chosen) + 1
+    pairs = [(grid[:, 1:] * size + grid[:, :-1]), (grid[..., 1:] * size + grid[..., :-1])]
+    touches = sum(np.bincount(one.ravel(), minlength=size * size) for one in pairs)
+    touches = np.reshape(touches, (size, size))[:-1, :-1]
+    touches = (touches + touches.T) * (1 - np.eye(len(chosen))) + 1e-3
+    totals = touches.sum(axis=1)
+    weights = (touches / np.sqrt(np.outer(totals, totals))) ** 2
+    return np.linalg.eigh(np.diag(weights.sum(axis=1)) - weights)[1][:, 1]
 
 
 def _bars(sample: Sample, legend_file: str | Path | None) -> Iterator[tuple[str, list[Bar]]]:

@@ -16,12 +16,12 @@ from tests.curate.fetch.kit import Scripted, counts, curate, period, reply
 from tests.pictures import START, run
 
 WINTER = to_datetime(START - 180 * DAY)
-GUIDE = Path(__file__).parents[3] / "docs" / "guides" / "profiles.md"
+MANUAL = Path(__file__).parents[3] / "docs" / "reference" / "profiles.md"
 
 
 def example_profile(folder, *changes):
-    """The guide's worked example, saved as a user would."""
-    text = re.search(r"```toml\n(.*?)```", GUIDE.read_text("utf-8"), re.DOTALL)[1]
+    """The manual's example, saved as a user would."""
+    text = re.search(r"```toml\n(.*?)```", MANUAL.read_text("utf-8"), re.DOTALL)[1]
     for old, new in changes:
         assert old in text
         text = text.replace(old, new)
@@ -42,7 +42,7 @@ def harbour_server(kind="PNG"):
 
 
 @pytest.mark.parametrize("kind", ["PNG", "WEBP", "GIF"])
-def test_the_guides_profile_downloads_and_repairs_transparent_pictures(tmp_path, kind):
+def test_the_manuals_profile_downloads_and_repairs_transparent_pictures(tmp_path, kind):
     profile, folder = example_profile(tmp_path), tmp_path / "w"
     with harbour_server(kind) as server:
         done = curate(server, folder, "download", "--profile", profile, *period(0, 55))

@@ -1,4 +1,5 @@
 import shutil
+import tomllib
 from datetime import datetime, timedelta
 
 import numpy as np
@@ -75,6 +76,14 @@ def test_rain_in_large_pixels_is_not_taken_for_a_legend(tmp_path):
     assert {names(palette(12, 0))[level - 1] for level in np.unique(coarse)[1:]} < set(
         draft.colours
     )
+
+
+def test_with_no_legend_the_colours_are_listed_as_they_lie_in_the_echo(tmp_path):
+    write_agency(tmp_path, palette(8, 1), "boxed", where="nowhere")
+    draft_profile(tmp_path, tmp_path / "isle.toml")
+    listed = tomllib.loads((tmp_path / "isle.toml").read_text())["legends"][0]["colours"]
+    assert listed == ["?", *names(palette(8, 1))][: len(listed)]
+    assert len(listed) > 6
 
 
 def test_a_draft_does_not_destroy_a_finished_profile(tmp_path):
