@@ -1,6 +1,8 @@
 from .dataset.build import build_dataset as build_dataset
 from .dataset.files import Split as Split
 from .dataset.files import load as load
+from .dataset.manifest import Verification as Verification
+from .dataset.manifest import verify_dataset as verify_dataset
 from .forecast.forecaster import Forecaster as Forecaster
 from .forecast.forecaster import Forecasts as Forecasts
 from .forecast.forecaster import predict as predict
@@ -14,5 +16,9 @@ from .model.versions import use_model as use_model
 from .report.animation import Rendering as Rendering
 from .report.animation import render as render
 from .report.page import write_report as write_report
+from .sequences.build import build_sequences as build_sequences
+from .sequences.loading import Item as Item
+from .sequences.loading import Sequences as Sequences
+from .sequences.loading import load_sequences as load_sequences
 from .verify.evaluation import Evaluation as Evaluation
 from .verify.evaluation import evaluate as evaluate

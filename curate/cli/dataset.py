@@ -63,6 +63,7 @@ def split_options(command: Command) -> Command:
 )
 @click.option("--keep-dry", default=1.0, help="The share of all-dry training windows to keep.")
 @click.option("--seed", default=0, type=click.IntRange(0), help="Decides which of those are kept.")
+@name_annotators_option
 @workspace_option
 @json_option
 def build_dataset(
@@ -78,6 +79,7 @@ def build_dataset(
     unresolved: Literal["stop", "rain", "drop"],
     keep_dry: float,
     seed: int,
+    name_annotators: bool,
     folder: Path | None,
     as_json: bool,
 ) -> None:
@@ -106,6 +108,7 @@ def build_dataset(
         keep_dry=keep_dry,
         seed=seed,
         relabel=_relabel,
+        name_annotators=name_annotators,
     )
     report(manifest, _summary(out, manifest), as_json=as_json)
 

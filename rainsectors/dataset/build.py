@@ -23,6 +23,7 @@ from db.support.arrays import Array
 from db.support.errors import UserError, listed
 from db.support.files import Supersedes, always, holds_all, whole
 from db.workspace import Workspace
+from rainsectors.cards.card import write_card
 from rainsectors.dataset import borrowing
 from rainsectors.dataset.files import SOURCE_KEYS, write_arrays
 from rainsectors.dataset.manifest import SECTORS, Manifest, require_replaceable, write_manifest
@@ -55,6 +56,7 @@ def build_dataset(
     keep_dry: float = 1.0,
     seed: int = 0,
     relabel: Relabel = None,
+    name_annotators: bool = False,
 ) -> dict[str, Any]:
     """Write the dataset folder `out` and return its manifest. The same state gives the same bytes.
 
@@ -64,6 +66,7 @@ def build_dataset(
     time together. `clean` says whether features come from cleaned frames; by default only those of
     `nowcast` do. A `texture` or `classic` phantom model judges only candidates: pass
     `phantomnet.relabel` as `relabel` to have it judge those of the borrowed places on the way.
+    The data card names the people who labelled only with `name_annotators`.
     """
     how = find_recipe(recipe)
     clean = how.cleaned if clean is None else clean
@@ -71,7 +74,16 @@ def build_dataset(
     ranges = parse_ranges(dict(zip(SPLITS, (train, validation, holdout), strict=True)))
     require_replaceable(out := Path(out).resolve())
     sources = find_sources(workspace, series, clean=clean)
-    return _build(workspace, out, sources, listed(targets), options, ranges, relabel=relabel)
+    return _build(
+        workspace,
+        out,
+        sources,
+        listed(targets),
+        options,
+        ranges,
+        relabel=relabel,
+        name_annotators=name_annotators,
+    )
 
 
 def build_best_dataset(workspace: Workspace, series: str | Sequence[str] | None = None) -> Path:
@@ -100,6 +112,7 @@ def _build(
     ranges: Ranges,
     *,
     relabel: Relabel = None,
+    name_annotators: bool = False,
     supersedes: Supersedes = holds_all,
 ) -> Manifest:
     _require_poolable(options.recipe, [source.series for source in sources])
@@ -118,7 +131,9 @@ def _build(
             draft.mkdir()
             _write(draft, parts, windows)
             labels = {"label_state": _label_state(workspace, sources[0].series)}
-            return write_manifest(draft, _describe(parts, options) | labels | counts)
+            manifest = write_manifest(draft, _describe(parts, options) | labels | counts)
+            write_card(draft, workspace, connection, name_annotators=name_annotators)
+    return manifest
 
 
 def _require_poolable(recipe: str, pooled: Sequence[Series]) -> None:

@@ -158,9 +158,6 @@ class Forecaster:
 
             return nearest(issued[issued < clock], -1), nearest(issued[issued > clock], 0)
 
-    def last_possible(self) -> int | None:
-        return self.neighbours("2200")[0]
-
     def _timeline(self, connection: Connection, issued: Times) -> Timeline:
         return Timeline.around(connection, self.series, issued, self._takes_gaps)
 

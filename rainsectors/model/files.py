@@ -8,7 +8,6 @@ import numpy as np
 from db.support.arrays import Array
 from db.support.model_files import SUFFIX, open_archive, write_archive
 from db.support.model_graphs import Graph, export_graph
-from db.workspace import Workspace
 from rainsectors.model.nowcaster import FORMAT, Model, NowcasterCard
 
 BUILT_IN = "built-in"
@@ -48,11 +47,6 @@ def shared_model(path: str | Path) -> Model:
     """As `load_model`, but the same object while the file is unchanged, so it stays ready."""
     state = _file(path).stat() if _file(path).is_file() else None
     return _cached(path, state and (state.st_ino, state.st_mtime_ns, state.st_size))
-
-
-def model_files(workspace: Workspace) -> list[Path]:
-    folder = workspace.root / "models" / "nowcast"
-    return sorted(path for path in folder.glob("[!.]*") if path.is_file())
 
 
 def beside(dataset: str | Path) -> Path:

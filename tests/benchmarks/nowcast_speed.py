@@ -15,6 +15,7 @@ from fastapi.testclient import TestClient
 
 import rainsectors
 from curate.web.app import create_app
+from db.store.frames import frame_times
 from db.store.grids import read_grids
 from db.support.times import iso, to_datetime
 from db.workspace import Workspace
@@ -51,13 +52,16 @@ def main(workspace):
     windows = rainsectors.load(dataset, "train", borrowed=False)
     again = past.probability[np.searchsorted(past.time, windows.time), 0]
     gap = np.abs(again - forecaster.model.predict(windows)).max()
+    with workspace.read() as connection:
+        share = np.isin(frame_times(connection, forecaster.series), past.time.astype(int)).mean()
+    print(f"{share:.1%} of the frames' times have a forecast")
     print(f"{len(past.time):,} times; on {len(windows):,} windows of the dataset, within {gap:.1e}")
 
     wet = windows.time[windows.y[:, 0] > 0].astype(int)
     times = wet[:: max(len(wet) // FORECASTS, 1)][:FORECASTS].tolist()
     timed("one forecast, nothing cached", lambda now: forecaster.latest(to_datetime(now)), *times)
     client = TestClient(create_app(workspace), base_url="http://localhost")
-    timed("the page, first", lambda: client.get("/forecast?wait=1").raise_for_status())
+    timed("the page, first", lambda: client.get("/forecast").raise_for_status())
     timed(
         "the page", lambda now: client.get(f"/forecast?time={iso(now)}").raise_for_status(), *times
     )
