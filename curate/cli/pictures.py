@@ -40,6 +40,7 @@ def import_(
     Example:
       curate import ~/radar --site XFT --product PRECIPET_RAIN
     """
+    from curate.workspace.advice import next_step
     from curate.workspace.importing import import_pictures
     from db.workspace import open_or_create
 
@@ -50,7 +51,8 @@ def import_(
                 some_lines("No frame was imported:", _unplaced(done), most=3)
                 or f"There is no GIF, PNG or WebP picture in {', '.join(map(str, paths))}."
             )
-    report(done, _import_text(done), as_json=as_json)
+    text = "" if as_json else f"{_import_text(done)}\nNext: {next_step(workspace)}"
+    report(done, text, as_json=as_json)
 
 
 def _unplaced(done: "ImportReport") -> list[str]:
@@ -63,15 +65,16 @@ def _import_text(done: "ImportReport") -> str:
     damage = [f"{one['file']}: {one['health']}, {one['detail']}" for one in done.damage]
     conflicts = [f"{one.time}: kept {one.kept}, not {one.passed_over}" for one in done.conflicts]
     ignored = ", ".join(f"{one['files']:,} {one['suffix']}" for one in done.ignored[:5])
+    sources = ", ".join(done.moved_from) or "other times"
     parts = [
         f"{done.good:,} good, {done.damaged:,} damaged, {done.skipped:,} known already.",
-        done.moved and f"{done.moved:,} moved from another series or time, with their labels.",
+        done.moved and f"{done.moved:,} moved from {sources}, with their labels.",
         done.decoded_again and f"{done.decoded_again:,} decoded again, as the profile has changed.",
         done.stale
         and f"{done.stale:,} keep the grid of an earlier profile, as their files are gone. "
         "Import them from where they lie now.",
         some_lines("Damaged:", damage),
-        some_lines("Different pictures for one time:", conflicts),
+        some_lines("Different pictures for one time:", conflicts, most=5),
         conflicts
         and "If the site or product was wrong, import those files again with the right one.",
         some_lines("The same picture under different times:", [*map(str, done.repeats)], most=3),

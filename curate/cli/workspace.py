@@ -31,13 +31,12 @@ def init(
     Example:
       curate init --site Franktown --product CAPPI_RAIN -w ottawa
     """
+    from curate.workspace.advice import next_step
     from curate.workspace.creation import init_workspace
 
     workspace = init_workspace(folder, site=site, product=product, profile=profile)
-    text = (
-        f"The workspace is {workspace.root}, and its settings are in curate.toml.\n"
-        "Next: `curate import FOLDER` or `curate download --from DATE --to DATE`."
-    )
+    text = f"The workspace is {workspace.root}, and its settings are in curate.toml."
+    text += f"\nNext: {next_step(workspace)}"
     report({"workspace": workspace.root, **workspace.settings.model_dump()}, text, as_json=as_json)
 
 
@@ -70,7 +69,9 @@ def status(series: str | None, site: str | None, folder: Path | None, as_json: b
     gaps = [(gap, one.name) for one in found.series for gap in one.gaps]
     gaps.sort(key=lambda pair: -int(pair[0]["frames"]))
     parts = [
-        table(["series", "first", "last", "minutes", *counts, "targets"], rows),
+        table(["series", "first", "last", "minutes", *counts, "targets"], rows)
+        if found.series or found.damaged
+        else "There are no frames yet.",
         some_lines(
             "Longest gaps:",
             [

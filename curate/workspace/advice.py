@@ -62,7 +62,7 @@ def main_steps(
     elif not times:
         text = "Bring in radar pictures from a folder."
         yield Step(text, _command(workspace, "curate import FOLDER"))
-        text = "Or, in Canada or Slovenia, fetch the last hour and get a forecast at once."
+        text = "Or, where a radar has a live feed, fetch the last hour and get a forecast at once."
         yield Step(text, _command(workspace, "curate forecast --lat LAT --lon LON"))
     elif any(_can_be_decoded_again(workspace, connection, one) for one in times):
         text = "Bring the frames up to date with their files and their profile."
@@ -86,6 +86,11 @@ def repair_step(
             text = "See which damaged or missing frames can be fetched."
             return Step(text, _command(workspace, "curate repair --dry-run"), "/coverage")
     return None
+
+
+def judging_step(workspace: Workspace) -> Step:
+    text = "Have the phantom model judge the unresolved candidates now, and not when first needed."
+    return Step(text, _command(workspace, "phantomnet relabel"), "/label")
 
 
 def review_step(workspace: Workspace) -> Step:
@@ -129,7 +134,7 @@ def _towards_forecast(
     if not targets:
         row, col, _ = _example_place(connection, series)
         command = f"curate target add home --site {series.site} --pixel {row},{col}"
-        text = "Name the place to forecast for, with its own pixel in place of this example."
+        text = "Name the place to forecast for; this pixel is only an example."
         yield Step(text, _command(workspace, command), "/")
         return
 

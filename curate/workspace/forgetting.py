@@ -109,11 +109,13 @@ def _ids_below(
                 wanted[path] = named = True
             path = path.rpartition(os.sep)[0]
         found += [file_id] * named
-    if not found:
-        raise UserError(
-            f"There is no {'forgotten ' * undo}file to {_verb(undo)} at or below "
-            f"{next(iter(wanted))}. Give the path that it was imported from."
-        )
+    # A pattern of the shell may well name other files too, but a path to nowhere is a slip.
+    for path, matched in wanted.items():
+        if not matched and not (found and Path(path).exists()):
+            raise UserError(
+                f"There is no {'forgotten ' * undo}file to {_verb(undo)} at or below {path}. "
+                "Give the path that it was imported from."
+            )
     return found
 
 

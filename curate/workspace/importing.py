@@ -211,16 +211,17 @@ class _Plan:
         known = None
         if record and record.slot and (series := self._by_id.get(record.slot[0])):
             known = Identity(series.site, series.product, record.slot[1], record.composite)
+        unchanged = (
+            record and record.size == status.st_size and record.mtime_ns == status.st_mtime_ns
+        )
         readers = self._given if known else self.usual
         index, identity = (0, None) if known and self.only_new else identify(path, readers)
         if known and identity:
             given = identity.site or known.site, identity.product or known.product
-            identity = Identity(*given, *identity[2:])
-        identity = identity or known
-        unchanged = record and (record.size, record.mtime_ns) == (
-            status.st_size,
-            status.st_mtime_ns,
-        )
+            fits = given[1] in readers[index].profile.products
+            identity = Identity(*given, *identity[2:]) if fits else identity
+        elif known and (self.only_new or not self._own_profile):
+            identity = known
         if identity and identity.site and identity.product:
             key = identity.site, identity.product
             if key not in self.profiles:
@@ -230,7 +231,7 @@ class _Plan:
                 self.report.skipped += 1
             else:
                 self.pending[key].append((path, identity))
-        elif unchanged and not identity and not self._own_profile:
+        elif unchanged and not identity and (known or not self._own_profile):
             self.report.skipped += 1
         else:
             self._explain(path, identity)

@@ -69,8 +69,8 @@ class Conflict:
 class Tally:
     """How many files were new and good, new and damaged, or known already.
 
-    Among the good, `moved` were on record under another series or time, and `decoded_again` give
-    another grid now that their profile has changed.
+    Among the good, `moved` were on record under another time or in the series of `moved_from`,
+    and `decoded_again` give another grid now that their profile has changed.
     """
 
     good: int = 0
@@ -78,6 +78,7 @@ class Tally:
     skipped: int = 0
     moved: int = 0
     decoded_again: int = 0
+    moved_from: list[str] = field(default_factory=list)
     conflicts: list[Conflict] = field(default_factory=list)
     damage: list[dict[str, str]] = field(default_factory=list)
 
@@ -152,23 +153,39 @@ def register(
     with workspace.write() as connection:
         for (site, product), group in groups.items():
             series = ensure_series(connection, profile, site, product) if site and product else None
-            offered = [_record(path, file, series, source) for path, file in group.items()]
-            earlier = _earlier_records(workspace, connection, series, offered, succeeds)
-            shapes = {one.id: one.picture.shape for one in series_by_id(connection).values()}
-            records = [_merged(new, earlier.get(new.path), shapes) for new in offered]
-            grids = {
-                file.grid_sha256: Grid(file.packed, file.pixels)
-                for file in group.values()
-                if file.grid_sha256
-            }
-            pictures = record_files(connection, records, grids)
-            news = {one.path for one in records if _is_news(one, earlier.get(one.path))}
-            for record in records:
-                rivals = pictures[record.slot] if record.slot else []
-                _count(workspace, tally, record, earlier.get(record.path), rivals, news)
-            for (_, time), ranked in pictures.items():
-                if series and len(ranked) > 1:
-                    tally.conflicts += _conflicts(workspace, series, time, ranked, news)
+            _register(workspace, connection, series, group, tally, source, succeeds)
+
+
+def _register(
+    workspace: Workspace,
+    connection: Connection,
+    series: Series | None,
+    group: dict[str, CheckedFile],
+    tally: Tally,
+    source: str,
+    succeeds: Collection[int],
+) -> None:
+    """The files of one series, or of none, by their stored paths."""
+    offered = [_record(path, file, series, source) for path, file in group.items()]
+    earlier = _earlier_records(workspace, connection, series, offered, succeeds)
+    known = series_by_id(connection)
+    shapes = {one.id: one.picture.shape for one in known.values()}
+    records = [_merged(new, earlier.get(new.path), shapes) for new in offered]
+    grids = {
+        file.grid_sha256: Grid(file.packed, file.pixels)
+        for file in group.values()
+        if file.grid_sha256
+    }
+    pictures = record_files(connection, records, grids)
+    news = {one.path for one in records if _is_news(one, earlier.get(one.path))}
+    for record in records:
+        rivals = pictures[record.slot] if record.slot else []
+        _count(workspace, tally, record, earlier.get(record.path), rivals, news)
+    left = {old.series_id for old in earlier.values() if not old.forgotten} - {offered[0].series_id}
+    tally.moved_from = sorted({*tally.moved_from, *(known[one].name for one in left if one)})
+    for (_, time), ranked in pictures.items():
+        if series and len(ranked) > 1:
+            tally.conflicts += _conflicts(workspace, series, time, ranked, news)
 
 
 def _record(path: str, file: CheckedFile, series: Series | None, source: str) -> FileRecord:

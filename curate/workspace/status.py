@@ -7,7 +7,7 @@ from itertools import islice
 import numpy as np
 from sqlalchemy import Connection
 
-from curate.workspace.advice import Step, main_steps, repair_step, review_step
+from curate.workspace.advice import Step, judging_step, main_steps, repair_step, review_step
 from db.radar.series import Series
 from db.store.frames import Coverage, coverage, damaged_files
 from db.store.models import current_model_id
@@ -79,6 +79,8 @@ def workspace_status(
     for one in each:
         totals.update({name: getattr(one, name) for name in Counts.__annotations__})
     counts = {name: totals[name] for name in Counts.__annotations__}
+    if totals["unresolved"] and not workspace.read_only:
+        steps.append(judging_step(workspace))
     if totals["disputed"] and not workspace.read_only:
         steps.append(review_step(workspace))
     texts = [str(step) for step in steps]

@@ -50,27 +50,32 @@ def _lettering(steady: Bools, level: int, stack: Levels) -> Bools:
 
     Rain that keeps its level is the core of a larger area, so like echo is always beside it.
     """
-    from scipy import ndimage
+    import cv2
 
-    shapes, count = ndimage.label(steady, np.ones((3, 3)))
+    def square(side: int) -> Levels:
+        return np.ones((side, side), np.uint8)
+
+    count, numbers = cv2.connectedComponents(steady.view(np.uint8))
+    shapes = numbers.astype(np.intp)
     sizes = np.bincount(shapes.ravel())
-    cores = shapes[ndimage.minimum_filter(steady, THICKEST_STROKE + 1)]
-    thin = np.bincount(cores, minlength=count + 1) < 0.1 * sizes
-    nearest = ndimage.maximum_filter(shapes, 3)
+    cores = shapes[cv2.erode(steady.view(np.uint8), square(THICKEST_STROKE + 1)) > 0]
+    thin = np.bincount(cores, minlength=count) < 0.1 * sizes
+    nearest = cv2.dilate(numbers.astype(np.float32), square(3))
     beside = (nearest > 0) & ~steady
-    around, owner = stack[:, beside], nearest[beside]
+    around, owner = stack[:, beside], nearest[beside].astype(np.intp)
     alike = (around >= max(level - 1, 1)) & (around <= min(level + 1, HIDDEN - 1))
-    counts = np.array([np.bincount(owner, frame, count + 1) for frame in alike])
+    counts = np.array([np.bincount(owner, frame, count) for frame in alike])
     # The longer that a shape has kept its level, the more of the time it may lie in rain.
-    alone = counts <= MOST_ALIKE_BESIDE * np.bincount(owner, minlength=count + 1)
+    alone = counts <= MOST_ALIKE_BESIDE * np.bincount(owner, minlength=count)
     stands_out = alone.sum(axis=0) >= max(len(stack) * (1 - len(stack) / LONG_SAMPLE_FRAMES), 1)
     lone = thin & stands_out
     lone[0] = False
-    letters = (lone & (sizes >= FEWEST_IN_A_LETTER))[shapes]
+    letters: Bools = (lone & (sizes >= FEWEST_IN_A_LETTER))[shapes]
     # In very few frames, some specks among much steady echo stand alone by chance.
     if np.count_nonzero(letters) < max(FEWEST_PIXELS, 0.9 * steady.sum() / len(stack) ** 2):
         return np.zeros_like(steady)
     if np.count_nonzero(letters) >= 0.9 * steady.sum():  # The colour is ink, in any shape.
         return steady
-    dots: Bools = lone[shapes] & ndimage.maximum_filter(letters, 2 * THICKEST_STROKE + 1)
+    near = cv2.dilate(letters.view(np.uint8), square(2 * THICKEST_STROKE + 1)) > 0
+    dots: Bools = lone[shapes] & near
     return letters | dots

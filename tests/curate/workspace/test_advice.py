@@ -74,7 +74,7 @@ def test_the_advice_alone_leads_from_an_empty_folder_to_a_forecast(
 def test_too_few_or_only_dry_frames_lead_to_more_and_not_to_training(tmp_path):
     workspace = workspace_with(tmp_path, {0: shower(0), 10: shower(10)})
     download, meanwhile = (
-        re.search("`(.*)`", step)[1] for step in workspace_status(workspace).next_steps
+        re.search("`(.*)`", step)[1] for step in workspace_status(workspace).next_steps[:2]
     )
     assert download.startswith(
         "curate download --site CASFT --product CAPPI_RAIN --from 2024-06-17"

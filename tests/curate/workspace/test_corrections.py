@@ -95,7 +95,7 @@ def test_a_corrected_import_moves_frames_and_labels_and_brings_back_the_displace
 
     report = bring_in(workspace, tmp_path / "west", right, profile)
 
-    assert (report.good, report.moved, report.conflicts) == (10, 10, [])
+    assert (report.good, report.moved, report.moved_from) == (10, 10, ["EAST/RAW"])
     assert stored_frames(workspace) == {"EAST/RAW": as_stored(EAST), right: as_stored(WEST)}
     assert answers(workspace) == {("EAST/RAW", minute): "y" for minute in EAST} | {
         (right, minute): "n" for minute in displaced
@@ -207,7 +207,11 @@ def test_forgetting_one_copy_keeps_the_labels_and_importing_brings_them_back(
 
 @pytest.mark.parametrize(
     ("arguments", "cause"),
-    [([], "--series"), (["eas"], "no file to forget"), (["--series", "RAW"], "EAST/RAW, WEST/RAW")],
+    [
+        ([], "--series"),
+        (["west", "eas"], "no file to forget"),
+        (["--series", "RAW"], "EAST/RAW, WEST/RAW"),
+    ],
 )
 def test_forget_takes_nothing_that_was_not_clearly_named(
     workspace, profile, tmp_path, monkeypatch, arguments, cause
@@ -270,3 +274,8 @@ def test_chipman_imported_as_gore_and_corrected_leaves_no_trace(tmp_path):
             options = ["--site", site, "--product", "CAPPI", "-w", tmp_path / name]
             run(main, "import", tmp_path / folder, *options)
     assert stored_frames(Workspace(tmp_path / "a")) == stored_frames(Workspace(tmp_path / "b"))
+
+
+def test_a_profile_leaves_alone_the_known_files_whose_names_it_cannot_read(workspace, tmp_path):
+    report = import_pictures(workspace, tmp_path / "east", profile="arso")
+    assert (report.skipped, stored_frames(workspace)) == (10, {"EAST/RAW": as_stored(EAST)})
