@@ -2,8 +2,10 @@
 
 import calendar
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date, timedelta
+from itertools import groupby
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
@@ -162,13 +164,17 @@ def _day(
             gap for gap in pool.coverage[series.id].long_gaps if gap[0] <= end and gap[1] >= start
         ],
         "totals": days.get(number, DayCounts(0, 0, 0, 0, 0, 0)),
-        "slots": [
-            slots[time]
-            | {
-                "time": iso(time),
-                "clock": f"{to_datetime(time):%H:%M}",
-                "candidates": candidates[time],
-            }
+        "slots": _joined(
+            slots[time] | {"time": iso(time), "candidates": candidates[time]}
             for time in sorted(slots)
-        ],
+        ),
     }
+
+
+def _joined(slots: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
+    """With each run of missing frames as one slot, so that they do not bury the others."""
+    joined = []
+    for missing, group in groupby(slots, lambda slot: slot["state"] == "missing"):
+        run = list(group)
+        joined += [run[0] | {"count": len(run), "until": run[-1]["time"]}] if missing else run
+    return joined

@@ -46,6 +46,7 @@ def describe_series(connection: Connection, series: Series) -> dict[str, Any]:
         "colours": series.colours,
         "rates": series.scale.rates,
         "unit": series.scale.unit,
+        "filtered": series.filtered,
         "twin": twin and twin.product.split("_")[0],
         "targets": [
             {"name": target.name, **target.place._asdict()}

@@ -14,6 +14,8 @@ from curate.queue.pool import Pool, load_pool
 from db.store.pages import ChangeWatcher
 from db.store.verdicts import give_verdicts
 from db.support.arrays import Ints
+from db.support.errors import UserError
+from db.support.progress import note
 from db.workspace import Workspace
 
 QUICK_SECONDS = 0.04
@@ -113,6 +115,13 @@ class Snapshots:
 
     def _judge(self) -> threading.Thread:
         """Have the model judge new candidates. A whole archive takes minutes, so no one waits."""
-        thread = threading.Thread(target=give_verdicts, args=[self._workspace], daemon=True)
+
+        def judge() -> None:
+            try:
+                give_verdicts(self._workspace)
+            except UserError as error:
+                note(str(error))
+
+        thread = threading.Thread(target=judge, daemon=True)
         thread.start()
         return thread

@@ -45,7 +45,9 @@ class Training:
     def start(self) -> None:
         with self._lock:
             if not self.state.running:
-                self._process = subprocess.Popen(self.command, stdout=subprocess.PIPE, text=True)
+                self._process = subprocess.Popen(
+                    self.command, stdout=subprocess.PIPE, text=True, start_new_session=True
+                )
                 self.state = TrainingState("Starting…", running=True)
                 threading.Thread(target=self._follow, args=[self._process], daemon=True).start()
 
@@ -83,7 +85,8 @@ def _train(folder: str) -> None:
     def report(state: TrainingState) -> None:
         print(json.dumps(asdict(state)), file=lines, flush=True)
 
-    os.nice(NICENESS)
+    if sys.platform != "win32":
+        os.nice(NICENESS)
     own_the_process()
     lines, sys.stdout = sys.stdout, sys.stderr
     try:

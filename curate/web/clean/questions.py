@@ -77,6 +77,8 @@ def question(
                     runs = shown.to_runs(offer.mask)
                     return {"offer": where | {"key": offer.key, "reason": reason, "runs": runs}}
         skip.add(offer.key)  # The mask hides all of it.
+    if not skip and not asked.review:
+        return {"offer": None, "message": "No unfiltered frame has echo that lacks an answer."}
     kind = "dispute" if asked.review else "question"
     again = " Ask again for any that you passed over." if asked.skip else ""
     return {"offer": None, "message": f"There is no other {kind}.{again}"}

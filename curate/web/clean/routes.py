@@ -93,10 +93,10 @@ def frame(
 def cleaning(request: Request, series: str, workspace: CurrentWorkspace) -> dict[str, Any]:
     """How the work stands. When `version` changes, so may any frame."""
     questions = request.app.state.questions
-    questions.keep_surveying()
     with workspace.read() as connection:
         its = find_series(connection, series)
         cleaner = request.app.state.cleaners.renewed(its)
+        questions.keep_surveying()
         return {
             "version": cleaner.version,
             "series": describe_series(connection, its),

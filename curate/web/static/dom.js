@@ -1,6 +1,7 @@
 // Putting words on a page. Everything is set as text, never as markup.
 
 const NOTICE_MS = 6000;
+const MOST_RATES = 14;
 
 export const ANSWERS = { y: "phantom", n: "rain", unsure: "unsure" };
 
@@ -32,7 +33,9 @@ export function bothTimes(seconds, timeZone) {
 export function showLegend({ name, colours, rates, unit, credit }) {
   if (byId("legend").dataset.series === name) return;
   const swatches = colours.map((colour, index) => {
-    const swatch = element("span", { textContent: Number(rates[index].toPrecision(3)), title: `Level ${index + 1}` });
+    const rate = Number(rates[index].toPrecision(3));
+    const hasRoom = (index + 1) % Math.ceil(colours.length / MOST_RATES) === 0;
+    const swatch = element("span", { textContent: hasRoom ? rate : "", title: `Level ${index + 1}: ${rate} ${unit}` });
     swatch.style.borderColor = `#${colour}`;
     return swatch;
   });

@@ -2,7 +2,7 @@
 
 import { ask, explain, request } from "./api.js";
 import { byId, choice, counted, element, say, tell } from "./dom.js";
-import { RadarMap, shape } from "./map.js";
+import { mark, RadarMap } from "./map.js";
 
 const NEW_SIZE = 2;
 // In pixels of the screen: how near a press must be to a target.
@@ -52,7 +52,7 @@ function onPress(point) {
   const cancel = () => map.drawing.replaceChildren();
   return target && !moving && {
     cancel,
-    move: ({ x, y }) => map.drawing.replaceChildren(shape("circle", { cx: x, cy: y, r: 8 * map.unit })),
+    move: ({ x, y }) => map.drawing.replaceChildren(...mark("circle", { cx: x, cy: y, r: 8 * map.unit })),
     end(to, moved) {
       cancel();
       if (moved) move(target, to);

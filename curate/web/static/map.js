@@ -11,6 +11,11 @@ export function shape(tag, attributes) {
   return node;
 }
 
+/** A white line on a dark one, which shows on any map. */
+export function mark(tag, attributes) {
+  return [shape(tag, { ...attributes, class: "under" }), shape(tag, attributes)];
+}
+
 export class RadarMap {
   zoom = 1;
   #series = null;
@@ -30,6 +35,8 @@ export class RadarMap {
     node.addEventListener("pointerdown", (event) => this.#down(event));
     node.addEventListener("pointermove", (event) => this.#move(event));
     for (const kind of ["pointerup", "pointercancel"]) node.addEventListener(kind, (event) => this.#up(event));
+    // Otherwise Chromium takes a quick stroke for a fling, and spends the next tap on stopping it.
+    node.addEventListener("touchmove", (event) => event.preventDefault());
     node.addEventListener("pointerleave", () => onHover(null));
     node.addEventListener("wheel", (event) => {
       event.preventDefault();
@@ -90,7 +97,7 @@ export class RadarMap {
     const [{ x, y }, arm] = [this.middleOf({ row: centre[0], col: centre[1], size: 1 }), 6 * this.unit];
     const length = Math.floor((Math.min(width, height) * km) / 2 / RING_KM);
     const rings = Array.from({ length }, (_, index) => shape("circle", { class: "range", cx: x, cy: y, r: ((index + 1) * RING_KM) / km }));
-    return [...rings, shape("path", { d: `M${x - arm} ${y}h${2 * arm}M${x} ${y - arm}v${2 * arm}` })];
+    return [...rings, ...mark("path", { d: `M${x - arm} ${y}h${2 * arm}M${x} ${y - arm}v${2 * arm}` })];
   }
 
   #target(target) {
@@ -98,7 +105,7 @@ export class RadarMap {
     const r = 0.71 * target.size + 5 * this.unit;
     const name = shape("text", { x: x + r + 3 * this.unit, y: y + 4 * this.unit, "font-size": 12 * this.unit });
     name.textContent = target.name;
-    return [shape("circle", { cx: x, cy: y, r }), name];
+    return [...mark("circle", { cx: x, cy: y, r }), name];
   }
 
   #pointOf({ clientX, clientY }) {

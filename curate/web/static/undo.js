@@ -16,9 +16,12 @@ export class UndoStack {
   #waiting = 0;
   #last = Promise.resolve();
 
-  /** `revisit(step)` shows a step that has no `undo`, as the server now has it. */
-  constructor(outbox, { source, revisit }) {
-    Object.assign(this, { outbox, source, revisit });
+  /**
+   * `revisit(step)` shows a step that has no `undo`, as the server now has it. Only the last
+   * `inMemory` steps keep theirs, since it holds on to pictures.
+   */
+  constructor(outbox, { source, revisit, inMemory }) {
+    Object.assign(this, { outbox, source, revisit, inMemory });
     const key = `curate.undo.${outbox.workspace}.${source}.${annotator}`;
     [this.#done, this.#undone] = JSON.parse(sessionStorage.getItem(key)) ?? [[], []];
     addEventListener("pagehide", () => sessionStorage.setItem(key, JSON.stringify([this.#done.slice(-KEPT), this.#undone])));
@@ -32,6 +35,7 @@ export class UndoStack {
 
   add(step) {
     this.#done.push(step);
+    Object.assign(this.#done.at(-this.inMemory - 1) ?? {}, { undo: null, redo: null });
     this.#undone.length = 0;
     this.#showRedo();
   }

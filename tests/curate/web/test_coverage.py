@@ -55,6 +55,7 @@ def test_the_pages_name_targets_and_gaps_show_a_lone_frame_and_stay_current(
     assert (row == (0x7F, 0xCC, 0x9C)).all(axis=1).sum() >= 4
 
     lone.click()
+    expect(page.locator("figure")).to_have_count(3)
     expect(page.locator("figcaption a")).to_contain_text("ottawa: ")
     answer(workspace, "ann", dict.fromkeys(candidates(workspace), "y"))
     page.go_back()

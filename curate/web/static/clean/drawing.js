@@ -41,13 +41,18 @@ export function drawOutline(pixels, size) {
   const pen = byId("outline").getContext("2d");
   pen.clearRect(0, 0, size.width, size.height);
   const { cells, across, side } = cellsOf(pixels, size, 1);
-  pen.fillStyle = "#fff";
+  const edges = [];
   for (let cell = cells.indexOf(1); cell >= 0; cell = cells.indexOf(1, cell + 1)) {
     const [x, y] = [(cell % across) * side, Math.floor(cell / across) * side];
-    if (!cells[cell - across]) pen.fillRect(x, y - 1, side, 1);
-    if (!cells[cell + across]) pen.fillRect(x, y + side, side, 1);
-    if (!cells[cell - 1]) pen.fillRect(x - 1, y, 1, side);
-    if (!cells[cell + 1]) pen.fillRect(x + side, y, 1, side);
+    if (!cells[cell - across]) edges.push([x, y, side, 1]);
+    if (!cells[cell + across]) edges.push([x, y + side, side, 1]);
+    if (!cells[cell - 1]) edges.push([x, y, 1, side]);
+    if (!cells[cell + 1]) edges.push([x + side, y, 1, side]);
+  }
+  // White with a dark shadow shows on any map.
+  for (const [colour, shift] of [["#1b2230", 1], ["#fff", 0]]) {
+    pen.fillStyle = colour;
+    for (const [x, y, width, height] of edges) pen.fillRect(x + shift, y + shift, width, height);
   }
 }
 

@@ -38,7 +38,7 @@ let asking = false;
 let wakeHeartbeat = () => {};
 
 const outbox = new Outbox(byId("app").dataset.workspace, { onChange: onDelivery, onRefused: () => frames.expire() });
-const undoStack = new UndoStack(outbox, { source: "clean", revisit });
+const undoStack = new UndoStack(outbox, { source: "clean", revisit, inMemory: 10 });
 const frames = new Frames(outbox, (id) => id === period.now.id && draw());
 const pictures = new Pictures((url) => [period.series.ground, period.now.twin].includes(url) && draw());
 const tools = new Tools({ frame: () => onScreen, onPick, onStroke, onHover });
@@ -197,6 +197,7 @@ async function nextQuestion() {
     if (number !== travels) return;
     if (offer) {
       offered.push(offer.key);
+      scrollTo(0, 0);
       await travel({ series: offer.series, time: utc(offer.time) }, () => (question = offer));
     } else {
       if (question) select([]);

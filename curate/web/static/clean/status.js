@@ -47,8 +47,9 @@ export function showSelection({ pixels, frames, question, waiting }) {
   }
 }
 
-export function showEstimates({ model, estimates }) {
-  if (!estimates.answers) return say("estimates", `${model} cleans. Answer the random questions to learn how well.`);
+export function showEstimates({ model, estimates, series }) {
+  if (series.filtered) return say("estimates", "");
+  if (!estimates.answers) return say("estimates", `${model} is in use. Answer some questions to see how well it cleans.`);
   const figure = (name, share) => share && `${percent(share.value)} of ${name} (${percent(share.low)} to ${percent(share.high)})`;
   const parts = [
     estimates.removed ? `removes ${figure("phantom", estimates.removed)}` : "has met no phantom",

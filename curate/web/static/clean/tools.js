@@ -1,7 +1,7 @@
 // The pointer on the map: picking echoes, the brush and the lasso.
 
 import { byId } from "../dom.js";
-import { RadarMap, shape } from "../map.js";
+import { mark, RadarMap } from "../map.js";
 import { brushed, echoPixels, lassoed, nearestLit } from "./selection.js";
 
 // In pixels of the screen, so that zooming in gives a finer tool.
@@ -22,8 +22,8 @@ export class Tools {
       onTap: (point, event) => this.#pick(point, event),
       onPress: (point, event) => frame() && this.#drag(point, { subtract: this.subtracting || event.altKey }),
       onHover: (point) => {
-        const circle = point && this.name === "brush" && shape("circle", { cx: point.x, cy: point.y, r: BRUSH * this.map.unit });
-        if (this.name === "brush") this.map.drawing.replaceChildren(circle || "");
+        const circle = point ? mark("circle", { cx: point.x, cy: point.y, r: BRUSH * this.map.unit }) : [];
+        if (this.name === "brush") this.map.drawing.replaceChildren(...circle);
         onHover(point && frame() && nearestLit(frame(), point, 1.5, this.size));
       },
     });
@@ -66,7 +66,7 @@ export class Tools {
         if (!moved) return;
         if (this.name === "brush") brush(point);
         points.push(point);
-        if (this.name === "lasso") this.map.drawing.replaceChildren(shape("polygon", { points: points.map(({ x, y }) => `${x},${y}`).join(" ") }));
+        if (this.name === "lasso") this.map.drawing.replaceChildren(...mark("polygon", { points: points.map(({ x, y }) => `${x},${y}`).join(" ") }));
       },
       end: (point) => {
         cancel();

@@ -43,7 +43,7 @@ const viewer = new Viewer(pictures);
 const film = new Filmstrip(pictures, { answers, reviewing, onMove: moveCursor });
 const outbox = new Outbox(workspace, { onChange: onDelivery, onRefused });
 const cards = new Cards(outbox, answers, { mode, onChange: onNews });
-const undoStack = new UndoStack(outbox, { source, revisit });
+const undoStack = new UndoStack(outbox, { source, revisit, inMemory: 500 });
 
 function frameOf({ strip }, index) {
   return strip.frames[strip.members[index].frame].url;

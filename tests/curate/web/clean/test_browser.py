@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from playwright.sync_api import expect
@@ -188,13 +190,23 @@ def test_review_leads_to_the_disputed_pixels_and_settles_them(workspace, serve, 
     assert stored_regions(workspace)[-1].source == "review"
 
 
-def test_on_a_phone_a_tap_selects_and_the_buttons_are_in_view(workspace, serve, new_page):
+def test_on_a_phone_a_tap_and_a_lasso_select_and_the_buttons_are_in_view(
+    workspace, serve, new_page
+):
     page = new_page(f"{serve(workspace)}/clean?annotator=ann", PHONE)
     expect_frame(page, 1)
     page.touchscreen.tap(*on_map(page, CELL[0] - 20, CELL[1]))  # A finger may miss a little.
     expect_selected(page, 400)
+    page.get_by_role("button", name="Lasso").tap()
+    touch = partial(page.context.new_cdp_session(page).send, "Input.dispatchTouchEvent")
+    for number, pixel in enumerate([(100, 200), (100, 400), (260, 400), (260, 200)]):
+        point = dict(zip("xy", on_map(page, *pixel), strict=True))
+        touch({"type": "touchMove" if number else "touchStart", "touchPoints": [point]})
+    touch({"type": "touchEnd", "touchPoints": []})
+    expect_selected(page, 1300)
     page.get_by_role("button", name="Rain", exact=True).tap()
-    assert saved(page, workspace) == [(1, "n", 400)]
+    expect_selected(page, 0)
+    assert saved(page, workspace) == [(1, "n", 1300)]
     for width, height in ((844, 340), (667, 330), (390, 720)):
         page.set_viewport_size({"width": width, "height": height})
         parts = page.locator("#map, #play, .answer, #confirm").all()
