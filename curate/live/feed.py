@@ -13,8 +13,9 @@ from db.store.series import all_series
 from db.store.state import recall, remember
 from db.support.errors import UserError
 from db.support.progress import note
-from db.support.times import HOUR, MINUTE, to_datetime
+from db.support.times import MINUTE, to_datetime
 from db.workspace import Workspace
+from rainsectors.features.windows import SLOTS, STEP
 
 # A feed with no frame this new is taken to be down. Trying it then costs only a few requests.
 FRESH = 24 * MINUTE
@@ -40,16 +41,17 @@ class Feeds:
         """The first that has fresh frames, with its last hour in the workspace."""
         feeds = self._in_order()
         for radar, product in feeds:
-            series = self._if_fresh(radar, product)
-            if series and 0 <= self.clock() - self._asked_at(series) < ASK_EVERY:
-                return radar, series
+            found = self._newest(radar, product)
+            if found and 0 <= self.clock() - self._asked_at(found[0]) < ASK_EVERY:
+                return radar, found[0]
         for radar, product in feeds:
             started = self.clock()
             problems = self._ask(radar, product, started - FRESH)
-            if series := self._if_fresh(radar, product):
+            if found := self._newest(radar, product):
+                series, newest = found
                 if not 0 <= started - self._asked_at(series) < FRESH / 2:
                     note(f"Fetching the last hour of {product} from {radar.name}.")
-                    self._ask(radar, product, started - HOUR)
+                    self._ask(radar, product, newest // STEP * STEP - SLOTS * STEP + 1)
                 with self.workspace.write() as connection:
                     remember(connection, _asked_key(series), self.clock())
                 return radar, series
@@ -94,12 +96,14 @@ class Feeds:
         )
         return update.problems if update.failed else []
 
-    def _if_fresh(self, radar: Radar, product: str) -> Series | None:
+    def _newest(self, radar: Radar, product: str) -> tuple[Series, int] | None:
+        """The series and the time of its newest frame, if that is fresh."""
         now = int(self.clock())
         with self.workspace.read() as connection:
             for series in all_series(connection):
                 if (series.site, series.product) == (radar.site, product):
-                    return series if frames_between(connection, series, now - FRESH, now) else None
+                    fresh = frames_between(connection, series, now - FRESH, now)
+                    return (series, fresh[-1].time) if fresh else None
         return None
 
     def _asked_at(self, series: Series) -> float:

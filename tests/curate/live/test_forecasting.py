@@ -75,11 +75,12 @@ def test_one_command_in_an_empty_folder_forecasts_and_a_second_asks_nothing(tmp_
         asked = len(server.requests)
         again = run(main, *command)
         line = CliRunner().invoke(main, [*map(str, command), "--line"]).stdout
-    assert len(server.requests) == asked <= 13
+    assert len(server.requests) == asked <= 14
     [row] = first["forecasts"]
     assert (first["radar"], round(first["distance_km"])) == ("Gore (CASGO)", 51)
     assert row["target"] == again["forecasts"][0]["target"] == "44.65N 63.57W"
     assert row["rain_1h"] > 0.6 > row["rain_4h"]
+    assert not any("gaps" in note for note in first["notes"])
     assert "in the next hour" in first["sentence"]
     assert (line.count("\n"), line.count("%")) == (1, 5)
 
