@@ -50,7 +50,11 @@ def test_the_demo_repairs_corrects_and_forecasts(tmp_path):
     assert demo["faulty_replies"] > 0
     assert (demo["repaired"], demo["unavailable"]) == (12, 10)
     assert demo["verdicts_right"] > 0.9 * demo["verdicts"] > 0
+    assert demo["built_in"]["removed"] > 0.9
+    assert demo["trained"]["removed"] > 0.9 > 0.02 > demo["trained"]["erased"]
+    assert demo["region_pixels"] > 1000
     assert demo["corrected"] > 0
+    assert min(demo["sequences"].values()) > 0
     assert demo["brier_skill"][0] > 0.3
     assert "hour 5" in demo["forecast"]
     assert "Simulated" in rainsectors.load(tmp_path / "dataset").manifest["credit"]

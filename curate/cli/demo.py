@@ -5,10 +5,14 @@ import shlex
 import shutil
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from db.support.cli import json_option, report
+
+if TYPE_CHECKING:
+    from curate.demo.pipeline import Cleaned
 
 
 @click.command()
@@ -16,7 +20,7 @@ from db.support.cli import json_option, report
 @click.option(
     "--days", type=click.IntRange(4, 25), default=8, show_default=True, help="To simulate."
 )
-@click.option("--serve", is_flag=True, help="Then show /forecast, with new frames, until Ctrl-C.")
+@click.option("--serve", is_flag=True, help="Then serve the pages, with new frames, until Ctrl-C.")
 @click.option("--port", type=click.IntRange(0, 65535), default=8000, help="For --serve.")
 @json_option
 def demo(folder: str | None, days: int, serve: bool, port: int, as_json: bool) -> None:
@@ -29,27 +33,33 @@ def demo(folder: str | None, days: int, serve: bool, port: int, as_json: bool) -
     from curate.demo.pipeline import run_demo
 
     done = run_demo(folder, days=days, serve_port=port if serve else None)
-    windows = ", ".join(f"{count:,} {split}" for split, count in done.windows.items())
     skill = ", ".join("none" if one is None else f"{one:.2f}" for one in done.brier_skill)
-    where = f"-w {shlex.quote(str(done.workspace))}"
     # After `make demo` the commands are not on the PATH.
     tools = "" if shutil.which("curate") else os.path.relpath(Path(sys.argv[0]).parent) + os.sep
     text = f"""
 All of this is simulated, pictures and labels alike: it says nothing about real weather.
   Frames     {done.downloaded:,} downloaded through {done.faulty_replies} faulty replies; \
 {done.repaired} repaired; {done.unavailable} lost to an outage
-  Phantoms   from {done.labels:,} labels, {done.verdicts_right} of {done.verdicts} verdicts \
-at the target are right
-  Dataset    {windows} windows; the correction changed {done.corrected:,} y-values
-  Nowcaster  Brier skill for rain in hours 1 to 5: {skill} ({done.report})
+  Cleaning   the built-in model {_shares(done.built_in)} ({done.drawing.name})
+  Labels     {done.labels:,} points, and one region of {done.region_pixels:,} pixels
+  Training   the model that learnt from them {_shares(done.trained)}
+  Dataset    {_by_split(done.windows)} windows; cleaning changed {done.corrected:,} y-values
+  Sequences  {_by_split(done.sequences)} crops
+  Nowcaster  Brier skill for rain in hours 1 to 5: {skill} ({done.report.name})
 
 {done.forecast}
 
-Try next:
-  {tools}curate serve {where}     then open /forecast, /label and /coverage
-  {tools}phantomnet audit {where}
-  {tools}curate import FOLDER -w my-radar     with your own pictures; see docs/guides/start.md"""
+To see it all in a browser, run this and open http://127.0.0.1:8000/
+  {tools}curate serve -w {shlex.quote(os.path.relpath(done.workspace))}"""
     report(done, text, as_json=as_json)
+
+
+def _shares(cleaned: "Cleaned") -> str:
+    return f"removed {cleaned.removed:.1%} of the phantom rain and {cleaned.erased:.2%} of the rain"
+
+
+def _by_split(counts: dict[str, int]) -> str:
+    return ", ".join(f"{count:,} {split}" for split, count in counts.items())
 
 
 commands = [demo]

@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
@@ -12,13 +13,14 @@ from curate.demo.weather import CENTRE, Weather
 from curate.profiles import load_profile
 from db.radar.levels import Levels
 from db.radar.profile import Profile, Site
-from db.support.times import DAY, HOUR, MINUTE, to_datetime
+from db.support.times import DAY, HOUR, MINUTE, to_datetime, to_seconds
 
 SITE, PRODUCT, TARGET = "DEMO", "CAPPI_RAIN", "town"
 TARGET_PIXEL = (196, 262)
 CADENCE = 6 * MINUTE
-ARCHIVE_DELAY = 3 * HOUR
-LABELLED_KM = 130
+JULY = to_seconds(datetime(2025, 7, 1, tzinfo=UTC))
+SHOWER_NEAR = 19 * HOUR  # The live weather is that of July from here: rain is on its way to town.
+LABELLED_KM, LABEL_EVERY = 130, 12
 
 
 def simulated_profile() -> Profile:
@@ -33,26 +35,29 @@ def simulated_profile() -> Profile:
     return Profile.model_validate_json(re.sub(r"https://[^/]+", "http://localhost", text))
 
 
-class SimulatedArchive(Mapping[str, bytes]):
-    """Pictures by file name, drawn when asked for: `days` whole days, today, and a day to come.
+def frame_name(time: int) -> str:
+    return f"{to_datetime(time):%Y%m%d%H%M}_{SITE}_CAPPI_1.5_RAIN.gif"
 
-    Those from before `live_from` carry overlays. The station is down for an hour on its third day.
+
+class SimulatedArchive(Mapping[str, bytes]):
+    """Pictures by file name, drawn when asked for: `days` of a past July, and the hours around now.
+
+    July's carry overlays and nightly phantom rain, and the station is down for an hour on the third
+    day. The live ones have neither, since the model that cleans them may not know this season.
     """
 
     def __init__(self, now: int, *, days: int, seed: int = 0) -> None:
-        self.start = now // DAY * DAY - days * DAY
-        self.live_from = (now - ARCHIVE_DELAY) // HOUR * HOUR
+        self.past = range(JULY, JULY + days * DAY, CADENCE)
+        self._live = range(now // HOUR * HOUR - 2 * HOUR, now + DAY, CADENCE)
         self._weather, self._seed = Weather(seed), seed
-        outage = range(self.start + 62 * HOUR, self.start + 63 * HOUR)
-        times = (time for time in range(self.start, now + DAY, CADENCE) if time not in outage)
-        self._times = {
-            f"{to_datetime(time):%Y%m%d%H%M}_{SITE}_CAPPI_1.5_RAIN.gif": time for time in times
-        }
+        outage = range(JULY + 62 * HOUR, JULY + 63 * HOUR)
+        times = (time for time in (*self.past, *self._live) if time not in outage)
+        self._times = {frame_name(time): time for time in times}
 
     def __getitem__(self, name: str) -> bytes:
         time = self._times[name]
         caption = to_datetime(time).strftime("%Y-%m-%d\n%H:%M UTC")
-        return draw_frame(self.truth(time)[0], archive=time < self.live_from, caption=caption)
+        return draw_frame(self.truth(time)[0], archive=time in self.past, caption=caption)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._times)
@@ -62,18 +67,21 @@ class SimulatedArchive(Mapping[str, bytes]):
 
     def truth(self, time: int) -> tuple[Levels, np.ndarray]:
         """The levels at a time, and which pixels are phantom."""
-        return self._weather.at(time - self.start)
+        if time in self.past:
+            return self._weather.at(time - JULY)
+        levels, phantom = self._weather.at(time - self._live.start + SHOWER_NEAR)
+        return levels * ~phantom, np.zeros_like(phantom)
 
-    def write_labels(self, path: Path, hidden: np.ndarray, *, every: int = 12) -> None:
-        """A CSV of a few weak pixels of each class, from one past frame in `every`."""
+    def write_labels(self, path: Path, hidden: np.ndarray) -> None:
+        """A CSV of a few weak pixels of each class, from one past frame in LABEL_EVERY."""
         random = np.random.default_rng(self._seed)
         rows, cols = np.ogrid[:480, :480]
         near = (np.hypot(rows - CENTRE[0], cols - CENTRE[1]) < LABELLED_KM) & ~hidden[:, :480]
         with path.open("w", encoding="utf-8", newline="") as stream:
             writer = csv.writer(stream)
             writer.writerow(["file", "row", "col", "label"])
-            for name, time in list(self._times.items())[::every]:
-                if time >= self.live_from:
+            for name, time in list(self._times.items())[::LABEL_EVERY]:
+                if time not in self.past:
                     break
                 levels, phantom = self.truth(time)
                 for answer, pixels in (("y", phantom), ("n", (levels == 1) & ~phantom)):

@@ -3,61 +3,94 @@
 import threading
 import time
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 import phantomnet
 import rainsectors
-from curate.demo.archive import PRODUCT, SITE, SimulatedArchive, simulated_profile
+from curate.cleaning import clean_pictures
+from curate.demo.archive import (
+    JULY,
+    LABEL_EVERY,
+    PRODUCT,
+    SITE,
+    SimulatedArchive,
+    frame_name,
+    simulated_profile,
+)
 from curate.demo.server import RadarServer
+from curate.demo.weather import SIDE
 from curate.fetch.client import Access
 from curate.fetch.download import download
 from curate.fetch.repair import repair
 from curate.fetch.watch import watch
 from curate.labels.importing import import_labels
+from curate.live.forecasting import forecast
 from db.radar.series import Series
+from db.store.cleaning import Cleaning
+from db.store.frames import frames_between, good_frames
+from db.store.labels import Region, add_regions
 from db.store.masks import current_mask
 from db.store.series import ensure_series
 from db.store.truth import Basis, load_candidates
 from db.support.errors import UserError
 from db.support.progress import note
-from db.support.times import to_datetime
+from db.support.times import HOUR, to_datetime
 from db.workspace import Workspace
-from rainsectors.report import terminal as summaries
+from rainsectors.report import terminal
 
 DEFAULT_FOLDER = "radar-demo"
 FAULT_SHARE = 0.1
 SPOILT_FILES = 12
 BORROWED = 8
-STEPS = 7
+NIGHT = JULY + 4 * HOUR
+STEPS = 8
+
+
+@dataclass(frozen=True)
+class Cleaned:
+    """The shares of phantom pixels `removed` and of rain `erased`, by the simulator's truth."""
+
+    removed: float
+    erased: float
 
 
 @dataclass(frozen=True)
 class Demo:
-    """What each stage did. All of it is `simulated`; `forecast` is the text of the latest one."""
+    """What each stage did. All of it is `simulated`; `forecast` is the text of the latest one.
+
+    `built_in` and `trained` score the cleaning before and after the labels.
+    """
 
     workspace: Path
     downloaded: int
     faulty_replies: int
     repaired: int
     unavailable: int
+    built_in: Cleaned
+    drawing: Path
     labels: int
+    region_pixels: int
+    trained: Cleaned
     verdicts: int
     verdicts_right: int
     windows: dict[str, int]
     corrected: int
+    sequences: dict[str, int]
     brier_skill: list[float | None]
     report: Path
-    forecast: str
+    forecast: str = field(repr=False)
     simulated: bool = True
 
 
 def run_demo(
     folder: str | Path | None = None, *, days: int = 8, serve_port: int | None = None
 ) -> Demo:
-    """Simulate `days` of radar up to now, and take them from download to forecast, offline.
+    """Simulate `days` of radar, and take them from download to forecast, offline.
 
     `folder` must be new or empty. With `serve_port`, it then serves the pages there and keeps the
     simulated frames coming, until interrupted.
@@ -70,7 +103,9 @@ def run_demo(
     with RadarServer(archive, fault_share=FAULT_SHARE, stall_seconds=0.2) as server:
         access = Access(server.url, requests_per_second=500)
         found = _fetch(workspace, archive, access)
+        found |= _clean(workspace, series, archive)
         found |= _label(workspace, series, archive)
+        found |= _build_and_train(workspace)
         found |= _forecast(workspace, access)
         faults = sum(request.fault is not None for request in server.requests)
         demo = Demo(workspace.root, faulty_replies=faults, **found)
@@ -95,7 +130,7 @@ def _step(number: int, command: str, text: str) -> None:
 
 def _fetch(workspace: Workspace, archive: SimulatedArchive, access: Access) -> dict[str, Any]:
     _step(1, "curate download", f"from a loopback server that spoils {FAULT_SHARE:.0%} of replies")
-    first, last = to_datetime(archive.start), to_datetime(archive.live_from - 1)
+    first, last = to_datetime(archive.past[0]), to_datetime(archive.past[-1])
     came = download(workspace, first, last, product=PRODUCT, source="archive", access=access)
 
     _step(2, "curate repair", f"after cutting {SPOILT_FILES} of the files short")
@@ -110,14 +145,44 @@ def _fetch(workspace: Workspace, archive: SimulatedArchive, access: Access) -> d
     }
 
 
+def _clean(workspace: Workspace, series: Series, archive: SimulatedArchive) -> dict[str, Any]:
+    _step(3, "curate clean", "taking out the night-time speckle with the built-in model")
+    picture = workspace.root / frame_name(NIGHT)
+    picture.write_bytes(archive[picture.name])
+    drawn = clean_pictures(picture, workspace.root, profile="eccc")
+    picture.unlink()
+    drawing = Path(drawn.pictures[0].drawing)
+    return {"built_in": _score_cleaning(workspace, series, archive), "drawing": drawing}
+
+
+def _score_cleaning(workspace: Workspace, series: Series, archive: SimulatedArchive) -> Cleaned:
+    """On frames that have no label."""
+    counts = np.zeros((2, 2))
+    with workspace.read() as connection:
+        frames = good_frames(connection, series)[5 :: 2 * LABEL_EVERY]
+        cleaned = Cleaning(workspace, connection, series, frames).map(
+            lambda one: (one.echo, one.removed)
+        )
+        for seconds, (echo, removed) in zip(frames.time.tolist(), cleaned, strict=True):
+            phantom = archive.truth(seconds)[1]
+            for row, pixels in zip(counts, (phantom, ~phantom), strict=True):
+                row += (removed[:, :SIDE] & pixels).sum(), (echo[:, :SIDE] & pixels).sum()
+    return Cleaned(*(counts[:, 0] / counts[:, 1]).tolist())
+
+
 def _label(workspace: Workspace, series: Series, archive: SimulatedArchive) -> dict[str, Any]:
-    _step(3, "curate labels import", "the simulator's own truth stands in for people")
+    _step(4, "curate labels import, /clean", "the simulator's own truth stands in for people")
     path = workspace.root / "simulated-labels.csv"
     archive.write_labels(path, current_mask(workspace, series).hidden)
     labels = import_labels(workspace, path, annotator="simulator", derived=True)
+    swarm = np.zeros(series.picture.shape, bool)
+    swarm[:, :SIDE] = archive.truth(NIGHT)[1]
+    with workspace.write() as connection:
+        [frame] = frames_between(connection, series, NIGHT, NIGHT)
+        add_regions(connection, [Region(frame.id, swarm, "y", "simulator", "demo", derived=True)])
 
-    _step(4, "phantomnet train, relabel", "telling the night-time speckle from drizzle")
-    phantomnet.train(workspace)
+    _step(5, "phantomnet train", "teaching the built-in model this site's phantom rain")
+    phantomnet.train(workspace, quiet=True)
     phantomnet.relabel(workspace)
     with workspace.read() as connection:
         found = load_candidates(connection, workspace.settings)
@@ -126,33 +191,45 @@ def _label(workspace: Workspace, series: Series, archive: SimulatedArchive) -> d
         place = found.place_of(index).slices
         levels, phantom = archive.truth(seconds)
         right.append(bool(found.phantom[index] == (phantom[place] | (levels[place] == 0)).all()))
-    return {"labels": labels.imported, "verdicts": len(right), "verdicts_right": sum(right)}
+    return {
+        "labels": labels.imported,
+        "region_pixels": int(swarm.sum()),
+        "trained": _score_cleaning(workspace, series, archive),
+        "verdicts": len(right),
+        "verdicts_right": sum(right),
+    }
 
 
-def _forecast(workspace: Workspace, access: Access) -> dict[str, Any]:
-    _step(5, "curate build-dataset", f"with {BORROWED} borrowed places")
+def _build_and_train(workspace: Workspace) -> dict[str, Any]:
+    _step(6, "curate build-dataset, build-sequences", "sector features, and cleaned pictures")
     dataset, report = workspace.root / "dataset", workspace.root / "nowcast.html"
-    manifest = rainsectors.build_dataset(
-        workspace, dataset, recipe="nowcast", borrow=BORROWED, relabel=phantomnet.relabel
-    )
+    manifest = rainsectors.build_dataset(workspace, dataset, recipe="nowcast", borrow=BORROWED)
+    sequences = workspace.root / "sequences"
+    rainsectors.build_sequences(workspace, sequences, crop=128)
 
-    _step(6, "rainsectors train, evaluate", "a small nowcaster")
+    _step(7, "rainsectors train, evaluate", "a small nowcaster")
     rainsectors.train(dataset, workspace=workspace, members=1, epochs=6)
     scores = rainsectors.evaluate(dataset, workspace=workspace, borrowed=True)
     rainsectors.write_report(scores, report)
-
-    _step(7, "curate watch --once, rainsectors predict", "live frames, and a forecast from them")
-    list(watch(workspace, once=True, access=access))
-    phantomnet.relabel(workspace)
     return {
         "windows": manifest["windows"],
         "corrected": manifest["corrected"],
+        "sequences": {
+            split: len(rainsectors.load_sequences(sequences, split))
+            for split in manifest["windows"]
+        },
         "brier_skill": [
             scores.scores[f"rain_{hour}h"]["model"].brier_skill.value for hour in range(1, 6)
         ],
         "report": report,
-        "forecast": summaries.forecasts(rainsectors.predict(workspace), csv=None),
     }
+
+
+def _forecast(workspace: Workspace, access: Access) -> dict[str, Any]:
+    _step(8, "curate forecast", "live frames, and a forecast from them")
+    outlook = forecast(workspace, access=access)
+    assert outlook.forecasts, outlook.reason
+    return {"forecast": f"{outlook.sentence}\n\n{terminal.forecasts(outlook.forecasts, csv=None)}"}
 
 
 def _serve(workspace: Workspace, access: Access, port: int) -> None:
