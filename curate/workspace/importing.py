@@ -140,12 +140,10 @@ def name_readers(
 def decode_stale(workspace: Workspace, report: ImportReport, *, always: bool = False) -> None:
     """Decode the files that have yet to be decoded by their series' profile, where they exist.
 
-    If there are any, or `always`, frames that do not follow from the files are then put right.
+    If there were any, or `always`, frames that do not follow from the files are then put right.
     """
     with workspace.read() as connection:
         stale, known = stale_files(connection), series_by_id(connection)
-    if not (stale or always):
-        return
     pending = defaultdict(list)
     for record in stale:
         assert record.slot
@@ -159,10 +157,12 @@ def decode_stale(workspace: Workspace, report: ImportReport, *, always: bool = F
     for series, files in pending.items():
         _import(workspace, series.profile, files, report)
     report.skipped = skipped
-    with workspace.write() as connection:
-        for slots in chunks(misplaced_frames(connection), FILES_PER_COMMIT):
-            record_files(connection, [], also=slots)
-        report.stale = sum(bool(record.grid_sha256) for record in stale_files(connection))
+    if pending or always:
+        with workspace.write() as connection:
+            for slots in chunks(misplaced_frames(connection), FILES_PER_COMMIT):
+                record_files(connection, [], also=slots)
+            stale = stale_files(connection)
+    report.stale = sum(bool(record.grid_sha256) for record in stale)
 
 
 class _Plan:
