@@ -60,7 +60,7 @@ def _unplaced(done: "ImportReport") -> list[str]:
 
 
 def _import_text(done: "ImportReport") -> str:
-    from curate.workspace.remarks import REPEAT_ADVICE
+    from curate.workspace.remarks import REPEAT_ADVICE, RIVAL_ADVICE
 
     damage = [f"{one['file']}: {one['health']}, {one['detail']}" for one in done.damage]
     conflicts = [f"{one.time}: kept {one.kept}, not {one.passed_over}" for one in done.conflicts]
@@ -75,8 +75,7 @@ def _import_text(done: "ImportReport") -> str:
         "Import them from where they lie now.",
         some_lines("Damaged:", damage),
         some_lines("Different pictures for one time:", conflicts, most=5),
-        conflicts
-        and "If the site or product was wrong, import those files again with the right one.",
+        conflicts and RIVAL_ADVICE,
         some_lines("The same picture under different times:", [*map(str, done.repeats)], most=3),
         done.repeats and REPEAT_ADVICE,
         some_lines(

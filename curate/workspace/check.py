@@ -12,7 +12,7 @@ from curate.pictures.names import Identity
 from curate.workspace.finding import unreadable
 from curate.workspace.importing import ImportReport, decode_stale
 from curate.workspace.registration import check_file, read_ahead
-from curate.workspace.remarks import REPEAT_ADVICE, repeated_pictures
+from curate.workspace.remarks import REPEAT_ADVICE, RIVAL_ADVICE, repeated_pictures
 from db.options import RESTORE
 from db.radar.levels import highest_level
 from db.radar.series import Series
@@ -34,7 +34,7 @@ from rainsectors.model.versions import list_models
 
 @dataclass(frozen=True)
 class Finding:
-    """`kind` is database, frame, grid, candidate, mask, model, file or repeat.
+    """`kind` is database, frame, grid, candidate, mask, model, file, rival or repeat.
 
     `frame` is the id of a frame that decoding its picture again would mend.
     """
@@ -48,8 +48,8 @@ class Finding:
 
 @dataclass(frozen=True)
 class Checkup:
-    """`problems` would give wrong results or errors. `notes` are about picture files: ones that
-    changed or vanished, which harms nothing while their grids are stored, and repeated ones.
+    """`problems` would give wrong results or errors. `notes` are about picture files that may be
+    misnamed, or that changed or vanished, which harms nothing while their grids are stored.
     """
 
     ok: bool
@@ -66,7 +66,7 @@ class Checkup:
         )
 
 
-_NOTES = ("file", "repeat")
+_NOTES = ("file", "rival", "repeat")
 _MEND = "Run `curate check --mend`. First import pictures that have moved, or forget lost ones."
 
 
@@ -134,6 +134,8 @@ def _check_record(connection: Connection) -> Iterator[Finding]:
     for series_id, time in integrity.misplaced_frames(connection):
         what = f"{known[series_id].name} at {iso(time)}"
         yield Finding("frame", what, "its frame is not that of the files on record", _MEND)
+    for kept, other in integrity.rival_pictures(connection):
+        yield Finding("rival", kept, f"{other} shows other weather for its time", RIVAL_ADVICE)
     for series in known.values():
         if stale := integrity.stale_frames(connection, series):
             cause = f"{len(stale):,} frames have yet to be decoded again, such as {stale[0]}"

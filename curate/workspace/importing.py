@@ -273,6 +273,8 @@ class _Plan:
             self.report.leave_out(path, cause)
 
     def _cause(self, path: str, identity: Identity | None) -> str | None:
+        if cause := other_format(path):
+            return cause
         for decoder in self._decoders:
             file = check_file(path, None, decoder)
             if file.health not in MISFITS:
@@ -287,8 +289,6 @@ class _Plan:
             return f"its name has no {' or '.join(lacking)}; give {flags}"
         if file.health == GOOD:
             return self.usual[self._decoders.index(decoder)].why_unread(path)
-        if cause := other_format(path):
-            return cause
         if file.health == NOT_AN_IMAGE and Path(path).suffix.lower() not in SUFFIXES:
             return file.detail
         self.nameless.append(file)
@@ -354,8 +354,9 @@ def _import(
                 batch = []
             advance(len(results))
     # A whole picture that does not fit is damaged only where others of its series do fit.
+    advice = _NEEDS_PROFILE if profile.name in BUILT_IN_PROFILES else "Correct the profile"
     for file in () if exists else misfits:
-        cause = f"it does not fit the profile '{profile.name}': {file.detail}. {_NEEDS_PROFILE}"
+        cause = f"it does not fit the profile '{profile.name}': {file.detail}. {advice}"
         report.leave_out(file.path, cause)
     for some in chunks(batch + misfits * exists, FILES_PER_COMMIT):
         register(workspace, profile, some, report)

@@ -51,6 +51,7 @@ class AlwaysLit:
         return f"{self.series}: {self.pixels:,} pixels, {state}"
 
 
+RIVAL_ADVICE = "If a site or product was wrong, import those files again with the right one."
 REPEAT_ADVICE = (
     "Names in local time, or a stuck feed, would do that. Take the wrong ones out with "
     "`curate forget PATH...`."

@@ -65,6 +65,17 @@ def misplaced_frames(connection: Connection) -> list[tuple[int, int]]:
     return [(series_id, time) for series_id, time in connection.execute(orphans.union(unused))]
 
 
+def rival_pictures(connection: Connection) -> list[tuple[str, str]]:
+    """The paths of each frame that only its hash chose, and of the other picture of its time."""
+    alike = (
+        _files[name] == _frames[name]
+        for name in ("series_id", "time", "colours", "archive", "composite")
+    )
+    query = select(_frames.path, _files.path).join_from(schema.files, schema.frames, and_(*alike))
+    query = query.where(_files.forgotten.is_(None), _files.grid_sha256 != _frames.grid_sha256)
+    return [(kept, other) for kept, other in connection.execute(query.order_by(_files.time))]
+
+
 def stale_frames(connection: Connection, series: Series) -> list[str]:
     """The paths of the frames that have the grid of an earlier profile."""
     same_slot = and_(_frames.series_id == _files.series_id, _frames.time == _files.time)

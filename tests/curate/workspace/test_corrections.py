@@ -92,6 +92,7 @@ def test_a_corrected_import_moves_frames_and_labels_and_brings_back_the_displace
     displaced = [minute for minute in WEST if shown[minute] == WEST[minute].tobytes()]
     assert 0 < len(displaced) < 10
     answer(workspace, "EAST/RAW", "n", displaced)
+    assert [one.kind for one in check_workspace(workspace).notes].count("rival") == 10
 
     report = bring_in(workspace, tmp_path / "west", right, profile)
 
