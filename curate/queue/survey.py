@@ -15,6 +15,8 @@ FEWEST_PIXELS = 10
 # Of each frame, so many of the worthiest echoes are kept, and as many of the likeliest picks.
 KEPT = 4
 KIND_POWER = 1.0
+# Else the slight doubt in each of a storm's pixels would outweigh everything.
+SURE_WITHIN = 0.1
 DENSE_SHARE, STRONG_SHARE = 0.6, 0.05
 
 
@@ -22,7 +24,7 @@ DENSE_SHARE, STRONG_SHARE = 0.6, 0.05
 class Survey(Columns):
     """Echoes of surveyed frames, each with its `number` in its frame.
 
-    `stake` is how many of its pixels are expected to be cleaned wrongly. `kind` tells sparse from
+    `stake` is about how many of its pixels may be cleaned wrongly. `kind` tells sparse from
     dense echo and weak from strong. Those with the lowest `draw` are the random picks.
     """
 
@@ -70,9 +72,10 @@ def survey_echoes(
     strong = total(levels.ravel()[lit] > weak_level) > STRONG_SHARE * size
     if judgement:
         probability, removed = (one.ravel()[lit] for one in judgement)
-        # An echo is mostly one thing, so the model's mean says more than its word for a pixel.
-        phantom = (total(probability) / size)[echo]
-        stake = total(np.where(removed, 1 - phantom, phantom) * open_)
+        # An echo is mostly one thing, so if the model splits it, the smaller part is likely wrong.
+        split = np.minimum(total(removed & open_), total(~removed & open_))
+        doubt = (np.minimum(probability, 1 - probability) - SURE_WITHIN).clip(min=0)
+        stake = split + total(doubt * open_) / 2
     else:
         # A first model needs echoes of every kind more than it needs the largest ones.
         stake = np.sqrt(total((levels.ravel()[lit] <= weak_level) * open_))
@@ -106,7 +109,7 @@ def asking_order(
     seen, chosen = survey.answered | skipped, []
     for place in range(turn, turn + min(most, np.count_nonzero(~seen))):
         pick = int((place + 1) * random_share) > int(place * random_share)
-        worth = survey.stake
+        worth = survey.stake + 0.1  # Among echoes with nothing at stake, spread still decides.
         for group, power in groups:
             worth = worth / ((1 + np.bincount(group, seen)) ** power)[group]
         index = int(np.where(seen, np.inf, survey.draw if pick else -worth).argmin())

@@ -2,9 +2,9 @@
 
     python -m tests.benchmarks.region_replay [SEEDS] [MODEL]
 
-The filtered twin stands in for a person: it gives a whole region the answer of most of its sure
-pixels. Models learn from those answers alone. MODEL, which is trained if it is not there, is one
-that never saw the sites of phantom-check.csv.
+The filtered twin stands in for a person: it gives a whole region the answer of over four in five of
+its sure pixels, or else `unsure`. Models learn from those answers alone. MODEL, which is trained if
+it is not there, is one that never saw the sites of phantom-check.csv.
 """
 
 import shutil
@@ -30,7 +30,7 @@ from db.workspace import Workspace
 from phantomnet.model.files import save_model
 from tests.benchmarks import phantom_data as data
 
-ANSWERS, GOAL = 20, 0.95
+ANSWERS, GOAL, CLEAR = 20, 0.95, 4
 ORDERS = {"queue": RANDOM_SHARE, "random": 1.0}
 # Of the flood's frames, which are six minutes apart, one in so many is used.
 FLOOD_STEP = 10
@@ -50,8 +50,8 @@ class Frame:
         )
 
     def answer(self, mask):
-        lead = np.sum(mask & self.phantom) - np.sum(mask & self.rain)
-        return "y" if lead > 0 else "n" if lead < 0 else "unsure"
+        phantom, rain = np.sum(mask & self.phantom), np.sum(mask & self.rain)
+        return "y" if phantom > CLEAR * rain else "n" if rain > CLEAR * phantom else "unsure"
 
     def wrong_pixels(self, cleaner):
         removed = Rule(self.series, cleaner).clean(self.levels, self.time).removed

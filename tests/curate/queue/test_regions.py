@@ -82,14 +82,15 @@ def test_random_picks_alone_give_the_estimates(workspace):
     assert 0 <= found.erased.low < found.erased.value < found.erased.high
 
 
-def test_the_stake_is_the_pixels_that_the_model_is_expected_to_get_wrong():
-    levels = grid((100, 100, 10, 1), (200, 200, 20, 1))
-    probability = np.where(np.arange(480)[:, None] < 150, 0.6, 0.01) * np.ones(480)
+def test_the_stake_counts_doubtful_pixels_and_those_that_the_model_splits_off():
+    levels = grid((100, 100, 10, 1), (200, 200, 20, 1), (300, 300, 99, 1))
+    probability = np.full(levels.shape, 0.05)
+    probability[:150], probability[200:202] = 0.7, 0.99
     answered = np.zeros(levels.shape, bool)
     answered[100:102] = True
     judgement = probability, probability > 0.5
     found = survey_echoes(levels, echoes(levels), answered, judgement, weak_level=1, seed=0)
-    assert found["stake"] == pytest.approx([80 * 0.4, 400 * 0.01])
+    assert found["stake"] == pytest.approx([80 * (0.3 - 0.1) / 2, 40, 0])
 
 
 def test_a_second_echo_of_a_day_waits_for_a_lesser_one_of_another():
