@@ -16,7 +16,6 @@ from sqlalchemy import Connection, NullPool, create_engine
 from db import migrations
 from db.options import RESTORE
 from db.settings import Settings
-from db.store.state import holds_nothing
 from db.support.errors import UserError
 from db.support.files import always, whole
 from db.support.toml import read_toml
@@ -108,6 +107,17 @@ class Workspace:
         with self._engine.connect() as connection:
             connection.exec_driver_sql("PRAGMA schema_version").all()
             yield
+
+    @contextmanager
+    def undisturbed(self) -> Iterator[None]:
+        """Ends in an error if anyone has written during the block."""
+        with closing(self._connect()) as connection:
+            before = connection.execute("PRAGMA data_version").fetchone()
+            yield
+            if connection.execute("PRAGMA data_version").fetchone() != before:
+                raise UserError(
+                    f"Another command is changing {self.root}. Let it finish, then run this again."
+                )
 
     def save_settings(self, settings: Settings) -> None:
         self.require_writable()
@@ -216,7 +226,7 @@ def open_or_create(folder: str | Path | None = None) -> Iterator[Workspace]:
     except BaseException:
         if made:
             with workspace.read() as connection:
-                empty = holds_nothing(connection)
+                empty = migrations.is_unused(connection)
             if empty and not (root / LOG).exists():  # A log shows that another command is at work.
                 with suppress(OSError):
                     for path in made:

@@ -82,14 +82,7 @@ def restore_backup(backup: str | Path, folder: str | Path | Workspace | None = N
         with source.read() as connection:
             counts = count_frames(connection), count_stored_labels(connection)
         present, kept = _if_sound(root), _dated_folder(root, "before-restore-")
-        if present:
-            present.require_writable()
-            back_up(present, kept)
-        elif any((root / name).exists() for name in (DATABASE, LOG, SETTINGS, MODELS)):
-            with whole(kept) as draft:
-                draft.mkdir()
-                _copy(root, draft, [DATABASE, LOG, SETTINGS, MODELS])
-
+        _keep(root, present, kept)
         # Models are only added until the database is in place, so either finds all of its own.
         _copy(backup, root, [MODELS])
         if present:
@@ -100,15 +93,26 @@ def restore_backup(backup: str | Path, folder: str | Path | Workspace | None = N
                 for stale in (LOG, LOG_INDEX):
                     (root / stale).unlink(missing_ok=True)
         _copy(backup, root, [SETTINGS])
-    for path in _files_in(root / MODELS) if backup.is_dir() else ():
-        if (
-            not (backup / path.relative_to(root)).exists()
-            and (kept / path.relative_to(root)).exists()
-        ):
-            path.unlink()
+    later_models = (path.relative_to(kept) for path in _files_in(kept / MODELS))
+    for name in later_models if backup.is_dir() else ():
+        if not (backup / name).exists():
+            (root / name).unlink(missing_ok=True)
     if isinstance(folder, Workspace):
         folder.settings = Workspace(root).settings
     return Restoration(root, *counts, kept if kept.exists() else None, present is not None)
+
+
+def _keep(root: Path, sound: Workspace | None, kept: Path) -> None:
+    """Back up a sound workspace, and copy whatever is left of any other."""
+    parts = [DATABASE, LOG, SETTINGS, MODELS]
+    if sound:
+        sound.require_writable()
+        with sound.undisturbed():  # An answer given meanwhile would be in neither.
+            back_up(sound, kept)
+    elif any((root / name).exists() for name in parts):
+        with whole(kept) as draft:
+            draft.mkdir()
+            _copy(root, draft, parts)
 
 
 @contextmanager

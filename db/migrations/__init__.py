@@ -53,6 +53,12 @@ def start(connection: Connection, *, wait_seconds: float) -> None:
     connection.commit()
 
 
+def is_unused(connection: Connection) -> bool:
+    """Whether no file, outage or nowcaster has been recorded since the start."""
+    tables = schema.files, schema.outages, schema.nowcasters
+    return not any(connection.execute(table.select().limit(1)).first() for table in tables)
+
+
 def upgrade(connection: Connection, revision: str = "head") -> None:
     """Run the migrations that the database lacks, in one transaction."""
     from alembic import command

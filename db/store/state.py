@@ -26,9 +26,3 @@ def current_model(connection: Connection) -> Row[Any] | None:
 def current_model_id(connection: Connection) -> int | None:
     model = current_model(connection)
     return model.id if model else None
-
-
-def holds_nothing(connection: Connection) -> bool:
-    """Whether no file, outage or model has been recorded."""
-    tables = schema.files, schema.outages, schema.nowcasters
-    return not any(connection.execute(select(table).limit(1)).first() for table in tables)

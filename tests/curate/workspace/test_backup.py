@@ -136,3 +136,15 @@ def test_what_is_no_sound_backup_is_refused_and_changes_nothing(workspace, tmp_p
     ]:
         assert cause in run(main, "restore", source, "-w", workspace.root, fails=True)
     assert contents(workspace.root) == before
+
+
+def test_a_restore_gives_way_to_an_answer_that_arrives_meanwhile(workspace, monkeypatch):
+    def back_up_while_someone_answers(*arguments):
+        back_up(*arguments)
+        with workspace.write() as connection:
+            add_labels(connection, [Label(2, "n", "ann", "page")])
+
+    backup = back_up(workspace)
+    monkeypatch.setattr("curate.workspace.backup.back_up", back_up_while_someone_answers)
+    assert "Another command" in run(main, "restore", backup, "-w", workspace.root, fails=True)
+    assert holdings(workspace.root) == (2, 2)
