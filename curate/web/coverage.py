@@ -144,7 +144,7 @@ def _day(
 
     names = {target.place: target.name for target in site_targets(connection, series.site)}
     candidates = defaultdict(list)
-    for index in np.flatnonzero(counted & (pool.time // DAY == number)):
+    for index in np.flatnonzero(counted & (pool.time // DAY == number)).tolist():
         basis = Basis(pool.basis[index])
         truth = "phantom" if pool.phantom[index] else "rain" if basis else "unresolved"
         place = pool.place_of(index)
@@ -173,7 +173,7 @@ def _day(
 
 def _joined(slots: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
     """With each run of missing frames as one slot, so that they do not bury the others."""
-    joined = []
+    joined: list[dict[str, Any]] = []
     for missing, group in groupby(slots, lambda slot: slot["state"] == "missing"):
         run = list(group)
         joined += [run[0] | {"count": len(run), "until": run[-1]["time"]}] if missing else run

@@ -40,7 +40,7 @@ class Painter:
 
     def __init__(self, series: Series, ground: NDArray[np.uint32]) -> None:
         self.series = series
-        self._shift = int(series.top_level >= PLAIN)
+        self._shift = np.uint8(series.top_level >= PLAIN)
         codes, inverse, counts = np.unique(ground, return_inverse=True, return_counts=True)
         commonest = np.argsort(-counts, kind="stable")[:MAP_COLOURS]
         number = np.zeros(len(codes), np.uint8)

@@ -39,7 +39,7 @@ def forecast(
     forecaster = Forecaster(workspace, series=series, targets=target)
     forecasts, frames = forecaster.at(past) if past else forecaster.latest()
     shown = _loop(forecaster, frames) | _lights(forecaster, forecasts)
-    sides = None, None
+    sides: tuple[int | None, int | None] = None, None
     if past or forecasts.reason:
         sides = forecaster.neighbours(shown.get("issued") or past or datetime.now(UTC))
     shown["earlier"], shown["later"] = (

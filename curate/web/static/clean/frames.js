@@ -46,10 +46,10 @@ export class Frames {
     this.#work();
   }
 
-  /** Show new `states` at these `pixels` at once, and until the server's frame has them. */
-  patch(id, pixels, states) {
-    this.#patches.set(id, [...(this.#patches.get(id) ?? []), { pixels, states }]);
-    if (this.#kept.has(id)) apply(this.#kept.get(id), [{ pixels, states }]);
+  /** Show new `states` at once in this copy of a frame and in the latest, until the server has them. */
+  patch(frame, pixels, states) {
+    this.#patches.set(frame.id, [...(this.#patches.get(frame.id) ?? []), { pixels, states }]);
+    for (const copy of new Set([frame, this.get(frame.id) ?? frame])) apply(copy, [{ pixels, states }]);
   }
 
   #work() {
@@ -92,30 +92,4 @@ function unpack(buffer, size) {
 
 function apply(frame, patches) {
   for (const { pixels, states } of patches) pixels.forEach((pixel, index) => (frame.state[pixel] = states[index]));
-}
-
-/** What a pixel's state becomes with this answer, as far as can be told without the server. */
-export function answered(state, answer) {
-  const mine = (state & ~MINE) | SAID[answer];
-  if (answer === "unsure") return mine;
-  return (mine & ~(REMOVED | NOT_JUDGED)) | LABELLED | (answer === "y" ? REMOVED : 0);
-}
-
-/** Some of a frame's lit pixels, in order, as counts: so many left out, so many taken, and so on. */
-export function toRuns({ lit }, pixels) {
-  const runs = [0];
-  let next = 0;
-  for (const pixel of lit) {
-    const taken = pixel === pixels[next];
-    if (taken) next += 1;
-    if (taken === (runs.length % 2 === 0)) runs[runs.length - 1] += 1;
-    else runs.push(1);
-  }
-  return runs;
-}
-
-export function fromRuns({ lit }, runs) {
-  const taken = new Uint8Array(lit.length);
-  runs.reduce((start, length, index) => (taken.fill(index % 2, start, start + length), start + length), 0);
-  return lit.filter((_, index) => taken[index]);
 }

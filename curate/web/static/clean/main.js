@@ -2,14 +2,15 @@
 
 import { annotator } from "../annotator.js";
 import { ask, explain, pause, randomId } from "../api.js";
-import { ANSWERS, byId, count, counted, say, showLegend, tell, utc, warn } from "../dom.js";
+import { byId, say, showLegend, tell, utc, warn } from "../dom.js";
 import { bindKeys } from "../keys.js";
 import { Outbox } from "../outbox.js";
 import { Pictures } from "../pictures.js";
 import { followTraining, retrain } from "../training.js";
 import { UndoStack } from "../undo.js";
+import { asShown, describe, fromRuns, toRegion, withStates } from "./answers.js";
 import { drawFrame, drawOutline, drawPicture } from "./drawing.js";
-import { answered, Frames, fromRuns, MINE, OTHERS_N, OTHERS_UNSURE, OTHERS_Y, REMOVED, toRuns } from "./frames.js";
+import { Frames } from "./frames.js";
 import { Period } from "./period.js";
 import { echoesBySize, echoPixels, Selection } from "./selection.js";
 import * as status from "./status.js";
@@ -30,7 +31,9 @@ let selection;
 let onScreen = null;
 let shownAt = 0;
 let [view, lastView] = [reviewing ? "answers" : "tinted", "raw"];
-let [direction, playing, travels, timer] = [1, false, 0, 0];
+let [direction, playing, travels] = [1, false, 0];
+/** The picture that `timer` will count as seen. */
+let [settling, timer] = ["", 0];
 /** The queue's offer that the selection began as, and the keys of those already offered here. */
 let question = null;
 const offered = [];
@@ -66,8 +69,11 @@ function draw() {
   else status.clearFrame();
   status.showCaption(series, now.time);
   showSelection();
-  clearTimeout(timer);
-  timer = setTimeout(settle, SEEN_MS);
+  const picture = [now.id, chosen.length, travels, lack].join();
+  if (picture !== settling) {
+    clearTimeout(timer);
+    [settling, timer] = [picture, setTimeout(settle, SEEN_MS)];
+  }
   requestAnimationFrame(() => setTimeout(prefetch));
 }
 
@@ -218,31 +224,27 @@ function showQuestion(frame) {
   question.runs = null;
   selection = new Selection(period.series).take(frame, pixels);
   shownAt = performance.now();
-  const { width, height } = period.series;
-  const columns = pixels.map((pixel) => pixel % width).sort();
-  const [left, right, top, bottom] = [columns[0], columns.at(-1), pixels[0] / width, pixels.at(-1) / width];
-  const zoom = Math.min(width / (right - left + 120), height / (bottom - top + 120));
-  if (pixels.length) tools.map.lookAt({ x: (left + right) / 2, y: (top + bottom) / 2 }, Math.max(zoom, 1));
+  if (pixels.length) tools.lookAt(pixels);
 }
 
 // Answers
 
-function canAnswer(event) {
-  if (onScreen && byId("lack").hidden && !asking && !undoStack.busy && event.timeStamp >= shownAt) return true;
-  return tell("That key did not count: the picture had not loaded.");
+function canAnswer(event, { carry = false } = {}) {
+  const wasPlaying = playing;
+  setPlaying(false);
+  if (wasPlaying && !carry) return tell("Paused. Press again to answer for this frame.");
+  if (!onScreen || !byId("lack").hidden || asking || undoStack.busy || event.timeStamp < shownAt) {
+    return tell("That key did not count: the picture had not loaded.");
+  }
+  selection.in(onScreen).seen ||= !wasPlaying;
+  return true;
 }
 
 function answerSelection(answer, event, { carry }) {
-  if (!canAnswer(event)) return;
-  const here = selection.in(onScreen);
-  here.seen = true;
-  const parts = (carry ? selection.seen : [here]).filter((part) => part.pixels.length);
-  if (!parts.length) return tell("Select some echo first: click it, or press a for all.");
-  const pixels = parts.reduce((sum, part) => sum + part.pixels.length, 0);
-  const when = parts.length > 1 ? `in ${parts.length} frames` : `at ${utc(period.now.time)}`;
-  const asked = question;
-  give(parts.map((part) => ({ ...part, answer })), `“${ANSWERS[answer]}” for ${counted(pixels, "pixel")} ${when}`);
-  if (asked) nextQuestion();
+  if (!canAnswer(event, { carry })) return;
+  const parts = (carry ? selection.seen : [selection.in(onScreen)]).filter((part) => part.pixels.length);
+  if (parts.length) give(parts.map(({ frame, pixels }) => ({ frame, pixels, answer })), { confirming: false });
+  else tell("Select some echo first: click it, or press a for all.");
 }
 
 function confirmShown(event) {
@@ -251,53 +253,36 @@ function confirmShown(event) {
     showView("tinted");
     return tell("Nothing was stored. This is the frame as cleaned: press again if it is right.");
   }
-  const [frame, asked, { pixels }] = [onScreen, question, selection.in(onScreen)];
-  const meant = pixels.length ? pixels : frame.lit;
-  const parts = [["y", REMOVED], ["n", 0]]
-    .map(([answer, bit]) => ({ frame, answer, pixels: meant.filter((pixel) => (frame.state[pixel] & REMOVED) === bit) }))
-    .filter((part) => part.pixels.length);
-  const tally = parts.map((part) => `${count(part.pixels.length)} ${ANSWERS[part.answer]}`).join(", ");
-  if (parts.length) give(parts, `“right as shown” at ${utc(period.now.time)} (${tally})`, { confirming: true });
-  if (asked) nextQuestion();
-  else if (!pixels.length && period.at < period.frames.length - 1) moveTo(period.at + 1);
+  const { pixels } = selection.in(onScreen);
+  if (onScreen.lit.length) give(asShown(onScreen, pixels.length ? pixels : onScreen.lit), { confirming: true });
+  if (!pixels.length && !asking && period.at < period.frames.length - 1) moveTo(period.at + 1);
 }
 
-/** Store an answer for each of the `parts`: {frame, pixels, answer}. */
-function give(parts, text, { confirming = false } = {}) {
-  const id = randomId();
+function give(parts, { confirming }) {
+  const [id, changes] = [randomId(), parts.map(withStates)];
   const was = { period, at: period.at, selection, question };
-  const watched = reviewing ? MINE | OTHERS_Y | OTHERS_N | OTHERS_UNSURE : MINE;
-  const changes = parts.map(({ frame, pixels, answer }) => {
-    const before = Uint8Array.from(pixels, (pixel) => frame.state[pixel]);
-    return { id: frame.id, pixels, before, after: before.map((state) => answered(state, answer)) };
-  });
-  const regions = parts.map(({ frame, pixels, answer }, index) => ({
-    frame: frame.id,
-    stamp: frame.stamp,
-    answer,
-    runs: toRuns(frame, pixels),
-    seen: changes[index].before.reduce((sum, state) => sum + (state & watched), 0),
-    sampled: question?.reason === "random" && question.frame === frame.id,
-  }));
+  const randomFrame = question?.reason === "random" && question.frame;
+  const regions = changes.map((change) => toRegion(change, { reviewing, sampled: change.frame.id === randomFrame }));
 
   function paint(side) {
     setPlaying(false);
     travels += 1;
     if (period !== was.period) show(was.period);
     for (const change of changes) {
-      frames.patch(change.id, change.pixels, change[side]);
-      period.frames.find((frame) => frame.id === change.id).answered = side === "after";
+      frames.patch(change.frame, change.pixels, change[side]);
+      period.frames.find((frame) => frame.id === change.frame.id).answered = side === "after";
     }
     [selection, question] = side === "before" ? [was.selection, was.question] : [new Selection(period.series), null];
     moveTo(was.at);
   }
 
-  const where = { series: period.series.name, time: period.now.time };
+  const [text, where] = [describe(parts, period.now.time, { confirming }), { series: period.series.name, time: period.now.time }];
   undoStack.add({ id, text, where, undo: () => paint("before"), redo: () => paint("after") });
   const source = reviewing ? "review" : confirming ? "confirm" : "clean";
   outbox.add({ id, annotator, source, in_run: !confirming && parts.length > 1, regions });
   paint("after");
   tell(`Answered ${text}.`, { calm: true });
+  if (was.question) nextQuestion();
 }
 
 async function revisit({ where }) {

@@ -25,7 +25,7 @@ export class Selection {
 
   /** The parts with any pixel that have been on screen for long enough. */
   get seen() {
-    return [...this.#parts.values()].filter((part) => part.seen && part.pixels.length);
+    return [...this.#parts.values()].filter((part) => part.seen && part.pixels.length).slice(0, MOST_FRAMES);
   }
 
   /** The part in this frame, which is found by following the echo if there is none yet. */

@@ -7,6 +7,8 @@ import { brushed, echoPixels, lassoed, nearestLit } from "./selection.js";
 // In pixels of the screen, so that zooming in gives a finer tool.
 const BRUSH = 14;
 const REACH = { mouse: 10, touch: 22 };
+// In pixels of the picture.
+const MARGIN = 60;
 
 export class Tools {
   name = "echo";
@@ -33,6 +35,15 @@ export class Tools {
   open(series) {
     this.size = series;
     this.map.open(series);
+  }
+
+  /** Come close enough to judge these pixels, with their surroundings. */
+  lookAt(pixels) {
+    const { width, height } = this.size;
+    const columns = pixels.map((pixel) => pixel % width).sort();
+    const [left, right, top, bottom] = [columns[0], columns.at(-1), pixels[0] / width, pixels.at(-1) / width];
+    const zoom = Math.min(width / (right - left + 2 * MARGIN), height / (bottom - top + 2 * MARGIN));
+    this.map.lookAt({ x: (left + right) / 2, y: (top + bottom) / 2 }, Math.max(zoom, 1));
   }
 
   choose(name) {

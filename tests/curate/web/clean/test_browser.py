@@ -101,14 +101,16 @@ def test_an_answer_is_carried_only_through_the_frames_that_showed_it(workspace, 
     press(page, "ArrowRight")
     expect_frame(page, 2)
     page.mouse.click(*on_map(page, *CELL))
-    page.wait_for_timeout(100)
+    page.evaluate("new Promise((resolve) => setTimeout(resolve, 100))")
     page.locator("#position").fill("3")
     expect_frame(page, 4)
     press(page, "Shift+N")
     assert saved(page, workspace) == [(2, "n", 400), (4, "n", 400)]
     assert np.array_equal(stored_regions(workspace)[1].mask[:, :480], FRAMES[30] == 6)
-    press(page, "z")
-    assert saved(page, workspace) == []
+    with page.expect_response("**/api/frames/2?*"):  # As the page renews its frames.
+        give(workspace, "bo", "n", FRAMES[0] == 6)
+    press(page, "z", "Shift+Y")
+    assert saved(page, workspace)[1:] == [(2, "y", 400), (4, "y", 400)]
 
 
 def test_brush_lasso_and_keys_adjust_the_selection(workspace, page):
@@ -222,6 +224,7 @@ def test_franktowns_night_takes_three_keys_and_outlasts_a_killed_server(tmp_path
         page = new_page(f"{server.url}/clean?annotator=ann")
         press(page, "a", "Space")
         expect(page.locator("#run-y")).to_have_text("3 frames")
+        expect(page.locator("#play")).to_have_text("Play")
         server.kill()
         press(page, "Shift+Y")
         expect(page.locator("#saved")).to_have_text("3 pending, kept in this browser")
