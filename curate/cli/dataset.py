@@ -157,7 +157,7 @@ def _summary(out: Path, manifest: dict[str, Any]) -> str:
 
 def _dead_features(manifest: dict[str, Any]) -> str:
     lines = [
-        f"{target['name']}: '{feature}' in {len(sectors)} of the visible sectors"
+        f"{target['name']}, {target['series']}: '{feature}' in {len(sectors)} visible sectors"
         for target in manifest["targets"]
         for feature, sectors in target["dead_features"].items()
     ]

@@ -30,7 +30,7 @@ from rainsectors.dataset.manifest import SECTORS, Manifest, require_replaceable,
 from rainsectors.dataset.outcomes import OUTPUTS, Readings, expected_times, outcomes, raining
 from rainsectors.dataset.readings import Relabel, SeriesPart, read_places
 from rainsectors.dataset.selection import BuildOptions, PlaceWindows, Unresolved, choose_windows
-from rainsectors.dataset.splits import SPLITS, Ranges, parse_ranges
+from rainsectors.dataset.splits import SPLITS, Ranges, TooFewToSplit, parse_ranges
 from rainsectors.features.cache import FrameReader, digest
 from rainsectors.features.recipes import BEST_RECIPE, DEFAULT_RECIPE, differences, find_recipe
 from rainsectors.features.source import Source, find_sources
@@ -99,7 +99,13 @@ def build_best_dataset(workspace: Workspace, series: str | Sequence[str] | None 
         series = [one.name for one in found if one.scale.unit == "mm/h"]
     options = BuildOptions(BEST_RECIPE, True, BEST_BORROW, "rain", keep_dry=1.0, seed=0)
     sources, out = find_sources(workspace, series, clean=True), workspace.cache / "dataset"
-    _build(workspace, out, sources, [], options, {}, supersedes=always)
+    try:
+        _build(workspace, out, sources, [], options, {}, supersedes=always)
+    except TooFewToSplit:
+        raise UserError(
+            "There are too few frames to train on and check: that takes about a day of them, and "
+            "a month is good. Until then, `rainsectors predict` uses the built-in model."
+        ) from None
     return out
 
 

@@ -19,6 +19,10 @@ Span = tuple[int, int]
 Ranges = dict[str, list[Span]]
 
 
+class TooFewToSplit(UserError):
+    """The default cuts would leave a split empty."""
+
+
 def parse_ranges(given: Mapping[str, str | None]) -> Ranges:
     """First and last second of each range, such as `2015..2017`, `2018` or `2015,2019-07`."""
     ranges: Ranges = {}
@@ -75,7 +79,7 @@ def default_ranges(first: Times, last: Times) -> Ranges:
     too_many = bisect_left(range(len(first) + 1), True, key=lambda n: cuts_keeping(n) is None)
     exact = cuts_keeping(too_many - 1) if too_many else None
     if exact is None:
-        raise UserError(
+        raise TooFewToSplit(
             f"The {len(first):,} samples are too few for three splits, as those across a cut are "
             "lost. Bring in more frames, or give ranges, such as "
             f"{argument('train', iso(last[0])[:4])}."

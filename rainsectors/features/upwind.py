@@ -36,7 +36,7 @@ _PEAK = [sector.take for sector in boards.SECTORS].index("peak")
 
 
 @dataclass(frozen=True)
-class Scene:
+class PreparedFrame:
     """One frame, made ready: the image to track, its corners, and a sheet of its blurred cells."""
 
     image: NDArray[np.uint8]
@@ -79,7 +79,7 @@ class Upwind:
         self._sizes = -(-cells // self._shrink[:, None]) + 2 * MARGIN
         self._tops = np.cumsum(self._sizes[:, 0]) - self._sizes[:, 0]
 
-    def scene(self, levels: Levels) -> Scene:
+    def scene(self, levels: Levels) -> PreparedFrame:
         cells = self._to_cells(levels)
         overall = np.array(cv2.mean(cells), np.float32)
         sheet = np.zeros((self._sizes[:, 0].sum(), self._sizes[0, 1], 4), np.float32)
@@ -93,7 +93,7 @@ class Upwind:
             )
         sharpest = sheet[MARGIN : self._tops[1] - MARGIN, MARGIN:-MARGIN]
         image = motion.echo_image(sharpest)
-        return Scene(image, motion.find_corners(image), sheet, overall)
+        return PreparedFrame(image, motion.find_corners(image), sheet, overall)
 
     def windows(
         self, read: Callable[[int], Levels], wanted: Iterable[WindowRequest]
@@ -107,7 +107,7 @@ class Upwind:
 
     def follow(
         self, read: Callable[[int], Levels], wanted: Iterable[WindowRequest]
-    ) -> Iterator[tuple[list[Scene], NDArray[np.complex64]]]:
+    ) -> Iterator[tuple[list[PreparedFrame], NDArray[np.complex64]]]:
         """For each of `windows`' requests, its six scenes and the `tracks` of its boards."""
         scene = lru_cache(8)(lambda time: self.scene(read(time)))
 
@@ -146,7 +146,9 @@ class Upwind:
         facing /= np.abs(facing) + np.float32(1e-3)
         return tracks[..., None] + facing[..., None, None] * (_OFFSETS_KM / self.cell_km)
 
-    def features(self, scenes: list[Scene], tracks: NDArray[np.complex64]) -> NDArray[np.uint8]:
+    def features(
+        self, scenes: list[PreparedFrame], tracks: NDArray[np.complex64]
+    ) -> NDArray[np.uint8]:
         centres = self.centres(tracks)
         shrink = self._shrink[_SCALES].astype(np.float32)
         last_row, last_col = (self._sizes[_SCALES].T - 1).astype(np.float32)

@@ -98,7 +98,7 @@ class EpochScores(BaseModel, frozen=True):
     accuracy: float
 
 
-class Epoch(BaseModel, frozen=True):
+class EpochRecord(BaseModel, frozen=True):
     """Scores after an epoch, without dropout. There may have been no validation windows."""
 
     train: EpochScores

@@ -10,7 +10,7 @@ from db.support.arrays import Array, Floats, Ints
 from db.support.errors import UserError, argument
 from db.support.progress import progress
 from rainsectors.model import networks
-from rainsectors.model.architectures import OUTPUT_WEIGHTS, Epoch, EpochScores, NetworkDesign
+from rainsectors.model.architectures import OUTPUT_WEIGHTS, EpochRecord, EpochScores, NetworkDesign
 
 SCORED_WINDOWS = 20_000
 
@@ -20,7 +20,7 @@ CLEARLY_BETTER = 0.001
 
 
 @dataclass(frozen=True)
-class Examples:
+class WindowExamples:
     """Windows to learn from. `inputs(indices)` gives those windows' x as the network takes it."""
 
     inputs: Callable[[Ints], Floats]
@@ -31,8 +31,13 @@ class Examples:
 
 
 def fit(
-    design: NetworkDesign, train: Examples, validation: Examples, *, epochs: int, seed: int
-) -> tuple[list[Floats], list[Epoch], int]:
+    design: NetworkDesign,
+    train: WindowExamples,
+    validation: WindowExamples,
+    *,
+    epochs: int,
+    seed: int,
+) -> tuple[list[Floats], list[EpochRecord], int]:
     """The weights of the best epoch, the scores of each, and the best one's number, from 1."""
     how, random = design.architecture, np.random.default_rng(seed)
     network, learner = networks.build(design, seed=seed)
@@ -57,13 +62,13 @@ def fit(
                     )
                 advance(1)
             checked = _scores(network, validation, unseen) if len(unseen) else None
-            history.append(Epoch(train=_scores(network, train, seen), validation=checked))
+            history.append(EpochRecord(train=_scores(network, train, seen), validation=checked))
             checkpoints.append(network.get_weights())
     best = best_epoch(history, monitor=how.monitor)
     return checkpoints[best - 1], history, best
 
 
-def best_epoch(history: list[Epoch], *, monitor: str) -> int:
+def best_epoch(history: list[EpochRecord], *, monitor: str) -> int:
     """By validation `accuracy` or `brier`; the later among equals, the last with no validation."""
     scores = [epoch.validation for epoch in history if epoch.validation]
     if not scores:
@@ -80,7 +85,7 @@ def _batches(count: int, size: int, random: np.random.Generator) -> Iterator[Int
         yield from random.permutation(count)[: count // size * size].reshape(-1, size)
 
 
-def _scores(network: Any, examples: Examples, which: Ints) -> EpochScores:
+def _scores(network: Any, examples: WindowExamples, which: Ints) -> EpochScores:
     parts = np.array_split(which, -(-len(which) // 1024))
     found = [networks.run(network, examples.inputs(p), examples.season[p]) for p in parts]
     p, y = np.concatenate(found).astype(float).clip(1e-7, 1 - 1e-7), examples.y[which]

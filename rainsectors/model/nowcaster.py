@@ -24,7 +24,7 @@ from rainsectors.features.recipes import (
 )
 from rainsectors.features.windows import HORIZON, SLOTS, STEP, months_of
 from rainsectors.model import pooling
-from rainsectors.model.architectures import ARCHITECTURES, Epoch, NetworkDesign
+from rainsectors.model.architectures import ARCHITECTURES, EpochRecord, NetworkDesign
 
 FORMAT = 2
 BATCH = 1024
@@ -63,7 +63,7 @@ class NowcasterCard(BaseModel, frozen=True):
     windows: int
     learnt_from: list[tuple[int, int]]
     months: list[Annotated[int, Field(ge=1, le=12)]] = Field(min_length=1)
-    history: list[Epoch]
+    history: list[EpochRecord]
     best_epoch: int
     trained: AwareDatetime
 

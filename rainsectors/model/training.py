@@ -22,13 +22,18 @@ from rainsectors.dataset.files import Split, dataset_id, load, load_masks, place
 from rainsectors.dataset.splits import SPLITS
 from rainsectors.features.windows import months_of
 from rainsectors.model import versions
-from rainsectors.model.architectures import DEFAULT_ARCH, Epoch, NetworkDesign, find_architecture
+from rainsectors.model.architectures import (
+    DEFAULT_ARCH,
+    EpochRecord,
+    NetworkDesign,
+    find_architecture,
+)
 from rainsectors.model.files import beside, load_model, save_model
 from rainsectors.model.nowcaster import Model, NowcasterCard, TrainingSeries, feeder, input_shape
 from rainsectors.verify.comparison import compare
 
 if TYPE_CHECKING:
-    from rainsectors.model.fitting import Examples
+    from rainsectors.model.fitting import WindowExamples
 
 
 @dataclass(frozen=True)
@@ -88,7 +93,7 @@ def train(
     if dataset is None:
         dataset = build_best_dataset(workspace := workspace or Workspace(), series)
     elif series:
-        raise UserError(f"{dataset} has its series already. Leave out it or {argument('series')}.")
+        raise UserError(f"{dataset} has its series already. Leave out {argument('series')}.")
     learn, check = (load(dataset, name, borrowed=True, partial=True) for name in SPLITS[:2])
     verify(dataset)
     _require_learnable(dataset, learn, arch)
@@ -162,13 +167,13 @@ def _design(arch: str, learn: Split, given: dict[str, Any]) -> NetworkDesign:
         ) from None
 
 
-def _examples(design: NetworkDesign, windows: Split) -> "Examples":
-    from rainsectors.model.fitting import Examples
+def _examples(design: NetworkDesign, windows: Split) -> "WindowExamples":
+    from rainsectors.model.fitting import WindowExamples
 
     manifest = windows.manifest
     recipe, km = manifest["recipe"], manifest["kind"]["km_per_pixel"]
     feed = feeder(design, recipe, windows.places, km_per_pixel=km)
-    return Examples(
+    return WindowExamples(
         lambda which: feed(windows.inputs(which), windows.target[which]),
         windows.season,
         windows.y,
@@ -177,7 +182,9 @@ def _examples(design: NetworkDesign, windows: Split) -> "Examples":
     )
 
 
-def _card(design: NetworkDesign, learn: Split, history: list[Epoch], best: int) -> NowcasterCard:
+def _card(
+    design: NetworkDesign, learn: Split, history: list[EpochRecord], best: int
+) -> NowcasterCard:
     manifest = learn.manifest
     learnt = {learn.places[index]["series"] for index in np.unique(learn.target)}
     return NowcasterCard(

@@ -49,7 +49,8 @@ def reliability(result: Evaluation) -> Figure:
     for axis, (kind, title) in zip(axes, KINDS.items(), strict=True):
         axis.plot([0, 1], [0, 1], color="black", linewidth=0.8)
         for hour in HOURS:
-            windows, said, happened = np.array(result.scores[f"{kind}_{hour}h"]["model"].curve).T
+            curve = result.scores[f"{kind}_{hour}h"]["model"].curve
+            windows, said, happened = np.reshape(curve, (-1, 3)).T
             (line,) = axis.plot(said, happened, linewidth=1, label=f"hour {hour}")
             sizes = 4 + 150 * np.sqrt(windows / windows.sum())
             axis.scatter(said, happened, sizes, color=line.get_color(), alpha=0.6, linewidth=0)

@@ -12,7 +12,7 @@ import pytest
 import rainsectors
 from db.support.errors import UserError
 from rainsectors.cli import main
-from rainsectors.model.architectures import Epoch, EpochScores
+from rainsectors.model.architectures import EpochRecord, EpochScores
 from rainsectors.verify import baselines, findings
 from rainsectors.verify.scores import count
 from tests.pictures import run
@@ -68,7 +68,7 @@ def test_the_same_seed_gives_the_same_weights(classic, classic_set, tmp_path):
 def epochs(*rows):
     """Each row is training loss, validation loss and validation Brier score."""
     return [
-        Epoch(
+        EpochRecord(
             train=EpochScores(loss=train, brier=0, accuracy=1),
             validation=EpochScores(loss=loss, brier=brier, accuracy=1),
         )

@@ -117,3 +117,17 @@ def test_training_windows_with_no_rain_are_an_error(tmp_path):
     dry = dict.fromkeys(range(0, 480, 10), grid())
     rainsectors.build_dataset(workspace_with(tmp_path, dry), tmp_path / "set", train="2024")
     assert "never rains in the training windows" in run(main, "train", tmp_path / "set", fails=True)
+
+
+def test_half_a_day_of_frames_is_too_little_for_the_easy_way(tmp_path):
+    workspace_with(tmp_path, dict.fromkeys(range(0, 720, 10), grid()), product="DPQPE_RAIN")
+    assert "takes about a day" in run(main, "train", "-w", tmp_path, fails=True)
+
+
+def test_hours_that_no_window_knows_are_reported_as_unknown(tmp_path):
+    frames = dict.fromkeys(range(0, 150, 10), grid((190, 200, 100, 5)))
+    workspace = workspace_with(tmp_path, frames, product="DPQPE_RAIN")
+    rainsectors.build_dataset(workspace, tmp_path / "set", recipe="nowcast", validation="2024")
+    scores = run(main, "evaluate", tmp_path / "set")["scores"]
+    assert scores["rain_1h"]["model"]["brier"] < 0.01
+    assert scores["rain_5h"]["model"]["brier"] is None
