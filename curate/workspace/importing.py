@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 from curate.pictures.decoding import Decoder
@@ -95,9 +95,9 @@ def import_pictures(
     plan.adopt_profiles()
     with workspace.kept_open():
         hidden = [
-            (plan.profiles[key], counts)
-            for key, pending in plan.pending.items()
-            for counts in _import(workspace, plan.profiles[key], pending, report)
+            (chosen, counts)
+            for chosen, pending in plan.by_profile()
+            for counts in _import(workspace, chosen, pending, report)
         ]
         register(workspace, plan.usual[0].profile, plan.nameless, report)
         decode_stale(workspace, report)
@@ -246,6 +246,13 @@ class _Plan:
         if key in self._series and self._series[key].profile.decoding != chosen.decoding:
             self._redecoded.add(key)
 
+    def by_profile(self) -> list[tuple[Profile, list[Pending]]]:
+        groups: dict[int, tuple[Profile, list[Pending]]] = {}
+        for key, files in self.pending.items():
+            profile = self.profiles[key]
+            groups.setdefault(id(profile), (profile, []))[1].extend(files)
+        return list(groups.values())
+
     def adopt_profiles(self) -> None:
         """Give each series that has been met its new profile."""
         for key, profile in self.profiles.items():
@@ -311,53 +318,63 @@ def _require_pictures(workspace: Workspace, stored: Series, offered: Series) -> 
 def _import(
     workspace: Workspace, profile: Profile, pending: list[Pending], report: ImportReport
 ) -> list[dict[str, int]]:
-    """Decode and record the files of one series.
-
-    Returns how many pixels each good file hides, for live and for archive pictures apart.
-    """
-    decoder, (site, product, _, _) = Decoder(profile), pending[0][1]
-    assert site
+    """Decode and record files. Returns how many pixels each hides, by series and style."""
+    decoder, places = Decoder(profile), {}
     with workspace.read() as connection:
-        built_in = profile.sites[site].targets.values() if site in profile.sites else ()
-        places = [target.place for target in site_targets(connection, site)]
-        places = places or [Place(*pixel, 2) for pixel in built_in]
-        exists = any(one.name == f"{site}/{product}" for one in all_series(connection))
+        for site in {identity.site for _, identity in pending if identity.site}:
+            built_in = profile.sites[site].targets.values() if site in profile.sites else ()
+            known = [target.place for target in site_targets(connection, site)]
+            places[site] = known or [Place(*pixel, 2) for pixel in built_in]
 
-    def check(path: str, identity: Identity) -> CheckedFile | tuple[str, str]:
+    def check(path: str, identity: Identity) -> CheckedFile | str:
         try:
-            return check_file(path, identity, decoder, places)
+            return check_file(path, identity, decoder, places[identity.site or ""])
         except OSError as error:
-            return path, unreadable(error)
+            return unreadable(error)
 
     def jobs() -> Iterator[Sequence[Pending]]:
         for job in chunks(pending, FILES_PER_JOB):
             read_ahead(path for path, _ in job)
             yield job
 
-    batch: list[CheckedFile] = []
-    misfits: list[CheckedFile] = []
-    hidden: dict[bool, dict[str, int]] = defaultdict(dict)
-    with progress(f"Importing {site}/{product}", len(pending)) as advance:
-        for results in parallel_map(lambda job: [check(*file) for file in job], jobs()):
-            for result in results:
-                if isinstance(result, CheckedFile):
-                    (misfits if result.health in MISFITS else batch).append(result)
-                    exists |= result.health == GOOD
-                    if result.health == GOOD and not (
-                        result.identity and result.identity.composite
-                    ):
-                        hidden[result.archive][result.path] = result.hidden
-                else:
-                    report.leave_out(*result)
-            if len(batch) >= FILES_PER_COMMIT:
+    results = chain.from_iterable(parallel_map(lambda job: [check(*one) for one in job], jobs()))
+    batch, misfits = [], []
+    hidden: dict[tuple[object, ...], dict[str, int]] = defaultdict(dict)
+    with progress("Importing", len(pending)) as advance:
+        for (path, identity), file in zip(pending, results, strict=True):
+            if isinstance(file, str):
+                report.leave_out(path, file)
+            elif file.health in MISFITS:
+                misfits.append((identity, file))
+            else:
+                batch.append(file)
+                if file.health == GOOD and not identity.composite:
+                    hidden[identity[:2], file.archive][path] = file.hidden
+            if len(batch) == FILES_PER_COMMIT:
                 register(workspace, profile, batch, report)
                 batch = []
-            advance(len(results))
-    # A whole picture that does not fit is damaged only where others of its series do fit.
-    advice = _NEEDS_PROFILE if profile.name in BUILT_IN_PROFILES else "Correct the profile"
-    for file in () if exists else misfits:
-        cause = f"it does not fit the profile '{profile.name}': {file.detail}. {advice}"
-        report.leave_out(file.path, cause)
-    for some in chunks(batch + misfits * exists, FILES_PER_COMMIT):
-        register(workspace, profile, some, report)
+            advance(1)
+    register(workspace, profile, batch, report)
+    _record_misfits(workspace, profile, misfits, report)
     return list(hidden.values())
+
+
+def _record_misfits(
+    workspace: Workspace,
+    profile: Profile,
+    misfits: Sequence[tuple[Identity, CheckedFile]],
+    report: ImportReport,
+) -> None:
+    """A whole picture that does not fit is damaged only if its series exists without it."""
+    with workspace.read() as connection:
+        held = {(one.site, one.product) for one in all_series(connection)}
+    advice = _NEEDS_PROFILE if profile.name in BUILT_IN_PROFILES else "Correct the profile"
+    damaged = []
+    for identity, file in misfits:
+        if identity[:2] in held:
+            damaged.append(file)
+        else:
+            cause = f"it does not fit the profile '{profile.name}': {file.detail}. {advice}"
+            report.leave_out(file.path, cause)
+    for some in chunks(damaged, FILES_PER_COMMIT):
+        register(workspace, profile, some, report)

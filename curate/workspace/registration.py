@@ -150,6 +150,8 @@ def register(
     for file in files:
         key = file.identity[:2] if file.identity else (None, None)
         groups[key][workspace.stored_path(file.path)] = file
+    if not groups:
+        return
     with workspace.write() as connection:
         for (site, product), group in groups.items():
             series = ensure_series(connection, profile, site, product) if site and product else None
