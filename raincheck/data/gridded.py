@@ -11,7 +11,7 @@ from db.support.errors import UserError, argument
 from raincheck.data.fields import split_names
 from raincheck.data.grid_files import GridFile, GridVariable, StoredFrame, describe_file
 from raincheck.data.grids import Grid, regrid
-from raincheck.data.periods import MINUTE, SECOND, on_marks, parse_duration, parse_period
+from raincheck.data.periods import HOUR, MINUTE, SECOND, on_marks, parse_duration, parse_period
 from raincheck.data.sources import (
     RAIN_NAME,
     BuildSettings,
@@ -130,6 +130,8 @@ def open_source(
     label, lead = held.label(settings.label), parse_duration(settings.lead)
     rival = held.named(settings.rival) if settings.rival else None
     cadence = np.median(np.diff(held.times)).astype("timedelta64[s]")
+    if rival:
+        _check_comparable(held.variables[label].units, held.variables[rival].units, cadence)
     averaged = _lags_averaged(settings, cadence, lead)
     lagged = [
         (variable, step * cadence)
@@ -185,6 +187,16 @@ def _described(path: Path) -> GridFile | str:
         return describe_file(path)
     except DamagedFile as error:
         return str(error)
+
+
+def _check_comparable(label: str, rival: str, cadence: np.timedelta64) -> None:
+    """From their units. An amount equals a rate only in hourly frames."""
+    (factor, ours), (_, theirs) = rain_units(label), rain_units(rival)
+    if (ours != theirs and cadence != HOUR) if rival else factor != 1:
+        raise UserError(
+            f"The rain is in {label or 'mm'!r} and the rival forecast in {rival!r}, so they cannot "
+            "be compared. Give both the same units."
+        )
 
 
 def _lags_averaged(

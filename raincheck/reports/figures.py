@@ -119,10 +119,7 @@ def _stretch_low_values(axes: Any, values: np.ndarray) -> None:
 
 def _label(feature: Feature, most: int) -> str:
     """Cut in the middle if need be: the end is what tells one frame from another."""
-    text = feature.long_name
-    text += (
-        "" if feature.name in (text, "") or text.startswith(feature.name) else f" ({feature.name})"
-    )
+    text = words.title(feature.name, feature.long_name)
     return text if len(text) <= most else f"{text[: most // 2 - 1]}…{text[-most // 2 :]}"
 
 
@@ -171,7 +168,7 @@ def geometry(found: Findings, influence: np.ndarray) -> Figure:
         border.plot(step * np.arange(len(skill)), np.array(skill, float), line, c=INK, label=name)
     if (interior := found["border"]["interior_skill"]) is not None:
         border.axhline(interior, color=GREY, lw=4, alpha=0.5, label="middle of the tile")
-    border.set_ylim(bottom=max(border.get_ylim()[0], -1))
+    border.set_ylim(max(border.get_ylim()[0], -1), 1)  # A nearly dry line's skill has no floor.
     border.set(title="Skill near each edge of the tile", xlabel=f"{units} from the edge")
     border.set_ylabel("skill: 1 is perfect, 0 is as zero rain")
     figure.legend(loc="outside right center")

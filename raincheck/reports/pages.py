@@ -17,14 +17,20 @@ from raincheck.storage import write_bytes
 
 
 def write_sensitivity(data: Dataset, models: list[Any], folder: Path) -> Path:
-    context = {"models": models, "summary": list(words.of_sweeps({"models": models}))}
+    context = {
+        "models": models,
+        "summary": list(words.of_sweeps({"models": models}, long_names=True)),
+    }
     with chart_style():
         charts = {"sensitivity": figures.curves(data.features, models)}
         return _write(data, folder / "sensitivity.html", charts, context)
 
 
 def write_attribution(data: Dataset, found: Findings, influence: np.ndarray, folder: Path) -> Path:
-    context: dict[str, Any] = {"found": found, "summary": list(words.of_attribution(found))}
+    context: dict[str, Any] = {
+        "found": found,
+        "summary": list(words.of_attribution(found, long_names=True)),
+    }
     context |= {"segment": SEGMENT, "intensities": INTENSITIES}
     with chart_style():
         charts = {

@@ -1,6 +1,7 @@
 """The findings in sentences, for the terminal, the top of each page and a notebook alike."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 
@@ -59,6 +60,10 @@ def quantity(value: float, units: str) -> str:
     return f"{rounded(factor * value)} {units}".strip()
 
 
+def title(name: str, long_name: str) -> str:
+    return name if long_name in (name, "") else f"{long_name} ({name})"
+
+
 def baseline(feature: Findings) -> str:
     return quantity(feature["baseline_value"], feature["units"])
 
@@ -69,28 +74,31 @@ def verdict(feature: Findings) -> str:
     return ", ".join(filter(None, [SHAPES[feature["shape"]], *notes]))
 
 
-def of_sweeps(found: Findings) -> Iterator[str]:
+def of_sweeps(found: Findings, *, long_names: bool = False) -> Iterator[str]:
     for model in found["models"]:
-        yield from of_sensitivity(model)
+        yield from of_sensitivity(model, long_names=long_names)
 
 
-def of_sensitivity(found: Findings) -> Iterator[str]:
-    yield f"Against physical expectation: {_names(found['against'])}."
-    yield f"Expected to matter, but next to no change: {_names(found['ignored'])}."
+def of_sensitivity(found: Findings, *, long_names: bool = False) -> Iterator[str]:
+    named = partial(_names, found, long_names)
+    yield f"Against physical expectation: {named(found['against'])}."
+    yield f"Expected to matter, but next to no change: {named(found['ignored'])}."
     yield _rain_at_baseline(found)
-    yield from _run(found, "swept on up to" if found["ended"] != "asked" else "swept on")
+    alike = len({feature["samples"] for feature in found["features"]}) == 1
+    yield from _run(found, "swept on" if alike else "swept on up to", named)
 
 
-def of_attribution(found: Findings) -> Iterator[str]:
+def of_attribution(found: Findings, *, long_names: bool = False) -> Iterator[str]:
+    named = partial(_names, found, long_names)
     effects = {feature["name"]: feature["effect"] for feature in found["features"]}
     helpful = [name for name in found["by_error"] if effects[name] == "helps"]
-    yield f"The prediction leans most on: {_names(found['by_prediction'][:5])}."
-    yield f"The error is reduced most by: {_names(helpful[:5])}."
-    yield f"Could be pruned because they raise the error: {_names(found['hurt'])}."
-    yield f"Could be pruned because they do next to nothing: {_names(found['idle'])}."
+    yield f"The prediction leans most on: {named(found['by_prediction'][:5])}."
+    yield f"The error is reduced most by: {named(helpful[:5])}."
+    yield f"Could be pruned because they raise the error: {named(found['hurt'])}."
+    yield f"Could be pruned because they do next to nothing: {named(found['idle'])}."
     yield from _geometry(found)
     yield _rain_at_baseline(found)
-    yield from _run(found, "explained on")
+    yield from _run(found, "explained on", named)
     if too_wet := found["left_out_too_wet"]:
         limit = f"{found['max_rain']:g} {found['units']}"
         yield f"{too_wet:,} more were left out for mean rain over {limit}."
@@ -115,12 +123,15 @@ def of_data(found: Findings) -> Iterator[str]:
         yield SIMULATED
 
 
-def _names(names: list[str]) -> str:
+def _names(found: Findings, long_names: bool, names: list[str]) -> str:
+    if long_names:
+        titles = {row["name"]: title(row["name"], row["long_name"]) for row in found["features"]}
+        names = [titles[name] for name in names]
     more = f" and {len(names) - MOST_NAMED} more" if len(names) > MOST_NAMED else ""
-    return (", ".join(names[:MOST_NAMED]) or "none") + more
+    return (("; " if long_names else ", ").join(names[:MOST_NAMED]) or "none") + more
 
 
-def _run(found: Findings, done: str) -> Iterator[str]:
+def _run(found: Findings, done: str, named: Callable[[list[str]], str]) -> Iterator[str]:
     why = {
         "settled": "; by then every verdict was settled",
         "limit": ", the most that a run takes unless it is given a number of samples",
@@ -130,7 +141,7 @@ def _run(found: Findings, done: str) -> Iterator[str]:
         f"{found['samples_available']:,} {found['split']} samples{why.get(found['ended'], '')}."
     )
     if found["unsettled"]:
-        yield f"Not settled, so other days may give another verdict: {_names(found['unsettled'])}."
+        yield f"Not settled, so other days may give another verdict: {named(found['unsettled'])}."
     yield from of_data(found)
 
 

@@ -135,6 +135,15 @@ def test_inches_become_mm(built, tmp_path):
     np.testing.assert_allclose(data.rain(2), built.rain(2), rtol=1e-6)
 
 
+@pytest.mark.parametrize(("label", "rival"), [("in", ""), ("mm/h", "mm")])
+def test_a_rival_whose_units_may_differ_is_refused(tmp_path, label, rival):
+    data = radar()
+    data["forecast"] = data.rain_rate.assign_attrs(units=rival)
+    data.rain_rate.attrs["units"] = label
+    with pytest.raises(RaincheckError, match="same units"):
+        build(data, tmp_path, BuildSettings(lead="10min", rival="forecast"))
+
+
 @pytest.mark.parametrize(
     "parts",
     [

@@ -170,6 +170,7 @@ def test_each_report_can_be_read_by_itself_at_56_features(page, wide, which):
     for words in ("Sea-level <i>pressure", "1039 hPa"):
         assert words in rows.first.inner_text()
     text = page.inner_text("body")
+    assert "Sea-level <i>pressure (mslp)" in page.inner_text(".findings") or which == 1
     assert "How to read this" in text
     assert "Source: <A> & B" in text
     assert not [
