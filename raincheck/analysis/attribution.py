@@ -125,12 +125,7 @@ def attribute_samples(
     order = data.shuffled(split, seed).tolist()
     wanted = max(samples or 0, SAMPLES_FOR_THE_BORDER)
     drawn = _not_too_wet(data, order, wanted, max_rain)
-    if (swept := stored_sensitivity(experiment)) is None:
-        note("No sensitivity curves yet: sweeping first, for the baseline.")
-        where = "validation" if data.in_split("validation").any() else split
-        (swept,) = sensitivity(data, [model], split=where, results=results, scheduler=scheduler)[
-            "models"
-        ]
+    swept = stored_sensitivity(experiment) or _sweep_first(data, model, split, results, scheduler)
     baseline = [feature["baseline"] for feature in swept["features"]]
     usual_steps, most_samples = affordable(data.shape)
     store = AttributionStore(experiment, baseline, steps or (None if exact else usual_steps))
@@ -195,6 +190,15 @@ def rank_until_settled(
         found = ranking.rank(np.array(tallies), times[:count], names, early=count < len(times))
         if found["settled"] or count == len(times):
             return {"samples": count, **found}
+
+
+def _sweep_first(
+    data: Dataset, model: Any, split: str, results: Path | str | None, scheduler: str | None
+) -> dict[str, Any]:
+    note("No sensitivity curves yet: sweeping first, for the baseline.")
+    split = "validation" if data.in_split("validation").any() else split
+    swept = sensitivity(data, [model], split=split, results=results, scheduler=scheduler)
+    return swept["models"][0]
 
 
 def _not_too_wet(data: Dataset, order: list[int], count: int, max_rain: float) -> list[int]:
@@ -278,6 +282,7 @@ def _gather(
     write_arrays(store.aggregate(numbers), means | {"gap": max(gaps)})
     found = {
         "largest_gap": max(gaps),
+        "median_gap": float(np.median(gaps)),
         "mean_steps": float(means["steps"]),
         "resampled": "days" if by_day(data.time[numbers]) else "times",
         "influence": geometry.reach(sums["influence"]),

@@ -27,11 +27,15 @@ _netcdf = threading.Lock()  # The NetCDF library is not safe in threads.
 
 @dataclass(frozen=True)
 class GridVariable:
-    """One that is not `timed` is the same at every time, such as the height of the ground."""
+    """One that is not `timed` is the same at every time, such as the height of the ground.
+
+    `ancillary` names the variables that only describe this one, such as its quality.
+    """
 
     long_name: str
     units: str
     timed: bool
+    ancillary: tuple[str, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,6 +95,7 @@ def describe_file(path: Path) -> GridFile:
             str(array.attrs.get("long_name", name)),
             str(array.attrs.get("units", "")),
             one_time or "time" in array.dims,
+            tuple(str(array.attrs.get("ancillary_variables", "")).split()),
         )
         for name, array in data.data_vars.items()
     }

@@ -227,7 +227,8 @@ def _features(
     if settings.fields:
         names = [held.named(name) for name in split_names(settings.fields)]
     else:
-        names = [name for name in held.variables if name not in (rival, None if ahead else label)]
+        barred = {rival, None if ahead else label, *held.variables[label].ancillary}
+        names = [name for name in held.variables if name not in barred]
     if not names or (label in names and not ahead):
         raise UserError(f"With no lead, {label} is the answer and cannot also be a feature.")
     return list(dict.fromkeys(names))

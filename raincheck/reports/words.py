@@ -103,13 +103,14 @@ def of_attribution(found: Findings, *, long_names: bool = False) -> Iterator[str
         limit = f"{found['max_rain']:g} {found['units']}"
         yield f"{too_wet:,} more were left out for mean rain over {limit}."
     yield (
-        "In every segment, the features' parts add up to the change from the baseline to within "
-        f"{found['largest_gap']:.1%}."
+        "The features' parts add up to the change from the baseline within "
+        f"{found['median_gap']:.1%} in every segment of a typical sample, and within "
+        f"{found['largest_gap']:.1%} in the worst."
     )
     if found["steps"] and not found["steps_asked"]:
         yield (
             f"Samples this large get only {found['steps']} steps, whose errors mostly cancel in "
-            "these means. `raincheck attribute --exact` takes steps until that figure is under 1%."
+            "these means. `raincheck attribute --exact` takes steps until both are under 1%."
         )
 
 

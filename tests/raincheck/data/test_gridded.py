@@ -49,6 +49,10 @@ def test_last_frames_are_features_and_a_later_one_is_the_rain(built):
         lambda data: data.sortby("y").sortby("x", ascending=False),
         lambda data: data.transpose("x", "time", "y").rename(time="valid_time", x="lon", y="lat"),
         lambda data: data.isel(time=slice(None, None, -1)).expand_dims(level=[2]),
+        lambda data: data.assign(
+            quality=data.rain_rate,
+            rain_rate=data.rain_rate.assign_attrs(ancillary_variables="quality"),
+        ),
         lambda data: data.fillna(-999).assign_coords(y=np.arange(32)),
     ],
 )
