@@ -16,9 +16,9 @@ from curate.fetch.sources import no_sources, sources_of
 from curate.workspace.registration import Tally, register
 from db.radar.series import Series
 from db.store.frames import Coverage, coverage, damaged_files
+from db.store.models import current_model_id
 from db.store.outages import failed_times
 from db.store.series import all_series, matching_series
-from db.store.state import current_model_id
 from db.support.errors import UserError, unknown_choice
 from db.support.times import HOUR, When, iso, period_seconds
 from db.support.workers import chunks

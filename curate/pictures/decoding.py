@@ -128,24 +128,22 @@ class Decoder:
             detail = f"{share:.0%} of its map has colours that profile '{name}' lacks"
             raise DamagedPicture(UNKNOWN_LEGEND, detail)
 
-        def hidden_colours() -> tuple[Codes, NDArray[np.intp]]:
-            where = levels ^ self._off_map == HIDDEN
-            found = codes[where] if codes.ndim == 2 else codes[indices[where]]
-            return np.unique(found, return_counts=True)
+        def hidden_colours() -> Codes:
+            where = np.flatnonzero(levels ^ self._off_map == HIDDEN)
+            return codes.take(where if codes.ndim == 2 else indices.take(where))
 
         if not archive and hidden >= (self.picture.archive_hidden_share or 1) * self._map_pixels:
             archive = True
-            _check_sharp(len(hidden_colours()[0]))
-        if codes.ndim == 2 or self._nearly_echo.take(codes).any():
+            _check_sharp(len(np.unique(hidden_colours())))
+        if codes.ndim == 2 or np.count_nonzero(self._nearly_echo.take(codes)) >= MISSED_COLOURS:
             lit = visible - (levels.size - int(np.count_nonzero(levels)))
             if hidden > lit:
-                self._check_colours(*hidden_colours(), lit)
+                self._check_colours(hidden_colours(), lit)
         return Decoded(levels, int(self._sizes[legend]), archive, hidden)
 
-    def _check_colours(self, codes: Codes, counts: NDArray[np.intp], lit: int) -> None:
+    def _check_colours(self, hidden: Codes, lit: int) -> None:
         """Refuse a picture most of whose echo is a little off the legend's colours."""
-        near = self._nearly_echo.take(codes)
-        codes, counts = codes[near], counts[near]
+        codes, counts = np.unique(hidden[self._nearly_echo.take(hidden)], return_counts=True)
         meant = [nearest(code, self._echo) for code in codes.tolist()]
         if counts.sum() > lit and len(set(meant)) >= MISSED_COLOURS:
             pairs = [

@@ -1,6 +1,7 @@
 """Whether a picture file is whole: it opens, and it ends where its format says."""
 
 import io
+from collections.abc import Callable
 from pathlib import Path
 
 from PIL import GifImagePlugin, Image, PngImagePlugin, WebPImagePlugin
@@ -20,7 +21,7 @@ UNKNOWN_LEGEND = "unknown legend"
 
 _SIGNATURES = {b"GIF89a": "GIF", b"GIF87a": "GIF", b"\x89PNG\r\n\x1a\n": "PNG", b"RIFF": "WEBP"}
 # `Image.open` would warn of a huge picture through the process's filters, which threads share.
-_READERS = {
+_READERS: dict[str, Callable[[io.BytesIO], Image.Image]] = {
     "GIF": GifImagePlugin.GifImageFile,
     "PNG": PngImagePlugin.PngImageFile,
     "WEBP": WebPImagePlugin.WebPImageFile,

@@ -77,7 +77,9 @@ def unknown_in(profile: Profile, pictures: Sequence[Codes]) -> list[UnknownColou
     counts = np.zeros((len(colours), len(pictures)), int)
     np.add.at(counts, (colour, frame), 1)
     _, place, stays = np.unique(pixel << 25 | colour, return_inverse=True, return_counts=True)
-    passing = (2 * stays[place] <= len(pictures)) & (dry.any(axis=0)[pixel] | (OTHER in background))
+    passing = (2 * stays[place] <= len(pictures)) & (
+        np.logical_or.reduce(dry)[pixel] | (OTHER in background)
+    )
     moves = 2 * np.bincount(colour, passing, len(colours)) >= counts.sum(axis=1)
     found = []
     for index in np.flatnonzero(counts.sum(axis=1) >= FEWEST_PIXELS):

@@ -41,7 +41,7 @@ def check_site(profiles: Sequence[Profile], site: str, held: Collection[str] = (
 
     The workspace's own codes, `held`, pass. So does one of the usual length, as a new radar's may.
     """
-    wanted, listed = site.strip().upper(), {}
+    wanted, listed = site.strip().upper(), dict[str, str]()
     for profile in profiles:
         for code, one in profile.sites.items():
             known = (code, *one.aliases, (one.name or code).upper())

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from curate.pictures.colours import Codes
+from curate.pictures.colours import CLEAR, Codes
 from curate.profiles.patches import Patches, find_patches
 from db.radar.profile import Box
 from db.support.arrays import Bools, Ints
@@ -21,6 +21,8 @@ LEAST_FILL = 0.4
 # Swatches may lie this many of their lengths apart, with a label between them.
 WIDEST_GAP = 8
 FEWEST_VOTES = 10
+# In place of a colour, for a pixel that differs between pictures.
+CHANGING = np.uint32(CLEAR + 1)
 
 
 class Swatch(NamedTuple):
@@ -58,13 +60,16 @@ def find_bars(codes: Codes, steady: Bools | None = None) -> list[Bar]:
     """Rows and columns of like patches in different colours, the longest first.
 
     They may touch, have lines or labels between them, be round, or be the steps of a gradient.
-    With `steady`, a bar must lie on those pixels.
+    `steady` are the pixels that several pictures share, if there are several: a bar lies on those.
     """
+    if steady is not None:
+        codes = np.where(steady, codes, CHANGING)
     patches = find_patches(codes)
     found = [
         Bar(swatches, across, upright)
         for upright, picture, some in ((True, codes, patches), (False, codes.T, patches.turned()))
         for swatches, across in _upright(picture, some)
+        if _stands_alone(swatches, picture, across, sure=steady is not None)
     ]
     found = [bar for bar in found if steady is None or steady[bar.box.slices].mean() > 0.9]
     return sorted(found, key=lambda bar: -len(bar.codes))
@@ -120,7 +125,7 @@ def _positions(picture: Codes, legend: Sequence[int]) -> Ints:
 
 def _upright(codes: Codes, patches: Patches) -> Iterator[tuple[list[Swatch], tuple[int, int]]]:
     top, left, height, width, area, code = patches
-    solid = (width >= NARROWEST) & (area >= LEAST_FILL * height * width)
+    solid = (width >= NARROWEST) & (area >= LEAST_FILL * height * width) & (code != CHANGING)
     top, left, height, width, _, code = (column[solid] for column in patches)
     columns, sharing = np.unique(np.stack([left, width], 1), axis=0, return_counts=True)
     for x, wide in columns[sharing >= FEWEST_COLOURS - 1].tolist():
@@ -131,10 +136,18 @@ def _upright(codes: Codes, patches: Patches) -> Iterator[tuple[list[Swatch], tup
             if (
                 len(_unrepeated(row)) >= FEWEST_COLOURS
                 and row[-1].end - row[0].start >= max(SHORTEST, wide // 2)
+                and _is_orderly(row)
                 and sum(swatch.start in exact for swatch in row) > 0.55 * len(row)
-                and _stands_alone(row, codes, x, wide)
             ):
                 yield row, (x, x + wide - 1)
+
+
+def _is_orderly(row: list[Swatch]) -> bool:
+    """Swatches are of one length, or else they touch or have only a line between them."""
+    length = median(swatch.length for swatch in row)
+    even = [abs(swatch.length - length) <= (length > 4) for swatch in row]
+    close = [second.start - first.end <= 2 for first, second in pairwise(row)]
+    return all(close) or sum(even) >= 0.6 * len(row)
 
 
 def _in_a_row(column: list[Swatch], line: Codes) -> Iterator[list[Swatch]]:
@@ -181,19 +194,22 @@ def _unrepeated(swatches: list[Swatch]) -> list[Swatch]:
     return [one for one in swatches if inner.get(one.code, one) is one and ends.count(one.code) < 2]
 
 
-def _stands_alone(row: list[Swatch], codes: Codes, left: int, width: int) -> bool:
-    """Unlike a column of rain in large pixels, a bar has none of its own colours beside it.
+def _stands_alone(row: list[Swatch], codes: Codes, across: tuple[int, int], *, sure: bool) -> bool:
+    """Unlike a column of rain in large pixels, a bar has a plain side with none of its colours.
 
-    A short one, which rain may form by chance, must also have plain sides.
+    A short one, which rain may form by chance, needs two, unless it is `sure` to be no rain.
     """
-    along = codes[row[0].start : row[-1].end]
-    sides = [
-        [Counter(along[:, x].tolist()) for x in columns if 0 <= x < codes.shape[1]]
-        for columns in ((left - 1, left - 2), (left + width, left + width + 1))
-    ]
-    beside = sum((side[-1] for side in sides if side), Counter[int]())
-    own = sorted((beside[code] for code in {swatch.code for swatch in row}), reverse=True)
-    plain = all(
-        max(max(line.values()) for line in side) > 0.7 * len(along) for side in sides if side
-    )
-    return sum(own[1:]) <= 0.1 * beside.total() and (plain or len(row) > 2 * FEWEST_COLOURS)
+    along, own = codes[row[0].start : row[-1].end], {swatch.code for swatch in row}
+    trusted = sure or len(row) > 2 * FEWEST_COLOURS
+
+    def is_plain(x: int) -> bool:
+        line = Counter(along[:, x].tolist() if 0 <= x < codes.shape[1] else [])
+        if not line:
+            return True
+        [(ground, most)] = line.most_common(1)
+        alike = sum(line[code] for code in own - {ground})
+        return most > (0.5 if trusted else 0.8) * len(along) and alike <= 0.1 * len(along)
+
+    left, right = across
+    sides = [is_plain(left - 1) or is_plain(left - 2), is_plain(right + 1) or is_plain(right + 2)]
+    return any(sides) if trusted else all(sides)

@@ -12,11 +12,12 @@ from curate.pictures.colours import Codes, colour_name
 from curate.profiles.patches import find_patches
 from curate.profiles.samples import Sample
 from db.radar.profile import OTHER, Box
-from db.support.arrays import Bools
+from db.support.arrays import Array, Bools
 
 # A straight edge along this share of the map divides it from a panel.
 EDGE_SHARE = 0.8
 THICKEST_LINE = 4
+LONGEST_TICK = 10
 WIDEST_MARGIN = 0.15
 FEWEST_PIXELS = 5
 # Lines and names in one colour cover less of a map than this.
@@ -40,8 +41,8 @@ def find_layout(sample: Sample, echo: Collection[int], bar: Box | None) -> Layou
     lit = np.isin(sample.codes, list(echo))
     # Each pixel's colour when it is dry, and whether that is always the same.
     ground = np.where(lit, 0, sample.codes).max(axis=0)
-    dry = ~lit.all(axis=0)
-    moving = lit.any(axis=0) & dry
+    dry: Bools = ~np.logical_and.reduce(lit)
+    moving = np.logical_or.reduce(lit) & dry
     replaced = moving & (lit | (sample.codes == ground)).all(axis=0)
     weather = _thick(moving, 2)
     area = _map_area(np.where(dry, ground, sample.usual), dry, weather, bar)
@@ -84,9 +85,10 @@ def _map_area(codes: Codes, dry: Bools, weather: Bools, bar: Box | None) -> Box:
     if bar:
         in_bar[bar.slices] = True
     rows, cols = slice(0, codes.shape[0]), slice(0, codes.shape[1])
+    layers: list[Array] = [codes, dry, weather, in_bar]
     for _ in range(2):
-        cols = _map_columns(*(one[rows] for one in (codes, dry, weather, in_bar)))
-        rows = _map_columns(*(one[:, cols].T for one in (codes, dry, weather, in_bar)))
+        cols = _map_columns(*(one[rows] for one in layers))
+        rows = _map_columns(*(one[:, cols].T for one in layers))
     return Box(rows=(rows.start, rows.stop - 1), cols=(cols.start, cols.stop - 1))
 
 
@@ -108,9 +110,8 @@ def _map_columns(codes: Codes, dry: Bools, weather: Bools, in_bar: Bools) -> sli
     def is_map(strip: slice) -> bool:
         if strip == main or weather[:, strip].mean() > 0.01:
             return True
-        if in_bar[:, strip].any() or not (
-            gridded or strip.stop - strip.start > WIDEST_MARGIN * width
-        ):
+        wide = strip.stop - strip.start > WIDEST_MARGIN * width
+        if not (gridded or (wide and not in_bar[:, strip].any())):
             return False
         return bool((np.isin(codes[:, strip], usual) | ~dry[:, strip]).mean() > 0.3)
 
@@ -142,7 +143,11 @@ def _inside_frame(codes: Codes, area: Box, bar: Box | None) -> Box:
     for box, code, _, _ in _rectangles(codes, area, fill=(0, 0.05)):
         own = codes[box.slices] == code
         rows, cols = (np.flatnonzero(own.mean(axis=axis) > 0.9) for axis in (1, 0))
-        if len(rows) and len(cols) and np.ptp(rows) * np.ptp(cols) > 0.2 * codes[area.slices].size:
+        if not (len(rows) and len(cols)):
+            continue
+        # Ticks stand out a little from a frame; the lines of a grid run on.
+        beyond = max(rows[0], cols[0], len(own) - rows[-1], own.shape[1] - cols[-1])
+        if beyond <= LONGEST_TICK and np.ptp(rows) * np.ptp(cols) > 0.2 * codes[area.slices].size:
             rows, cols = rows + box.rows[0], cols + box.cols[0]
             inside = Box(rows=(rows[0] + 1, rows[-1] - 1), cols=(cols[0] + 1, cols[-1] - 1))
             return area if bar and _overlap(bar, inside) else inside

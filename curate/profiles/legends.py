@@ -18,8 +18,11 @@ from db.support.arrays import Floats, Ints
 from db.support.errors import UserError
 
 MOST_CANDIDATES = 1000
-# A bar of this many colours is there by design.
+# A bar of this many colours that several pictures share is there by design.
 SURE = 6
+FEWEST_PIXELS = 50
+# Echo never keeps its level over this share of several pictures, nor has ten times it in one.
+GROUND_SHARE = 0.03
 
 
 @dataclass(frozen=True)
@@ -52,13 +55,13 @@ def find_legend(sample: Sample, legend_file: str | Path | None = None) -> FoundL
             if used > most and (used or legend_file or (in_frames and len(one.codes) >= SURE)):
                 file, bar, codes, most = path, one, colours, used
                 other_bars = any(_is_rival(other, one) for other in bars)
-        if len(codes) >= SURE:
+        if len(codes) >= SURE and len(sample.codes) > 1:
             break
     if bar is None and legend_file:
         raise UserError(f"No bar of colours was found in {legend_file}. Give the legend's picture.")
     if bar is None:
         return FoundLegend(echo_candidates(sample))
-    codes, box = _trimmed(codes, pixels), bar.box if file == sample.paths[0] else None
+    codes, box = _trimmed(codes, sample), bar.box if file == sample.paths[0] else None
     rising = rises(codes, sample.codes[:8], sample.weather(outside=box))
     return FoundLegend(
         codes[:: -1 if rising is False else 1], rising is not None, file, box, other_bars
@@ -95,9 +98,9 @@ def _along_chain(pictures: Ints, chosen: Ints) -> Floats:
     number[chosen] = np.arange(len(chosen))
     grid, size = number[pictures], len(chosen) + 1
     pairs = [(grid[:, 1:] * size + grid[:, :-1]), (grid[..., 1:] * size + grid[..., :-1])]
-    touches = sum(np.bincount(one.ravel(), minlength=size * size) for one in pairs)
-    touches = np.reshape(touches, (size, size))[:-1, :-1]
-    touches = (touches + touches.T) * (1 - np.eye(len(chosen))) + 1e-3
+    counts = np.bincount(np.concatenate(pairs, None), minlength=size * size)
+    counts = counts.reshape(size, size)[:-1, :-1]
+    touches = (counts + counts.T) * (1 - np.eye(len(chosen))) + 1e-3
     totals = touches.sum(axis=1)
     weights = (touches / np.sqrt(np.outer(totals, totals))) ** 2
     return np.linalg.eigh(np.diag(weights.sum(axis=1)) - weights)[1][:, 1]
@@ -110,7 +113,7 @@ def _bars(sample: Sample, legend_file: str | Path | None) -> Iterator[tuple[str,
         except DamagedPicture as fault:
             raise UserError(f"{legend_file} cannot be the legend: {fault.detail}.") from None
         return
-    yield sample.paths[0], find_bars(sample.usual, sample.steady)
+    yield sample.paths[0], find_bars(sample.usual, sample.steady if len(sample.codes) > 1 else None)
     for path in sample.others:
         with suppress(OSError, DamagedPicture):
             yield path, find_bars(read_codes(path))
@@ -127,7 +130,8 @@ def read_codes(path: str | Path) -> Codes:
 
 def _as_in_frames(codes: Sequence[int], pixels: dict[int, int]) -> list[int]:
     """A legend saved as a file of its own often has its colours a little off the frames'."""
-    free = sorted(pixels.keys() - set(codes), key=lambda code: -pixels[code])[:MOST_CANDIDATES]
+    common = [code for code in pixels.keys() - set(codes) if pixels[code] >= FEWEST_PIXELS]
+    free = sorted(common, key=lambda code: -pixels[code])[:MOST_CANDIDATES]
     found = []
     for code in codes:
         near = [one for one in free if code not in pixels and difference(one, code) <= 2 * NEAR]
@@ -136,12 +140,17 @@ def _as_in_frames(codes: Sequence[int], pixels: dict[int, int]) -> list[int]:
     return found
 
 
-def _trimmed(codes: list[int], pixels: dict[int, int]) -> list[int]:
-    """Less a swatch for "no rain", and with no more colours than a profile may have."""
-    commonest = max(pixels, key=lambda code: pixels[code])
-    ends = {codes[0], codes[-1]} if pixels[commonest] > 0.3 * sum(pixels.values()) else set()
-    codes = [code for code in codes if code != CLEAR and not (code == commonest and code in ends)]
-    return spread(codes, MAX_LEVELS)
+def _trimmed(codes: list[int], sample: Sample) -> list[int]:
+    """Less an end swatch in the ground's colour, for "no rain", and within a profile's limit."""
+    most = GROUND_SHARE if len(sample.codes) > 1 else 10 * GROUND_SHARE
+    dry = {code for code in (codes[0], codes[-1]) if _wide(sample, code) > most * sample.usual.size}
+    return spread([code for code in codes if code not in (CLEAR, *dry)], MAX_LEVELS)
+
+
+def _wide(sample: Sample, code: int) -> int:
+    """How many pixels always have this colour, not counting lines and letters."""
+    always = ((sample.usual == code) & sample.steady).view(np.uint8)
+    return int(cv2.erode(always, np.ones((5, 5), np.uint8)).sum())
 
 
 def _ramp(path: str) -> list[int]:

@@ -31,8 +31,8 @@ def find_patches(codes: Codes) -> Patches:
     joined[::2, ::2] = 1
     joined[1::2, ::2] = codes[1:] == codes[:-1]
     joined[::2, 1::2] = codes[:, 1:] == codes[:, :-1]
-    count, numbers, boxes, _ = cv2.connectedComponentsWithStats(joined, connectivity=4)
-    numbers = numbers[::2, ::2].ravel()
+    count, doubled, boxes, _ = cv2.connectedComponentsWithStats(joined, connectivity=4)
+    numbers = doubled[::2, ::2].astype(np.intp).ravel()
     code = np.zeros(count, np.int64)
     code[numbers] = codes.ravel()
     left, top, width, height = (boxes[1:, :4].T.astype(np.int64) + 1) // 2

@@ -23,6 +23,7 @@ from db.support.times import DAY, MINUTE
 
 PICTURES, MOST_PIXELS = 20, 30_000_000
 NAMES_TO_READ, FILES_TO_WEIGH, OTHER_SHAPES = 200, 2000, 12
+SMALLEST_SIDE = 16
 STEADY_SHARE = 0.8
 # Logos and borders stand within this many pixels of the edge.
 MARGIN = 20
@@ -159,6 +160,10 @@ def _read(paths: Sequence[str]) -> dict[str, Codes]:
     if not pictures:
         raise UserError(f"None of the pictures tried can be read. {fault}")
     [(shape, _)] = Counter(codes.shape for codes in pictures.values()).most_common(1)
+    if min(shape) < SMALLEST_SIDE:
+        raise UserError(
+            f"{paths[0]} is {shape[1]}x{shape[0]} pixels, too small for a radar picture."
+        )
     return {path: codes for path, codes in pictures.items() if codes.shape == shape}
 
 

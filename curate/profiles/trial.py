@@ -11,7 +11,7 @@ from scipy import ndimage
 from curate.pictures.decoding import Decoder
 from curate.pictures.formats import read_bytes
 from curate.pictures.misreads import UnknownColour, unknown_in
-from curate.profiles.samples import MARGIN, Sample
+from curate.profiles.samples import Sample
 from db.radar.fixed_echo import SPECKLE_LEVELS, fixed_echo
 from db.radar.levels import HIDDEN, Levels
 from db.radar.profile import Profile
@@ -52,17 +52,14 @@ class Trial:
     @cached_property
     def fixed(self) -> Bools:
         """The pixels that are lit by lettering and logos."""
-        return fixed_echo(self.grids, span_seconds=self.sample.span_seconds) | self._logos()
+        lettering = fixed_echo(self.grids, span_seconds=self.sample.span_seconds)
+        return lettering | self._logos() if len(self.grids) > 1 else lettering
 
     def _logos(self) -> Bools:
         """Strong echo of any shape that never changes and never has weaker weather beside it."""
         first, stack = self.grids[0], np.stack(self.grids)
         steady = (stack == first).all(axis=0) & (first > SPECKLE_LEVELS) & (first != HIDDEN)
-        if len(stack) == 1:
-            rows, cols = self.profile.picture.area.slices
-            steady[rows, cols][MARGIN:-MARGIN, MARGIN:-MARGIN] = False
-        # In one picture, any weaker echo beside it may be weather.
-        reach = max(2, len(self.profile.legends[0].colours) // 10) if len(stack) > 1 else HIDDEN
+        reach = max(2, len(self.profile.legends[0].colours) // 10)
         found = np.zeros_like(steady)
         for level in np.unique(first[steady]).tolist():
             own = steady & (first == level)

@@ -86,6 +86,16 @@ def test_with_no_legend_the_colours_are_listed_as_they_lie_in_the_echo(tmp_path)
     assert len(listed) > 6
 
 
+@pytest.mark.parametrize("where", ["beside", "on"])
+def test_a_grid_of_lines_is_not_taken_for_the_maps_frame(tmp_path, where):
+    for path in write_agency(tmp_path, palette(6, 0), "boxed", where=where).iterdir():
+        pixels = np.array(Image.open(path))
+        pixels[25::50, :145] = pixels[:, 25:145:40] = 128
+        Image.fromarray(pixels).save(path, compress_level=1)
+    draft = draft_profile(tmp_path, tmp_path / "isle.toml")
+    assert (draft.map["rows"], draft.map["cols"][0]) == ((0, 199), 0)
+
+
 def test_a_draft_does_not_destroy_a_finished_profile(tmp_path):
     write_agency(tmp_path, palette(6, 0), "touching", frames=2)
     draft_profile(tmp_path, tmp_path / "isle.toml")
