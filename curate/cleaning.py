@@ -10,7 +10,14 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 from scipy.ndimage import distance_transform_edt
 
-from curate.pictures.formats import SUFFIXES, DamagedPicture, open_picture, read_bytes
+from curate.pictures.formats import (
+    SUFFIXES,
+    UNKNOWN_LEGEND,
+    WRONG_SIZE,
+    DamagedPicture,
+    open_picture,
+    read_bytes,
+)
 from curate.pictures.inspection import read_picture
 from curate.workspace.finding import FileFinder
 from db.radar.cleaner import BUILT_IN, load_cleaner
@@ -41,12 +48,12 @@ class CleanedPicture:
 
 @dataclass(frozen=True)
 class CleanedPictures:
-    """`model` is the model's SHA-256. `damaged` says what is wrong with each unreadable file."""
+    """`model` is the model's SHA-256. `skipped` says why each other file was not drawn."""
 
     folder: str
     model: str
     pictures: list[CleanedPicture] = field(repr=False)
-    damaged: dict[str, str]
+    skipped: dict[str, str]
 
 
 def clean_pictures(
@@ -66,23 +73,25 @@ def clean_pictures(
     given_time = None if time is None else to_seconds(parse_time(time))
     if out.is_file():
         raise UserError(f"{out} is a file. Give {argument('out')} a folder for the drawings.")
-    finder = FileFinder(listed(paths), SUFFIXES)
+    given: list[str | Path] = listed(paths)
+    finder = FileFinder(given, SUFFIXES)
     files = [Path(path) for path, _ in finder if not path.endswith(ENDING)]
     if not files:
         raise UserError("There is no picture to clean. Give GIF, PNG or WebP files, or folders.")
+
+    needs_profile = f"Pictures of another agency need {argument('profile')}."
+    needs_time = f"Its name has no date, and the season matters: give {argument('time')}."
 
     def clean(job: tuple[Path, str]) -> CleanedPicture | str:
         file, name = job
         try:
             series, identity, decoded = read_picture(file, profile=profile)
         except DamagedPicture as fault:
-            return str(fault)
+            other_agency = fault.health in (WRONG_SIZE, UNKNOWN_LEGEND)
+            return f"{fault} {needs_profile}" if other_agency else str(fault)
         seconds = identity.time if identity else given_time
         if seconds is None:
-            raise UserError(
-                f"The name of {file} does not say when it was taken, and the model judges only "
-                f"some seasons. Give the date with {argument('time')}."
-            )
+            return needs_time
         frame = Rule(series, cleaner).clean(decoded.levels, seconds)
         reason = cleaner.objection(series, seconds)
         title = (
@@ -100,15 +109,12 @@ def clean_pictures(
     with progress("Cleaning", len(files)) as advance:
         for file, result in zip(files, results, strict=True):
             if isinstance(result, str):
-                done.damaged[str(file)] = result
+                done.skipped[str(file)] = result
             else:
                 done.pictures.append(result)
             advance(1)
     if not done.pictures:
-        raise UserError(
-            f"{files[0]} cannot be cleaned. {done.damaged[str(files[0])]} "
-            f"Pictures of another agency need {argument('profile')}."
-        )
+        raise UserError(f"{files[0]} cannot be cleaned. {done.skipped[str(files[0])]}")
     return done
 
 

@@ -53,7 +53,7 @@ def clean(
     parts = [
         some_lines(f"Drawn in {out}:", drawn),
         some_lines("Left unchanged:", [f"{count:,}, as {why}" for why, count in kept.items()]),
-        some_lines("Not read:", [f"{file}: {fault}" for file, fault in done.damaged.items()]),
+        some_lines("Skipped:", [f"{file}: {fault}" for file, fault in done.skipped.items()]),
     ]
     report(done, "\n".join(filter(None, parts)), as_json=as_json)
 

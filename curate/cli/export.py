@@ -69,17 +69,14 @@ def export(
 
 
 def _summary(done: "Export") -> str:
-    verb = "Wrote" if done.written == done.frames else f"Added {done.written:,} frames to"
+    verb = "Wrote" if done.written == done.frames else f"Added {done.written:,} to the frames of"
     lines = [
         f"{verb} {done.file}: {done.series} in {done.unit}, {done.first} to {done.last}.",
-        f"It has {done.frames:,} frames, and {done.missing:,} are missing.",
+        f"Frames: {done.frames:,} good, {done.missing:,} missing.",
     ]
-    if done.model:
-        lines.append(
-            f"{done.cleaned:,} pixels of phantom rain were set to 0; raw_rain_rate still has them."
-        )
-    elif done.cleaned:
-        lines.append(f"{done.cleaned:,} pixels were set to 0, as labels call them phantom.")
+    if done.cleaned:
+        raw = "; raw_rain_rate still has them" if done.model else ""
+        lines.append(f"{done.cleaned:,} pixels of phantom rain were set to 0{raw}.")
     if done.unresolved:
         why = "; ".join(done.reasons)
         lines.append(f"{done.unresolved:,} pixels of echo were not judged, and are kept: {why}.")

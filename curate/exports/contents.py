@@ -108,6 +108,7 @@ class Contents:
         table, title = rate_table(scale.rates), "Rain rate" if scale.unit == "mm/h" else "Snow rate"
         fields = {RATE: Field(table, lambda frame: frame.levels, {"long_name": title, **rates})}
         if not self.series.filtered:
+            fields[RATE].attributes["ancillary_variables"] += f" {RAW_RATE} {PROBABILITY}"
             raw = {"long_name": f"{title} before cleaning", **rates}
             fields[RAW_RATE] = Field(table, lambda frame: frame.raw, raw)
             fields[PROBABILITY] = Field(
@@ -213,7 +214,7 @@ def time_variables(times: Times, states: Ints, counts: Ints) -> dict[str, Variab
     """`counts` is (times, 2): the cleaned and the unresolved pixels."""
     flags = {"flag_values": np.arange(4, dtype="i1"), "flag_meanings": " ".join(STATES)}
     cleaned, unresolved = counts.astype("i4").T
-    along_time = {
+    along_time: dict[str, tuple[Array, Attributes]] = {
         "time": (times, {"standard_name": "time", "axis": "T", **TIME}),
         "frame_state": (states, {"long_name": "kind of picture", **flags}),
         "cleaned_pixels": (cleaned, {"long_name": "pixels of phantom echo set to 0"}),

@@ -100,7 +100,8 @@ class CleanedFrame:
 
     def counts(self, visible: Bools) -> tuple[int, int]:
         """How many of the `visible` pixels are removed, and how many are not judged."""
-        return np.count_nonzero(self.removed & visible), np.count_nonzero(self.not_judged & visible)
+        removed, kept = (np.count_nonzero(one & visible) for one in (self.removed, self.not_judged))
+        return int(removed), int(kept)
 
 
 @dataclass(frozen=True)
@@ -193,7 +194,7 @@ class Cleaning:
         shape, indices = self.series.picture.shape, np.arange(len(self.frames))[which]
         jobs = (
             list(zip(some, read_packed(self._connection, self.frames.id[some]), strict=True))
-            for some in chunks(indices, FRAMES_PER_JOB)
+            for some in chunks(indices.tolist(), FRAMES_PER_JOB)
         )
 
         def do(job: list[tuple[int, bytes]]) -> list[Result]:

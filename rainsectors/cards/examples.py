@@ -58,7 +58,9 @@ def _wettest(
     levels = grids[best]
     if source.cleaned:
         levels = (
-            Cleaning(workspace, connection, source.series, sample[[best]]).clean(0, levels).levels
+            Cleaning(workspace, connection, source.series, sample[best : best + 1])
+            .clean(0, levels)
+            .levels
         )
     return source.mask.apply(levels), int(sample.time[best])
 

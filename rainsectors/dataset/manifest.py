@@ -42,7 +42,7 @@ def read_manifest(folder: str | Path, wanted: Layout | None = None) -> Manifest:
         if not isinstance(manifest["files"], dict):
             raise TypeError
     except (OSError, ValueError, KeyError, TypeError):
-        if (Path(folder) / CHECKSUMS).exists():
+        if _looks_like_one(Path(folder)):
             raise damaged(folder) from None
         command = (wanted or SECTORS).command
         raise UserError(f"{folder} is not a dataset. Make one with `curate {command}`.") from None
@@ -73,10 +73,14 @@ def write_checksums(folder: Path, manifest: Manifest) -> None:
 
 def require_replaceable(folder: Path) -> None:
     """Refuse a path that holds anything but an earlier dataset."""
-    if folder.is_file() or (
-        folder.is_dir() and any(folder.iterdir()) and not (folder / MANIFEST).exists()
-    ):
+    empty = not folder.exists() or (folder.is_dir() and not any(folder.iterdir()))
+    if not (empty or _looks_like_one(folder)):
         raise UserError(f"{folder} exists and is not a dataset. Choose another name.")
+
+
+def _looks_like_one(folder: Path) -> bool:
+    """A damaged dataset may lack any one file, and other folders may have any one of these."""
+    return sum((folder / name).is_file() for name in (MANIFEST, CHECKSUMS, "holdout.npy")) >= 2
 
 
 def require_intact(folder: str | Path, manifest: Manifest, names: Iterable[str]) -> None:

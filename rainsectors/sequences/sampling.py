@@ -75,7 +75,7 @@ class Tiling:
 
 
 class RainSampler:
-    """Draws crops in favour of rain, after Ravuri et al. (2021, Nature 597, 672).
+    """Draws crops in favour of rain, by importance sampling.
 
     A crop with the `average` amount of rain or more is always kept. A drier one has a chance in
     proportion, but at least `keep_dry`, and weighs 1 / chance, so that weighted means are unbiased.

@@ -130,7 +130,7 @@ class _Writer:
             levels = mask.apply(frame.levels)[area]
             hidden = np.count_nonzero(levels == HIDDEN)
             reaching = [np.count_nonzero(levels >= level) - hidden for level in (0, 1, heavy)]
-            counts = [*reaching, *frame.counts(visible)]
+            counts = [*map(int, reaching), *frame.counts(visible)]
             return files.compress(levels ^ background), tiling.sums(levels), counts
 
         results = zip(times, assign(times, times, self._ranges), cleaning.map(work), strict=True)

@@ -29,7 +29,7 @@ def test_winter_is_left_unchanged_and_a_damaged_file_stops_no_other(tmp_path):
     done = clean_pictures(tmp_path, tmp_path)
     assert [(one.file, one.removed) for one in done.pictures] == [(str(winter), 0)]
     assert "November to April" in done.pictures[0].kept_because
-    assert "truncated" in done.damaged[str(damaged)]
+    assert "truncated" in done.skipped[str(damaged)]
     assert clean_pictures(tmp_path, tmp_path) == done
 
 

@@ -9,12 +9,13 @@ from PIL import Image
 
 from curate.cli import main
 from curate.labels.exporting import export_labels
+from curate.workspace.importing import import_pictures
 from curate.workspace.targets import add_target
 from db.radar.cleaner import load_cleaner
 from db.settings import Settings
 from rainsectors import build_dataset, build_sequences
-from tests.curate.exports.kit import SPECKLE, STORM, answer, contents, night
-from tests.pictures import run, workspace_with
+from tests.curate.exports.kit import JANUARY, SPECKLE, STORM, answer, contents, night
+from tests.pictures import grid, run, workspace_with, write_frames
 
 BUILDS = {
     "sequences": lambda *given, **more: build_sequences(
@@ -67,6 +68,13 @@ def test_coverage_counts_the_gaps_and_annotators_are_named_when_asked(labelled, 
     assert "40 frames, 95.2% of those expected" in card
     assert "| Longest gaps | 2024-07-01 06:20 to 2024-07-01 06:50 |" in card
     assert "given by Alex Sample." in card
+
+
+def test_a_pooled_series_with_no_frame_in_any_split_is_said_to_have_none(tmp_path):
+    workspace = workspace_with(tmp_path, dict.fromkeys(range(0, 1200, 10), grid()))
+    import_pictures(workspace, write_frames(tmp_path, {JANUARY: grid()}, product="DPQPE_RAIN"))
+    build_dataset(workspace, tmp_path / "set", series=["CAPPI", "DPQPE"], recipe="nowcast")
+    assert "None of its frames lies in a split" in (tmp_path / "set" / "README.md").read_text()
 
 
 def test_the_cards_commands_make_the_same_files_again(labelled, dataset, tmp_path, monkeypatch):

@@ -193,6 +193,12 @@ def test_a_mistake_is_named_and_leaves_nothing(rainy, tmp_path, options, words):
     assert not out.exists()
 
 
+def test_a_folder_of_something_else_is_left_alone_even_with_a_manifest(rainy, tmp_path):
+    (tmp_path / "manifest.json").write_text("{}")
+    with pytest.raises(UserError, match="is not a dataset"):
+        build_sequences(rainy, tmp_path)
+
+
 def test_snow_is_refused_as_it_is_not_in_mm_h(tmp_path):
     workspace = workspace_with(tmp_path, {0: grid()}, product="PRECIPET_SNOW")
     with pytest.raises(UserError, match="in cm/h"):
