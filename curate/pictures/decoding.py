@@ -135,7 +135,8 @@ class Decoder:
         if not archive and hidden >= (self.picture.archive_hidden_share or 1) * self._map_pixels:
             archive = True
             _check_sharp(len(np.unique(hidden_colours())))
-        if codes.ndim == 2 or np.count_nonzero(self._nearly_echo.take(codes)) >= MISSED_COLOURS:
+        # A picture that shows its legend has been checked by that.
+        if not self.picture.legend_shown and self._nearly_echo.take(codes).any():
             lit = visible - (levels.size - int(np.count_nonzero(levels)))
             if hidden > lit:
                 self._check_colours(hidden_colours(), lit)
