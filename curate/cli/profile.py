@@ -44,7 +44,7 @@ def inspect(file: Path, profile: str | None, picture: Path | None, as_json: bool
         and f"{found.profile}, {found.legend_colours} colours, {found.style}",
         "composite": found.composite and "made from neighbouring radars; gives no y-values",
         "levels": ", ".join(map(str, found.level_counts)),
-        "rates": rates and f"{rates[0]:g} to {rates[-1]:g} {found.unit}",
+        "rates": rates and f"{rates[0]:.3g} to {rates[-1]:.4g} {found.unit}",
         "drawn": (found.profile or found.colours) and picture,
     }
     lines = [f"{name:<10}{value}" for name, value in facts.items() if value]
@@ -119,6 +119,7 @@ def draft(folder: Path, out: Path, legend: Path | None, as_json: bool) -> None:
     found = draft_profile(folder, out, legend=legend)
     (top, bottom), (left, right) = found.map["rows"], found.map["cols"]
     facts = {
+        "pictures": f"{found.pictures:,}",
         "names": found.names,
         "cadence": found.cadence_minutes and f"{found.cadence_minutes} minutes",
         "map": f"rows {top} to {bottom} and columns {left} to {right}, "
@@ -127,12 +128,14 @@ def draft(folder: Path, out: Path, legend: Path | None, as_json: bool) -> None:
         and f"{len(found.legend)} colours, weak to strong, in {Path(found.legend_file).name}\n"
         + _swatches(dict.fromkeys(found.legend)),
         "dry": " ".join(found.background),
-        "hidden": f"{len(found.hide)} boxes and {found.fixed_pixels:,} pixels of lettering",
+        "boxes": found.hide and f"{len(found.hide)} hidden",
+        "lettering": found.fixed_pixels and f"{found.fixed_pixels:,} pixels hidden",
         "colours": found.colours and f"with their pixels a picture\n{_swatches(found.colours)}",
     }
     again = shlex.join(["curate", "profile", "edit", str(folder), "--out", str(out)])
+    again += f" --legend {shlex.quote(str(legend))}" if legend else ""
     lines = [
-        f"Wrote {found.file}, from {found.pictures:,} pictures.",
+        f"Wrote {found.file}.",
         *(f"{name:<10}{value}" for name, value in facts.items() if value),
         *found.notes,
         f"Left to fill in: {', '.join(found.to_fill)}.",

@@ -13,12 +13,11 @@ from db.support.errors import UserError
 def time_zone(name: str) -> ZoneInfo:
     """From the tzdata package. `ZoneInfo(name)` prefers the system's data, often years older."""
     known = files("tzdata").joinpath("zones").read_text().split()
-    key = next((one for one in known if one.lower() == name.strip().lower()), None)
-    if key is None:
+    if name not in known:
         guess = "".join(f" Did you mean {one}?" for one in get_close_matches(name, known, 1))
         raise UserError(f"'{name}' is not a time zone such as America/Toronto or UTC.{guess}")
-    with files("tzdata.zoneinfo").joinpath(*key.split("/")).open("rb") as file:
-        return ZoneInfo.from_file(file, key)
+    with files("tzdata.zoneinfo").joinpath(*name.split("/")).open("rb") as file:
+        return ZoneInfo.from_file(file, name)
 
 
 def is_unique(local: datetime) -> bool:

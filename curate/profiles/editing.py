@@ -78,6 +78,7 @@ class Editor:
             read_table(self.path)
             self._text = self.path.read_text("utf-8-sig")
         self._on_disk = self._text
+        self.notes = self.draft.notes if f'= "{TO_FILL}"' in self._text else []
         self._trials: dict[str, Trial] = {}
         try:
             self.form = _form_of(tomlkit.parse(self._text).unwrap(), self.sample, str(self.path))
@@ -126,6 +127,8 @@ class Editor:
         # A position that the file gives by other means stays until a landmark is changed.
         if picture.get("centre") == TO_FILL or _positioned(form) != _positioned(self.form):
             _place(form, picture, site)
+        elif "corner" in picture:
+            _move_corner(picture, self.form.map, form.map)
         if blank := list(to_fill(document.unwrap())):
             wanted = ", ".join(key.rpartition(".")[2].replace("_", " ") for key in blank)
             raise UserError(f"Still to fill in: {wanted}.")
@@ -144,7 +147,19 @@ class Editor:
 
 
 def _positioned(form: Form) -> tuple[object, ...]:
-    return form.landmarks, form.radar_first, any(form.landmarks) and form.map
+    by_scale = form.landmarks[0] and not form.radar_first
+    return form.landmarks, form.radar_first, by_scale and form.km_per_pixel
+
+
+def _move_corner(picture: MutableMapping[str, Any], old: Box | None, new: Box | None) -> None:
+    """The corner is the map's, so it follows the map's box."""
+    (top, left), (new_top, new_left) = (
+        (box.rows[0], box.cols[0]) if box else (0, 0) for box in (old, new)
+    )
+    if picture["km_per_pixel"] != TO_FILL:
+        width, height = picture.get("pixel_metres") or [1000 * picture["km_per_pixel"]] * 2
+        x, y = picture["corner"]
+        _put(picture, corner=[x + (new_left - left) * width, y - (new_top - top) * height])
 
 
 def _place(form: Form, picture: MutableMapping[str, Any], site: MutableMapping[str, Any]) -> None:

@@ -80,7 +80,7 @@ def profile_app(editor: Editor, *, token: str | None = None) -> FastAPI:
             "pictures": [Path(path).name for path in files],
             "frames": len(sample.paths),
             "colours": colours_of(sample),
-            "notes": editor.draft.notes,
+            "notes": editor.notes,
         }
 
     @app.get("/picture/{number}")

@@ -189,7 +189,11 @@ class Scale(Section):
         if self._in_dbz and not -200 < self.rates[0] <= self.rates[-1] < 200:
             raise ValueError("`rates` in dBZ lie between -200 and 200")
         rain = self.in_mm_h()
-        if not self.heavy_level and (rain.unit != MM_H or rain.rates[-1] < HEAVY_RATE_MM_H):
+        if not self.heavy_level and rain.unit != MM_H:
+            raise ValueError(
+                f"the unit '{self.unit}' is not mm/h, in/h or dBZ, so give `heavy_level`"
+            )
+        if not self.heavy_level and rain.rates[-1] < HEAVY_RATE_MM_H:
             raise ValueError("give `heavy_level`, as no level reaches 2 mm/h")
         return self
 

@@ -12,7 +12,7 @@ from curate.profiles import load_profile
 from db.radar.geography import pixel_of
 from db.radar.series import Series
 from db.support.times import DAY, to_datetime
-from tests.curate.fetch.kit import Scripted, counts, curate, period, reply
+from tests.curate.fetch.kit import Scripted, counts, curate, period, reply, stored
 from tests.pictures import START, run
 
 WINTER = to_datetime(START - 180 * DAY)
@@ -71,6 +71,15 @@ def test_a_mistake_in_a_source_is_named(tmp_path, change, message):
     with harbour_server() as server:
         assert message in curate(server, tmp_path / "w", "download", *options, fails=True)["stderr"]
     assert not server.paths
+
+
+def test_addresses_in_local_time_are_asked_for_so_and_stored_under_utc_names(tmp_path):
+    zone = "cadence_minutes = [5]", 'cadence_minutes = [5]\nnames_timezone = "America/St_Johns"'
+    profile = example_profile(tmp_path, zone)
+    with harbour_server() as server:  # It has the first hour of 1 July, by the names.
+        curate(server, tmp_path / "a", "download", "--profile", profile, *period(150, 160))
+    run(main, "import", tmp_path / "a/frames", "--profile", profile, "-w", tmp_path / "b")
+    assert sorted(stored(tmp_path / "b")) == [150, 155, 160]
 
 
 def test_fields_are_filled_in_utc():

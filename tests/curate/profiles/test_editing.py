@@ -10,6 +10,7 @@ from curate.profiles import load_profile
 from curate.profiles.editing import Editor, Form
 from curate.profiles.entries import parse_position, parse_rates
 from db.radar.geography import pixel_of
+from db.radar.profile import Box
 from db.radar.series import Series
 from db.support.errors import UserError
 from tests.curate.profiles.agencies import palette, write_agency
@@ -73,6 +74,11 @@ def test_two_places_put_a_third_on_its_pixel(editor, drawn_in, radar_first):
         for row, col in ((80, 90), (180, 10))
     ]
     editor.save(changed(editor, landmarks=places, radar_first=radar_first))
+    series = Series(0, "ISLE", "RAIN", load_profile(editor.path))
+    assert pixel_of(series, *position(10, 190)) == pytest.approx((10, 190), abs=0.1)
+
+    again = Editor(editor.folder, editor.path)
+    again.save(again.form.model_copy(update={"map": Box(rows=(5, 199), cols=(7, 199))}))
     series = Series(0, "ISLE", "RAIN", load_profile(editor.path))
     assert pixel_of(series, *position(10, 190)) == pytest.approx((10, 190), abs=0.1)
 
