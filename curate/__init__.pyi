@@ -46,6 +46,7 @@ from .queue.lanes import Queue as Queue
 from .queue.lanes import labelling_queue as labelling_queue
 from .queue.regions import Offer as Offer
 from .queue.regions import RegionQueue as RegionQueue
+from .web.profile import edit_profile as edit_profile
 from .web.serving import serve as serve
 from .workspace.backup import Restoration as Restoration
 from .workspace.backup import back_up as back_up
