@@ -1,8 +1,8 @@
-"""What a workspace keeps between runs beside frames and labels: small records, and its model."""
+"""Small records that commands keep between runs."""
 
 from typing import Any
 
-from sqlalchemy import Connection, Row, select
+from sqlalchemy import Connection, select
 from sqlalchemy.dialects.sqlite import insert
 
 from db import schema
@@ -16,13 +16,3 @@ def recall(connection: Connection, key: str) -> Any:
 def remember(connection: Connection, key: str, value: Any) -> None:
     record = insert(schema.state).values(key=key, value=value)
     connection.execute(record.on_conflict_do_update(["key"], set_={"value": value}))
-
-
-def current_model(connection: Connection) -> Row[Any] | None:
-    """The row of the phantom model whose verdicts count."""
-    return connection.execute(select(schema.models).where(schema.models.c.current)).first()
-
-
-def current_model_id(connection: Connection) -> int | None:
-    model = current_model(connection)
-    return model.id if model else None
