@@ -100,7 +100,8 @@ def train(
         model, file = learnt.model, scratch / f"model{SUFFIX}"
         comparison = _compare_with_current(workspace, learnt, plan)
         save_model(model, file)
-        version = register(workspace, model, file, learnt.held_out and asdict(learnt.held_out))
+        held_out = asdict(learnt.held_out) if learnt.held_out else None
+        version = register(workspace, model, file, held_out)
     if copy:
         with whole(copy) as draft:
             shutil.copyfile(version.path, draft)

@@ -16,7 +16,7 @@ from db.radar.levels import HIDDEN, Levels
 from db.support.arrays import Array, Bools, Floats, Ints
 
 CELL = 4
-REACHES = (0, 1, 3, 6, 12, 24)
+REACHES = (0, 1, 3, 7, 16, 36)
 """The squares around a cell that are described, in cells each way."""
 
 SHARES = (
@@ -100,7 +100,7 @@ def describe(levels: Levels, centre: Centre, wanted: Bools | None = None) -> Cel
     return Cells(_features(counts, list(planes), used, centre), pixel, number.take(own_cell), kind)
 
 
-def _features(counts: Levels, names: list[str], used: Ints, centre: Centre) -> Floats:
+def _features(counts: Levels, names: list[str], used: Ints, centre: Centre) -> Array:
     sums = dict(zip(names, _square_sums(counts, *np.divmod(used, counts.shape[2])), strict=True))
     features = np.empty((FEATURES, len(used)), np.float32)
     in_squares, on_beams = np.split(features, [len(SHARES) * len(REACHES)])
@@ -114,7 +114,7 @@ def _features(counts: Levels, names: list[str], used: Ints, centre: Centre) -> F
     return cv2.transpose(features)
 
 
-def _whole_cells(levels: Levels) -> Levels:
+def _whole_cells(levels: Levels) -> Array:
     """The frame in whole cells, without the hidden columns on the right, where legends are."""
     width = np.flatnonzero(levels.min(axis=0) != HIDDEN)[-1] + 1
     extra_rows, extra_cols = -len(levels) % CELL, -width % CELL
@@ -153,7 +153,7 @@ def _planes(levels: Levels) -> tuple[dict[str, Array], Levels, Levels]:
     return planes, _around(wet, 2), _around(visible, 2)
 
 
-def _around(plane: Bools, reach: int) -> Levels:
+def _around(plane: Bools, reach: int) -> Array:
     """How many pixels are set in the square of this reach around each."""
     size = (2 * reach + 1,) * 2
     pixels = plane.view(np.uint8)
@@ -182,7 +182,7 @@ def _square_sums(counts: Levels, rows: Ints, cols: Ints) -> Floats:
 
 
 def _along_beam(wet_share: Floats, used: Ints, centre: Centre) -> Floats | float:
-    """The wet share along the beam through each cell and on beams beside it."""
+    """The wet share along the beam through each cell and on the wetter of those beside it."""
     if centre is None:
         return 0.0
     grid, own_bin, distance = _polar(wet_share.shape, centre)
@@ -195,7 +195,7 @@ def _along_beam(wet_share: Floats, used: Ints, centre: Centre) -> Floats | float
         for offset in BEAM_OFFSETS:
             turn = np.ceil(offset * _AZIMUTHS / (2 * np.pi) / (distance.take(used) + 4))
             step = turn.astype(np.int32) * polar.shape[1]
-            shares.append(np.minimum(*(beams.take(own + s, mode="wrap") for s in (-step, step))))
+            shares.append(np.maximum(*(beams.take(own + s, mode="wrap") for s in (-step, step))))
     return np.stack(shares)
 
 

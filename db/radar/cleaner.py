@@ -41,7 +41,7 @@ def graded(levels: Levels, series: Series) -> Levels:
     """The frame with a grade in place of each level. Snow's levels are their own grades."""
     import cv2
 
-    return cv2.LUT(levels, _grades(series))
+    return np.asarray(cv2.LUT(levels, _grades(series)), np.uint8)
 
 
 def _grades(series: Series) -> Levels:

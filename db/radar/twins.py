@@ -8,7 +8,7 @@ import numpy as np
 from db.radar.cells import lit
 from db.radar.levels import HIDDEN, Levels
 from db.radar.profile import Picture
-from db.support.arrays import Bools, Ints
+from db.support.arrays import Array, Bools
 
 CLEAR_REACH_KM = 7
 RAIN_REACH_KM = 2
@@ -75,7 +75,7 @@ def comparable(picture: Picture) -> Bools:
     return (km >= NEAREST_KM) & (km <= furthest) & ~picture.off_map()
 
 
-def count_around(plane: Bools, reach: int) -> Ints:
+def count_around(plane: Bools, reach: int) -> Array:
     """How many pixels are set in the square of this reach around each."""
     size, pixels = (2 * reach + 1,) * 2, plane.view(np.uint8)
     return cv2.boxFilter(pixels, cv2.CV_32S, size, normalize=False, borderType=cv2.BORDER_CONSTANT)

@@ -16,13 +16,16 @@ from db.support.arrays import Bools, Ints
 
 PHANTOM, RAIN = 1, -1
 
-# What the grades from 0 up become in lighter rain. The last entry serves all higher grades.
-_WEAKER = (
+# What the grades from 0 up become in other rain: lighter, or with no weak rim. The last entry of
+# each serves all higher grades.
+_OTHER_RAIN = (
     (0, 1),
     (0, 1, 1, 1, 1, 1, 1, 2),
     (0, 1, 1, 1, 2, 3, 3, 4, 5),
     (0, 0, 1, 1, 1, 1, 2, 2, 3),
     (0, 0, 1, 1, 2, 3, 3, 4, 5),
+    (0, 0, 2, 3, 4, 5),
+    (0, 0, 2),
 )
 
 
@@ -52,20 +55,20 @@ def _alter(scene: Scene, centre: Centre, rng: Generator) -> Scene:
     rain, phantom = answers == RAIN, answers == PHANTOM
     shift, scale = rng.integers(CELL, size=2), 1.0
     if np.count_nonzero(rain) > rng.uniform(0, 0.5) * np.count_nonzero(phantom):
-        if rng.random() < 0.4:
-            weaker = _WEAKER[rng.integers(len(_WEAKER))]
-            echo = np.take(np.array(weaker, np.uint8), echo, mode="clip")
+        if rng.random() < 0.5:
+            grades = _OTHER_RAIN[rng.integers(len(_OTHER_RAIN))]
+            echo = np.take(np.array(grades, np.uint8), echo, mode="clip")
         if rng.random() < 0.5:
             scale, shift = rng.uniform(0.4, 1), rng.integers(-60, 61, 2)
             answers = np.minimum(answers, 0)
-    elif rng.random() < 0.6:
+    elif rng.random() < 0.75:
         echo, answers = _thicken(Scene(echo, answers), rng)
     middle = np.array(centre or np.array(echo.shape) // 2)[::-1]
     turn = np.array([[1, 0], [0, 1]])[rng.permutation(2)] * rng.choice([-1, 1], 2) * scale
     move = np.column_stack([turn, middle - turn @ middle + shift])
     both = cv2.merge([echo, answers.view(np.uint8)])
-    echo, answers = cv2.split(cv2.warpAffine(both, move, echo.shape[::-1], flags=cv2.INTER_NEAREST))
-    return Scene(echo, answers.view(np.int8))
+    moved = cv2.split(cv2.warpAffine(both, move, echo.shape[::-1], flags=cv2.INTER_NEAREST))
+    return Scene(moved[0].view(np.uint8), moved[1].view(np.int8))
 
 
 def _thicken(scene: Scene, rng: Generator) -> Scene:
@@ -80,7 +83,7 @@ def _thicken(scene: Scene, rng: Generator) -> Scene:
     else:
         side = 2 * int(rng.integers(4, 12)) + 1
         density = cv2.blur(cv2.blur(flock.astype(np.float32), (side, side)), (side, side))
-        gain = min(rng.uniform(0.8, 2.5) / max(density.max(), 1e-6), 10)
+        gain = min(rng.uniform(1, 4) / max(density.max(), 1e-6), 10)
         added = rng.random(echo.shape, np.float32) < (gain * density) ** rng.uniform(1, 2)
     added &= (echo == 0) & ~near_rain
     return Scene(echo + added, answers + (added & near(answers == PHANTOM, 2)))
@@ -94,7 +97,7 @@ def _overlay(one: Scene, other: Scene) -> Scene:
         answers[(own.answers == PHANTOM) & clear] = PHANTOM
     for own, laid_over in ((one, other), (other, one)):
         # Rain with no stronger core, once inside a flock, could not be told from the flock.
-        flock = cv2.blur((laid_over.answers == PHANTOM) * np.uint8(100), (21, 21)) > 15
+        flock = cv2.blur((laid_over.answers == PHANTOM) * np.uint8(100), (41, 41)) > 4
         answers[(own.answers == RAIN) & (~flock | near(own.levels > 1, 6))] = RAIN
     return Scene(np.maximum(one.levels, other.levels), answers)
 

@@ -87,7 +87,7 @@ def read_material(frames: Sequence[LabelledFrame], *, seed: int, advance: Advanc
             wanted |= _draw(scene.answers, rng, lambda count: min(_damped(count), share))
         examples = _examples(scene, frame.centre, wanted, (index, index))
         weight = np.where(by_people[wanted], np.float32(PEOPLE_WEIGHT), np.float32(1))
-        pixels = [np.count_nonzero(scene.answers == side) for side in (PHANTOM, RAIN)]
+        pixels = [int(np.count_nonzero(scene.answers == side)) for side in (PHANTOM, RAIN)]
         level = unpack(frame.grid, wanted.shape)[wanted]
         return (
             replace(examples, weight=weight, level=level),

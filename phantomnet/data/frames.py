@@ -71,10 +71,12 @@ class LabelledFrame:
 
 
 def twin_lessons(grades: Levels, filtered: Levels, *, km_per_pixel: float) -> Ints:
-    """PHANTOM, RAIN or 0 for each pixel: `twin_answers`, changed in two ways for learning.
+    """PHANTOM, RAIN or 0 for each pixel: `twin_answers`, changed in three ways for learning.
 
-    Rain takes in its fringe, or nothing would teach that a shower's ragged edge is rain. And weak
+    Rain takes in its fringe, or nothing would teach that a shower's ragged edge is rain. Weak
     echo deep inside a flock is not rain although the twin keeps it, as it does the densest flocks.
+    And a solid patch with a stronger core is not phantom although the twin lacks it: it may be
+    smoke, but it looks like a shower, and learning it would erase showers.
     """
     found = twin_answers(grades, filtered, km_per_pixel=km_per_pixel)
     if found is None:
@@ -83,6 +85,11 @@ def twin_lessons(grades: Levels, filtered: Levels, *, km_per_pixel: float) -> In
     flock = count_around(phantom, FLOCK_REACH) > 2 * count_around(rain, FLOCK_REACH) + FLOCK_REACH
     cored = count_around(rain & (grades > 1), 7) >= 8
     rain = lit(grades) & near(lit(filtered), 1) & near(rain, 4) & (cored | ~flock)
+    solid, core = (
+        count_around(lit(grades), 3) >= 45,
+        count_around(lit(grades) & (grades > 1), 1) == 9,
+    )
+    phantom &= ~(near(solid, 3) & near(core, 12))
     return phantom * np.int8(PHANTOM) + rain * np.int8(RAIN)
 
 

@@ -33,10 +33,12 @@ class Points(Candidates):
     def of(cls, connection: Connection, found: Candidates) -> Self:
         found = found[np.lexsort((found.size, found.col, found.row, found.time, found.series_id))]
         sites = {series.id: series.site for series in all_series(connection)}
+        pixels, sha256 = candidate_contents(connection, found.id)
         return cls(
-            *(getattr(found, field.name) for field in fields(Candidates)),
-            np.array([sites[one] for one in found.series_id.tolist()], object),
-            *candidate_contents(connection, found.id),
+            **{field.name: getattr(found, field.name) for field in fields(Candidates)},
+            site=np.array([sites[one] for one in found.series_id.tolist()], object),
+            pixels=pixels,
+            sha256=sha256,
         )
 
     def keep(self, wanted: Bools, reason: str, left_out: dict[str, int]) -> Self:
@@ -75,7 +77,8 @@ class Selection:
         """The series meant. Filtered ones never are: a network has no say there."""
 
         def named(names: Names) -> set[int]:
-            return {one.id for name in listed(names) for one in matching_series(connection, name)}
+            given: list[str] = listed(names)
+            return {one.id for name in given for one in matching_series(connection, name)}
 
         wanted, unwanted = named(self.series), named(self.exclude)
         return [

@@ -11,7 +11,6 @@ from db.radar.series import Series
 from db.store.grids import pack, unpack
 from db.support.arrays import Bools, Floats, Ints
 from db.support.errors import UserError, argument
-from db.support.workers import chunks
 from db.workspace import Workspace
 from phantomnet.data.cropper import Cropper
 from phantomnet.data.folds import deal_days, folds_of
@@ -118,7 +117,8 @@ def _fit(
     from phantomnet.model.networks import classic, keras, make_repeatable
 
     def mean_loss(step: Callable[..., Any], chosen: Bools) -> float:
-        batches = list(chunks(rng.permutation(np.flatnonzero(chosen)), CLASSIC_BATCH))
+        order = rng.permutation(np.flatnonzero(chosen))
+        batches = np.split(order, range(CLASSIC_BATCH, len(order), CLASSIC_BATCH))
         network.reset_metrics()  # Each step then returns the mean so far.
         return float([step(inputs(some), phantom[some, None] * 1.0) for some in batches][-1])
 

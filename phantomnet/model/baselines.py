@@ -20,7 +20,7 @@ def rule_features(levels: Levels, pixels: Ints) -> Floats:
     echo = lit(levels)
     wet, visible = (count_around(one, RULE_REACH).take(pixels) for one in (echo, levels != HIDDEN))
     _, patches, stats, _ = cv2.connectedComponentsWithStats(echo.view(np.uint8))
-    size = stats[patches.take(pixels), cv2.CC_STAT_AREA]
+    size = stats[patches.take(pixels).astype(int), cv2.CC_STAT_AREA]
     return np.stack([wet / np.maximum(visible, 1), size], 1)
 
 

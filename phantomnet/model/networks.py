@@ -16,7 +16,7 @@ with loading_tensorflow():
 
 INPUT_NOISE = 0.25
 # How many times the odds of phantom must be greater at level 2, and above, than at level 1.
-STRONG_ODDS = (1, 5, 50)
+STRONG_ODDS = (1, 10, 100)
 
 
 def make_repeatable(seed: int) -> None:

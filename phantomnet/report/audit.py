@@ -93,7 +93,7 @@ def audit(
     points = judge.judgeable(points)
     probability = judge.probability(points)
     wrong = (probability >= network.threshold) != points.phantom
-    worst = _worst(points[wrong], probability[wrong])
+    worst = np.flatnonzero(wrong)[_worst(points[wrong], probability[wrong])]
     frames = frame_exhibits(workspace, network)
     result = Audit(
         path=path,
@@ -103,7 +103,7 @@ def audit(
         disagreements=int(wrong.sum()),
         rain_called_phantom=int((wrong & ~points.phantom).sum()),
         phantom_called_rain=int((wrong & points.phantom).sum()),
-        worst=points.id[wrong][worst].tolist(),
+        worst=points.id[worst].tolist(),
         worst_frames=[f"{frame['series']} {frame['time']}" for frame in frames],
         phantom_by_verdict=int((candidates.phantom & (candidates.basis == Basis.MODEL)).sum()),
         unresolved=int((candidates.basis == Basis.UNRESOLVED).sum()),
@@ -116,7 +116,7 @@ def audit(
         "model": network,
         "rows": list(zip(versions, result.models, strict=True)),
         "frames": frames,
-        "gallery": [point_exhibit(judge, points[wrong][[i]], probability[wrong][i]) for i in worst],
+        "gallery": [point_exhibit(judge, points[at : at + 1], probability[at]) for at in worst],
         "review_url": review_url.rstrip("/"),
     }
     write_page(path, "phantomnet.report", "audit.html", context, filters={"percent": percent})

@@ -20,7 +20,7 @@ from phantomnet.learning.plan import Plan
 from phantomnet.model.design import Design
 from tests.shared import RADAR
 
-BUILT_IN_EPOCHS = 24
+BUILT_IN_EPOCHS = 30
 CHECK_SITES = ("CASCM", "CASDR", "CASFT", "CASMA", "CASWL")
 
 

@@ -12,7 +12,7 @@ from db.radar.cells import lit
 from db.radar.levels import HIDDEN
 from db.support.errors import UserError
 from tests.phantomnet.scenes import shower, speckle, weather
-from tests.pictures import START
+from tests.pictures import START, grid
 from tests.shared import RADAR, needs_data
 
 
@@ -45,6 +45,13 @@ def test_strong_specks_go_unless_the_limit_is_set_lower():
     cleaned, weak_only = (phantomnet.clean(levels, max_phantom_level=level) for level in (4, 1))
     assert np.count_nonzero(cleaned[0]) < 10 and (cleaned[1] == levels[1]).all()
     assert (weak_only[0][levels[0] == 2] == 2).all()
+
+
+@pytest.mark.parametrize("level", [1, 2, 3])
+def test_solid_patches_stay_whichever_way_their_edges_run(level):
+    places = [(100, 220, 30), (200, 260, 9), (235, 330, 15), (300, 100, 60)]
+    frames = np.stack([grid((*place, level)) for place in places])
+    assert (phantomnet.clean(frames) == frames).all()
 
 
 def test_many_frames_come_back_in_their_places():

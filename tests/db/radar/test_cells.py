@@ -6,7 +6,7 @@ from db.radar.cells import REACHES, SHARES, SOLIDITIES, describe, lit
 from db.radar.levels import HIDDEN
 
 
-def mixed(shape=(301, 263)):
+def mixed(shape=(401, 363)):
     levels = np.array([0, 0, 1, 1, 2, 3, 6, HIDDEN], np.uint8)
     return np.random.default_rng(0).choice(levels, shape)
 

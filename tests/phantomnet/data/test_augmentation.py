@@ -23,9 +23,10 @@ def test_copies_differ_answer_only_for_echo_and_leave_the_originals_alone():
     assert (birds.levels == speckle(0.1)).all() and (rain.levels[5:] == 3 * shower(30)[5:]).all()
 
 
-def test_a_twin_teaches_a_showers_fringe_but_not_the_core_of_a_flock():
+def test_a_twin_teaches_a_showers_fringe_but_neither_smoke_nor_the_core_of_a_flock():
     lessons = twin_lessons(shower(), shower(), km_per_pixel=1)
     assert (lessons[shower() > 0] == RAIN).all()
+    assert not twin_lessons(shower(), 0 * shower(), km_per_pixel=1).any()
 
     flock, kept = speckle(0.6), np.zeros((161, 161), np.uint8)
     flock[75:85, 75:85] = kept[75:85, 75:85] = 1
