@@ -90,6 +90,8 @@ def train(
         raise UserError(f"{out} is a folder. Give {argument('out')} a file, such as model.keras.")
     if out:
         Path(out).parent.mkdir(parents=True, exist_ok=True)  # Fails now, not after the training.
+    if workspace:
+        workspace.require_writable()
     if dataset is None:
         dataset = build_best_dataset(workspace := workspace or Workspace(), series)
     elif series:
