@@ -23,9 +23,7 @@ def save_model(model: Model, path: Path) -> None:
         if source.series in model.masks:
             arrays[_mask_entry(index)] = model.masks[source.series]
     graph = model.graph.data if model.graph else export_graph(model.network)
-    write_archive(
-        path, "rainsectors", model.network, model.card, arrays, graph=export_graph(model.network)
-    )
+    write_archive(path, "rainsectors", model.network, model.card, arrays, graph=graph)
 
 
 def load_model(path: str | Path) -> Model:
