@@ -94,17 +94,24 @@ def download(
                 break
         else:
             done.notes[:0] = _check_reach(fetcher, offers, asked, period, moved)
-    present = done.downloaded + done.skipped
+    done.problems = _lasting(problems, done)
+    if moved and (done.unavailable or min(asked) > first + DAY or max(asked) < last - DAY):
+        done.notes.append(moved)
+    done.notes = list(dict.fromkeys(done.notes))
+    return done
+
+
+def _lasting(problems: list[tuple[ServiceProblem, int]], done: Download) -> list[str]:
+    """The messages that the whole run bears out. Each problem comes with its piece's new frames."""
+    present, messages = done.downloaded + done.skipped, dict[str, str]()
     for problem, came_in_its_piece in problems:
         came_in_others = done.downloaded - came_in_its_piece
         if not ((problem.no_data and present) or (problem.not_found and came_in_others)):
-            done.problems.append(problem.message)
-    if done.failed and not (present or done.problems):
-        done.problems.append(f"No good frame came: {done.causes.most_common(1)[0][0]}.")
-    if moved and (done.unavailable or min(asked) > first + DAY or max(asked) < last - DAY):
-        done.notes.append(moved)
-    done.notes, done.problems = list(dict.fromkeys(done.notes)), done.problems[:3]
-    return done
+            # Each piece says the same of its own address.
+            messages.setdefault(problem.message.partition("as at")[0], problem.message)
+    if done.failed and not (present or messages):
+        return [f"No good frame came: {done.causes.most_common(1)[0][0]}."]
+    return list(messages.values())
 
 
 def _fetch_products(

@@ -19,6 +19,8 @@ from db.support.errors import UserError
 from db.support.files import holds_all, whole
 from db.support.toml import Section, checked, read_table
 
+Table = MutableMapping[str, Any]
+
 # What a key means when it is left out.
 _UNSAID = {"credit": "", "no_data": [], "hide": [], "unit": MM_H}
 
@@ -101,38 +103,38 @@ class Editor:
         """The profile that the form makes, and its text. A UserError says what is lacking."""
         document = tomlkit.parse(self._text)
         table: Any = document
-        picture, site = table["picture"], _first(table.setdefault("sites", {"RADAR": {}}))
+        if any(form.landmarks) and not table.get("sites"):
+            table["sites"] = {"RADAR": {}}
         if form.names != self.form.names:
             table["names"] = [form.names or TO_FILL, *table["names"][1:]]
         _put(table, names_timezone=form.names_timezone.strip() or None, credit=form.credit)
-        if form.colours != self.form.colours or TO_FILL in table["legends"][0]["colours"]:
-            _put(table["legends"][0], colours=_listed(form.colours), levels=None)
+        self._write_colours(form, table["legends"][0], table["picture"])
+        rates = parse_rates(form.rates, max(table["legends"][0].get("levels", [len(form.colours)])))
+        rates = _inline(rates) if isinstance(rates, dict) else rates
+        _put(_first(table["scales"]), rates=rates, unit=form.unit or TO_FILL)
+        self._write_geography(form, table["picture"], _first(table.get("sites") or {"": {}}))
+        if blank := list(to_fill(document.unwrap())):
+            wanted = ", ".join(key.rpartition(".")[2].replace("_", " ") for key in blank)
+            raise UserError(f"Still to fill in: {wanted}.")
+        return profile_from(document.unwrap(), name="The profile"), tomlkit.dumps(document)
+
+    def _write_colours(self, form: Form, legend: Table, picture: Table) -> None:
+        if form.colours != self.form.colours or TO_FILL in legend["colours"]:
+            _put(legend, colours=_listed(form.colours), levels=None)
         trial = self.trial(form)
         _put(picture, background=form.background, no_data=form.no_data)
         _put(picture, map=form.map and _inline(form.map), hide=_listed(map(_inline, form.hide)))
         _put(picture, fixed=_bitmap(trial) if form.hide_lettering and trial.fixed.any() else None)
-        levels = max(table["legends"][0].get("levels", [len(form.colours)]))
-        rates = parse_rates(form.rates, levels)
-        _put(
-            _first(table["scales"]),
-            rates=rates if not isinstance(rates, dict) else _inline(rates),
-            unit=form.unit or TO_FILL,
-        )
-        _put(
-            picture,
-            range_km=parse_number(form.range_km, "range") if form.range_km.strip() else None,
-        )
-        placement = form.placement()
+
+    def _write_geography(self, form: Form, picture: Table, site: Table) -> None:
+        placement, reach = form.placement(), form.range_km.strip()
         _put(picture, km_per_pixel=placement.km_per_pixel if placement else TO_FILL)
+        _put(picture, range_km=parse_number(reach, "range") if reach else None)
         # A position that the file gives by other means stays until a landmark is changed.
         if picture.get("centre") == TO_FILL or _positioned(form) != _positioned(self.form):
             _place(form, picture, site)
         elif "corner" in picture:
             _move_corner(picture, self.form.map, form.map)
-        if blank := list(to_fill(document.unwrap())):
-            wanted = ", ".join(key.rpartition(".")[2].replace("_", " ") for key in blank)
-            raise UserError(f"Still to fill in: {wanted}.")
-        return profile_from(document.unwrap(), name="The profile"), tomlkit.dumps(document)
 
     def save(self, form: Form) -> None:
         """If the file was changed meanwhile, as in an editor, that version is kept beside it."""
@@ -151,7 +153,7 @@ def _positioned(form: Form) -> tuple[object, ...]:
     return form.landmarks, form.radar_first, by_scale and form.km_per_pixel
 
 
-def _move_corner(picture: MutableMapping[str, Any], old: Box | None, new: Box | None) -> None:
+def _move_corner(picture: Table, old: Box | None, new: Box | None) -> None:
     """The corner is the map's, so it follows the map's box."""
     (top, left), (new_top, new_left) = (
         (box.rows[0], box.cols[0]) if box else (0, 0) for box in (old, new)
@@ -162,7 +164,7 @@ def _move_corner(picture: MutableMapping[str, Any], old: Box | None, new: Box | 
         _put(picture, corner=[x + (new_left - left) * width, y - (new_top - top) * height])
 
 
-def _place(form: Form, picture: MutableMapping[str, Any], site: MutableMapping[str, Any]) -> None:
+def _place(form: Form, picture: Table, site: Table) -> None:
     """Write the position that the form's landmarks give, in place of any other."""
     first, placement = form.landmarks[0], form.placement()
     radar = first if form.radar_first else None
@@ -216,7 +218,7 @@ def _first(tables: Any) -> Any:
     return next(iter(tables.values()))
 
 
-def _put(table: MutableMapping[str, Any], **values: Any) -> None:
+def _put(table: Table, **values: Any) -> None:
     """None takes a key out. A value that is as it was keeps its layout and comments."""
     for key, value in values.items():
         if value is None:
