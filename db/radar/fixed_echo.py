@@ -13,7 +13,7 @@ LONG_SAMPLE_FRAMES, LONG_SAMPLE_SECONDS = 12, DAY // 2
 # Fewer pixels than these are ground clutter, which is for the phantom model to judge.
 FEWEST_PIXELS, FEWEST_IN_A_LETTER = 50, 8
 THICKEST_STROKE = 4
-MOST_ALIKE_BESIDE = 0.1
+MOST_ALIKE_BESIDE, MOST_SAME_BESIDE = 0.1, 0.4
 # In a single picture, weather of these levels may look like lettering.
 SPECKLE_LEVELS = 3
 
@@ -76,6 +76,10 @@ def _lettering(steady: Bools, level: int, stack: Levels) -> Bools:
         return np.zeros_like(steady)
     if np.count_nonzero(letters) >= 0.9 * steady.sum():  # The colour is ink, in any shape.
         return steady
+    if len(stack) >= LONG_SAMPLE_FRAMES // 2:  # Where there is ink, less proves a letter in rain.
+        same = np.bincount(owner, (around == level).mean(axis=0), count)
+        lone |= thin & (same < MOST_SAME_BESIDE * np.bincount(owner, minlength=count))
+        letters = (lone & (sizes >= FEWEST_IN_A_LETTER))[shapes]
     near = cv2.dilate(letters.view(np.uint8), square(2 * THICKEST_STROKE + 1)) > 0
     dots: Bools = lone[shapes] & near
     return letters | dots
