@@ -15,7 +15,7 @@ from db.store.pages import lit_candidates
 class SeenAnswers(BaseModel):
     """The annotator's own answer and, in review, the check number of everyone else's."""
 
-    mine: str | None
+    mine: dict[str, str | bool] | None
     others: int | None
 
 
@@ -46,7 +46,7 @@ def answer_states(
     for one in ids:
         mine, others = _split(votes.get(one, []), annotator)
         states[one] = {
-            "mine": mine and {"answer": mine.answer, "inRun": mine.in_run or mine.by_region},
+            "mine": _own(mine),
             "others": [] if waiting is None else [_shown(vote) for vote in others],
             "check": None if waiting is None else _check(others),
             "waiting": one in (waiting or ()),
@@ -72,7 +72,7 @@ def checked_labels(
         if stamps.get(one.candidate) != one.stamp:
             refused[one.candidate] = REPLACED
         elif one.seen and (
-            one.seen.mine != (mine and mine.answer) or one.seen.others not in (None, _check(others))
+            one.seen.mine != _own(mine) or one.seen.others not in (None, _check(others))
         ):
             refused[one.candidate] = ANSWERED_ELSEWHERE
         else:
@@ -88,6 +88,10 @@ def _split(votes: Sequence[Vote], annotator: str) -> tuple[Vote | None, list[Vot
     own = (vote for vote in votes if not vote.derived and same_name(vote.annotator, annotator))
     mine = next(own, None)
     return mine, [vote for vote in votes if vote is not mine]
+
+
+def _own(vote: Vote | None) -> dict[str, str | bool] | None:
+    return {"answer": vote.answer, "inRun": vote.in_run or vote.by_region} if vote else None
 
 
 def _check(others: Sequence[Vote]) -> int:

@@ -108,9 +108,10 @@ def type_answers(page, count, *, per_second=10, on_key=lambda number: None):
     milliseconds from the key to the end of the first frame that has the next candidate.
     """
     page.evaluate(_RECORDER)
-    started = time.monotonic()
+    due = time.monotonic()
     for number in range(count):
-        time.sleep(max(started + number / per_second - time.monotonic(), 0))
+        time.sleep(max(due - time.monotonic(), 0))
+        due = time.monotonic() + 1 / per_second
         page.keyboard.press("ynn"[number % 3])
         on_key(number)
     page.wait_for_timeout(200)

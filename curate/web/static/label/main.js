@@ -183,7 +183,7 @@ function give(given, { inRun, stay }) {
     stamp: member.stamp,
     answer: after.mine.answer,
     sampled: member.id === its.id && its.reason === "random",
-    seen: { mine: before.mine?.answer ?? null, others: before.check },
+    seen: { mine: before.mine, others: before.check },
   }));
 
   function apply() {
