@@ -110,6 +110,7 @@ def augmented(material: Material, copies: int, *, seed: int, advance: Advance) -
     on_day = Counter(frame.site_day for frame in frames)
     chances = np.sqrt(np.minimum(material.pixels, LARGE_ECHO)).T
     chances *= np.where(material.by_people, PEOPLE_WEIGHT, 1) / [on_day[f.site_day] for f in frames]
+    chances[chances.sum(1) == 0] = chances.sum(0)  # All answers may be of one class.
     chances /= chances.sum(1, keepdims=True)
 
     def scene(index: int) -> Scene:
@@ -129,6 +130,16 @@ def augmented(material: Material, copies: int, *, seed: int, advance: Advance) -
         return _examples(altered, centre, wanted, (first, second if laid_over else first))
 
     return Examples.join(_map(make, copies, advance))
+
+
+def unanswered_cells(material: Material, most: int, rng: Generator) -> Levels:
+    """The features, in 255ths, of up to `most` cells of its frames with unanswered echo."""
+    found = []
+    for frame, answers in zip(material.frames, material.answers, strict=True):
+        grades = frame.grades()
+        features = describe(grades, frame.centre, unpack(answers, grades.shape) == 0).features
+        found.append(rng.permutation(features)[: most // len(material.frames)])
+    return np.rint(255 * np.concatenate(found)).astype(np.uint8)
 
 
 def _damped(count: int) -> int:

@@ -42,7 +42,9 @@ def deal_folds(groups: Ints, phantom: Bools, *, rng: Generator, held_out: int = 
     the best tests, with most of the rarer class, come first.
     """
     _, group = np.unique(groups, return_inverse=True)
-    shares = np.stack([np.bincount(group, side) / side.sum() for side in (phantom, ~phantom)], 1)
+    shares = np.stack(
+        [np.bincount(group, side) / max(side.sum(), 1) for side in (phantom, ~phantom)], 1
+    )
     loads, fold_of = np.zeros((FOLDS, 2)), np.zeros(len(shares), int)
     for index in np.argsort(-shares.sum(1) * rng.uniform(0.7, 1.3, len(shares))):
         fold_of[index] = (loads @ shares[index] + 1e-6 * loads.sum(1)).argmin()

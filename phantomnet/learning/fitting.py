@@ -36,7 +36,13 @@ class Anchor(NamedTuple):
 
 
 def fit(
-    lessons: Lessons, check: Lessons, anchor: Anchor | None, history: History, rng: Generator
+    lessons: Lessons,
+    check: Lessons,
+    anchor: Anchor | None,
+    history: History,
+    rng: Generator,
+    *,
+    balanced: bool,
 ) -> list[Floats]:
     """Fit all members at once. `check` is scored after each epoch by the members blind to it."""
     plan, (examples, blind) = history.plan, lessons
@@ -66,7 +72,8 @@ def fit(
         optimizer.apply(tape.gradient(total, learner.trainable_weights))
         return loss
 
-    chance, signs = _balanced(examples), _signs(examples, ~blind)
+    weight, signs = examples.weight.astype(float), _signs(examples, ~blind)
+    chance = _balanced(examples) if balanced else weight / weight.sum()
     memory: tuple[Array, ...] = ()
     if anchor and plan.start:
         before = _learner(plan.start.network)(anchor.features[None, None] / np.float32(255))

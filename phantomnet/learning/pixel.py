@@ -6,16 +6,18 @@ from dataclasses import replace
 import numpy as np
 
 from db.radar.cleaner import Cleaner, Domain, Terms
+from db.radar.levels import Levels
 from db.support.arrays import Array, Bools, Floats, Ints
 from db.support.model_graphs import Graph, export_graph
 from db.support.progress import note
 from db.workspace import Workspace
-from phantomnet.data.examples import Examples, Material, augmented, read_material
+from phantomnet.data.examples import Examples, Material, augmented, read_material, unanswered_cells
 from phantomnet.data.folds import FOLDS, NEVER_HELD_OUT, UNSEEN, DayFolds, deal_days, folds_of
 from phantomnet.data.frames import MAX_LABELLED_FRAMES, labelled_frames
 from phantomnet.data.points import Points, labelled_points
 from phantomnet.learning.plan import (
     MIN_LABELS_PER_CLASS,
+    MIN_PIXELS_PER_CLASS,
     History,
     Learnt,
     Plan,
@@ -34,6 +36,9 @@ CHECKED_EXAMPLES = 5000
 # With this many examples, a workspace's answers weigh as much as the model that it starts from.
 EVEN_EXAMPLES = 100
 LEAST_ANCHOR_SHARE = 0.2
+# What the frames as they are weigh beside their copies, however many those are.
+OWN_WEIGHT, CORRECTION_OWN_WEIGHT = 1 / 3, 10
+MOST_CORRECTED_FRAMES, CORRECTION_ANCHOR_SHARE = 200, 0.8
 # A model takes on a new kind of echo only if it erases at most this share of its labelled rain.
 MOST_ERASED = 0.05
 
@@ -50,38 +55,67 @@ def learn(workspace: Workspace, plan: Plan) -> Learnt:
         require_enough(points, left_out)
     advance = _stage(plan, "Reading frames", 0.0, 0.2, len(frames))
     material = read_material(frames, seed=plan.seed, advance=advance)
-    require_enough(points, left_out, material.pixels.sum(0))
+    correcting = _is_correction(plan, material)
+    if not correcting:
+        require_enough(points, left_out, material.pixels.sum(0))
 
     epochs = plan.epochs or (EPOCHS_FROM_A_MODEL if plan.start else EPOCHS)
     advance = _stage(plan, "Making altered copies", 0.2, 0.45, COPIES_PER_EPOCH * epochs)
     copies = augmented(material, COPIES_PER_EPOCH * epochs, seed=plan.seed, advance=advance)
-    own = material.examples
-    days = _days(material, plan, rng)
+    own, days = material.examples, _days(material, plan, rng)
     frame_folds = folds_of(days, material.sites, material.times)
+    share = CORRECTION_OWN_WEIGHT if correcting else OWN_WEIGHT
+    pool = replace(own, weight=own.weight * (share * max(len(copies), 1) / own.weight.sum()))
+    pool = pool.joined(copies)
 
     from phantomnet.learning.fitting import Anchor, Lessons, fit
 
     def lessons(examples: Examples) -> Lessons:
         return Lessons(examples, (frame_folds[examples.frames, None] == range(FOLDS)).any(1))
 
-    # The frames as they are weigh a third as much as their copies, however many those are.
-    weight = own.weight * np.float32(max(len(copies), 1) / own.weight.sum() / 3)
-    pool, anchor = replace(own, weight=weight).joined(copies), None
-    memory = pool.features[rng.permutation(len(pool))[:MEMORY_CELLS]]
-    if start := plan.start:
+    start, anchor = plan.start, None
+    if start and correcting:
+        nearby = unanswered_cells(material, MEMORY_CELLS, rng)
+        anchor = Anchor(np.concatenate([start.memory, nearby]), CORRECTION_ANCHOR_SHARE)
+    elif start:
         share = max(EVEN_EXAMPLES / (EVEN_EXAMPLES + len(own)), LEAST_ANCHOR_SHARE)
         anchor = Anchor(start.memory, share)
-        memory = np.concatenate([start.memory, memory[: MEMORY_CELLS // 3]])
-        memory = rng.permutation(memory)[:MEMORY_CELLS]
+    memory = _memory(pool, start, rng)
     history, check = History(plan, epochs), own[rng.permutation(len(own))[:CHECKED_EXAMPLES]]
-    weights = fit(lessons(pool), lessons(check), anchor, history, rng)
+    weights = fit(lessons(pool), lessons(check), anchor, history, rng, balanced=not correcting)
 
     plan.on_progress(0.85, "Checking")
-    card = _card(material, points, days, history)
     trained_on = np.union1d(points.keys, start.trained_on if start else points.keys)
-    model = Model(card, weights, trained_on, memory=memory)
+    model = Model(_card(material, points, days, history), weights, trained_on, memory=memory)
     model, held_out = _finished(model, material, frame_folds[own.frames[:, 0]], plan)
     return Learnt(model, held_out, points, left_out, material)
+
+
+def _is_correction(plan: Plan, material: Material) -> bool:
+    """Whether the lessons are regions in a few frames of a kind that the starting model judges.
+
+    Such answers are picked where it errs and may all be of one class, so they are neither balanced
+    nor used to calibrate, and the echo around them is held to what the starting model said.
+    """
+    cleaner, frames = plan.start.cleaner if plan.start else None, material.frames
+    if not cleaner or len(frames) > MOST_CORRECTED_FRAMES:
+        return False
+    both_classes = material.pixels.sum(0).min() >= MIN_PIXELS_PER_CLASS
+    return (
+        len(material.examples) >= MIN_LABELS_PER_CLASS
+        and any(one.labels and one.labels.masks for one in frames)
+        and not (both_classes and any(one.twin for one in frames))
+        and not any(cleaner.objection(one.series, one.time) for one in frames)
+    )
+
+
+def _memory(pool: Examples, start: Model | None, rng: np.random.Generator) -> Levels:
+    """Some of the new cells, and three times as many of those that the starting model kept."""
+    memory = pool.features[rng.permutation(len(pool))[:MEMORY_CELLS]]
+    if not start:
+        return memory
+    both = np.concatenate([start.memory, memory[: MEMORY_CELLS // 3]])
+    return rng.permutation(both)[:MEMORY_CELLS]
 
 
 def _stage(plan: Plan, words: str, first: float, last: float, total: int) -> Callable[[int], None]:
@@ -141,7 +175,7 @@ def _finished(
     scores = blind_scores(plan.design, members, np.where(tested, folds, UNSEEN))
     calibrated = len(set(own.phantom[tested].tolist())) == 2
     calibration = card.calibration
-    if calibrated:
+    if calibrated and not _is_correction(plan, material):
         calibration = calibrate(scores[tested], own.phantom[tested], calibration)
     threshold = min(float(np.ceil(100 * calibration.threshold)), 99) / 100
     called = calibration.probability(scores) >= threshold
@@ -168,15 +202,17 @@ def example_scores(examples: Examples, cell_scores: Callable[[Floats], Array]) -
 
 
 def _domains_shown(material: Material, called: Bools, plan: Plan) -> list[Domain]:
-    """The kinds of echo with enough labelled rain, of which the model keeps nearly all."""
+    """The kinds of echo with enough labelled rain, of which the model keeps nearly all.
+
+    A model that started from none has nothing else to judge, and takes each kind that had rain.
+    """
     own, domains = material.examples, [Domain.of(one.series, one.time) for one in material.frames]
     shown = []
     for domain in dict.fromkeys(domains):
         rain = ~own.phantom & np.array([one == domain for one in domains])[own.frames[:, 0]]
-        if not plan.start or (
-            rain.sum() >= MIN_LABELS_PER_CLASS and called[rain].mean() <= MOST_ERASED
-        ):
-            shown += [domain] if rain.any() else []
+        kept = rain.sum() >= MIN_LABELS_PER_CLASS and called[rain].mean() <= MOST_ERASED
+        if kept if plan.start else rain.any():
+            shown.append(domain)
     return shown
 
 

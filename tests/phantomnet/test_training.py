@@ -76,7 +76,7 @@ def test_winter_twins_alone_extend_the_built_in_model_to_winter(tmp_path):
         phantomnet.train(workspace, twins=False)
 
 
-def test_regions_teach_a_new_phantom_and_the_rest_is_not_forgotten(tmp_path):
+def test_regions_of_one_class_teach_a_new_phantom_and_the_rest_is_not_forgotten(tmp_path):
     def scene(row):
         """A shower, and a bar of level 2 that a person knows for clutter."""
         levels = np.pad(shower(25), [(40, 279)] * 2)
@@ -87,9 +87,7 @@ def test_regions_teach_a_new_phantom_and_the_rest_is_not_forgotten(tmp_path):
     with workspace.write() as connection:
         frames, lower = good_frames(connection, find_series(connection)), np.zeros((480, 580), bool)
         lower[250:] = True
-        sides = ((lower, "y"), (~lower, "n"))
-        marks = [Region(id, *side, "ann", "test") for id in frames.id.tolist() for side in sides]
-        add_regions(connection, marks)
+        add_regions(connection, [Region(one, lower, "y", "ann", "t") for one in frames.id.tolist()])
     result = phantomnet.train(workspace, epochs=2)
     assert result.current and "Model 1 is now current" in result.outcome
 
