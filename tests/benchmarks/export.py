@@ -2,7 +2,7 @@
 
     python -m tests.benchmarks.export [speed|picture]
 
-Times are processor seconds, those of workers and threads included.
+Times are processor time, that of workers included; the last ratio is by the clock.
 """
 
 import os
@@ -27,9 +27,11 @@ NIGHT = RADAR / "canada-2025" / "CASFT" / "202509020148_CASFT_CAPPI_1.5_RAIN.gif
 
 
 def timed(function, *arguments, **options):
-    started = sum(os.times()[:4])
+    """Processor seconds, and seconds by the clock."""
+    started = os.times()
     function(*arguments, **options)
-    return sum(os.times()[:4]) - started
+    *processor, clock = np.subtract(os.times(), started)
+    return sum(processor), clock
 
 
 def speed(scratch):
@@ -38,18 +40,21 @@ def speed(scratch):
     curate.import_pictures(workspace, GORE)
     for series in ("DPQPE", "CAPPI"):
         out = scratch / f"{series}.nc"
-        first = timed(curate.export_netcdf, workspace, out, series=series)
-        again = timed(curate.export_netcdf, workspace, scratch / f"{series}-2.nc", series=series)
-        as_zarr = timed(curate.export_zarr, workspace, out.with_suffix(".zarr"), series=series)
+        first, _ = timed(curate.export_netcdf, workspace, out, series=series)
+        again, our_clock = timed(
+            curate.export_netcdf, workspace, scratch / f"{series}-2.nc", series=series
+        )
+        as_zarr, _ = timed(curate.export_zarr, workspace, out.with_suffix(".zarr"), series=series)
         data = xr.load_dataset(out)
-        theirs = timed(data.to_netcdf, scratch / "theirs.nc")
+        theirs, their_clock = timed(data.to_netcdf, scratch / "theirs.nc")
         assert xr.load_dataset(scratch / "theirs.nc").equals(data)
         first, again, as_zarr, theirs, size = np.divide(
             (first, again, as_zarr, theirs, out.stat().st_size / 1e6), len(data.time) / 1000
         )
         print(
             f"{series}, a frame: NetCDF {first:.1f} ms, again {again:.1f} ms, {size:.0f} kB; "
-            f"xarray {theirs:.1f} ms ({theirs / again:.1f}x); Zarr {as_zarr:.1f} ms"
+            f"xarray {theirs:.1f} ms ({theirs / again:.1f}x); Zarr {as_zarr:.1f} ms; "
+            f"{their_clock / our_clock:.1f} times as fast as xarray"
         )
 
 
