@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
-from zoneinfo import ZoneInfo
 
 from PIL import Image, ImageDraw, ImageFont
 from sqlalchemy import Connection
 
+from curate.pictures.zones import time_zone
 from curate.web.drawing import CROP_REACH, LOOP_SECONDS, Painter
 from db.radar.levels import Levels
 from db.radar.places import Place
@@ -60,7 +60,7 @@ def context_picture(
 
 def _heading(series: Series, time: int, place: Place) -> str:
     utc, zone = to_datetime(time), series.site_facts.timezone
-    local = f", {utc.astimezone(ZoneInfo(zone)):%a %H:%M %Z} local" if zone else ""
+    local = f", {utc.astimezone(time_zone(zone)):%a %H:%M %Z} local" if zone else ""
     return f"{series.name}, pixel {place.row},{place.col}, {utc:%Y-%m-%d %H:%M} UTC{local}"
 
 
