@@ -15,13 +15,13 @@ from time import monotonic
 import numpy as np
 
 from curate.fetch.recording import Recorder
-from curate.fetch.routes import Ask, PageRoute, Reply, Route
+from curate.fetch.routes import BLANKS, Ask, PageRoute, Reply, Route
 from curate.fetch.storage import BadPicture
 from db.support.http import Fault, Unreachable
 from db.support.progress import progress
 
-# A blank reply is believed the fifth time. A failure is tried in two rounds.
-BLANKS, FAILED_ROUNDS = 5, 2
+# A failure is tried in two rounds.
+FAILED_ROUNDS = 2
 # After this many absences in a row, a control request shows whether the service still works.
 ABSENCES_PER_CONTROL = 20
 # A route that has given nothing is sampled over the whole period, then left.

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from bisect import bisect_right
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -17,6 +18,9 @@ from curate.workspace.registration import CheckedFile
 from db.radar.series import Series
 from db.support.http import Client, Fault, NotFound
 from db.support.times import MINUTE
+
+# A blank reply is believed the fifth time, and one about a stand-in the second.
+BLANKS, STAND_IN_BLANKS = 5, 2
 
 
 class Ask(NamedTuple):
@@ -58,7 +62,7 @@ class Route(ABC):
     folder: FrameFolder
     held: set[int]
     clock: Callable[[], float]
-    _stand_ins_asked: set[int] = field(default_factory=set, init=False)
+    _blank_stand_ins: Counter[int] = field(default_factory=Counter, init=False)
 
     unit = "frames"
 
@@ -83,15 +87,23 @@ class Route(ABC):
         try:
             self._request_by_each(reply, own)
             if names != own and not self._complete(reply) and self._may_stand_in(time):
-                if not (reply.alive or reply.not_found):  # A failing server gives blanks too.
-                    self._request_by_each(reply, own)
-                    self._stand_ins_asked.add(time)
-                not_found = reply.not_found
-                self._request_by_each(reply, [name for name in names if name not in own])
-                reply.not_found &= not_found
+                self._stand_in(reply, own, [name for name in names if name not in own])
         except Fault as fault:
             reply.fault = fault
         return reply
+
+    def _stand_in(self, reply: Reply, own: Sequence[str], stand_ins: Sequence[str]) -> None:
+        """A failing server gives blanks too, so the site's own must stay blank to be replaced."""
+        ask, not_found = reply.ask, reply.not_found
+        if not (reply.alive or not_found or ask.control):
+            self._request_by_each(trial := Reply(Ask(ask.times, control=True)), stand_ins)
+            if not trial.alive:
+                self._blank_stand_ins[ask.times[0]] += 1
+                return
+            for _ in range(BLANKS - 1):
+                self._request_by_each(reply, [] if reply.alive else own)
+        self._request_by_each(reply, stand_ins)
+        reply.not_found &= not_found
 
     def _request_by_each(self, reply: Reply, names: Sequence[str]) -> None:
         """A page that spans a change of the product's name holds some frames under each."""
@@ -114,7 +126,7 @@ class Route(ABC):
         moves = self.source.moves
         return (
             time <= self.clock() - self.source.delay_minutes[1] * MINUTE
-            and time not in self._stand_ins_asked
+            and self._blank_stand_ins[time] < STAND_IN_BLANKS
             and not (moves and moves.under_way(time))
         )
 

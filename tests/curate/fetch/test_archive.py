@@ -97,9 +97,17 @@ def test_composites_stand_in_where_the_site_was_down(tmp_path, route):
     assert composites(tmp_path) == down
 
 
-def test_one_blank_page_does_not_let_composites_take_the_sites_place(tmp_path):
+def test_a_composite_shows_that_the_service_works_during_an_outage_after_it(tmp_path):
+    frames = served([0], "COMP_PRECIPET_RAIN")
+    with RadarServer(frames, routes=["image"]) as server:
+        done = fetch(server, tmp_path, "Franktown", 0, 120)
+    assert counts(done, "downloaded", "failed", "problems") == (1, 0, [])
+
+
+def test_a_few_blank_pages_do_not_let_composites_take_the_sites_place(tmp_path):
     def script(client):
-        return len(server.paths) == 1 and reply(client, 200, b"<html></html>")
+        own = [path for path in server.paths if "COMP" not in path]
+        return "COMP" not in client.path and len(own) < 5 and reply(client, 200, b"<html></html>")
 
     with Scripted(served(range(0, 61, 10), "PRECIPET_RAIN"), script) as server:
         assert fetch(server, tmp_path, "Franktown", 0, 60)["downloaded"] == 7
