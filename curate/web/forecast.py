@@ -4,10 +4,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
-from zoneinfo import ZoneInfo
 
 from fastapi import APIRouter, Request, Response
 
+from curate.pictures.zones import time_zone
 from curate.web.pages import CurrentWorkspace, page
 from curate.web.pictures import frame_url
 from db.store.frames import Frames
@@ -70,7 +70,7 @@ def _lights(forecaster: Forecaster, forecasts: Forecasts) -> dict[str, Any]:
         return {"hours": [], "reason": forecasts.reason, "notes": forecasts.notes}
 
     series, issued = forecaster.series, int(forecasts.time[0].astype(int))
-    zone = ZoneInfo(series.site_facts.timezone or "UTC")
+    zone = time_zone(series.site_facts.timezone or "UTC")
 
     def local(hours: int) -> datetime:
         return to_datetime(issued + hours * HOUR).astimezone(zone)
