@@ -3,7 +3,8 @@
     python -m tests.benchmarks.raincheck_attribution [totals] [maps]
 
 The model is the small U-Net with random weights and biases, on smooth random fields. The plain
-loops are compiled with tf.function and warmed up; raincheck is timed from a cold call.
+loops are compiled with tf.function and warmed up; raincheck is timed from a cold call. Times are
+processor seconds.
 """
 
 import sys
@@ -66,8 +67,8 @@ def plain_loop(model, x, baseline, label):
 
 
 def timed(function, *args, **kwargs):
-    start = time.perf_counter()
-    return function(*args, **kwargs), time.perf_counter() - start
+    start = time.process_time()
+    return function(*args, **kwargs), time.process_time() - start
 
 
 def totals(model, x, baseline, label, plain, steps=16):
