@@ -19,7 +19,7 @@ def run(*arguments):
 @pytest.mark.parametrize("name", main.commands)
 def test_every_command_has_an_example_and_is_in_the_manual(name):
     assert f"raincheck {name}" in run(name, "--help").stdout.partition("Example")[2]
-    assert f"raincheck {name}" in (DOCS / "guides/raincheck.md").read_text()
+    assert f"raincheck {name}" in "".join(map(Path.read_text, DOCS.glob("guides/raincheck*")))
 
 
 def test_help_loads_no_heavy_library():
