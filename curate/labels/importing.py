@@ -298,7 +298,10 @@ class _Import:
             }
             if row.reviewed and row.first_label and not past:
                 yield fields | {"answer": row.first_label, "source": SOURCE}
-            yield fields | {"answer": row.answer, "source": REVIEW if row.reviewed else SOURCE}
+            yield fields | {
+                "answer": row.answer,
+                "source": REVIEW if row.reviewed else decision.source,
+            }
 
     def _annotator(self, claim: _Claim) -> str:
         """A row that is on record under a name since changed must not become a second vote."""

@@ -9,7 +9,8 @@ from db.store.labels import REVIEW, Answer
 from db.support.errors import UserError
 from db.support.spreadsheets import time_spans
 
-SOURCE = "file"
+# The sources of a file's answers, and of those that were edited in an export.
+SOURCE, EDIT = "file", "edit"
 
 
 class Earlier(NamedTuple):
@@ -31,6 +32,7 @@ class Decision(NamedTuple):
     news: Literal["new", "known", "outdated"]
     store: bool
     given_at: float | None = None
+    source: str = SOURCE
 
 
 @dataclass(frozen=True)
@@ -50,26 +52,27 @@ class Merger:
             edited = row.answer != row.exported_as
         else:
             edited = bool(then) and all(one.answer != row.answer for one in then)
-        if edited or not (row.exported_as or time_spans(row.given_at)):
-            return self._just_given(row, past, then)
+        if edited:
+            return self._edited(row, past, then)._replace(source=EDIT)
+        if not (row.exported_as or time_spans(row.given_at)):
+            return self._just_given(row, past, [one for one in past if one.source == SOURCE])
         return self._given_before(row, past, then)
 
+    def _edited(self, row: LabelRow, past: Sequence[Earlier], then: Sequence[Earlier]) -> Decision:
+        """What was imported before the export was made cannot have been this edit."""
+        exported = [one for one in then if one.answer != row.answer]
+        since = past[past.index(exported[-1]) + 1 :] if exported and not self.again else past
+        return self._just_given(
+            row, past, [one for one in since if one.batch_id in self.brought_in]
+        )
+
     def _just_given(
-        self, row: LabelRow, past: Sequence[Earlier], exported: Sequence[Earlier]
+        self, row: LabelRow, past: Sequence[Earlier], alike: Sequence[Earlier]
     ) -> Decision:
-        if not past:
-            return Decision("new", True)
-        if past[-1].answer == row.answer:
+        """`alike` came in as this row does. Repeating the last takes back no later change."""
+        if past and past[-1].answer == row.answer:
             return Decision("known", self._may_be_undone(past[-1]))
-        # A file does not take back what was changed since a file last said the same. An export
-        # that was made after that, and then edited, does.
-        if exported and not self.again:
-            changed = [one for one in exported if one.answer != row.answer]
-            past = past[past.index(changed[-1]) + 1 :] if changed else past
-        from_files = [
-            one for one in past if one.source == SOURCE or one.batch_id in self.brought_in
-        ]
-        if from_files and from_files[-1].answer == row.answer:
+        if alike and alike[-1].answer == row.answer:
             return Decision("outdated", False)
         return Decision("new", True)
 

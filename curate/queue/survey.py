@@ -71,7 +71,7 @@ def survey_echoes(
     dense = total(sum_around(numbers > 0, 5).ravel()[lit]) / 25 > DENSE_SHARE * size
     strong = total(levels.ravel()[lit] > weak_level) > STRONG_SHARE * size
     if judgement:
-        probability, removed = (one.ravel()[lit] for one in judgement)
+        probability, removed = judgement[0].ravel()[lit], judgement[1].ravel()[lit]
         # An echo is mostly one thing, so if the model splits it, the smaller part is likely wrong.
         split = np.minimum(total(removed & open_), total(~removed & open_))
         doubt = (np.minimum(probability, 1 - probability) - SURE_WITHIN).clip(min=0)
@@ -107,7 +107,7 @@ def asking_order(
         )
     ]
     seen, chosen = survey.answered | skipped, []
-    for place in range(turn, turn + min(most, np.count_nonzero(~seen))):
+    for place in range(turn, turn + min(most, int(np.sum(~seen)))):
         pick = int((place + 1) * random_share) > int(place * random_share)
         worth = survey.stake + 0.1  # Among echoes with nothing at stake, spread still decides.
         for group, power in groups:

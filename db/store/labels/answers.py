@@ -214,7 +214,7 @@ def label_counts(
     """How many labels of each kind stand, by default in the whole workspace."""
     scope = Scope([series] if series else None, start=start, end=end)
     points = read_labels(connection, scope).standing()
-    counts = Counter(
+    counts: Counter[tuple[str, bool, str, Answer, str]] = Counter(
         ("point", *kind) for kind in points.rows("derived", "source", "answer", "annotator")
     )
     for one in read_regions(connection, scope):

@@ -58,6 +58,12 @@ def test_an_edit_back_to_what_a_file_once_said_goes_in(workspace):
     assert load_rows(workspace, [row | {"label": "y"}]).imported == 1
 
 
+def test_importing_a_file_again_does_not_undo_an_edit_of_its_export(workspace):
+    give(workspace, "y", annotator="ann")
+    load_rows(workspace, [row | {"label": "n"} for row in exported(workspace)])
+    assert (give(workspace, "y", annotator="ann").outdated, truths(workspace)) == (1, "n--")
+
+
 def test_a_foreign_row_goes_by_its_date_and_is_refused_if_that_is_unclear(workspace):
     for candidate in (1, 2, 3):
         press(workspace, candidate, "y", "ann", given_at=LAST_SPRING)

@@ -3,12 +3,14 @@ import shutil
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sqlalchemy import insert
 
 from curate.cli import main
 from curate.labels.derived import autolabel
 from curate.labels.history import label_history, rename_annotator, undo_labels
 from curate.labels.review import label_report
 from curate.workspace.importing import import_pictures
+from db import schema
 from db.support.errors import UserError
 from db.workspace import Workspace
 from tests.curate.labels.kit import exported, give, load_rows, press, truths
@@ -55,6 +57,20 @@ def test_files_that_name_no_one_are_a_voter_each_however_they_are_edited_or_move
     assert give(workspace, "yy", name="moved.csv").imported == 0
     assert give(workspace, "yn", name="a/labels.csv").imported == 1
     assert (voters(workspace), truths(workspace)) == (["Ann", "b/labels.csv"], "yn-")
+
+
+def test_a_file_that_the_first_release_imported_is_not_a_second_vote(workspace):
+    facts = {
+        "derived": False,
+        "in_run": False,
+        "sampled": False,
+        "given_at": 1,
+        "pixels": b"\1" * 4,
+    }
+    old = insert(schema.labels).values(answer="y", annotator="imported", source="file", **facts)
+    with workspace.write() as connection:
+        connection.execute(old.values(candidate_id=1))
+    assert (give(workspace, "y").imported, voters(workspace)) == (0, ["imported"])
 
 
 def test_letter_case_makes_no_second_voter(workspace):
