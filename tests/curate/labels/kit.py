@@ -26,10 +26,10 @@ def press(workspace, candidate, answer, annotator, source="page", **facts):
 
 
 def truths(workspace):
-    """Like the answers of `give`, for all candidates."""
+    """Like the answers of `give`, for all candidates, by labels alone."""
     with workspace.read() as connection:
         found = load_candidates(connection, workspace.settings)
-    return "".join("-yn"[one] for one in found.phantom + 2 * found.rain)
+    return "".join("-yn"[one] for one in (found.phantom + 2 * found.rain) * found.labelled)
 
 
 def exported(workspace, *, without=None):
