@@ -8,7 +8,6 @@ from numpy.typing import ArrayLike
 
 from db.radar.cleaner import (
     BUILT_IN,
-    NOT_JUDGED,
     STRONGEST_GRADE,
     Cleaner,
     called_phantom,
@@ -48,9 +47,8 @@ def clean(
     radar = (int(centre[0]), int(centre[1])) if centre is not None else None
 
     def phantom_pixels(frame: Levels) -> Ints:
-        percent = cleaner.percent_of_grades(frame, radar).ravel()
-        judged = np.flatnonzero(percent != NOT_JUDGED)
-        level, probability = frame.take(judged), percent[judged] / 100
+        judged, percent = cleaner.judge(frame, radar)
+        level, probability = frame.take(judged), percent / 100
         return judged[called_phantom(probability, level, cleaner.threshold, max_phantom_level)]
 
     jobs = chunks(range(len(frames)), FRAMES_PER_JOB)

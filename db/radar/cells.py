@@ -6,11 +6,13 @@ the picture's edge changes it little, and none depends on which way is north. On
 3 and 5 are told apart, which the 8-colour legend has too.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
 import cv2
 import numpy as np
+from scipy.sparse import csr_array
 
 from db.radar.levels import HIDDEN, Levels
 from db.support.arrays import Array, Bools, Floats, Ints
@@ -83,10 +85,11 @@ def describe(levels: Levels, centre: Centre, wanted: Bools | None = None) -> Cel
     top, left = (max(at.min() // CELL - _SIGHT, 0) for at in (row, col))
     bottom, right = (at.max() // CELL + _SIGHT + 1 for at in (row, col))
     part = shown[top * CELL : bottom * CELL, left * CELL : right * CELL]
-    planes, wet_5x5, visible_5x5 = _planes(part)
-    counts = np.zeros((len(planes), height, width), np.uint8)
-    for count, plane in zip(counts, planes.values(), strict=True):
-        count[top:bottom, left:right] = _cell_sums(plane)
+    wet_5x5, visible_5x5 = _around(lit(part), 2), _around(part != HIDDEN, 2)
+    counts = {}
+    for name, plane in _planes(part, wet_5x5, visible_5x5):
+        counts[name] = np.zeros((height, width), np.uint8)
+        counts[name][top:bottom, left:right] = _cell_sums(plane)
 
     at = (row - top * CELL) * part.shape[1] + col - left * CELL
     solidity = (wet_5x5.take(at) * SOLIDITIES - 1) // visible_5x5.take(at)
@@ -97,18 +100,18 @@ def describe(levels: Levels, centre: Centre, wanted: Bools | None = None) -> Cel
     number[own_cell] = 1
     used = np.flatnonzero(number)
     number[used] = np.arange(len(used))
-    return Cells(_features(counts, list(planes), used, centre), pixel, number.take(own_cell), kind)
+    return Cells(_features(counts, used, centre), pixel, number.take(own_cell), kind)
 
 
-def _features(counts: Levels, names: list[str], used: Ints, centre: Centre) -> Array:
-    sums = dict(zip(names, _square_sums(counts, *np.divmod(used, counts.shape[2])), strict=True))
+def _features(counts: dict[str, Levels], used: Ints, centre: Centre) -> Array:
     features = np.empty((FEATURES, len(used)), np.float32)
     in_squares, on_beams = np.split(features, [len(SHARES) * len(REACHES)])
-    for shares, (part, whole) in zip(np.split(in_squares, len(SHARES)), SHARES, strict=True):
+    parts, wholes = ([*map(list(counts).index, names)] for names in zip(*SHARES, strict=True))
+    for index, sums in enumerate(_square_sums(list(counts.values()), used)):
         # One is added to each total so that a share from a pixel or two stays small.
-        np.divide(sums[part], sums[whole] + 1, out=shares)
-    wet, visible = (counts[names.index(name)] for name in SHARES[0])
-    on_beams[:] = _along_beam(wet / np.maximum(visible, 1, dtype=np.float32), used, centre)
+        np.divide(sums[parts], (sums + 1)[wholes], out=in_squares[index :: len(REACHES)])
+    wet_share = counts["wet"] / np.maximum(counts["visible"], 1, dtype=np.float32)
+    on_beams[:] = _along_beam(wet_share, used, centre)
     # The root spreads out the small shares, where most of the difference lies.
     np.sqrt(np.clip(features, 0, 1, out=features), out=features)
     return cv2.transpose(features)
@@ -122,35 +125,29 @@ def _whole_cells(levels: Levels) -> Array:
     return cv2.copyMakeBorder(part, 0, extra_rows, 0, extra_cols, cv2.BORDER_CONSTANT, value=HIDDEN)
 
 
-def _planes(levels: Levels) -> tuple[dict[str, Array], Levels, Levels]:
-    """What is counted in each cell, and the wet and the visible pixels in each 5 x 5."""
-    visible = levels != HIDDEN
+def _planes(levels: Levels, wet_5x5: Levels, visible_5x5: Levels) -> Iterator[tuple[str, Bools]]:
+    """What is counted in each cell. One at a time, they stay in the processor's cache."""
+    yield "visible", (visible := levels != HIDDEN)
     echo = levels * visible.view(np.uint8)
-    wet, strong, third, fifth = echo > 0, echo > 1, echo > 2, echo > 4
-    seen_near, wet_near, strong_near = (_around(plane, 1) for plane in (visible, wet, strong))
-    dry = visible & ~wet
+    yield "wet", (wet := echo > 0)
+    yield "solid", wet & (wet_5x5 == visible_5x5)
+    seen_near, wet_near = _around(visible, 1), _around(wet, 1)
     dry_near = seen_near - wet_near
     mostly_wet, by_dry = wet_near > dry_near, dry_near > 0
-    hole = dry & mostly_wet
-    planes = {
-        "visible": visible,
-        "wet": wet,
-        "level 2": strong,
-        "level 3": third,
-        "level 5": fifth,
-        "edge": wet & by_dry,
-        "jump": third & by_dry,
-        "speck": wet & (2 * wet_near <= dry_near),
-        "lone": wet & by_dry & (wet_near == 1),
-        "hole": hole,
-        "outline": visible & by_dry & (wet_near > 0),
-        "ragged": hole | (wet & ~mostly_wet),
-        "solid": wet & (_around(dry, 2) == 0),
-        "strong speck": strong & (3 * strong_near <= seen_near),
-        "strong solid": strong & (strong_near == seen_near),
-        "strong rim": strong & by_dry,
-    }
-    return planes, _around(wet, 2), _around(visible, 2)
+    yield "edge", (edge := wet & by_dry)
+    yield "speck", wet & (2 * wet_near <= dry_near)
+    yield "lone", edge & (wet_near == 1)
+    yield "hole", visible & mostly_wet & ~wet
+    yield "outline", visible & by_dry & (wet_near > 0)
+    yield "ragged", visible & (wet ^ mostly_wet)
+    yield "level 5", echo > 4
+    yield "level 3", (third := echo > 2)
+    yield "jump", third & by_dry
+    yield "level 2", (strong := echo > 1)
+    yield "strong rim", strong & by_dry
+    strong_near = _around(strong, 1)
+    yield "strong speck", strong & (3 * strong_near <= seen_near)
+    yield "strong solid", strong & (strong_near == seen_near)
 
 
 def _around(plane: Bools, reach: int) -> Array:
@@ -162,51 +159,58 @@ def _around(plane: Bools, reach: int) -> Array:
 
 def _cell_sums(plane: Bools) -> Levels:
     """A row of a cell is one 32-bit word, and the product adds its four bytes in the top one."""
-    words = plane.view(np.uint32)
-    columns = words[0::CELL] + words[1::CELL] + words[2::CELL] + words[3::CELL]
-    return (columns * np.uint32(0x01010101) >> 24).astype(np.uint8)
+    rows = plane.view(np.uint8)
+    pairs = rows[0::2] + rows[1::2]
+    words = (pairs[0::2] + pairs[1::2]).view(np.uint32)
+    return (words * np.uint32(0x01010101) >> 24).astype(np.uint8)
 
 
-def _square_sums(counts: Levels, rows: Ints, cols: Ints) -> Floats:
-    """(planes, REACHES, cells), from a summed-area table."""
-    planes, height, width = counts.shape
-    table = cv2.integral(cv2.merge(list(counts))).reshape(-1, planes)
-    reach = np.array(REACHES)[:, None]
-    top, bottom = np.maximum(rows - reach, 0), np.minimum(rows + reach + 1, height)
-    left, right = np.maximum(cols - reach, 0), np.minimum(cols + reach + 1, width)
-    sums = table.take((bottom * (width + 1) + right).ravel(), axis=0)
-    sums -= table.take((bottom * (width + 1) + left).ravel(), axis=0)
-    sums -= table.take((top * (width + 1) + right).ravel(), axis=0)
-    sums += table.take((top * (width + 1) + left).ravel(), axis=0)
-    return cv2.transpose(sums).astype(np.float32).reshape(planes, len(REACHES), -1)
+def _square_sums(counts: list[Levels], used: Ints) -> Iterator[Floats]:
+    """(planes, cells) for each of REACHES, from a summed-area table."""
+    height, width = counts[0].shape
+    table = cv2.integral(cv2.merge(counts)).reshape(-1, len(counts))
+    (rows, cols), reach = np.divmod(used, width), np.array(REACHES)[:, None]
+    tops, bottoms = np.maximum(rows - reach, 0), np.minimum(rows + reach + 1, height)
+    lefts, rights = np.maximum(cols - reach, 0), np.minimum(cols + reach + 1, width)
+    sides = zip(tops * (width + 1), bottoms * (width + 1), lefts, rights, strict=True)
+    for top, bottom, left, right in sides:
+        sums = table.take(bottom + right, axis=0)
+        sums -= table.take(bottom + left, axis=0)
+        sums -= table.take(top + right, axis=0)
+        sums += table.take(top + left, axis=0)
+        yield cv2.transpose(sums).astype(np.float32)
 
 
 def _along_beam(wet_share: Floats, used: Ints, centre: Centre) -> Floats | float:
     """The wet share along the beam through each cell and on the wetter of those beside it."""
     if centre is None:
         return 0.0
-    grid, own_bin, distance = _polar(wet_share.shape, centre)
-    polar = cv2.remap(wet_share, grid, None, cv2.INTER_LINEAR)
-    shares = []
+    to_polar, own_bin, distance = _polar(wet_share.shape, centre)
+    polar = (to_polar @ wet_share.ravel()).reshape(_AZIMUTHS, -1)
+    own, distance, shares = own_bin.take(used), distance.take(used), []
     for reach in BEAM_REACHES:
         beams = cv2.blur(polar, (2 * reach + 1, 1)).ravel()
-        own = own_bin.take(used)
         shares.append(beams.take(own))
         for offset in BEAM_OFFSETS:
-            turn = np.ceil(offset * _AZIMUTHS / (2 * np.pi) / (distance.take(used) + 4))
+            turn = np.ceil(offset * _AZIMUTHS / (2 * np.pi) / (distance + 4))
             step = turn.astype(np.int32) * polar.shape[1]
             shares.append(np.maximum(*(beams.take(own + s, mode="wrap") for s in (-step, step))))
     return np.stack(shares)
 
 
 @lru_cache(32)
-def _polar(shape: tuple[int, int], centre: tuple[int, int]) -> tuple[Floats, Ints, Floats]:
-    """Where each azimuth and range lies among the cells; each cell's bin there, and its range."""
+def _polar(shape: tuple[int, int], centre: tuple[int, int]) -> tuple[csr_array, Ints, Floats]:
+    """Bilinear weights from cells to each azimuth and range; each cell's bin, and its range."""
     row, col = ((at + 0.5) / CELL - 0.5 for at in centre)
     offsets = np.arange(shape[1]) - col + 1j * (np.arange(shape[0])[:, None] - row)
     distance = np.abs(offsets).ravel()
     ranges = int(distance.max()) + 2
     azimuth = np.rint(np.angle(offsets).ravel() / (2 * np.pi) * _AZIMUTHS) % _AZIMUTHS
     places = np.arange(ranges) * np.exp(2j * np.pi * np.arange(_AZIMUTHS)[:, None] / _AZIMUTHS)
-    grid = np.stack([places.real + col, places.imag + row], axis=-1, dtype=np.float32)
-    return grid, (azimuth * ranges + np.rint(distance)).astype(np.int32), distance
+    exact = np.stack([places.imag.ravel() + row, places.real.ravel() + col])
+    corners = np.floor(exact).astype(int) + np.array([[0, 0], [0, 1], [1, 0], [1, 1]])[..., None]
+    weight = (1 - np.abs(corners - exact)).prod(axis=1, dtype=np.float32)
+    inside = ((corners >= 0) & (corners < np.array(shape)[:, None])).all(axis=1)
+    entries = np.nonzero(inside)[1], (corners[:, 0] * shape[1] + corners[:, 1])[inside]
+    to_polar = csr_array((weight[inside], entries), shape=(places.size, len(distance)))
+    return to_polar, (azimuth * ranges + np.rint(distance)).astype(np.int32), distance

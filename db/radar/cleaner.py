@@ -32,16 +32,15 @@ PACKAGE, FORMAT, ARCH = "phantomnet", 2, "pixel"
 
 NOT_JUDGED = 255
 SUMMER_MONTHS = range(5, 11)
-# The network knows every scale by these grades, which are Canada's first levels.
-GRADES_MM_H = (0, 1, 2, 4, 8, 12, 16, 24)
+# The network knows every scale by these grades, which are Canada's levels.
+GRADES_MM_H = (0, 1, 2, 4, 8, 12, 16, 24, 32, 50, 64, 100, 125, 200)
 STRONGEST_GRADE = 4
 
 
 def graded(levels: Levels, series: Series) -> Levels:
     """The frame with a grade in place of each level. Snow's levels are their own grades."""
-    import cv2
-
-    return np.asarray(cv2.LUT(levels, _grades(series)), np.uint8)
+    table = _grades(series)
+    return levels if (table == np.arange(256)).all() else table.take(levels)
 
 
 def _grades(series: Series) -> Levels:
@@ -150,20 +149,22 @@ class Cleaner:
 
         It is NOT_JUDGED where `levels` is dry or hidden, and outside `wanted` if that is given.
         """
-        return self.percent_of_grades(graded(levels, series), series.picture.centre, wanted)
+        pixel, judged = self.judge(graded(levels, series), series.picture.centre, wanted)
+        percent = np.full(levels.shape, NOT_JUDGED, np.uint8)
+        percent.ravel()[pixel] = judged
+        return percent
 
-    def percent_of_grades(
+    def judge(
         self, grades: Levels, centre: "Centre", wanted: Bools | None = None
-    ) -> Levels:
-        """The same for a `graded` frame, with the radar at this row and column."""
+    ) -> tuple[Ints, Levels]:
+        """The lit pixels of a `graded` frame, as indices into it flattened, and their percent."""
         from db.radar.cells import KINDS, describe
 
         cells = describe(grades, centre, wanted)
-        percent = np.full(grades.shape, NOT_JUDGED, np.uint8)
-        if len(cells.pixel):
-            by_kind = (100 * self.graph(cells.features[None, None])[0][0, 0]).astype(np.uint8)
-            percent.ravel()[cells.pixel] = by_kind.take(cells.cell * KINDS + cells.kind)
-        return percent
+        if not len(cells.pixel):
+            return cells.pixel, np.empty(0, np.uint8)
+        by_kind = (100 * self.graph(cells.features[None, None])[0][0, 0]).astype(np.uint8)
+        return cells.pixel, by_kind.take(cells.cell * KINDS + cells.kind)
 
 
 def model_path(path: str | Path) -> Path:

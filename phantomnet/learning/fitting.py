@@ -48,7 +48,7 @@ def fit(
     plan, (examples, blind) = history.plan, lessons
     make_repeatable(plan.seed)
     network = pixel(plan.design, Calibration())
-    learner = _learner(network)
+    learner = keras.Model(network.input, network.outputs[1])
     rate, decay = RATE, WEIGHT_DECAY
     if plan.start and plan.start.design == plan.design:
         network.set_weights(plan.start.weights)
@@ -76,7 +76,7 @@ def fit(
     chance = _balanced(examples) if balanced else weight / weight.sum()
     memory: tuple[Array, ...] = ()
     if anchor and plan.start:
-        before = _learner(plan.start.network)(anchor.features[None, None] / np.float32(255))
+        _, before = plan.start.network(anchor.features[None, None] / np.float32(255))
         memory = anchor.features, sigmoid(before.numpy()[0, 0])
     checked = check.examples, _signs(check.examples, check.blind)
     for _ in range(history.epochs):
@@ -91,11 +91,6 @@ def fit(
             held_out = float(_bounded_loss(found, checked[0].kind, checked[1]))
         history.record(float(np.mean(losses)), held_out)
     return network.get_weights()
-
-
-def _learner(network: keras.Model) -> keras.Model:
-    """The network up to its scores as learnt, before strong echo is given the benefit of doubt."""
-    return keras.Model(network.input, network.get_layer("learnt").output)
 
 
 def _balanced(examples: Examples) -> Floats:

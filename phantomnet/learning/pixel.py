@@ -25,7 +25,7 @@ from phantomnet.learning.plan import (
     require_enough,
 )
 from phantomnet.model.baselines import best_cutoffs
-from phantomnet.model.calibration import Calibration, calibrate
+from phantomnet.model.calibration import STRONG_DOUBT, Calibration, calibrate
 from phantomnet.model.classifier import Card, Model, blind_scores
 from phantomnet.scores import Scores, tally
 
@@ -171,7 +171,11 @@ def _finished(
 ) -> tuple[Model, Scores | None]:
     """The model calibrated, told what it may judge, and exported; and its held-out scores."""
     own, tested, card = material.examples, folds != NEVER_HELD_OUT, model.card
-    members = example_scores(own, lambda cells: model.network(cells[None, None])[1][0, 0].numpy())
+
+    def cell_scores(features: Floats) -> Floats:
+        return model.network(features[None, None])[1].numpy()[0, 0] - STRONG_DOUBT
+
+    members = example_scores(own, cell_scores)
     scores = blind_scores(plan.design, members, np.where(tested, folds, UNSEEN))
     calibrated = len(set(own.phantom[tested].tolist())) == 2
     calibration = card.calibration

@@ -4,10 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from db.radar.cells import SOLIDITIES
 from db.support.arrays import Bools, Floats
 
 # Erasing real rain is the costly mistake, so the network must give phantom these odds.
 ODDS_TO_ERASE = 2
+# By kind of pixel, what is taken off the pixel network's scores: level 2 needs ten times the odds,
+# and stronger echo a hundred times.
+STRONG_DOUBT = np.log([1, 10, 100], dtype=np.float32).repeat(SOLIDITIES)
 
 
 def sigmoid(values: Floats) -> Floats:

@@ -17,7 +17,7 @@ from db.radar.series import Series
 from db.support.arrays import Bools, Floats, Ints
 from phantomnet.data.crops import REACH, Crops, echo_of
 from phantomnet.data.folds import FOLDS, NEVER_HELD_OUT, UNSEEN
-from phantomnet.model.calibration import Calibration
+from phantomnet.model.calibration import STRONG_DOUBT, Calibration
 from phantomnet.model.design import Design
 from phantomnet.model.texture import texture
 
@@ -115,7 +115,7 @@ class Model:
     def cell_scores(self, features: Floats) -> Floats:
         """(cells, members, KINDS): the pixel network's raw scores."""
         assert self.cleaner
-        return self.cleaner.graph(features[None, None])[1][0, 0]
+        return self.cleaner.graph(features[None, None])[1][0, 0] - STRONG_DOUBT
 
     def pixel_scores(self, cells: Cells) -> Floats:
         """(pixels, members): the pixel network's raw scores."""

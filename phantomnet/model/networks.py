@@ -4,7 +4,7 @@ import numpy as np
 
 from db.radar.cells import FEATURES, SOLIDITIES, STRENGTHS
 from db.support.imports import loading_tensorflow
-from phantomnet.model.calibration import Calibration
+from phantomnet.model.calibration import STRONG_DOUBT, Calibration
 from phantomnet.model.design import CLASSIC_FILTERS, INNER_NODES, Design
 
 with loading_tensorflow():
@@ -15,8 +15,6 @@ with loading_tensorflow():
     DEVICE = "GPU" if tf.config.list_physical_devices("GPU") else "CPU"
 
 INPUT_NOISE = 0.25
-# How many times the odds of phantom must be greater at level 2, and above, than at level 1.
-STRONG_ODDS = (1, 10, 100)
 
 
 def make_repeatable(seed: int) -> None:
@@ -28,8 +26,8 @@ def pixel(design: Design, calibration: Calibration) -> keras.Model:
     """(frames, rows, cols, FEATURES) of `db.radar.cells` in, for a frame of any size.
 
     Out come, for each cell, the calibrated probability of phantom for each kind of pixel, and the
-    (members, KINDS) raw scores behind it. Each member is three 1 x 1 convolutions; they lie side by
-    side in the same layers, so that they train in the time of one.
+    (members, KINDS) scores behind it, as learnt. Each member is three 1 x 1 convolutions; they lie
+    side by side in the same layers, so that they train in the time of one.
     """
     members = design.network.members
     cells = values = keras.Input((None, None, FEATURES), name="cells")
@@ -43,13 +41,13 @@ def pixel(design: Design, calibration: Calibration) -> keras.Model:
         shape = (None, None, members, nodes)
         values = layers.EinsumDense(equation, shape, activation, "mh", start)(values)
 
-    # A kind's score is the sum of one for its strength and one for its solidity.
+    # A kind's score is the sum of one for its strength and one for its solidity. Such sums, and the
+    # mean, are products with fixed matrices, as those run several times faster once exported.
     by_strength = np.repeat(np.eye(STRENGTHS), SOLIDITIES, axis=1)
     by_kind = np.vstack([by_strength, np.tile(np.eye(SOLIDITIES), STRENGTHS)]).astype(np.float32)
-    learnt = layers.Identity(name="learnt")(ops.matmul(values, by_kind))
-    scores = learnt - (np.log(STRONG_ODDS) @ by_strength).astype(np.float32)
-    probability = ops.sigmoid(layers.Rescaling(*calibration)(ops.mean(scores, axis=3)))
-    return keras.Model(cells, [probability, scores], name=design.arch)
+    mean = ops.einsum("nrcmf,mfk->nrck", values, np.tile(by_kind / members, (members, 1, 1)))
+    probability = ops.sigmoid(layers.Rescaling(*calibration)(mean - STRONG_DOUBT))
+    return keras.Model(cells, [probability, ops.matmul(values, by_kind)], name=design.arch)
 
 
 def classic(design: Design, calibration: Calibration | None = None) -> keras.Model:

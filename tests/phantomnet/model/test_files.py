@@ -9,6 +9,7 @@ import phantomnet
 from db.radar.cells import FEATURES
 from db.radar.cleaner import BUILT_IN_FILE
 from db.support.errors import UserError
+from phantomnet.model.calibration import STRONG_DOUBT
 from phantomnet.model.networks import keras
 from phantomnet.report.saliency import saliency
 from tests.phantomnet.scenes import crops_of, shower, speckle
@@ -44,7 +45,7 @@ def test_keras_opens_the_file_and_agrees_with_the_exported_graph(model, model_fi
     by_graph = model.cleaner.graph(features)
     assert by_graph[0] == pytest.approx(probability, abs=1e-4)
     assert by_graph[1] == pytest.approx(scores, abs=1e-3)
-    assert model.card.calibration.probability(scores.mean(3)) == pytest.approx(
+    assert model.card.calibration.probability(scores.mean(3) - STRONG_DOUBT) == pytest.approx(
         probability, abs=1e-4
     )
 
