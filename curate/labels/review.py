@@ -11,9 +11,10 @@ from sqlalchemy import Connection
 from curate.labels.regions import pixel_agreement, region_disputes
 from curate.queue.pool import Pool, load_pool
 from db.store.candidates import Scope
-from db.store.labels import REVIEW, label_counts, standing_votes
+from db.store.labels import REVIEW, standing_votes
 from db.store.labels.answers import unseen_random_picks
 from db.store.labels.history import name_key
+from db.store.labels.regions import read_regions
 from db.store.truth import Basis
 from db.store.verdicts import give_verdicts
 from db.support.arrays import Bools, Ints
@@ -74,11 +75,10 @@ def label_report(workspace: Workspace) -> LabelReport:
     give_verdicts(workspace)
     with workspace.read() as connection:
         pool = load_pool(connection, workspace.settings)
-        counts = label_counts(connection)
         return LabelReport(
             answered=int(np.count_nonzero(pool.answers)),
             review=len(review_order(connection, pool)),
-            regions=sum(one.count for one in counts if one.kind == "region" and not one.derived),
+            regions=sum(not one.derived for one in read_regions(connection, Scope())),
             frames_to_review=sum(1 for _ in region_disputes(connection)),
             agreement=agreements(connection),
             model=pool.model_id,

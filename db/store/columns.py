@@ -51,12 +51,20 @@ def read_columns(
 
     `among` keeps the rows in which a column has one of any number of values.
     """
-    kinds = {name: column.type.python_type for name, column in query.selected_columns.items()}
-    dtype = np.dtype([(name, _DTYPES.get(kind, object)) for name, kind in kinds.items()])
     queries = [query]
     if among:
-        values = np.unique(np.asarray(among[1], np.int64)).tolist()
-        queries = [query.where(among[0].in_(some)) for some in chunks(values, ROWS_AT_A_TIME)]
+        column, values = among[0], np.unique(np.asarray(among[1], np.int64))
+        if len(values) > ROWS_AT_A_TIME and np.ptp(values) < 4 * len(values):
+            # Naming a value costs more than reading a few rows too many.
+            span = query.where(column.between(*values[[0, -1]].tolist()))
+            found = read_columns(connection, span.add_columns(column.label("among")))
+            wanted = np.isin(found.pop("among"), values)
+            return {name: one[wanted] for name, one in found.items()}
+        queries = [
+            query.where(column.in_(some)) for some in chunks(values.tolist(), ROWS_AT_A_TIME)
+        ]
+    kinds = {name: column.type.python_type for name, column in query.selected_columns.items()}
+    dtype = np.dtype([(name, _DTYPES.get(kind, object)) for name, kind in kinds.items()])
     parts, texts = [np.empty(0, dtype)], dict[str, str]()
     for one in queries:
         with connection.execute(one) as result:

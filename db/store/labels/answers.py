@@ -8,7 +8,7 @@ import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -214,9 +214,8 @@ def label_counts(
     """How many labels of each kind stand, by default in the whole workspace."""
     scope = Scope([series] if series else None, start=start, end=end)
     points = read_labels(connection, scope).standing()
-    counts: Counter[tuple[str, bool, str, Answer, str]] = Counter(
-        ("point", *kind) for kind in points.rows("derived", "source", "answer", "annotator")
-    )
+    kinds = points.rows("derived", "source", "answer", "annotator")
+    counts: Counter[Any] = Counter(("point", *kind) for kind in kinds)
     for one in read_regions(connection, scope):
         counts["region", one.derived, one.source, one.answer, one.annotator] += 1
     return [LabelCount(*kind, count) for kind, count in sorted(counts.items())]

@@ -5,6 +5,7 @@ from sqlalchemy.exc import IntegrityError
 
 from db import schema
 from db.radar.places import Place
+from db.store import columns
 from db.store.candidates import candidate_contents
 from db.store.labels import Label, add_labels
 from db.store.series import find_series
@@ -78,7 +79,8 @@ def test_labels_cannot_be_changed_deleted_or_doubled(tmp_path):
                 connection.execute(change)
 
 
-def test_candidates_are_narrowed_by_series_place_time_id_and_label(tmp_path):
+def test_candidates_are_narrowed_by_series_place_time_id_and_label(tmp_path, monkeypatch):
+    monkeypatch.setattr(columns, "ROWS_AT_A_TIME", 1)
     echo = grid((204, 264, 1, 1))
     workspace_with(tmp_path, {0: echo, 10: echo, 20: echo})
     workspace = workspace_with(tmp_path, {0: echo}, product="DPQPE_RAIN")
