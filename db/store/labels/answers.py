@@ -8,6 +8,7 @@ import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
+from itertools import starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -215,10 +216,10 @@ def label_counts(
     scope = Scope([series] if series else None, start=start, end=end)
     points = read_labels(connection, scope).standing()
     kinds = points.rows("derived", "source", "answer", "annotator")
-    counts: Counter[Any] = Counter(("point", *kind) for kind in kinds)
+    counts: Counter[tuple[Any, ...]] = Counter(("point", *kind) for kind in kinds)
     for one in read_regions(connection, scope):
         counts["region", one.derived, one.source, one.answer, one.annotator] += 1
-    return [LabelCount(*kind, count) for kind, count in sorted(counts.items())]
+    return list(starmap(LabelCount, ((*kind, count) for kind, count in sorted(counts.items()))))
 
 
 def count_labels(connection: Connection) -> int:
