@@ -107,7 +107,7 @@ def _signs(examples: Examples, counted: Bools) -> Floats:
 
 
 def _bounded_loss(scores: Any, kind: Any, signs: Any) -> Any:
-    """The mean of (1 - p^q) / q, for the probability p of the right answer (Zhang, Sabuncu 2018).
+    """The mean of (1 - p^q) / q, for the probability p of the right answer.
 
     Unlike cross-entropy it is bounded, so a label that nothing in the picture explains (smoke
     that looks like a shower, a slip of the hand) cannot drag the boundary after it.

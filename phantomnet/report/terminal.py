@@ -16,8 +16,6 @@ if TYPE_CHECKING:
     from phantomnet.scores import Scores
     from phantomnet.training import Training
 
-RELABEL = "Next: `phantomnet relabel` gives every candidate its verdict."
-
 _TITLES = {
     "accuracy": "Accuracy",
     "rain_called_phantom": "Rain called phantom",
@@ -51,7 +49,10 @@ def training_text(result: "Training") -> str:
         for reason in result.not_judged
     ]
     advice = f"To take it anyway: `phantomnet use {result.model_id}`."
-    return "\n".join([*lines, "", result.outcome, RELABEL if result.current else advice])
+    if result.current:
+        gives_verdicts_unasked = result.phantom_pixels + result.rain_pixels
+        advice = f"Next: `phantomnet {'audit' if gives_verdicts_unasked else 'relabel'}`."
+    return "\n".join([*lines, "", result.outcome, advice])
 
 
 def frames_text(result: "FrameEvaluation") -> str:
@@ -162,7 +163,7 @@ def models_text(versions: Sequence["ModelVersion"]) -> str:
             "current" if version.current else "",
             version.arch,
             f"{version.created_at:%Y-%m-%d %H:%M}" if version.created_at else "-",
-            version.labels,
+            f"{version.labels:,}" if version.labels else "-",
             percent(version.held_out and version.held_out["accuracy"]),
             version.verdicts,
             version.phantoms,
