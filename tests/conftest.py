@@ -1,4 +1,5 @@
 import os
+import socket
 import time
 
 import pytest
@@ -36,3 +37,19 @@ def toronto(monkeypatch):
         time.tzset()
         yield
     time.tzset()
+
+
+@pytest.fixture(autouse=True)
+def _loopback_only(monkeypatch):
+    """A test that would look up or reach any other host fails before it does."""
+    strays, resolve = [], socket.getaddrinfo
+
+    def guarded(host, *arguments, **options):
+        if host not in ("127.0.0.1", "localhost", "::1", "0.0.0.0", None):
+            strays.append(host)
+            raise OSError(f"tests may not reach {host}")
+        return resolve(host, *arguments, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", guarded)
+    yield
+    assert not strays

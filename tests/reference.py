@@ -17,13 +17,11 @@ Every command is a thin call of one of these functions. Mistakes raise `curate.U
 `make docs` writes this page from the docstrings.
 
 ```python
-import curate, phantomnet, rainsectors
+import curate, rainsectors
 
 workspace = curate.Workspace("ottawa", create=True)
-curate.import_pictures(workspace, ["gifs"])
-curate.import_labels(workspace, "labels.csv")
-phantomnet.train(workspace)
-phantomnet.relabel(workspace)
+curate.import_pictures(workspace, "gifs")
+curate.export_netcdf(workspace, "rain.nc", start="2024-07-10", end="2024-07-11")
 rainsectors.build_dataset(workspace, "ottawa-set")
 train = rainsectors.load("ottawa-set", "train")  # train.x, train.season, train.y, train.time
 ```
@@ -108,7 +106,7 @@ def _members(kind):
 
 def _entry(package, name, member):
     parts = [f"### {name}"]
-    if not (isinstance(member, type) and issubclass(member, Exception)):
+    if not (isinstance(member, type) and issubclass(member, Exception | dict)):
         parts.append(f"```python\n{_call(f'{package}.{name}', member)}\n```")
     if not (text := inspect.getdoc(member) or "").startswith(f"{name}("):  # A dataclass's default.
         parts.append(text)

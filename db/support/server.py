@@ -51,8 +51,14 @@ def run_server(
         address = f"[{name}]" if ":" in name else name
         query = f"?token={token}" if token else ""
         announce(f"http://{address}:{listener.getsockname()[1]}/{query}")
+        # Uvicorn's own log settings would close every log handler of the process.
         config = uvicorn.Config(
-            app, log_level="warning", ws="none", server_header=False, timeout_graceful_shutdown=5
+            app,
+            log_config=None,
+            log_level="warning",
+            ws="none",
+            server_header=False,
+            timeout_graceful_shutdown=5,
         )
         uvicorn.Server(config).run([listener])
 

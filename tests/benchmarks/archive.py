@@ -10,7 +10,7 @@ from PIL import Image
 from curate.profiles import load_profile
 from tests.shared import RADAR
 
-START = datetime(2015, 1, 1, tzinfo=UTC)
+START = datetime(2015, 5, 1, tzinfo=UTC)  # From May, the built-in model judges the echo.
 PALETTE_AT = 13
 MARKS = [(60, 240), (420, 240)]
 

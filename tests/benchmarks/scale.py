@@ -2,7 +2,8 @@
 
     python -m tests.benchmarks.scale [--frames N]... [--scratch DIR]
 
-The first size is also given to the plain Pillow and NumPy script beside the sample data.
+The first size is also given to the plain Pillow and NumPy script beside the sample data, and to the
+steps that work on every pixel of every frame.
 250,000 frames need about 10 GB of scratch space.
 """
 
@@ -20,21 +21,25 @@ from playwright.sync_api import sync_playwright
 
 from db.support.cli import table
 from tests.benchmarks.archive import make_archive
-from tests.shared import DATA, RADAR
+from tests.shared import DATA
 
 BIN = Path(sys.executable).parent
 BASELINE = DATA.parent / "plain_ingest.py"
 # Each page is ready when this is true in the browser.
 PAGES = {
+    "/": "true",
     "/label?annotator=bench": "document.querySelector('[data-candidate]')?.dataset.candidate",
     "/review?annotator=bench": "true",
+    "/clean?annotator=bench": "true",
     "/coverage": "true",
-    "/forecast?time=2015-01-20T12:00": "!document.body.innerText.includes('Loading the model')",
+    "/forecast?time=2015-05-20T12:00": "true",
 }
 FUNCTIONS = {
     "import_pictures again": "curate.import_pictures(workspace, [archive])",
     "workspace_status": "curate.workspace_status(workspace)",
-    "build_dataset, cached": "rainsectors.build_dataset(workspace, out, targets=['ottawa'])",
+    "build_dataset, cached": (
+        "rainsectors.build_dataset(workspace, out, targets='west', unresolved='rain')"
+    ),
     "load, one batch": "rainsectors.load(out, 'train').inputs(slice(256))",
 }
 
@@ -65,7 +70,7 @@ def measure(*command):
         return seconds, peak, out.read()
 
 
-def command_steps(scratch, archive, frames):
+def command_steps(scratch, archive, frames, *, whole):
     """Yields names and command lines. Work that is not timed happens between them."""
     build = ("curate", "build-dataset", scratch / "set", "--target", "ottawa")
     lenient = (*build, "--unresolved", "rain")
@@ -92,15 +97,20 @@ def command_steps(scratch, archive, frames):
     yield "target add", ("curate", "target", "add", "west", "--pixel", "204,200")
     yield "build-dataset for that target", (*lenient[:4], "west", *lenient[5:])
 
-    model = scratch / "phantom.keras"
-    yield "phantomnet use", ("phantomnet", "use", model)
-    yield "phantomnet relabel", ("phantomnet", "relabel")
+    yield "verify", ("curate", "verify", scratch / "set")
+    yield "labels undo", ("curate", "labels", "undo")
+    yield "forget that day", ("curate", "forget", scratch / "day")
+
     yield "rainsectors train, one epoch", ("rainsectors", "train", scratch / "set", "--epochs", "1")
-    yield "rainsectors evaluate", ("rainsectors", "evaluate", scratch / "set", "--json")
-    week = ("--target", "west", "--from", "2015-01-01", "--to", "2015-01-07")
+    week = ("--target", "west", "--from", "2015-05-01", "--to", "2015-05-07")
     yield "rainsectors predict, one week", ("rainsectors", "predict", *week, "--json")
-    yield "export, one week", ("curate", "export", scratch / "week.nc", "--to", "2015-01-07")
-    yield "mask", ("curate", "mask", RADAR / "overlays/CASFT_towns.gif")
+    for name in ("week.nc", "week.zarr"):
+        yield f"export {name}", ("curate", "export", scratch / name, "--to", "2015-05-07")
+    if whole:
+        yield "rainsectors evaluate", ("rainsectors", "evaluate", scratch / "set", "--json")
+        yield "build-sequences, first cleaning", ("curate", "build-sequences", scratch / "images")
+        nowcast = ("--target", "west", "--unresolved", "rain", "--recipe", "nowcast")
+        yield "build-dataset, nowcast", ("curate", "build-dataset", scratch / "winds", *nowcast)
     yield "check", ("curate", "check")
     yield "backup", ("curate", "backup", scratch / "backup")
     shutil.rmtree(scratch / "backup")
@@ -140,18 +150,23 @@ def time_pages():
             server.terminate()
 
 
-def run_size(scratch, frames):
+def run_size(scratch, frames, *, whole):
     archive = scratch / f"archive-{frames}"
-    for name in ("workspace", "day", "set"):
+    for name in ("workspace", "day", "set", "images", "winds", "week.zarr"):
         shutil.rmtree(scratch / name, ignore_errors=True)
     os.environ["CURATE_WORKSPACE"] = str(scratch / "workspace")
-    for name, (program, *arguments) in command_steps(scratch, archive, frames):
+    for name, (program, *arguments) in command_steps(scratch, archive, frames, whole=whole):
         yield name, measure(BIN / program, *arguments)[:2]
-    measure(BIN / "curate", "build-dataset", scratch / "set", "--target", "ottawa")
+        for earlier in scratch.glob("set.old-*"):
+            shutil.rmtree(earlier)
     for name, call in FUNCTIONS.items():
         yield f"Python: {name}", time_function(scratch, archive, call)
     if shutil.which("chromium"):
         yield from time_pages()
+
+
+def cells(result):
+    return (f"{result[0]:.2f}", f"{result[1]:,}") if result else ("", "")
 
 
 @click.command()
@@ -163,17 +178,13 @@ def main(sizes, scratch):
         for frames in sizes:
             if not (scratch / f"archive-{frames}").exists():
                 make_archive(scratch / f"archive-{frames}", frames)
-        if not (scratch / "phantom.keras").exists():
-            where = ("-w", Path(temporary) / "labelled")
-            measure(BIN / "curate", "labels", "import", RADAR / "phantom-train.csv", *where)
-            measure(BIN / "phantomnet", "train", "--out", scratch / "phantom.keras", *where)
         pictures = scratch / f"archive-{sizes[0]}" / "good"
         floor = measure(sys.executable, BASELINE, pictures, "--floor")[0]
         plain = measure(sys.executable, BASELINE, pictures)[0]
         print(f"Plain script: {plain:.1f} s; decoding alone: {floor:.1f} s ({plain / floor:.1f}x)")
         results = [{} for _ in sizes]
         for frames, found in zip(sizes, results, strict=True):
-            for name, (seconds, peak) in run_size(scratch, frames):
+            for name, (seconds, peak) in run_size(scratch, frames, whole=frames == sizes[0]):
                 print(f"{frames:,} {name}: {seconds:.2f} s, {peak} MB", file=sys.stderr, flush=True)
                 found[name] = seconds, peak
             parts = found["import"], found["build-dataset"]
@@ -184,8 +195,8 @@ def main(sizes, scratch):
         [
             name,
             f"{plain / seconds:.1f}" if name.startswith(("import", "build")) else "",
-            *(cell for found in results for cell in (f"{found[name][0]:.2f}", found[name][1])),
-            f"{results[-1][name][0] / seconds:.1f}",
+            *(cell for found in results for cell in cells(found.get(name))),
+            f"{results[-1][name][0] / seconds:.1f}" if name in results[-1] else "",
         ]
         for name, (seconds, _) in results[0].items()
     ]

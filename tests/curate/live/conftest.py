@@ -1,3 +1,0 @@
-from tests.curate.fetch.conftest import loopback_only
-
-__all__ = ["loopback_only"]
