@@ -1,5 +1,6 @@
 import re
 import shlex
+from pkgutil import resolve_name
 
 import pytest
 
@@ -38,3 +39,10 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+
+
+def test_the_methods_table_names_code_that_exists():
+    text = (DOCS / "methods/index.md").read_text("utf-8")
+    names = re.findall(rf"`((?:db|{'|'.join(PACKAGES)})\.[\w.]+)`", text)
+    assert len(names) > 10
+    assert all(map(resolve_name, names))
