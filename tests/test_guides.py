@@ -74,7 +74,8 @@ def prepared(tmp_path_factory, archive):
     rain = [weather.at(int(second))[0][176:304:2, 176:304:2].astype("f4") for second in times]
     rates = xarray.DataArray(rain, dims=("time", "y", "x"), attrs={"units": "mm/h"})
     when = np.datetime64("2024-07-10", "ns") + times.astype("timedelta64[s]")
-    xarray.Dataset({"rain": rates}, {"time": when}).to_netcdf(folder / "radar.nc")
+    axes = {name: (name, 2.0 * np.arange(64), {"units": "km"}) for name in ("y", "x")}
+    xarray.Dataset({"rain": rates}, {"time": when, **axes}).to_netcdf(folder / "radar.nc")
     return folder
 
 
