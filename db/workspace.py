@@ -1,5 +1,6 @@
 """Opening a workspace folder, and its transactions."""
 
+import logging
 import os
 import shutil
 import sqlite3
@@ -25,6 +26,10 @@ SETTINGS = "curate.toml"
 BACKUPS = "backups"
 LOG, LOG_INDEX = f"{DATABASE}-wal", f"{DATABASE}-shm"
 WAIT_FOR_WRITER_SECONDS = 120
+
+# SQLAlchemy logs a traceback for a Ctrl-C that comes while it closes a connection, then raises it.
+_POOL_LOG = logging.getLogger(__name__)
+_POOL_LOG.addFilter(lambda entry: not (entry.exc_info and entry.exc_info[0] is KeyboardInterrupt))
 
 
 class EmptyDatabase(UserError):
@@ -55,6 +60,7 @@ class Workspace:
         self._copy: Path | None = None
         self._copying = threading.Lock()
         self._engine = create_engine("sqlite://", creator=self._connect, poolclass=NullPool)
+        self._engine.pool.logger = _POOL_LOG
         if not self._needs_start(create):
             self._migrate()
         exists = (self.root / SETTINGS).exists()

@@ -166,3 +166,16 @@ def test_a_read_only_workspace_is_read_exported_and_backed_up(tmp_path, monkeypa
     assert "read-only" in run(main, "target", "remove", "ottawa", "-w", folder, fails=True)
     assert {path: path.stat().st_mtime_ns for path in (folder, *folder.rglob("*"))} == before
     assert run(main, "target", "remove", "ottawa", "-w", tmp_path / "copy")["candidates"] == 1
+
+
+def test_ctrl_c_while_a_connection_closes_prints_no_traceback(
+    tmp_path, monkeypatch, caplog, capsys
+):
+    def interrupted(_):
+        raise KeyboardInterrupt
+
+    workspace = Workspace(tmp_path, create=True)
+    monkeypatch.setattr(workspace._engine.dialect, "do_close", interrupted)
+    with pytest.raises(KeyboardInterrupt), workspace.read():
+        pass
+    assert "Traceback" not in caplog.text + capsys.readouterr().err

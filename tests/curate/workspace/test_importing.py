@@ -118,6 +118,7 @@ def test_an_interrupted_import_resumes(tmp_path, stop):
     workspace = Workspace(tmp_path, create=True)
     program = (
         "import signal; signal.signal(signal.SIGINT, signal.default_int_handler);"
+        "from curate.workspace import importing; importing.FILES_PER_COMMIT = 128;"
         "from curate.cli import main; main()"
     )
     command = [sys.executable, "-c", program, "import", tmp_path / "in", "-w", tmp_path]
