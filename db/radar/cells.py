@@ -73,7 +73,9 @@ def lit(levels: Levels) -> Bools:
 
 def describe(levels: Levels, centre: Centre, wanted: Bools | None = None) -> Cells:
     """The cells of the lit pixels, or of those that are `wanted`. `centre` is the radar's pixel."""
-    pixel = np.flatnonzero(lit(levels) if wanted is None else lit(levels) & wanted).astype(np.int32)
+    pixel = np.flatnonzero(lit(levels) if wanted is None else wanted).astype(np.int32)
+    if wanted is not None:
+        pixel = pixel[lit(levels.take(pixel))]
     if not len(pixel):
         return Cells(np.empty((0, FEATURES), np.float32), pixel, pixel, pixel)
     row = pixel // levels.shape[1]
@@ -84,12 +86,12 @@ def describe(levels: Levels, centre: Centre, wanted: Bools | None = None) -> Cel
     # Only the part of the frame that these cells can see is counted.
     top, left = (max(at.min() // CELL - _SIGHT, 0) for at in (row, col))
     bottom, right = (at.max() // CELL + _SIGHT + 1 for at in (row, col))
-    part = shown[top * CELL : bottom * CELL, left * CELL : right * CELL]
+    part = np.ascontiguousarray(shown[top * CELL : bottom * CELL, left * CELL : right * CELL])
     wet_5x5, visible_5x5 = _around(lit(part), 2), _around(part != HIDDEN, 2)
-    counts = {}
-    for name, plane in _planes(part, wet_5x5, visible_5x5):
-        counts[name] = np.zeros((height, width), np.uint8)
-        counts[name][top:bottom, left:right] = _cell_sums(plane)
+    counts = {name: _cell_sums(plane) for name, plane in _planes(part, wet_5x5, visible_5x5)}
+    wet_share = np.zeros((height, width), np.float32)
+    seen = np.maximum(counts["visible"], 1, dtype=np.float32)
+    wet_share[top:bottom, left:right] = counts["wet"] / seen
 
     at = (row - top * CELL) * part.shape[1] + col - left * CELL
     solidity = (wet_5x5.take(at) * SOLIDITIES - 1) // visible_5x5.take(at)
@@ -98,20 +100,21 @@ def describe(levels: Levels, centre: Centre, wanted: Bools | None = None) -> Cel
     own_cell = row // CELL * width + col // CELL
     number = np.zeros(height * width, np.int32)
     number[own_cell] = 1
-    used = np.flatnonzero(number)
+    used = np.flatnonzero(number > 0)
     number[used] = np.arange(len(used))
-    return Cells(_features(counts, used, centre), pixel, number.take(own_cell), kind)
+    on_beams = _along_beam(wet_share, used, centre)
+    features = _features(counts, used // width - top, used % width - left, on_beams)
+    return Cells(features, pixel, number.take(own_cell), kind)
 
 
-def _features(counts: dict[str, Levels], used: Ints, centre: Centre) -> Array:
-    features = np.empty((FEATURES, len(used)), np.float32)
-    in_squares, on_beams = np.split(features, [len(SHARES) * len(REACHES)])
-    parts, wholes = ([*map(list(counts).index, names)] for names in zip(*SHARES, strict=True))
-    for index, sums in enumerate(_square_sums(list(counts.values()), used)):
+def _features(counts: dict[str, Levels], rows: Ints, cols: Ints, on_beams: Floats | float) -> Array:
+    features = np.empty((FEATURES, len(rows)), np.float32)
+    in_squares = features[: len(SHARES) * len(REACHES)]
+    features[len(in_squares) :] = on_beams
+    parts, wholes = np.array([[*map(list(counts).index, names)] for names in SHARES]).T
+    for index, sums in enumerate(_square_sums(list(counts.values()), rows, cols)):
         # One is added to each total so that a share from a pixel or two stays small.
         np.divide(sums[parts], (sums + 1)[wholes], out=in_squares[index :: len(REACHES)])
-    wet_share = counts["wet"] / np.maximum(counts["visible"], 1, dtype=np.float32)
-    on_beams[:] = _along_beam(wet_share, used, centre)
     # The root spreads out the small shares, where most of the difference lies.
     np.sqrt(np.clip(features, 0, 1, out=features), out=features)
     return cv2.transpose(features)
@@ -165,11 +168,11 @@ def _cell_sums(plane: Bools) -> Levels:
     return (words * np.uint32(0x01010101) >> 24).astype(np.uint8)
 
 
-def _square_sums(counts: list[Levels], used: Ints) -> Iterator[Floats]:
+def _square_sums(counts: list[Levels], rows: Ints, cols: Ints) -> Iterator[Floats]:
     """(planes, cells) for each of REACHES, from a summed-area table."""
     height, width = counts[0].shape
     table = cv2.integral(cv2.merge(counts)).reshape(-1, len(counts))
-    (rows, cols), reach = np.divmod(used, width), np.array(REACHES)[:, None]
+    reach = np.array(REACHES)[:, None]
     tops, bottoms = np.maximum(rows - reach, 0), np.minimum(rows + reach + 1, height)
     lefts, rights = np.maximum(cols - reach, 0), np.minimum(cols + reach + 1, width)
     sides = zip(tops * (width + 1), bottoms * (width + 1), lefts, rights, strict=True)

@@ -5,7 +5,7 @@ at a time.
 """
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Self
 
@@ -43,6 +43,7 @@ def graded(levels: Levels, series: Series) -> Levels:
     return levels if (table == np.arange(256)).all() else table.take(levels)
 
 
+@lru_cache(64)
 def _grades(series: Series) -> Levels:
     table, scale = np.arange(256, dtype=np.uint8), series.scale
     if scale.unit == MM_H:
