@@ -117,15 +117,28 @@ class Rule:
         """Why the model does not judge an unfiltered frame of this time; None if it does."""
         return None if self.series.filtered else self.model.objection(self.series, time)
 
-    def clean(self, levels: Levels, time: int, answers: FrameAnswers | None = None) -> CleanedFrame:
-        """`levels` are unmasked. It is safe in threads and worker processes."""
+    def clean(
+        self,
+        levels: Levels,
+        time: int,
+        answers: FrameAnswers | None = None,
+        *,
+        only: Bools | None = None,
+    ) -> CleanedFrame:
+        """`levels` are unmasked. It is safe in threads and worker processes.
+
+        With `only` (rows, cols), the model judges just those pixels, which is much quicker.
+        """
         objection = self.objection(time)
         if self.series.filtered or objection:
             return CleanedFrame(levels, objection=objection, answers=answers)
-        percent = self._percent(levels)
-        called = called_phantom(
-            PROBABILITIES.take(percent), levels, self.model.threshold, self._strongest
-        )
+        if only is None:
+            percent = self._percent(levels)
+            called = self._called(percent, levels)
+        else:
+            percent, called = self.model.percent(levels, self.series, only), np.zeros_like(only)
+            pixels = np.flatnonzero(only)
+            called.put(pixels, self._called(percent.take(pixels), levels.take(pixels)))
         return CleanedFrame(levels, percent, called, answers=answers)
 
     def key(self, time: int) -> bytes:
@@ -141,6 +154,10 @@ class Rule:
     @cached_property
     def _model_key(self) -> str:
         return f"{CACHE_FORMAT} {self.model.sha256} {self.series.picture.model_dump_json()}"
+
+    def _called(self, percent: Levels, levels: Levels) -> Bools:
+        probability = PROBABILITIES.take(percent)
+        return called_phantom(probability, levels, self.model.threshold, self._strongest)
 
     def _percent(self, levels: Levels) -> Levels:
         if self.cache is None:
@@ -182,10 +199,10 @@ class Cleaning:
         period = frames.time[[0, -1]].tolist() if len(frames) else None
         self._answers = frame_answers(connection, series, *period) if period else {}
 
-    def clean(self, index: int, levels: Levels) -> CleanedFrame:
+    def clean(self, index: int, levels: Levels, *, only: Bools | None = None) -> CleanedFrame:
         """`levels` is the stored grid of `frames[index]`. Workers may call this."""
         answers = self._answers.get(int(self.frames.id[index]))
-        return self.rule.clean(levels, int(self.frames.time[index]), answers)
+        return self.rule.clean(levels, int(self.frames.time[index]), answers, only=only)
 
     def map(
         self, work: Callable[[CleanedFrame], Result], which: slice | Array = slice(None)

@@ -15,6 +15,7 @@ from db.store.labels import frame_answers
 from db.store.masks import require_visible, usually_hidden
 from db.store.models import current_model
 from db.store.truth import Basis, load_candidates, may_be_phantom
+from db.store.verdicts import covered
 from db.support.arrays import Bools
 from db.support.times import DAY
 from db.support.workers import chunks
@@ -89,7 +90,8 @@ def _levels(
     at_places, features = view.place_levels(which), view.measures(part.timeline, part.wanted)
     if clean != view.source.clean:
         source = replace(view.source, clean=clean)
-        reader, features = FrameReader(workspace, connection, source, reader.frames), []
+        only = covered(view.mask.hidden.shape, view.places)
+        reader, features = FrameReader(workspace, connection, source, reader.frames, only=only), []
     reader.measure([*features, at_places])
     levels = np.full((len(which), len(view.places)), HIDDEN, np.uint8)
     levels[which] = np.concatenate([*reader.measured(at_places)])

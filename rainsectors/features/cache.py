@@ -53,17 +53,25 @@ class FrameReader:
     """The grids of a series' `frames`, and the workspace's cache of rows worked out from them.
 
     The cache has one file for each key and day. It is named by `content`, a hash of its frames,
-    so new or repaired ones redo only their day.
+    so new or repaired ones redo only their day. With `only` (rows, cols), just those pixels are
+    cleaned, which is enough for a measure that reads no others.
     """
 
     def __init__(
-        self, workspace: Workspace, connection: Connection, source: Source, frames: Frames
+        self,
+        workspace: Workspace,
+        connection: Connection,
+        source: Source,
+        frames: Frames,
+        *,
+        only: Bools | None = None,
     ) -> None:
         series = source.series
         self.cleaning = Cleaning(workspace, connection, series, frames) if source.clean else None
         self.frames, self.keys = frames, self.cleaning.keys() if self.cleaning else frames.sha256
         self._connection, self._shape = connection, series.picture.shape
         self._folder = workspace.cache / f"features-{CACHE_FORMAT}" / str(series.id)
+        self._only = only
         self._suffix = "-cleaned" * source.clean
         days, starts = np.unique(frames.time // DAY, return_index=True)
         ends = [*starts[1:], len(frames)]
@@ -76,7 +84,9 @@ class FrameReader:
     def grid(self, index: int, packed: Packed) -> Levels:
         """Cleaned if the source asks for that, but unmasked. Workers may call this."""
         levels = unpack(packed[index], self._shape)
-        return self.cleaning.clean(index, levels).levels if self.cleaning else levels
+        return (
+            self.cleaning.clean(index, levels, only=self._only).levels if self.cleaning else levels
+        )
 
     def load(self, key: str, day: int, content: str, shape: tuple[int, int]) -> Rows | None:
         try:

@@ -86,6 +86,18 @@ def test_the_built_in_model_clears_phantom_from_y_values_and_only_nowcast_inputs
         assert (rain.max() > 0.25) != cleaned
 
 
+@needs_data
+def test_judging_only_the_places_gives_the_y_values_of_whole_cleaned_frames(tmp_path):
+    workspace = Workspace(tmp_path, create=True)
+    import_pictures(workspace, sorted((RADAR / "maritimes-2024/CASGO/CAPPI").iterdir())[:70])
+    options = {"borrow": 12, "train": "2024"}
+    raw = rainsectors.build_dataset(workspace, tmp_path / "raw", **options)
+    shutil.rmtree(workspace.cache)
+    cleaned = rainsectors.build_dataset(workspace, tmp_path / "cleaned", clean=True, **options)
+    assert raw["borrowed_corrected"] > 0
+    assert raw["files"]["train.npy"] == cleaned["files"]["train.npy"]
+
+
 def test_a_persons_answer_reaches_cleaned_inputs_past_the_cache(workspace):
     def echo_in_inputs():
         split = build(workspace, recipe="nowcast")[1]
