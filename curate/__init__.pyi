@@ -44,7 +44,7 @@ from .profiles.drafting import draft_profile as draft_profile
 from .queue.estimates import CleaningEstimates as CleaningEstimates
 from .queue.lanes import Queue as Queue
 from .queue.lanes import labelling_queue as labelling_queue
-from .queue.regions import Offer as Offer
+from .queue.regions import RegionOffer as RegionOffer
 from .queue.regions import RegionQueue as RegionQueue
 from .web.profile import edit_profile as edit_profile
 from .web.serving import serve as serve

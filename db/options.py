@@ -27,7 +27,7 @@ profile_option = click.option(
 )
 
 
-class Commands(cli.Commands):
+class WorkspaceCommands(cli.Commands):
     """Also gives the database's errors as plain messages."""
 
     def explain(self, error: BaseException) -> str | None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import phantomnet
-from db.options import Commands, workspace_option
+from db.options import WorkspaceCommands, workspace_option
 from db.support.cli import Command, json_option, period_options, report
 from phantomnet.report import terminal
 
@@ -43,7 +43,7 @@ def _open(folder: Path | None) -> "Workspace":
     return Workspace(folder)
 
 
-@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(cls=WorkspaceCommands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="radar-curate")
 def main() -> None:
     """Tell phantom rain from real rain.

@@ -7,7 +7,7 @@ import numpy as np
 
 from db.support.arrays import Array, Bools, Ints
 from db.support.errors import UserError, unknown_choice
-from db.support.model_versions import ModelChoice
+from db.support.models.versions import ModelChoice
 from db.support.times import When
 from db.workspace import Workspace
 from phantomnet.data.folds import NEVER_HELD_OUT, UNSEEN

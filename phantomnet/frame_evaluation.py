@@ -18,7 +18,7 @@ from db.store.grids import read_packed, unpack
 from db.support.arrays import Array, Bools, Ints
 from db.support.errors import UserError, argument
 from db.support.intervals import Estimate, estimates, group_sums, resampled
-from db.support.model_versions import ModelChoice
+from db.support.models.versions import ModelChoice
 from db.support.progress import progress
 from db.support.scores import ratio
 from db.support.times import When

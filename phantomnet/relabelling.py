@@ -23,7 +23,7 @@ from db.store.verdicts import (
 )
 from db.support.arrays import Floats
 from db.support.errors import UserError
-from db.support.model_versions import ModelChoice, file_named
+from db.support.models.versions import ModelChoice, file_named
 from db.support.progress import progress
 from db.support.workers import chunks
 from db.workspace import Workspace

@@ -11,8 +11,8 @@ from db.radar.cleaner import BUILT_IN
 from db.store.verdicts import give_verdicts
 from db.support.errors import UserError, argument
 from db.support.files import scratch_folder, whole
-from db.support.model_files import SUFFIX
-from db.support.model_versions import ModelChoice, model_name
+from db.support.models.files import SUFFIX
+from db.support.models.versions import ModelChoice, model_name
 from db.support.progress import note
 from db.support.times import When
 from db.workspace import Workspace

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 import rainsectors
-from db.options import Commands, series_option, workspace_option
+from db.options import WorkspaceCommands, series_option, workspace_option
 from db.support.cli import json_option, period_options, report
 from rainsectors.report import terminal
 
@@ -39,7 +39,7 @@ def _open_if_any(folder: Path | None, dataset: Path | None) -> "Workspace | None
     return None
 
 
-@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(cls=WorkspaceCommands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="radar-curate")
 def main() -> None:
     """Forecast rain at a place for the next five hours.

@@ -5,10 +5,10 @@ from pkgutil import iter_modules
 
 import click
 
-from db.options import Commands
+from db.options import WorkspaceCommands
 
 
-@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(cls=WorkspaceCommands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="radar-curate")
 def main() -> None:
     """Turn weather-radar pictures into training data that can be trusted.

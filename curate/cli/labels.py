@@ -201,7 +201,7 @@ def report_(folder: Path | None, as_json: bool) -> None:
       curate labels report
     """
     from curate.labels.review import label_report
-    from db.support.model_versions import model_name
+    from db.support.models.versions import model_name
     from db.workspace import Workspace
 
     found = label_report(Workspace(folder))

@@ -60,7 +60,7 @@ class Variable(NamedTuple):
     attributes: Attributes
 
 
-class Field(NamedTuple):
+class ExportField(NamedTuple):
     """A (time, y, x) variable. Its values in a frame are `table[codes(frame)]`."""
 
     table: Floats
@@ -94,7 +94,7 @@ class Contents:
         self.shape = self.mask.hidden[self.series.picture.area.slices].shape
 
     @cached_property
-    def fields(self) -> dict[str, Field]:
+    def fields(self) -> dict[str, ExportField]:
         scale, located = self.series.scale, projection(self.series) is not None
         common = {"grid_mapping": "crs"} if located else {}
         common["coordinates"] = "lat lon row col" if located else "row col"
@@ -106,12 +106,14 @@ class Contents:
             "comment": f"{RATE_COMMENT} {scale.note}".strip(),
         }
         table, title = rate_table(scale.rates), "Rain rate" if scale.unit == "mm/h" else "Snow rate"
-        fields = {RATE: Field(table, lambda frame: frame.levels, {"long_name": title, **rates})}
+        fields = {
+            RATE: ExportField(table, lambda frame: frame.levels, {"long_name": title, **rates})
+        }
         if not self.series.filtered:
             fields[RATE].attributes["ancillary_variables"] += f" {RAW_RATE} {PROBABILITY}"
             raw = {"long_name": f"{title} before cleaning", **rates}
-            fields[RAW_RATE] = Field(table, lambda frame: frame.raw, raw)
-            fields[PROBABILITY] = Field(
+            fields[RAW_RATE] = ExportField(table, lambda frame: frame.raw, raw)
+            fields[PROBABILITY] = ExportField(
                 PROBABILITIES,
                 lambda frame: frame.percent,
                 {

@@ -22,7 +22,7 @@ FRESH = 24 * MINUTE
 ASK_EVERY = 50
 
 
-class NoFrames(Exception):
+class FeedsDown(Exception):
     """No feed has a fresh frame. The text says why."""
 
 
@@ -56,10 +56,10 @@ class Feeds:
                     remember(connection, _asked_key(series), self.clock())
                 return radar, series
             if problems:
-                raise NoFrames(" ".join(problems))
+                raise FeedsDown(" ".join(problems))
             note(f"{radar.name} has no recent {product}.")
         names = " or ".join(radar.name for radar in self.radars)
-        raise NoFrames(
+        raise FeedsDown(
             f"No frame of the last {FRESH // MINUTE} minutes has come from {names}. "
             "The radar or the service may be down: try again later."
         )

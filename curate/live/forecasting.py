@@ -7,7 +7,7 @@ from pathlib import Path
 
 from curate.fetch.client import Access
 from curate.live.alerts import Alerts
-from curate.live.feed import Feeds, NoFrames
+from curate.live.feed import Feeds, FeedsDown
 from curate.live.outlook import Outlook
 from curate.live.places import KnownTarget, Position
 from db.support.errors import UserError, argument, listed
@@ -48,7 +48,7 @@ def forecast(
     alerts = Alerts(listed(notify)) if notify else None
     try:
         radar, series = Feeds(workspace, place.radars, product, profile, access, clock).fetch()
-    except NoFrames as error:
+    except FeedsDown as error:
         outlook = Outlook(place.name, place.radars[0].name, place.radars[0].km, reason=str(error))
     else:
         chosen, notes = place.target_in(workspace, series)

@@ -12,9 +12,9 @@ from jinja2 import Environment, StrictUndefined
 
 from curate.pictures.colours import colour_name
 from curate.profiles.checks import to_fill
-from curate.profiles.layout import Layout, find_layout
+from curate.profiles.layout import PictureLayout, find_layout
 from curate.profiles.legends import MOST_CANDIDATES, FoundLegend, find_legend
-from curate.profiles.samples import Sample, take_sample
+from curate.profiles.samples import PictureSample, take_sample
 from curate.profiles.trial import Trial
 from db.radar.profile import Bitmap, Box
 from db.support.errors import UserError, argument
@@ -70,7 +70,9 @@ def profile_path(path: str | Path) -> Path:
     return Path(path).expanduser()
 
 
-def work_out(sample: Sample, out: Path, *, legend: str | Path | None = None) -> tuple[Draft, str]:
+def work_out(
+    sample: PictureSample, out: Path, *, legend: str | Path | None = None
+) -> tuple[Draft, str]:
     """What `sample` shows, and the text of a profile to be saved as `out`."""
     found = find_legend(sample, legend)
     sure_echo = found.codes if found.file or len(sample.paths) > 1 else []
@@ -116,7 +118,7 @@ def work_out(sample: Sample, out: Path, *, legend: str | Path | None = None) -> 
     return draft, text
 
 
-def colours_of(sample: Sample) -> dict[str, int]:
+def colours_of(sample: PictureSample) -> dict[str, int]:
     """The sample's colours with their pixels a picture, the commonest first."""
     codes, counts = np.unique(sample.codes, return_counts=True)
     commonest = np.argsort(-counts, kind="stable")[:MOST_CANDIDATES]
@@ -129,7 +131,7 @@ def _beside(bar: Box | None, area: Box) -> bool:
     return any(own[1] < other[0] or other[1] < own[0] for own, other in pairs)
 
 
-def _notes(sample: Sample, found: FoundLegend, layout: Layout) -> list[str]:
+def _notes(sample: PictureSample, found: FoundLegend, layout: PictureLayout) -> list[str]:
     notes = {
         "No time was found in the names. Rename the files, or write `names` by hand.": (
             not sample.pattern

@@ -12,7 +12,7 @@ from curate.profiles.checks import TO_FILL, profile_from, to_fill
 from curate.profiles.drafting import profile_path, work_out
 from curate.profiles.entries import parse_number, parse_position, parse_rates
 from curate.profiles.placement import Known, Placement, measure, projection_keys
-from curate.profiles.samples import Sample, take_sample
+from curate.profiles.samples import PictureSample, take_sample
 from curate.profiles.trial import Trial
 from db.radar.profile import MM_H, Background, Bitmap, Box, Colour, Index, Profile
 from db.support.errors import UserError
@@ -179,7 +179,7 @@ def _place(form: Form, picture: Table, site: Table) -> None:
         _put(picture, projection=None, corner=None, pixel_metres=None)
 
 
-def _form_of(table: dict[str, Any], sample: Sample, name: str) -> Form:
+def _form_of(table: dict[str, Any], sample: PictureSample, name: str) -> Form:
     def given(part: dict[str, Any], key: str) -> str:
         return "" if part.get(key, TO_FILL) == TO_FILL else str(part[key])
 

@@ -10,7 +10,7 @@ from scipy import ndimage
 
 from curate.pictures.colours import Codes, colour_name
 from curate.profiles.patches import find_patches
-from curate.profiles.samples import Sample
+from curate.profiles.samples import PictureSample
 from db.radar.profile import OTHER, Box
 from db.support.arrays import Array, Bools
 
@@ -27,7 +27,7 @@ MOST_TO_TEST = 2 * MOST_BACKGROUND_COLOURS
 
 
 @dataclass(frozen=True)
-class Layout:
+class PictureLayout:
     """`beyond` is a colour that surrounds the radars' reach, and so is not dry."""
 
     area: Box
@@ -36,7 +36,7 @@ class Layout:
     beyond: str | None
 
 
-def find_layout(sample: Sample, echo: Collection[int], bar: Box | None) -> Layout:
+def find_layout(sample: PictureSample, echo: Collection[int], bar: Box | None) -> PictureLayout:
     """`echo` are the legend's colour codes, and `bar` is where the picture shows them."""
     lit = np.isin(sample.codes, list(echo))
     # Each pixel's colour when it is dry, and whether that is always the same.
@@ -73,10 +73,12 @@ def find_layout(sample: Sample, echo: Collection[int], bar: Box | None) -> Layou
     beyond = corner != main and seldom_wet and _surrounds(outside[area.slices])
     explained = (np.isin(ground, list(colours)) | ~dry)[shown].mean()
     if echo and (len(colours) > MOST_BACKGROUND_COLOURS or explained < 0.6):
-        return Layout(area, hide, [OTHER], None)
+        return PictureLayout(area, hide, [OTHER], None)
     colours -= {corner} if beyond else set()
     ordered = sorted(colours, key=lambda code: -np.count_nonzero(ground == code))
-    return Layout(area, hide, [*map(colour_name, ordered)], colour_name(corner) if beyond else None)
+    return PictureLayout(
+        area, hide, [*map(colour_name, ordered)], colour_name(corner) if beyond else None
+    )
 
 
 def _map_area(codes: Codes, dry: Bools, weather: Bools, bar: Box | None) -> Box:

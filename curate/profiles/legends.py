@@ -12,7 +12,7 @@ from curate.pictures.colours import CLEAR, NEAR, Codes, colour_codes, difference
 from curate.pictures.formats import DamagedPicture, open_picture, read_bytes
 from curate.pictures.misreads import spread
 from curate.profiles.bars import Bar, find_bars, rises
-from curate.profiles.samples import Sample
+from curate.profiles.samples import PictureSample
 from db.radar.profile import MAX_LEVELS, Box
 from db.support.arrays import Floats, Ints
 from db.support.errors import UserError
@@ -40,7 +40,7 @@ class FoundLegend:
     other_bars: bool = False
 
 
-def find_legend(sample: Sample, legend_file: str | Path | None = None) -> FoundLegend:
+def find_legend(sample: PictureSample, legend_file: str | Path | None = None) -> FoundLegend:
     """The bar in `legend_file`, else in the frames, else in another picture of their folder."""
     present, counts = np.unique(sample.codes[:8], return_counts=True)
     pixels = dict(zip(present.tolist(), counts.tolist(), strict=True))
@@ -68,7 +68,7 @@ def find_legend(sample: Sample, legend_file: str | Path | None = None) -> FoundL
     )
 
 
-def echo_candidates(sample: Sample) -> list[int]:
+def echo_candidates(sample: PictureSample) -> list[int]:
     """The colours that may be echo: those that move, or in one picture, all but the commonest.
 
     They are in the order of a palette that is a smooth ramp, and else as they lie in the echo.
@@ -106,7 +106,7 @@ def _along_chain(pictures: Ints, chosen: Ints) -> Floats:
     return np.linalg.eigh(np.diag(weights.sum(axis=1)) - weights)[1][:, 1]
 
 
-def _bars(sample: Sample, legend_file: str | Path | None) -> Iterator[tuple[str, list[Bar]]]:
+def _bars(sample: PictureSample, legend_file: str | Path | None) -> Iterator[tuple[str, list[Bar]]]:
     if legend_file:
         try:
             yield str(legend_file), find_bars(read_codes(legend_file))
@@ -140,14 +140,14 @@ def _as_in_frames(codes: Sequence[int], pixels: dict[int, int]) -> list[int]:
     return found
 
 
-def _trimmed(codes: list[int], sample: Sample) -> list[int]:
+def _trimmed(codes: list[int], sample: PictureSample) -> list[int]:
     """Less an end swatch in the ground's colour, for "no rain", and within a profile's limit."""
     most = GROUND_SHARE if len(sample.codes) > 1 else 10 * GROUND_SHARE
     dry = {code for code in (codes[0], codes[-1]) if _wide(sample, code) > most * sample.usual.size}
     return spread([code for code in codes if code not in (CLEAR, *dry)], MAX_LEVELS)
 
 
-def _wide(sample: Sample, code: int) -> int:
+def _wide(sample: PictureSample, code: int) -> int:
     """How many pixels always have this colour, not counting lines and letters."""
     always = ((sample.usual == code) & sample.steady).view(np.uint8)
     return int(cv2.erode(always, np.ones((5, 5), np.uint8)).sum())

@@ -32,7 +32,7 @@ _LEGEND_NAME = re.compile("legend|leyenda|legenda|scale|colou?r|key", re.IGNOREC
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class PictureSample:
     """Pictures of one size, out of the `count` whose names have the folder's commonest shape.
 
     `codes` is (pictures, rows, cols). `others` has one file of each other shape of name, a legend's
@@ -79,7 +79,7 @@ class Sample:
         return int(np.bincount(steps).argmax()) if len(steps) else None
 
 
-def take_sample(folder: str | Path) -> Sample:
+def take_sample(folder: str | Path) -> PictureSample:
     """Some pictures spread over the folder's time, and the largest files, which show most rain."""
     root = Path(folder).expanduser().absolute()
     groups = _by_shape(root)
@@ -95,7 +95,7 @@ def take_sample(folder: str | Path) -> Sample:
     rest.sort(key=lambda group: (not _is_legend(group[0], root), len(group)))
     frames = [group for group in rest if not _is_legend(group[0], root)]
     pattern, site = _with_site(pattern, frames) if pattern else (None, None)
-    return Sample(
+    return PictureSample(
         list(pictures),
         np.stack(list(pictures.values())),
         len(paths),

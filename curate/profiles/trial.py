@@ -11,7 +11,7 @@ from scipy import ndimage
 from curate.pictures.decoding import Decoder
 from curate.pictures.formats import read_bytes
 from curate.pictures.misreads import UnknownColour, unknown_in
-from curate.profiles.samples import Sample
+from curate.profiles.samples import PictureSample
 from db.radar.fixed_echo import SPECKLE_LEVELS, fixed_echo
 from db.radar.levels import HIDDEN, Levels
 from db.radar.profile import Profile
@@ -23,11 +23,11 @@ from db.support.toml import checked
 class Trial:
     """`profile` has made-up rates and a made-up scale, which decoding does not depend on."""
 
-    sample: Sample
+    sample: PictureSample
     profile: Profile
 
     @classmethod
-    def of(cls, sample: Sample, colours: Sequence[str], **picture: Any) -> "Trial":
+    def of(cls, sample: PictureSample, colours: Sequence[str], **picture: Any) -> "Trial":
         """`picture` are keys of that table, such as `background`."""
         height, width = sample.usual.shape
         table = {

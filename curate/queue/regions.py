@@ -19,7 +19,7 @@ from db.radar.levels import Levels
 from db.radar.regions import echoes
 from db.radar.series import Series
 from db.store.candidates import Scope
-from db.store.cleaning import Rule
+from db.store.cleaning import CleaningRule
 from db.store.frames import count_frames, good_frames
 from db.store.grids import read_grids
 from db.store.labels import StoredRegion, frame_answers, revision
@@ -37,7 +37,7 @@ FIRST_FRAMES, MOST_FRAMES = 40, 10_000
 
 
 @dataclass(frozen=True, eq=False)
-class Offer:
+class RegionOffer:
     """A region to ask about. `mask` covers the whole picture; a random pick is `sampled`."""
 
     key: str
@@ -102,7 +102,7 @@ class RegionQueue:
             self._survey(connection, waiting[:budget])
         return len(waiting) > budget
 
-    def offers(self, most: int = 1, *, skip: Collection[str] = ()) -> list[Offer]:
+    def offers(self, most: int = 1, *, skip: Collection[str] = ()) -> list[RegionOffer]:
         """The next regions to ask about, but for those whose keys are in `skip`."""
         with self.workspace.read() as connection, self._lock:
             self._catch_up(connection)
@@ -124,13 +124,13 @@ class RegionQueue:
             counts = [pick for one in picked for pick in self._surveyed[one].picks]
         return cleaning_estimates(np.reshape(counts, (-1, 2, 2)))
 
-    def to_review(self, annotator: str = "", most: int | None = None) -> list[Offer]:
+    def to_review(self, annotator: str = "", most: int | None = None) -> list[RegionOffer]:
         """The disputed pixels of each frame, but for those that this person has reviewed."""
         with self.workspace.read() as connection:
             masks = dict(islice(region_disputes(connection, annotator), most))
             frames = sorted(named_frames(connection, ids=list(masks)), key=lambda one: one.time)
         return [
-            Offer(f"{one.id}-review", one.series_id, one.id, one.time, False, masks[one.id])
+            RegionOffer(f"{one.id}-review", one.series_id, one.id, one.time, False, masks[one.id])
             for one in frames
         ]
 
@@ -199,7 +199,9 @@ class RegionQueue:
             series, levels, numbers, answered = self._view(
                 connection, known[frame.series_id], frame
             )
-            cleaned = Rule(series, model, settings).clean(levels, frame.time) if model else None
+            cleaned = (
+                CleaningRule(series, model, settings).clean(levels, frame.time) if model else None
+            )
             called = np.zeros(levels.shape, bool) if cleaned is None else cleaned.removed
             its = regions.get(frame.id, [])
             columns = survey_echoes(
@@ -217,7 +219,7 @@ class RegionQueue:
             with self._lock:
                 self._surveyed[frame.id] = surveyed
 
-    def _offers(self, connection: Connection, most: int, skip: set[str]) -> list[Offer]:
+    def _offers(self, connection: Connection, most: int, skip: set[str]) -> list[RegionOffer]:
         parts = [self._surveyed[one].echoes for one in self._surveyed if self._is_current(one)]
         if not parts:
             return []
@@ -239,7 +241,9 @@ class RegionQueue:
                 mask = (view.numbers == survey.number[index]) & (view.answered == 0)
                 if mask.any():
                     key = str(names[index])
-                    offers.append(Offer(key, frame.series_id, frame.id, frame.time, sampled, mask))
+                    offers.append(
+                        RegionOffer(key, frame.series_id, frame.id, frame.time, sampled, mask)
+                    )
                 else:
                     self._surveyed.pop(frame.id, None)  # A better picture has taken its place.
         return offers

@@ -14,7 +14,7 @@ from dataclasses import asdict, dataclass
 from fastapi import APIRouter, Request
 
 from db.options import explain
-from db.support.imports import own_the_process
+from db.support.process import own_the_process
 from db.workspace import Workspace
 
 # Lower than the server's priority, so that the pages stay quick.
@@ -33,7 +33,7 @@ class TrainingState:
     failed: bool = False
 
 
-class Training:
+class Retraining:
     """At most one training at a time, shared by all open pages."""
 
     def __init__(self, workspace: Workspace) -> None:

@@ -21,7 +21,7 @@ from db.store.models import ModelStore
 from db.store.outages import outages
 from db.store.series import all_series, matching_series
 from db.store.targets import site_targets
-from db.support.model_files import SUFFIX
+from db.support.models.files import SUFFIX
 from db.support.times import DAY, HOUR, MINUTE, iso
 from db.workspace import Workspace, locate
 

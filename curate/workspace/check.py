@@ -17,7 +17,7 @@ from db.options import RESTORE
 from db.radar.levels import highest_level
 from db.radar.series import Series
 from db.store.candidates import pixels_at
-from db.store.files import Grid, integrity, record_files
+from db.store.files import PackedGrid, integrity, record_files
 from db.store.frames import count_frames, frame_ids
 from db.store.grids import BATCH, unpack
 from db.store.masks import mask_versions, stored_mask
@@ -101,7 +101,7 @@ def mend_frames(workspace: Workspace, checkup: Checkup) -> int:
             file = check_file(path, identity, decoders[series.id])
             if file.grid_sha256:
                 record.grid_sha256 = file.grid_sha256
-                grids = {file.grid_sha256: Grid(file.packed)}
+                grids = {file.grid_sha256: PackedGrid(file.packed)}
                 record_files(connection, [record], grids, rebuild=True)
                 mended += 1
     return mended

@@ -20,7 +20,7 @@ from db.store.candidates import pixels_at
 from db.store.files import (
     IMPORTED,
     FileRecord,
-    Grid,
+    PackedGrid,
     copies_of,
     files_by_path,
     frame_files,
@@ -174,7 +174,7 @@ def _register(
     shapes = {one.id: one.picture.shape for one in known.values()}
     records = [_merged(new, earlier.get(new.path), shapes) for new in offered]
     grids = {
-        file.grid_sha256: Grid(file.packed, file.pixels)
+        file.grid_sha256: PackedGrid(file.packed, file.pixels)
         for file in group.values()
         if file.grid_sha256
     }

@@ -19,8 +19,8 @@ from db.settings import Settings
 from db.support.arrays import Bools, Floats, Ints
 from db.support.errors import UserError
 from db.support.files import sha256_of
-from db.support.model_files import Entries, open_archive
-from db.support.model_graphs import Graph
+from db.support.models.files import Entries, open_archive
+from db.support.models.graphs import Graph
 from db.support.times import to_datetime
 
 if TYPE_CHECKING:

@@ -105,7 +105,7 @@ class CleanedFrame:
 
 
 @dataclass(frozen=True)
-class Rule:
+class CleaningRule:
     """How a series' frames are cleaned. The folder `cache` keeps the model's answers."""
 
     series: Series
@@ -175,10 +175,12 @@ class Rule:
         return percent
 
 
-def workspace_rule(workspace: Workspace, series: Series, model: Cleaner | None = None) -> Rule:
+def workspace_rule(
+    workspace: Workspace, series: Series, model: Cleaner | None = None
+) -> CleaningRule:
     """By the workspace's settings, and `model` or else the current one."""
     model = model or current_cleaner(workspace)
-    return Rule(series, model, workspace.settings, workspace.cache / "cleaning")
+    return CleaningRule(series, model, workspace.settings, workspace.cache / "cleaning")
 
 
 class Cleaning:

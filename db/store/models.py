@@ -11,8 +11,8 @@ from sqlalchemy import Connection, Row, Table, insert, select, update
 from db import schema
 from db.radar.cleaner import BUILT_IN_FILE
 from db.support.files import sha256_of, whole
-from db.support.model_files import SUFFIX
-from db.support.model_versions import Version
+from db.support.models.files import SUFFIX
+from db.support.models.versions import Version
 from db.support.times import to_datetime
 from db.workspace import Workspace
 

@@ -20,7 +20,7 @@ from db.store.models import BUILT_IN_ID, ModelStore, current_model, current_mode
 from db.store.series import all_series
 from db.store.truth import load_candidates
 from db.support.arrays import Array, Bools, Floats, Ints
-from db.support.errors import UserError, listed
+from db.support.errors import listed
 from db.support.progress import progress
 from db.support.times import DAY
 from db.support.workers import chunks, parallel_map
@@ -55,19 +55,6 @@ def current_cleaner(workspace: Workspace) -> Cleaner:
         if version.current and version.arch == ARCH and version.id != BUILT_IN_ID:
             return load_cleaner(version.intact_path("phantomnet"))
     return load_cleaner()
-
-
-def cleaner_by_hash(workspace: Workspace, sha256: str) -> Cleaner:
-    """The built-in model or one of the workspace's, by the hash of its file."""
-    if sha256 == load_cleaner().sha256:
-        return load_cleaner()
-    for version in ModelStore.phantom(workspace).versions():
-        if version.sha256 == sha256 and version.id != BUILT_IN_ID:
-            return load_cleaner(version.intact_path("phantomnet"))
-    raise UserError(
-        f"This workspace lacks the phantom model {sha256[:12]}. Add its file with "
-        "`phantomnet relabel --model FILE`, or train again on frames that are cleaned here."
-    )
 
 
 def install_built_in(workspace: Workspace) -> None:

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import click
 
 from db.support.errors import UserError
-from db.support.imports import own_the_process
+from db.support.process import own_the_process
 from db.support.times import iso, parse_time, to_seconds
 from db.support.workers import limit_jobs
 

@@ -14,7 +14,7 @@ from contextvars import ContextVar
 from itertools import chain, islice
 from typing import Any, TypeVar
 
-from db.support.imports import keep_freed_memory
+from db.support.process import keep_freed_memory
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")

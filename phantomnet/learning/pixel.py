@@ -8,7 +8,7 @@ import numpy as np
 from db.radar.cleaner import Cleaner, Domain, Terms
 from db.radar.levels import Levels
 from db.support.arrays import Array, Bools, Floats, Ints
-from db.support.model_graphs import Graph, export_graph
+from db.support.models.graphs import Graph, export_graph
 from db.support.progress import note
 from db.workspace import Workspace
 from phantomnet.data.examples import Examples, Material, augmented, read_material, unanswered_cells

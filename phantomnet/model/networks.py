@@ -3,7 +3,7 @@
 import numpy as np
 
 from db.radar.cells import FEATURES, SOLIDITIES, STRENGTHS
-from db.support.imports import loading_tensorflow
+from db.support.process import loading_tensorflow
 from phantomnet.model.calibration import STRONG_DOUBT, Calibration
 from phantomnet.model.design import CLASSIC_FILTERS, INNER_NODES, Design
 

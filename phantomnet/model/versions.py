@@ -11,7 +11,7 @@ from db.radar.cleaner import ARCH, BUILT_IN, PACKAGE, load_cleaner, model_path
 from db.store.models import BUILT_IN_ID, ModelStore
 from db.store.verdicts import count_verdicts, install_built_in, record_training, thresholds
 from db.support.errors import UserError
-from db.support.model_versions import ModelChoice, Version, choose_version, file_named
+from db.support.models.versions import ModelChoice, Version, choose_version, file_named
 from db.workspace import Workspace
 from phantomnet.data.points import labelled_points
 from phantomnet.model.classifier import Model

@@ -12,7 +12,7 @@ from db.store.truth import Basis, load_candidates
 from db.store.verdicts import Verdicts, give_verdicts, stored_verdicts
 from db.support.arrays import Floats
 from db.support.errors import UserError, argument
-from db.support.model_versions import ModelChoice, model_name
+from db.support.models.versions import ModelChoice, model_name
 from db.support.reports import chart_style, write_page
 from db.support.times import DAY, HOUR
 from db.workspace import Workspace

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from db.support.cli import table
-from db.support.model_versions import model_name
+from db.support.models.versions import model_name
 
 if TYPE_CHECKING:
     from db.support.intervals import Estimate

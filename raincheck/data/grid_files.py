@@ -52,7 +52,7 @@ class GridFile:
 
 
 @dataclass(frozen=True)
-class StoredFrame:
+class GridInFile:
     """Where one variable lies at one time. With `to_mm`, it is rain and is converted."""
 
     path: Path

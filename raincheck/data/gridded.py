@@ -9,7 +9,7 @@ import numpy as np
 
 from db.support.errors import UserError, argument
 from raincheck.data.fields import split_names
-from raincheck.data.grid_files import GridFile, GridVariable, StoredFrame, describe_file
+from raincheck.data.grid_files import GridFile, GridInFile, GridVariable, describe_file
 from raincheck.data.grids import Grid, regrid
 from raincheck.data.periods import HOUR, MINUTE, SECOND, on_marks, parse_duration, parse_period
 from raincheck.data.sources import (
@@ -28,7 +28,7 @@ from raincheck.storage import digest
 from raincheck.tasks import Workers
 
 #: Every place where one frame is stored.
-Copies = tuple[StoredFrame, ...]
+Copies = tuple[GridInFile, ...]
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ class _Catalogue:
                     f"{variable} is in {units!r} in {file.path.name}, and in {about.units!r} "
                     "elsewhere. Convert the files to one unit."
                 )
-            frames.append(StoredFrame(file.path, file.stamp, variable, index, to_mm))
+            frames.append(GridInFile(file.path, file.stamp, variable, index, to_mm))
         return tuple(frames)
 
     def named(self, name: str) -> str:

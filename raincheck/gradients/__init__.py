@@ -3,7 +3,7 @@
 Arrays in, arrays out: nothing here knows of datasets or files.
 """
 
-from db.support.imports import loading_tensorflow
+from db.support.process import loading_tensorflow
 
 with loading_tensorflow():
     import keras as keras

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from db.support.errors import UserError, argument, unknown_choice
-from db.support.imports import loading_tensorflow
+from db.support.process import loading_tensorflow
 from db.support.progress import note
 from raincheck.data.dataset import Dataset
 from raincheck.errors import FailedRun

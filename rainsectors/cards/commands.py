@@ -15,7 +15,7 @@ OPPOSITES = {"--clean": "--raw"}
 
 
 @dataclass
-class Commands:
+class RebuildCommands:
     """Shell `lines`. The files that they need are `variables`, each with its meaning."""
 
     lines: list[str] = field(default_factory=list)
@@ -31,8 +31,8 @@ class Commands:
 
 def rebuild_commands(
     manifest: Manifest, provenance: Provenance, *, name_annotators: bool
-) -> Commands:
-    commands = Commands()
+) -> RebuildCommands:
+    commands = RebuildCommands()
     _import(commands, provenance.sources)
     for name in RULE_SETTINGS:
         if (value := getattr(provenance.settings, name)) is not None:
@@ -52,7 +52,7 @@ def rebuild_commands(
     return commands
 
 
-def _import(commands: Commands, sources: list[SourceFacts]) -> None:
+def _import(commands: RebuildCommands, sources: list[SourceFacts]) -> None:
     for profile in dict.fromkeys(source.series.profile.name for source in sources):
         own = [source.series for source in sources if source.series.profile.name == profile]
         names = " and ".join(f"`{series.name}`" for series in own)
@@ -62,7 +62,7 @@ def _import(commands: Commands, sources: list[SourceFacts]) -> None:
         commands.lines.append(f"curate import {pictures} --profile {profile}")
 
 
-def _mask(commands: Commands, source: SourceFacts) -> None:
+def _mask(commands: RebuildCommands, source: SourceFacts) -> None:
     """An automatic mask needs no command. One that the user made lists its layers as its origin."""
     if source.mask.origin == AUTOMATIC:
         return
@@ -74,7 +74,7 @@ def _mask(commands: Commands, source: SourceFacts) -> None:
     commands.lines.append(" ".join(words if ALWAYS_LIT in layers else [*words, "--keep-lit"]))
 
 
-def _target(commands: Commands, target: dict[str, Any], sources: list[SourceFacts]) -> None:
+def _target(commands: RebuildCommands, target: dict[str, Any], sources: list[SourceFacts]) -> None:
     series = next(one.series for one in sources if one.series.name == target["series"])
     name, pixel = target["name"], (target["row"], target["col"])
     built_in = series.site_facts.targets.get(name)

@@ -33,7 +33,7 @@ from rainsectors.dataset.selection import BuildOptions, PlaceWindows, Unresolved
 from rainsectors.dataset.splits import SPLITS, Ranges, TooFewToSplit, parse_ranges
 from rainsectors.features.cache import FrameReader, digest
 from rainsectors.features.recipes import BEST_RECIPE, DEFAULT_RECIPE, differences, find_recipe
-from rainsectors.features.source import Source, find_sources
+from rainsectors.features.source import FrameSource, find_sources
 from rainsectors.features.views import make_view
 from rainsectors.features.windows import Timeline
 
@@ -112,7 +112,7 @@ def build_best_dataset(workspace: Workspace, series: str | Sequence[str] | None 
 def _build(
     workspace: Workspace,
     out: Path,
-    sources: Sequence[Source],
+    sources: Sequence[FrameSource],
     names: Sequence[str],
     options: BuildOptions,
     ranges: Ranges,
@@ -153,7 +153,7 @@ def _require_poolable(recipe: str, pooled: Sequence[Series]) -> None:
 
 
 def _targets(
-    connection: Connection, sources: Sequence[Source], names: Sequence[str], *, borrow: int
+    connection: Connection, sources: Sequence[FrameSource], names: Sequence[str], *, borrow: int
 ) -> list[list[Target]]:
     """For each source, those of `names` at its site.
 
@@ -178,7 +178,7 @@ def _targets(
 def _frames(
     workspace: Workspace,
     connection: Connection,
-    source: Source,
+    source: FrameSource,
     targets: Sequence[Target],
     options: BuildOptions,
     ranges: Ranges,

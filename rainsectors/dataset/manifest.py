@@ -15,7 +15,7 @@ Manifest = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Layout:
+class DatasetLayout:
     """A kind of dataset folder. Its manifest gives the number of its format under `key`."""
 
     key: str
@@ -25,15 +25,17 @@ class Layout:
     loader: str
 
 
-SECTORS = Layout("dataset_format", 2, "sector features", "build-dataset", "load")
-SEQUENCES = Layout("sequences_format", 1, "image sequences", "build-sequences", "load_sequences")
+SECTORS = DatasetLayout("dataset_format", 2, "sector features", "build-dataset", "load")
+SEQUENCES = DatasetLayout(
+    "sequences_format", 1, "image sequences", "build-sequences", "load_sequences"
+)
 
 
-def layout_of(manifest: Manifest) -> Layout:
+def layout_of(manifest: Manifest) -> DatasetLayout:
     return SEQUENCES if SEQUENCES.key in manifest else SECTORS
 
 
-def read_manifest(folder: str | Path, wanted: Layout | None = None) -> Manifest:
+def read_manifest(folder: str | Path, wanted: DatasetLayout | None = None) -> Manifest:
     """The manifest of a dataset of either kind, or of the `wanted` one."""
     try:
         manifest: Manifest = json.loads((Path(folder) / MANIFEST).read_text("utf-8"))

@@ -19,7 +19,7 @@ from db.support.progress import progress
 from db.support.times import DAY
 from db.support.workers import parallel_map
 from db.workspace import Workspace
-from rainsectors.features.source import Source
+from rainsectors.features.source import FrameSource
 
 # Raise this when a measure's result changes, so that no older cache is served.
 CACHE_FORMAT = 1
@@ -61,7 +61,7 @@ class FrameReader:
         self,
         workspace: Workspace,
         connection: Connection,
-        source: Source,
+        source: FrameSource,
         frames: Frames,
         *,
         only: Bools | None = None,

@@ -11,7 +11,7 @@ from db.workspace import Workspace
 
 
 @dataclass(frozen=True)
-class Source:
+class FrameSource:
     """With `clean`, phantom rain is taken out of each frame before the `mask` is applied."""
 
     series: Series
@@ -21,10 +21,10 @@ class Source:
 
 def find_sources(
     workspace: Workspace, series: str | Sequence[str] | None, *, clean: bool
-) -> list[Source]:
+) -> list[FrameSource]:
     """One for each series named, in the order of their names; with no name, the only series."""
     with workspace.read() as connection:
         names: list[str] = listed(series)
         found = [find_series(connection, one, settings=workspace.settings) for one in names or [""]]
     distinct = sorted({one.name: one for one in found}.items())
-    return [Source(one, current_mask(workspace, one), clean) for _, one in distinct]
+    return [FrameSource(one, current_mask(workspace, one), clean) for _, one in distinct]

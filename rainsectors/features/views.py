@@ -19,7 +19,7 @@ from rainsectors.features import boards
 from rainsectors.features.cache import FrameReader, Measure, Packed, Rows, digest
 from rainsectors.features.recipes import SectorRecipe, Tally, UpwindRecipe, find_recipe
 from rainsectors.features.sectors import INTERIOR_KM, RADIUS_KM, RINGS, SECTORS, WEDGES, Dartboard
-from rainsectors.features.source import Source
+from rainsectors.features.source import FrameSource
 from rainsectors.features.windows import SLOTS, Timeline, WindowRequest
 
 Read = Callable[[int], Levels]
@@ -37,7 +37,7 @@ class View(ABC):
     """Dartboards lie on each of `places`, or with `on_radar` on the radar if the recipe can."""
 
     def __init__(
-        self, name: str, source: Source, places: Sequence[Place], *, on_radar: bool
+        self, name: str, source: FrameSource, places: Sequence[Place], *, on_radar: bool
     ) -> None:
         self.name, self.source, self.places = name, source, places
         self.series, self.mask = source.series, source.mask
@@ -157,7 +157,7 @@ class SectorView(View):
     """The classic dartboard stands still, so a frame is stored once for all of its windows."""
 
     def __init__(
-        self, name: str, source: Source, places: Sequence[Place], *, on_radar: bool
+        self, name: str, source: FrameSource, places: Sequence[Place], *, on_radar: bool
     ) -> None:
         super().__init__(name, source, places, on_radar=on_radar)
         series, mask = source.series, source.mask
@@ -243,7 +243,7 @@ class UpwindView(View):
     """Boards that ride the wind lie elsewhere in each window, so windows share no rows."""
 
     def __init__(
-        self, name: str, source: Source, places: Sequence[Place], *, on_radar: bool
+        self, name: str, source: FrameSource, places: Sequence[Place], *, on_radar: bool
     ) -> None:
         from rainsectors.features.upwind import Upwind  # Only this recipe needs OpenCV.
 
@@ -277,7 +277,7 @@ _VIEWS = {SectorRecipe: SectorView, UpwindRecipe: UpwindView}
 
 
 def make_view(
-    recipe: str, source: Source, places: Sequence[Place], *, on_radar: bool = False
+    recipe: str, source: FrameSource, places: Sequence[Place], *, on_radar: bool = False
 ) -> View:
     return _VIEWS[type(find_recipe(recipe))](recipe, source, places, on_radar=on_radar)
 

@@ -12,10 +12,10 @@ from db.store.masks import Mask, current_mask, require_visible
 from db.store.series import all_series, matching_series
 from db.store.targets import find_targets, site_targets
 from db.support.errors import UserError, argument, unknown_choice
-from db.support.model_versions import ModelChoice
+from db.support.models.versions import ModelChoice
 from db.support.times import HOUR
 from db.workspace import Workspace
-from rainsectors.features.source import Source
+from rainsectors.features.source import FrameSource
 from rainsectors.model.nowcaster import Model, NowcasterCard
 from rainsectors.model.versions import find_model, models_in_use
 
@@ -26,7 +26,7 @@ class ForecastChoice(NamedTuple):
     """`problems` are the workspace's model files that had to be passed over."""
 
     model: Model
-    source: Source
+    source: FrameSource
     targets: list[Target]
     problems: list[str]
 
@@ -84,16 +84,16 @@ def servable(workspace: Workspace) -> list[tuple[str, str]]:
     return pairs
 
 
-def source_for(workspace: Workspace, model: Model, series: Series) -> Source:
+def source_for(workspace: Workspace, model: Model, series: Series) -> FrameSource:
     """The frames as the model was trained to get them.
 
     Overlays belong to a site, so one of the model's own masks is right only there.
     """
     at_home = [one.series for one in model.card.sources_at(series) if one.series in model.masks]
     if not at_home:
-        return Source(series, current_mask(workspace, series), model.card.cleaned)
+        return FrameSource(series, current_mask(workspace, series), model.card.cleaned)
     hidden = model.masks[series.name if series.name in at_home else at_home[0]]
-    return Source(series, Mask(0, hidden | series.picture.unobserved()), model.card.cleaned)
+    return FrameSource(series, Mask(0, hidden | series.picture.unobserved()), model.card.cleaned)
 
 
 def _narrowed(found: list[Series], test: Callable[[Series], object]) -> list[Series]:
@@ -159,7 +159,7 @@ def _known_targets(connection: Connection, card: NowcasterCard, series: Series) 
 
 
 def _targets_for(
-    connection: Connection, card: NowcasterCard, source: Source, asked: Sequence[str | Target]
+    connection: Connection, card: NowcasterCard, source: FrameSource, asked: Sequence[str | Target]
 ) -> list[Target]:
     site, hidden = source.series.site, source.mask.hidden
     known = {one.name.casefold(): one for one in _known_targets(connection, card, source.series)}

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from db.support.arrays import Array
-from db.support.model_files import SUFFIX, open_archive, write_archive
-from db.support.model_graphs import Graph, export_graph
+from db.support.models.files import SUFFIX, open_archive, write_archive
+from db.support.models.graphs import Graph, export_graph
 from rainsectors.model.nowcaster import FORMAT, Model, NowcasterCard
 
 BUILT_IN = "built-in"

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from db.support.arrays import Array, Floats
-from db.support.imports import loading_tensorflow
+from db.support.process import loading_tensorflow
 from rainsectors.features import boards
 from rainsectors.features.windows import HOURS, SLOTS
 from rainsectors.model import pooling

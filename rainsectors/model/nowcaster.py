@@ -12,7 +12,7 @@ from db.radar.places import Place
 from db.radar.series import Series
 from db.support.arrays import Array, Bools, Floats
 from db.support.errors import UserError
-from db.support.model_graphs import Graph
+from db.support.models.graphs import Graph
 from db.support.times import DAY
 from rainsectors.dataset.files import Split, place_of
 from rainsectors.dataset.outcomes import OUTPUTS

@@ -14,7 +14,7 @@ from pydantic import ValidationError
 
 from db.support.errors import UserError, argument
 from db.support.files import whole
-from db.support.model_files import SUFFIX
+from db.support.models.files import SUFFIX
 from db.support.times import parse_time, to_seconds
 from db.workspace import Workspace
 from rainsectors.dataset.build import build_best_dataset

@@ -9,7 +9,7 @@ from db.store.models import ModelStore
 from db.store.state import recall, remember
 from db.support.errors import UserError
 from db.support.files import sha256_of
-from db.support.model_versions import (
+from db.support.models.versions import (
     ModelChoice,
     Version,
     choose_version,

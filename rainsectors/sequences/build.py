@@ -22,8 +22,8 @@ from rainsectors.dataset.splits import (
     describe_ranges,
     parse_ranges,
 )
-from rainsectors.features.source import Source, find_sources
-from rainsectors.sequences.runs import Runs, Settings, find_runs
+from rainsectors.features.source import FrameSource, find_sources
+from rainsectors.sequences.runs import Runs, SequenceOptions, find_runs
 from rainsectors.sequences.writing import write_sequences
 
 
@@ -48,7 +48,7 @@ def build_sequences(
     The splits are those of `build_dataset`. Training crops are drawn in favour of rain, by `seed`;
     of the dry ones the share `keep_dry` stays. The same state gives the same bytes.
     """
-    out, settings = Path(out), Settings(inputs, outputs, crop, keep_dry, seed)
+    out, settings = Path(out), SequenceOptions(inputs, outputs, crop, keep_dry, seed)
     ranges = parse_ranges(dict(zip(SPLITS, (train, validation, holdout), strict=True)))
     require_replaceable(out)
     sources = find_sources(workspace, series, clean=True)
@@ -79,7 +79,7 @@ def build_sequences(
     return manifest
 
 
-def _crop_shape(sources: Sequence[Source], crop: int | None) -> tuple[int, int]:
+def _crop_shape(sources: Sequence[FrameSource], crop: int | None) -> tuple[int, int]:
     """Refuses series that cannot give crops of one shape in mm/h."""
     for series in (source.series for source in sources):
         if series.scale.unit != "mm/h":

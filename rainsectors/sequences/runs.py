@@ -10,14 +10,14 @@ from db.store.frames import Frames, coverage, good_frames
 from db.support.arrays import Ints
 from db.support.errors import UserError, argument
 from rainsectors.dataset.splits import NO_SPLIT, Ranges, assign
-from rainsectors.features.source import Source
+from rainsectors.features.source import FrameSource
 from rainsectors.sequences.sampling import sequence_starts
 
 SMALLEST_CROP = 16
 
 
 @dataclass(frozen=True)
-class Settings:
+class SequenceOptions:
     inputs: int
     outputs: int
     crop: int | None
@@ -42,7 +42,7 @@ class Settings:
 class Runs:
     """The sequences of one series: where each `starts` in `frames`, and its step in seconds."""
 
-    source: Source
+    source: FrameSource
     frames: Frames
     starts: Ints
     steps: Ints
@@ -63,7 +63,7 @@ class Runs:
         return replace(self, frames=self.frames[used], starts=starts, steps=self.steps[kept])
 
 
-def find_runs(connection: Connection, source: Source, settings: Settings) -> Runs:
+def find_runs(connection: Connection, source: FrameSource, settings: SequenceOptions) -> Runs:
     frames, held = good_frames(connection, source.series), coverage(connection, source.series)
     cadence = held.cadence[np.searchsorted(held.known, frames.time)]
     starts = sequence_starts(

@@ -50,14 +50,14 @@ def tile_shares(whole: int, side: int) -> Floats:
 
 
 @dataclass(frozen=True)
-class Tiling:
+class CropTiling:
     """Crops of one `shape` that cover a map. `corners` is (tiles, 2), counted within the map."""
 
     shape: tuple[int, int]
     corners: Ints
 
     @classmethod
-    def of(cls, hidden: Bools, shape: tuple[int, int]) -> "Tiling":
+    def of(cls, hidden: Bools, shape: tuple[int, int]) -> "CropTiling":
         """The fewest crops that cover the map, less those that are wholly hidden."""
         tops, lefts = map(tile_starts, hidden.shape, shape)
         every = cls(shape, np.array([(top, left) for top in tops for left in lefts]))

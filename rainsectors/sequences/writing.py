@@ -19,8 +19,8 @@ from db.support.times import MINUTE
 from db.workspace import Workspace
 from rainsectors.dataset.splits import SPLITS, Ranges, assign
 from rainsectors.sequences import files
-from rainsectors.sequences.runs import Runs, Settings
-from rainsectors.sequences.sampling import RainSampler, Tiling
+from rainsectors.sequences.runs import Runs, SequenceOptions
+from rainsectors.sequences.sampling import CropTiling, RainSampler
 
 CROPS_AT_A_TIME = 1 << 14
 PIXELS = ("visible", "rain", "heavy", "cleaned", "unresolved")
@@ -52,7 +52,7 @@ def write_sequences(
     connection: Connection,
     every: Sequence[Runs],
     *,
-    settings: Settings,
+    settings: SequenceOptions,
     shape: tuple[int, int],
     ranges: Ranges,
 ) -> dict[str, Any]:
@@ -83,7 +83,7 @@ class _Writer:
         self,
         folder: Path,
         stack: ExitStack,
-        settings: Settings,
+        settings: SequenceOptions,
         shape: tuple[int, int],
         ranges: Ranges,
     ) -> None:
@@ -102,7 +102,7 @@ class _Writer:
     def add(self, number: int, runs: Runs, cleaning: Cleaning, background: Levels) -> None:
         (self._folder / files.background_name(number)).write_bytes(files.compress(background))
         area = runs.source.series.picture.area
-        tiling = Tiling.of(runs.source.mask.hidden[area.slices], self._shape)
+        tiling = CropTiling.of(runs.source.mask.hidden[area.slices], self._shape)
         corners = np.add(tiling.corners, (area.rows[0], area.cols[0]))
         with tempfile.TemporaryFile(dir=self._folder) as scratch:
             sums, rain = TileSums(scratch, len(corners)), []
@@ -120,7 +120,7 @@ class _Writer:
         self._stored += len(runs.frames)
 
     def _store(
-        self, number: int, runs: Runs, cleaning: Cleaning, background: Levels, tiling: Tiling
+        self, number: int, runs: Runs, cleaning: Cleaning, background: Levels, tiling: CropTiling
     ) -> Iterator[tuple[int, Ints]]:
         """Writes each frame, and yields its split and its rain by tile."""
         series, mask, times = runs.source.series, runs.source.mask, runs.frames.time

@@ -14,7 +14,7 @@ from rainsectors.dataset.files import Split, load_masks, place_of
 from rainsectors.features import boards
 from rainsectors.features.cache import FrameReader
 from rainsectors.features.recipes import BEST_RECIPE, RECIPES, UpwindRecipe
-from rainsectors.features.source import Source
+from rainsectors.features.source import FrameSource
 from rainsectors.features.views import View, make_view
 from rainsectors.features.windows import Timeline
 
@@ -62,8 +62,8 @@ def extrapolated(
         return None
     masks = load_masks(dataset)
 
-    def source(series: Series) -> Source:
-        return Source(series, Mask(0, masks[series.name]), windows.manifest["cleaned"])
+    def source(series: Series) -> FrameSource:
+        return FrameSource(series, Mask(0, masks[series.name]), windows.manifest["cleaned"])
 
     def signal(_view: View, x: Array, *_: Array) -> Array:
         return np.asarray(x[:, -1, boards.EXTRAPOLATED] / 255)
@@ -79,7 +79,7 @@ def from_frames(
     work: Callable[[View, Array, Ints, Array], Array],
     *,
     recipe: str,
-    source_of: Callable[[Series], Source],
+    source_of: Callable[[Series], FrameSource],
     on_radar: bool = False,
     cached: bool = False,
 ) -> Array | None:

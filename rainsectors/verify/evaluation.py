@@ -11,7 +11,7 @@ from db.store.series import all_series
 from db.support.arrays import Array
 from db.support.errors import UserError, argument
 from db.support.intervals import Estimate
-from db.support.model_versions import ModelChoice
+from db.support.models.versions import ModelChoice
 from db.support.scores import plain, reliability_curve
 from db.workspace import Workspace
 from rainsectors.dataset.build import build_best_dataset

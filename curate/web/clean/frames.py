@@ -18,7 +18,7 @@ from sqlalchemy import Connection
 from db.radar.levels import HIDDEN, Levels
 from db.radar.regions import echoes
 from db.radar.series import Series
-from db.store.cleaning import Rule, workspace_rule
+from db.store.cleaning import CleaningRule, workspace_rule
 from db.store.grids import read_grids
 from db.store.labels import StoredRegion, frame_answers, same_name, standing_regions
 from db.store.masks import Mask, current_mask
@@ -63,7 +63,7 @@ class ShownFrame:
 class SeriesCleaner:
     """The rule and mask of a series, as of one `version` of the database."""
 
-    rule: Rule
+    rule: CleaningRule
     mask: Mask
     weak_level: int
     version: int

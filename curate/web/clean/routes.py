@@ -20,7 +20,7 @@ from db.store.pages import END_OF_TIME, locate_frames, time_after, time_before
 from db.store.series import all_series, find_series
 from db.store.twins import twin_frames, twin_of
 from db.support.errors import UserError
-from db.support.model_versions import model_name
+from db.support.models.versions import model_name
 from db.support.times import HOUR, parse_time, period_seconds, to_seconds
 
 # Unless its ends are given, a period reaches this far each way, and stops at a longer gap.

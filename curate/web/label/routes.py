@@ -21,7 +21,7 @@ from curate.web.snapshot import Snapshot, Snapshots
 from db.store.labels import REVIEW, answered_since, reviewed_by
 from db.store.truth import Basis
 from db.support.arrays import Bools, Ints
-from db.support.model_versions import model_name
+from db.support.models.versions import model_name
 
 LISTED = 100
 MOST_HELD_IN_REVIEW = 24

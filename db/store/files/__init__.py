@@ -1,7 +1,7 @@
 """The picture files on record, and the frames and answers that follow from them."""
 
 from db.store.files.answers import answers_set_aside, hand_over_answers
-from db.store.files.placement import Grid, record_files
+from db.store.files.placement import PackedGrid, record_files
 from db.store.files.records import (
     IMPORTED,
     FileRecord,
@@ -18,7 +18,7 @@ from db.store.files.records import (
 __all__ = [
     "IMPORTED",
     "FileRecord",
-    "Grid",
+    "PackedGrid",
     "answers_set_aside",
     "copies_of",
     "file_paths",

@@ -31,7 +31,7 @@ _frames, _spares = schema.frames.c, schema.spare_grids.c
 _candidates = schema.candidates.c
 
 
-class Grid(NamedTuple):
+class PackedGrid(NamedTuple):
     """`pixels` holds the levels at places known beforehand, which saves unpacking it again."""
 
     packed: bytes
@@ -58,7 +58,7 @@ _FACTS_OF_FILE = attrgetter("path", "sha256", "source", "colours", "archive", "c
 def record_files(
     connection: Connection,
     records: Sequence[FileRecord],
-    grids: Mapping[bytes, Grid] | None = None,
+    grids: Mapping[bytes, PackedGrid] | None = None,
     *,
     also: Iterable[Slot] = (),
     rebuild: bool = False,
@@ -125,13 +125,13 @@ class _Change:
         spare = spare.where(_spares.series_id == series.id, at_times(_spares.time, times))
         spares = [row for row in connection.execute(spare) if row.time in times]
         self.spare_times = {row.time for row in spares}
-        self.grids = {row.sha256: Grid(row.data) for row in spares}
-        self.grids |= {f.grid_sha256: Grid(self.held_grids[t]) for t, f in self.held.items()}
+        self.grids = {row.sha256: PackedGrid(row.data) for row in spares}
+        self.grids |= {f.grid_sha256: PackedGrid(self.held_grids[t]) for t, f in self.held.items()}
         self.pictures: dict[Slot, list[FileRecord]] = {}
-        self.written: list[tuple[_Frame, Grid]] = []
+        self.written: list[tuple[_Frame, PackedGrid]] = []
         self.unsettled: set[int] = set()  # The files of times that gained or lost their frame.
 
-    def choose_frames(self, pool: Mapping[bytes, Grid], *, rebuild: bool) -> None:
+    def choose_frames(self, pool: Mapping[bytes, PackedGrid], *, rebuild: bool) -> None:
         connection = self.connection
         last_id = connection.scalar(select(func.max(_frames.id))) or 0
         last_id = max(last_id, recall(connection, _LAST_FRAME_ID) or 0)
@@ -142,7 +142,7 @@ class _Change:
             if live:
                 last_id += held is None
                 frame = _frame_of(live[0], held.id if held else last_id)
-                grid = pool.get(frame.grid_sha256, Grid(b""))
+                grid = pool.get(frame.grid_sha256, PackedGrid(b""))
                 same = held and held.composite == frame.composite
                 if rebuild or not (same and grid.packed == self.held_grids[time]):
                     self.written.append((frame, grid))

@@ -2,7 +2,7 @@ import pytest
 
 from db.store.models import ModelStore
 from db.support.errors import UserError
-from db.support.model_versions import choose_version, in_order_of_use
+from db.support.models.versions import choose_version, in_order_of_use
 from db.workspace import Workspace
 
 

@@ -1,5 +1,4 @@
 import numpy as np
-import pytest
 
 from curate.workspace.targets import add_target
 from db.radar.cleaner import load_cleaner
@@ -7,8 +6,7 @@ from db.store.grids import read_grids
 from db.store.labels import Label, add_labels
 from db.store.series import find_series
 from db.store.truth import load_candidates
-from db.store.verdicts import cleaner_by_hash, give_verdicts
-from db.support.errors import UserError
+from db.store.verdicts import give_verdicts
 from tests.phantomnet.scenes import rows, weather
 from tests.pictures import START, grid, workspace_with
 
@@ -51,6 +49,3 @@ def test_another_releases_built_in_verdicts_are_given_afresh(tmp_path):
         connection.exec_driver_sql("UPDATE verdicts SET probability = 0")
     give_verdicts(workspace)
     assert rows(workspace, "SELECT * FROM verdicts") == before
-    assert cleaner_by_hash(workspace, load_cleaner().sha256) is load_cleaner()
-    with pytest.raises(UserError, match="lacks the phantom model 00"):
-        cleaner_by_hash(workspace, "00")

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from rainsectors.sequences.sampling import RainSampler, Tiling, sequence_starts
+from rainsectors.sequences.sampling import CropTiling, RainSampler, sequence_starts
 
 
 def starts(minutes, cadence, composite=()):
@@ -24,7 +24,7 @@ def test_a_stand_in_picture_may_be_an_input_but_never_the_truth():
 def test_the_fewest_tiles_cover_the_map_and_wholly_hidden_ones_are_left_out():
     hidden = np.zeros((8, 10), bool)
     hidden[:4, :4] = True
-    tiling = Tiling.of(hidden, (4, 4))
+    tiling = CropTiling.of(hidden, (4, 4))
     assert tiling.corners.tolist() == [[0, 3], [0, 6], [4, 0], [4, 3], [4, 6]]
     levels = np.zeros((8, 10), np.uint8)
     levels[0, 9], levels[7, 3], levels[5, 5] = 2, 7, 255

@@ -1,0 +1,1 @@
+"""Stored models of any package: their files, exported graphs and versions."""
