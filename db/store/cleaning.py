@@ -184,7 +184,10 @@ def workspace_rule(
 
 
 class Cleaning:
-    """Some `frames` of a series, cleaned as they are asked for, by the labels of this moment."""
+    """Some `frames` of a series, cleaned as they are asked for, by the labels of this moment.
+
+    Without `labels`, the model alone decides.
+    """
 
     def __init__(
         self,
@@ -194,12 +197,13 @@ class Cleaning:
         frames: Frames,
         *,
         model: Cleaner | None = None,
+        labels: bool = True,
     ) -> None:
         self.rule = workspace_rule(workspace, series, model)
         self.series, self.frames, self.model = series, frames, self.rule.model
         self._connection = connection
         period = frames.time[[0, -1]].tolist() if len(frames) else None
-        self._answers = frame_answers(connection, series, *period) if period else {}
+        self._answers = frame_answers(connection, series, *period) if period and labels else {}
 
     def clean(self, index: int, levels: Levels, *, only: Bools | None = None) -> CleanedFrame:
         """`levels` is the stored grid of `frames[index]`. Workers may call this."""

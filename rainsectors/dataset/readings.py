@@ -83,7 +83,13 @@ def read_places(
 
 
 def _levels(
-    workspace: Workspace, connection: Connection, part: SeriesPart, which: Bools, *, clean: bool
+    workspace: Workspace,
+    connection: Connection,
+    part: SeriesPart,
+    which: Bools,
+    *,
+    clean: bool,
+    labels: bool = True,
 ) -> Levels:
     """(frames, places): each place's level in the frames `which`, and HIDDEN in the others."""
     view, reader = part.view, part.reader
@@ -91,7 +97,8 @@ def _levels(
     if clean != view.source.clean:
         source = replace(view.source, clean=clean)
         only = covered(view.mask.hidden.shape, view.places)
-        reader, features = FrameReader(workspace, connection, source, reader.frames, only=only), []
+        reader = FrameReader(workspace, connection, source, reader.frames, only=only, labels=labels)
+        features = []
     reader.measure([*features, at_places])
     levels = np.full((len(which), len(view.places)), HIDDEN, np.uint8)
     levels[which] = np.concatenate([*reader.measured(at_places)])
@@ -112,11 +119,19 @@ def _by_cleaning(
     weak = (raw <= strongest_phantom(series, workspace.settings)) & (
         judged & (not series.filtered)
     )[:, None]
-    labelled = np.isin(frames.id, list(frame_answers(connection, series)))
-    which = (lit & (weak | labelled[:, None])).any(axis=1)
-    if not (which.any() or part.view.source.clean):
-        return np.zeros(raw.shape, bool), judged
-    return lit & (_levels(workspace, connection, part, which, clean=True) == 0), judged
+    by_model = (lit & weak).any(axis=1)
+    by_labels = lit.any(axis=1) & np.isin(frames.id, list(frame_answers(connection, series)))
+    if part.view.source.clean:
+        cleaned = _levels(workspace, connection, part, by_model | by_labels, clean=True)
+        return lit & (cleaned == 0), judged
+
+    # The model's answers are cached apart, so that new labels redo only their own frames.
+    cleaned = raw.copy()
+    for which, labels in ((by_model, False), (by_labels, True)):
+        if which.any():
+            found = _levels(workspace, connection, part, which, clean=True, labels=labels)
+            cleaned[which] = found[which]
+    return lit & (cleaned == 0), judged
 
 
 def _ask_model(workspace: Workspace, part: SeriesPart, doubtful: Bools, relabel: Relabel) -> None:

@@ -12,6 +12,7 @@ from curate.cli import main
 from curate.labels.importing import import_labels
 from curate.workspace.importing import import_pictures
 from curate.workspace.targets import add_target
+from db.radar.cleaner import Cleaner
 from db.support.errors import UserError
 from db.workspace import Workspace
 from tests.pictures import START, frame_name, grid, run, workspace_with, write_frames
@@ -116,6 +117,17 @@ def test_a_new_label_is_never_served_stale(workspace):
     manifest, split = build(workspace)
     assert manifest["corrected"] == 30
     assert minutes_with(split, 0) == [*range(1020, 1080, 10)]
+
+
+def test_a_new_label_has_only_its_own_frame_judged_again(tmp_path, monkeypatch):
+    frames = dict.fromkeys(range(0, 1440, 10), DRY) | dict.fromkeys(range(300, 400, 10), DRIZZLE)
+    workspace = workspace_with(tmp_path, frames)
+    build(workspace)
+    label(workspace, 360, "n")
+    asked, percent = [], Cleaner.percent
+    monkeypatch.setattr(Cleaner, "percent", lambda *given: asked.append(1) or percent(*given))
+    assert minutes_with(build(workspace)[1], 0) == [*range(300, 360, 10)]
+    assert len(asked) == 1
 
 
 def test_a_changed_frame_redoes_its_features_even_past_a_torn_cache(workspace):
