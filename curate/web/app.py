@@ -50,7 +50,7 @@ def create_app(
     app.state.leases = Leases()
     app.state.cleaners = SeriesCleaners(workspace)
     app.state.questions = questions.Questions(workspace)
-    app.state.training = training.Training(workspace)
+    app.state.training = training.Retraining(workspace)
     for module in _ROUTED:
         app.include_router(module.router)
     return app
