@@ -18,6 +18,9 @@ import curate
 import phantomnet
 import raincheck
 import rainsectors
+from db.store.frames import good_frames
+from db.store.labels import Region, add_regions
+from db.store.series import find_series
 from raincheck.cli import main as raincheck_cli
 from tests.pictures import frame_name, grid, run, write_frames
 
@@ -40,7 +43,12 @@ def make(folder):
     rows += [f"{frame_name(m)},186,{102 + m % 540 // 2},n" for m in minutes[::12]]
     (folder / "labels.csv").write_text("\n".join(rows))
     curate.import_labels(workspace, folder / "labels.csv", annotator="simulator")
-    phantomnet.train(workspace, epochs=3)
+    with workspace.write() as connection:
+        first = good_frames(connection, find_series(connection))[:1]
+        speckle = np.zeros((480, 580), bool)
+        speckle[230:260, 240:300] = True
+        add_regions(connection, [Region(int(first.id[0]), speckle, "y", "simulator", "page")])
+    phantomnet.train(workspace, epochs=1, make_current=True)
     phantomnet.relabel(workspace)
     rainsectors.build_dataset(workspace, folder / "classic")
     rainsectors.train(
@@ -48,6 +56,7 @@ def make(folder):
     )
     rainsectors.build_dataset(workspace, folder / "nowcast", recipe="nowcast")
     rainsectors.train(folder / "nowcast", workspace=workspace, members=1, epochs=1)
+    rainsectors.build_sequences(workspace, folder / "sequences", inputs=2, outputs=1)
 
     hours = np.arange("2024-07-01", "2024-07-03", dtype="datetime64[h]").astype("datetime64[ns]")
     rain = np.add.outer(np.arange(48) % 5, np.indices((32, 32)).sum(axis=0) // 16) / 4
@@ -75,6 +84,10 @@ def observe(folder):
         time = split.time[len(split) // 2].item()
         forecast = rainsectors.predict(workspace, model=model, start=time, end=time)
         found[f"{name} model"] = forecast.probability.ravel().tolist()
+
+    if (folder / "sequences").exists():
+        items = rainsectors.load_sequences(folder / "sequences", "validation")
+        found["sequences"] = [len(items), float(np.nansum(items[0]["x"]))]
 
     curate.add_target(workspace, "farm", pixel=(189, 252))
     phantomnet.relabel(workspace)
