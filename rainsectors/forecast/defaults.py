@@ -135,6 +135,7 @@ def _series_for(
         lambda one: _known_targets(connection, card, one),
         lambda one: card.keeps_masks and one.site in card.sites,
         lambda one: one.matches(settings.site, None),
+        lambda one: any(source.targets for source in card.sources_at(one)),
     ):
         fitting = _narrowed(fitting, test)
     if len({one.site for one in fitting}) > 1:

@@ -116,6 +116,15 @@ def test_a_models_target_is_not_offered_at_the_same_pixel_of_another_site(traine
     assert (saved.probability == here.probability).all()
 
 
+def test_among_several_sites_the_one_whose_targets_the_model_learnt_is_meant(trained, tmp_path):
+    frames = dict.fromkeys(range(0, 60, 10), RAIN)
+    for site in ("CASGO", "CASFT"):
+        both = workspace_with(tmp_path, frames, site=site, product="DPQPE_RAIN")
+    add_target(both, "ottawa", site="CASGO", pixel=(200, 220))
+    found = rainsectors.predict(both, model=trained.model, targets="ottawa", start=at(50))
+    assert found.series == "CASFT/DPQPE_RAIN"
+
+
 @pytest.fixture(scope="module")
 def gappy(tmp_path_factory):
     minutes = [*range(0, 70, 10), 90, 100, 110, 120, 300]
