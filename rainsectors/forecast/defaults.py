@@ -50,9 +50,11 @@ def choose(
         found = _narrowed(found, lambda one: not (given and given.card.misfit_of(one)))
         found, objections = _with_frames(connection, found, period), []
         in_use = models_in_use(workspace, {one.site for one in found})
+        taught: set[str] = set()
         for tried, problems in [(given, [])] if given else in_use:
+            taught |= {one.site for one in tried.card.sources if one.targets}
             try:
-                chosen = _series_for(workspace, connection, tried.card, found)
+                chosen = _series_for(workspace, connection, tried.card, found, taught)
                 source = source_for(workspace, tried, chosen)
                 served = _targets_for(connection, tried.card, source, targets)
             except UserError as objection:
@@ -126,8 +128,13 @@ def _with_frames(
 
 
 def _series_for(
-    workspace: Workspace, connection: Connection, card: NowcasterCard, found: list[Series]
+    workspace: Workspace,
+    connection: Connection,
+    card: NowcasterCard,
+    found: list[Series],
+    taught: set[str],
 ) -> Series:
+    """`taught` are the sites whose targets this model, or one preferred to it, has learnt."""
     settings, fitting = workspace.settings, [one for one in found if not card.misfit_of(one)]
     if not fitting:
         raise UserError(card.misfit_of(found[0]))
@@ -135,7 +142,7 @@ def _series_for(
         lambda one: _known_targets(connection, card, one),
         lambda one: card.keeps_masks and one.site in card.sites,
         lambda one: one.matches(settings.site, None),
-        lambda one: any(source.targets for source in card.sources_at(one)),
+        lambda one: one.site in taught,
     ):
         fitting = _narrowed(fitting, test)
     if len({one.site for one in fitting}) > 1:
