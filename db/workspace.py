@@ -52,8 +52,8 @@ class Workspace:
         if not (create or self.database.exists() or (self.root / SETTINGS).exists()):
             raise UserError(
                 f"{self.root} is not a workspace. Name one with -w DIR, "
-                "or start one with `curate forecast`, `curate import`, `curate download` or "
-                "`curate init`."
+                "or start one with `curate init`, `curate import`, `curate download` or "
+                "`curate forecast --lat LAT --lon LON`."
             )
         self.root.mkdir(parents=True, exist_ok=True)
         present = (path for path in (self.root, self.database) if path.exists())
