@@ -39,13 +39,18 @@ def toronto(monkeypatch):
     time.tzset()
 
 
+@pytest.fixture
+def allowed_hosts():
+    return "127.0.0.1", "localhost", "::1", "0.0.0.0", None
+
+
 @pytest.fixture(autouse=True)
-def _loopback_only(monkeypatch):
+def _loopback_only(monkeypatch, allowed_hosts):
     """A test that would look up or reach any other host fails before it does."""
     strays, resolve = [], socket.getaddrinfo
 
     def guarded(host, *arguments, **options):
-        if host not in ("127.0.0.1", "localhost", "::1", "0.0.0.0", None):
+        if host not in allowed_hosts:
             strays.append(host)
             raise OSError(f"tests may not reach {host}")
         return resolve(host, *arguments, **options)
