@@ -25,7 +25,7 @@ from db.store.cleaning import CleanedFrame, CleaningRule
 from db.support.errors import UserError, argument, listed
 from db.support.files import whole
 from db.support.progress import progress
-from db.support.times import When, iso, parse_time, to_seconds
+from db.support.times import When, parse_time, to_seconds, utc_text
 from db.support.workers import parallel_map
 
 ENDING = "-cleaned.png"
@@ -94,9 +94,7 @@ def clean_pictures(
             return needs_time
         frame = CleaningRule(series, cleaner).clean(decoded.levels, seconds)
         reason = cleaner.objection(series, seconds)
-        title = (
-            f"{series.site_facts.name or series.site}, {iso(seconds)[:16].replace('T', ' ')} UTC"
-        )
+        title = f"{series.site_facts.name or series.site}, {utc_text(seconds)}"
         original = open_picture(read_bytes(file))
         drawing = draw_before_and_after(original, frame, title, reason, series.profile.credit)
         with whole(out / name) as draft:

@@ -1,9 +1,9 @@
 """What a series lacks, found without the network: files gone bad, and gaps."""
 
-import hashlib
 import os
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from curate.workspace.registration import CheckedFile, check_file
 from db.radar.series import Series
 from db.store.files import IMPORTED, frame_files
 from db.store.frames import GOOD, Coverage, damaged_files
+from db.support.files import sha256_of
 from db.support.times import MINUTE
 from db.workspace import Workspace
 
@@ -90,8 +91,7 @@ def _as_recorded(path: str, row: Any, verify: bool) -> bool:
     same = (status.st_size, status.st_mtime_ns) == (row.size, row.mtime_ns)
     if not (same and verify):
         return same
-    with open(path, "rb") as stream:  # noqa: PTH123
-        return bool(hashlib.file_digest(stream, "sha256").digest() == row.sha256)
+    return bool(sha256_of(Path(path)) == row.sha256)
 
 
 def expected(held: Coverage, series: Series, times: Collection[int]) -> list[int]:

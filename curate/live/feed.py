@@ -82,7 +82,7 @@ class Feeds:
 
     def _ask(self, radar: Radar, product: str, since: float) -> list[str]:
         """Returns what is wrong with the service, if it failed."""
-        from curate.fetch.watch import watch  # A forecast from frames at hand needs no HTTP.
+        from curate.fetch.watch import watch  # A forecast from frames at hand is spared this.
 
         [update] = watch(
             self.workspace,

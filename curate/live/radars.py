@@ -6,7 +6,7 @@ from typing import NamedTuple
 from pyproj import Geod
 
 from curate.fetch.choices import live_products
-from db.radar.geography import pixel_of
+from db.radar.geography import check_position, pixel_of
 from db.radar.profile import Profile
 from db.radar.series import Series
 from db.support.errors import UserError, argument
@@ -32,8 +32,7 @@ def radars_seeing(
     profiles: Sequence[Profile], lat: float, lon: float, *, now: float, site: str | None = None
 ) -> list[Radar]:
     """The working radars with a live feed whose maps show the place, the nearest first."""
-    if not (-90 <= lat <= 90 and -180 <= lon <= 360):
-        raise UserError(f"{lat}, {lon} is no latitude and longitude. Give degrees, west negative.")
+    check_position(lat, lon)
     known = [
         Radar(profile, code, _distance_km(profile, code, lat, lon))
         for profile in profiles

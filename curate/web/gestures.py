@@ -15,7 +15,7 @@ from sqlalchemy import Connection
 from curate.web.clean.answers import MOST_CARRIED, RegionAnswer, checked_regions, frame_cleaners
 from curate.web.clean.frames import SeriesCleaner
 from curate.web.label.answers import CandidateAnswer, checked_labels
-from curate.web.pages import CurrentWorkspace, Name, Token, clock
+from curate.web.pages import CurrentWorkspace, Name, Token
 from curate.web.pictures import MOST_TILES
 from db.store.labels import (
     Batch,
@@ -31,6 +31,7 @@ from db.store.labels import (
 )
 from db.store.pages import locate_frames
 from db.store.state import recall, remember
+from db.support.times import utc_text
 from db.workspace import Workspace
 
 IDENTITY_KEY = "web.identity"
@@ -151,4 +152,8 @@ def _as_step(connection: Connection, batch: Batch) -> dict[str, Any]:
             sampled = any(vote.sampled and vote.batch_id == batch.id for vote in votes)
             where = {"candidate": candidate, "sampled": sampled}
     what = f"a run of {count} frames" if count > 1 else "an answer for one frame"
-    return {"id": batch.key, "text": f"{what}, given at {clock(batch.created_at)}", "where": where}
+    return {
+        "id": batch.key,
+        "text": f"{what}, given at {utc_text(batch.created_at)}",
+        "where": where,
+    }

@@ -16,7 +16,7 @@ from db.store.series import all_series, matching_series
 from db.store.targets import site_targets
 from db.support.errors import UserError
 from db.support.server import CONTENT_POLICY
-from db.support.times import iso
+from db.support.times import utc_text
 from db.workspace import Workspace
 
 # Why an answer is not stored.
@@ -34,10 +34,6 @@ class NoFrames(UserError):
     """A page has nothing to show yet, which is no fault of the request."""
 
 
-def clock(seconds: float) -> str:
-    return f"{iso(seconds)[:16].replace('T', ' ')} UTC"
-
-
 _templates = Environment(
     loader=PackageLoader("curate.web"),
     autoescape=True,
@@ -46,7 +42,7 @@ _templates = Environment(
     lstrip_blocks=True,
 )
 _templates.filters["count"] = "{:,}".format
-_templates.filters["clock"] = clock
+_templates.filters["clock"] = utc_text
 
 
 async def _workspace(request: Request) -> Workspace:

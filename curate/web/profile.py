@@ -21,7 +21,7 @@ from curate.profiles.drafting import colours_of
 from curate.profiles.editing import Editor, Form
 from curate.profiles.legends import read_codes
 from curate.web.app import base_app
-from curate.web.pages import clock, page
+from curate.web.pages import page
 from curate.web.serving import TOKEN_VARIABLE
 from db.radar.levels import HIDDEN, Levels
 from db.radar.profile import Box, Profile
@@ -29,6 +29,7 @@ from db.support.arrays import Bools
 from db.support.errors import UserError
 from db.support.progress import note
 from db.support.server import run_server
+from db.support.times import utc_text
 
 # Two places that are this many degrees off their true bearing show a map that is turned.
 MOST_TURN = 3
@@ -139,7 +140,7 @@ def _preview(editor: Editor, form: Form, number: int) -> dict[str, Any]:
         "printed": scale.rates,
         "rates": rain.rates,
         "unit": rain.unit,
-        "time": identity and clock(identity.time),
+        "time": identity and utc_text(identity.time),
     }
 
 

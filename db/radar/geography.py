@@ -31,6 +31,11 @@ def pixel_centres(series: Series) -> tuple[Floats, Floats]:
     return (cols - col) * width, (row - rows) * height
 
 
+def check_position(lat: float, lon: float) -> None:
+    if not (-90 <= lat <= 90 and -180 <= lon <= 360):
+        raise UserError(f"{lat}, {lon} is no latitude and longitude. Give degrees, west negative.")
+
+
 def pixel_of(series: Series, lat: float, lon: float) -> tuple[float, float]:
     """Row and column of a position; whole numbers are the middles of pixels."""
     crs = projection(series)
@@ -39,8 +44,7 @@ def pixel_of(series: Series, lat: float, lon: float) -> tuple[float, float]:
             f"Profile '{series.profile.name}' does not give the position of {series.site}. "
             f"Give the row and column with {argument('pixel')} instead."
         )
-    if not (-90 <= lat <= 90 and -180 <= lon <= 360):
-        raise UserError(f"{lat}, {lon} is no latitude and longitude. Give degrees, west negative.")
+    check_position(lat, lon)
     (row, col), (width, height) = _origin(series)
     x, y = Proj(crs)(lon, lat)
     row, col = row - y / height, col + x / width

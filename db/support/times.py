@@ -28,6 +28,11 @@ def iso(seconds: float) -> str:
     return to_datetime(seconds).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
+def utc_text(seconds: float) -> str:
+    """Such as `2025-09-02 01:48 UTC`."""
+    return f"{iso(seconds)[:16].replace('T', ' ')} UTC"
+
+
 def parse_time(when: When, *, end: bool = False) -> datetime:
     """A typed year, month, date or time, in UTC unless it gives an offset.
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from db.radar.cadence import Times
 from db.radar.series import Series
-from db.support.times import DAY, HOUR, MINUTE, iso
+from db.support.times import DAY, HOUR, MINUTE, iso, utc_text
 from rainsectors.features.windows import RECENT, Timeline, input_frames, months_of
 from rainsectors.model.nowcaster import NowcasterCard
 
@@ -55,24 +55,28 @@ def none_now(series: Series, times: Times, clock: int, *, needs: str, present: b
     before = times[times <= clock]
     if not len(before):
         advice = frames_held(times) if len(times) else _how_to_get_frames(series)
-        return f"{series.name} has no frame up to {_clock(clock)}. {advice}"
+        return f"{series.name} has no frame up to {utc_text(clock)}. {advice}"
     if clock - before[-1] > RECENT + 10 * MINUTE:
         if present:
             return (
-                f"The latest frame of {series.name} is from {_clock(before[-1])}, "
+                f"The latest frame of {series.name} is from {utc_text(before[-1])}, "
                 f"{_age(clock - before[-1])} old. {_how_to_get_frames(series)}"
             )
         if before[-1] == times[-1]:
-            return f"{_clock(clock)} is after the last frame of {series.name}. {frames_held(times)}"
-        after = _clock(times[len(before)])
-        return f"{series.name} has no frame between {_clock(before[-1])} and {after}."
+            return (
+                f"{utc_text(clock)} is after the last frame of {series.name}. {frames_held(times)}"
+            )
+        after = utc_text(times[len(before)])
+        return f"{series.name} has no frame between {utc_text(before[-1])} and {after}."
     held = ", ".join(iso(time)[11:16] for time in before[before > clock - HOUR])
     advice = f" {_how_to_get_frames(series)}" if present else ""
     return f"A forecast needs {needs}, and {series.name} has only those of {held} UTC.{advice}"
 
 
 def frames_held(times: Times) -> str:
-    return f"Its frames run from {_clock(times[0])} to {_clock(times[-1])}." if len(times) else ""
+    return (
+        f"Its frames run from {utc_text(times[0])} to {utc_text(times[-1])}." if len(times) else ""
+    )
 
 
 def month_names(months: list[int]) -> str:
@@ -84,10 +88,6 @@ def _how_to_get_frames(series: Series) -> str:
     if series.profile.sources:
         return f"`curate watch --site {series.site}` keeps the site's frames current."
     return "Bring in newer pictures with `curate import`."
-
-
-def _clock(seconds: int) -> str:
-    return f"{iso(seconds)[:16].replace('T', ' ')} UTC"
 
 
 def _age(seconds: int) -> str:

@@ -10,7 +10,7 @@ from fastapi.responses import JSONResponse
 from sqlalchemy import Connection
 
 from curate.web.clean.frames import SeriesCleaners
-from curate.web.pages import CurrentWorkspace, Id, Name, choose_series, clock, page
+from curate.web.pages import CurrentWorkspace, Id, Name, choose_series, page
 from curate.web.pictures import describe_series, frame_url
 from db.radar.series import Series
 from db.store.frames import FrameRow, frames_between
@@ -21,7 +21,7 @@ from db.store.series import all_series, find_series
 from db.store.twins import twin_frames, twin_of
 from db.support.errors import UserError
 from db.support.models.versions import model_name
-from db.support.times import HOUR, parse_time, period_seconds, to_seconds
+from db.support.times import HOUR, parse_time, period_seconds, to_seconds, utc_text
 
 # Unless its ends are given, a period reaches this far each way, and stops at a longer gap.
 REACH, LONGEST_GAP = 6 * HOUR, HOUR
@@ -123,6 +123,8 @@ def _between(
     frames = frames_between(connection, series, first or 0, END_OF_TIME if last is None else last)
     if not frames:
         start, end = time_after(connection, series), time_before(connection, series)
-        held = f" Its frames run from {clock(start)} to {clock(end)}." if start and end else ""
+        held = (
+            f" Its frames run from {utc_text(start)} to {utc_text(end)}." if start and end else ""
+        )
         raise UserError(f"{series.name} has no frame in that period.{held}")
     return frames[-MOST_FRAMES:] if first is None else frames[:MOST_FRAMES]
