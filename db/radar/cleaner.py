@@ -62,7 +62,7 @@ def strongest_phantom(series: Series, settings: Settings, arch: str | None = ARC
 
 
 def called_phantom(
-    probability: Floats, level: Ints, threshold: float, max_level: int | Ints
+    probability: Floats | Ints, level: Ints, threshold: float, max_level: int | Ints
 ) -> Bools:
     """A model's part of the truth rule, for pixels and candidates alike. NaN is not phantom."""
     return (probability >= threshold) & (level <= max_level)

@@ -9,7 +9,7 @@ import hashlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -45,12 +45,12 @@ Result = TypeVar("Result")
 class CleanedFrame:
     """One unmasked frame. All arrays are (rows, cols), and each is worked out when first used.
 
-    `judged` is the model's answer in percent, or None if it was not asked, and `called` the pixels
-    that it would remove. `objection` says why it was not asked about an unfiltered frame.
+    `judged` gives the model's answer in percent, and `called` is the pixels that it would remove.
+    Both are None if it was not asked, and for an unfiltered frame `objection` then says why.
     """
 
     raw: Levels
-    judged: Levels | None = None
+    judged: Callable[[], Levels] | None = None
     called: Bools | None = None
     objection: str | None = None
     answers: FrameAnswers | None = None
@@ -91,7 +91,7 @@ class CleanedFrame:
     @property
     def percent(self) -> Levels:
         """The model's probability of phantom: 0 where dry; NOT_JUDGED where hidden or not asked."""
-        return (np.uint8(NOT_JUDGED) if self.judged is None else self.judged) * (self.raw > 0)
+        return (np.uint8(NOT_JUDGED) if self.judged is None else self.judged()) * (self.raw > 0)
 
     @property
     def probability(self) -> Floats:
@@ -123,56 +123,72 @@ class CleaningRule:
         time: int,
         answers: FrameAnswers | None = None,
         *,
+        sha256: bytes | None = None,
         only: Bools | None = None,
     ) -> CleanedFrame:
         """`levels` are unmasked. It is safe in threads and worker processes.
 
-        With `only` (rows, cols), the model judges just those pixels, which is much quicker.
+        The answer for a stored grid is cached by its `sha256`. With `only` (rows, cols), the model
+        judges just those pixels, which is much quicker.
         """
         objection = self.objection(time)
         if self.series.filtered or objection:
             return CleanedFrame(levels, objection=objection, answers=answers)
-        if only is None:
-            percent = self._percent(levels)
-            called = self._called(percent, levels)
-        else:
-            percent, called = self.model.percent(levels, self.series, only), np.zeros_like(only)
-            pixels = np.flatnonzero(only)
-            called.put(pixels, self._called(percent.take(pixels), levels.take(pixels)))
+        judge = partial(self.model.percent, levels, self.series, only)
+        if self.cache is None or sha256 is None or only is not None:
+            found = judge()
+            return CleanedFrame(levels, lambda: found, self._called(found, levels), answers=answers)
+
+        (rows, cols), name = levels.shape, self._model_key.encode() + sha256
+        percent = cache(lambda: _cached(self._path(name), (rows, cols), judge))
+        # Most callers want only these bits, which unpack several times as fast as the percents.
+        bits = _cached(
+            self._path(name + bytes([self.strongest])),
+            (rows, -(-cols // 8)),
+            lambda: np.packbits(self._called(percent(), levels), axis=1),
+        )
+        called = np.unpackbits(bits, axis=1, count=cols).view(bool)
         return CleanedFrame(levels, percent, called, answers=answers)
 
     def key(self, time: int) -> bytes:
         """Names all that the cleaning of a frame depends on, but for its grid and its labels."""
         if self.series.filtered or self.objection(time):
             return b""
-        return f"{self._model_key} {self._strongest}".encode()
+        return f"{self._model_key} {self.strongest}".encode()
 
     @cached_property
-    def _strongest(self) -> int:
+    def strongest(self) -> int:
+        """The highest level that the model may remove."""
         return strongest_phantom(self.series, self.settings)
 
     @cached_property
     def _model_key(self) -> str:
-        return f"{CACHE_FORMAT} {self.model.sha256} {self.series.picture.model_dump_json()}"
+        picture, rates = self.series.picture.model_dump_json(), self.series.scale.rates
+        return f"{CACHE_FORMAT} {self.model.sha256} {picture} {rates}"
+
+    @cached_property
+    def _lowest_percent(self) -> int:
+        """The least that reaches the model's threshold."""
+        return int(np.searchsorted(PROBABILITIES, np.float32(self.model.threshold)))
 
     def _called(self, percent: Levels, levels: Levels) -> Bools:
-        probability = PROBABILITIES.take(percent)
-        return called_phantom(probability, levels, self.model.threshold, self._strongest)
+        called = called_phantom(percent, levels, self._lowest_percent, self.strongest)
+        return called & (percent != NOT_JUDGED)
 
-    def _percent(self, levels: Levels) -> Levels:
-        if self.cache is None:
-            return self.model.percent(levels, self.series)
-        content = hashlib.sha256(self._model_key.encode())
-        content.update(np.ascontiguousarray(levels).data)
-        name = content.hexdigest()
-        path = self.cache / self.model.sha256[:16] / name[:2] / name[2:32]
-        with suppress(OSError, UserError):  # The checksum exposes a half-written file.
-            return unpack(path.read_bytes(), levels.shape)
-        percent = self.model.percent(levels, self.series)
-        with suppress(OSError):  # A cache that cannot be written costs only time.
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(pack(percent))
-        return percent
+    def _path(self, name: bytes) -> Path:
+        assert self.cache
+        content = hashlib.sha256(name).hexdigest()
+        return self.cache.joinpath(self.model.sha256[:16], content[:2], content[2:32])
+
+
+def _cached(path: Path, shape: tuple[int, int], compute: Callable[[], Levels]) -> Levels:
+    with suppress(OSError, UserError):  # The checksum exposes a half-written file.
+        return unpack(path.read_bytes(), shape)
+    found = compute()
+    with suppress(OSError):  # A cache that cannot be written costs only time.
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(pack(found))
+    return found
 
 
 def workspace_rule(
@@ -184,10 +200,7 @@ def workspace_rule(
 
 
 class Cleaning:
-    """Some `frames` of a series, cleaned as they are asked for, by the labels of this moment.
-
-    Without `labels`, the model alone decides.
-    """
+    """Some `frames` of a series, cleaned as they are asked for, by the labels of this moment."""
 
     def __init__(
         self,
@@ -197,18 +210,18 @@ class Cleaning:
         frames: Frames,
         *,
         model: Cleaner | None = None,
-        labels: bool = True,
     ) -> None:
         self.rule = workspace_rule(workspace, series, model)
         self.series, self.frames, self.model = series, frames, self.rule.model
         self._connection = connection
         period = frames.time[[0, -1]].tolist() if len(frames) else None
-        self._answers = frame_answers(connection, series, *period) if period and labels else {}
+        self._answers = frame_answers(connection, series, *period) if period else {}
 
     def clean(self, index: int, levels: Levels, *, only: Bools | None = None) -> CleanedFrame:
         """`levels` is the stored grid of `frames[index]`. Workers may call this."""
         answers = self._answers.get(int(self.frames.id[index]))
-        return self.rule.clean(levels, int(self.frames.time[index]), answers, only=only)
+        time, sha256 = int(self.frames.time[index]), self.frames.sha256[index].tobytes()
+        return self.rule.clean(levels, time, answers, sha256=sha256, only=only)
 
     def map(
         self, work: Callable[[CleanedFrame], Result], which: slice | Array = slice(None)

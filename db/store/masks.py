@@ -49,7 +49,11 @@ class Mask:
         return hashlib.sha256(np.packbits(self.hidden).tobytes()).hexdigest()
 
     def apply(self, levels: Levels) -> Levels:
-        return levels | (self.hidden.view(np.uint8) * np.uint8(HIDDEN))
+        return levels | self._as_levels
+
+    @cached_property
+    def _as_levels(self) -> Levels:
+        return self.hidden * np.uint8(HIDDEN)
 
 
 def current_mask(workspace: Workspace, series: Series) -> Mask:

@@ -10,8 +10,9 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from db.radar.cells import CELL, Centre, lit
+from db.radar.cells import Centre, lit
 from db.radar.levels import HIDDEN, Levels
+from db.radar.textures import CELL
 from db.support.arrays import Bools, Ints
 
 PHANTOM, RAIN = 1, -1

@@ -6,22 +6,21 @@ from dataclasses import dataclass, replace
 import numpy as np
 from sqlalchemy import Connection
 
-from db.radar.cleaner import ARCH, strongest_phantom
+from db.radar.cleaner import ARCH
 from db.radar.levels import HIDDEN, Levels
 from db.radar.places import Target
 from db.store.candidates import ensure_candidates
-from db.store.cleaning import workspace_rule
+from db.store.cleaning import CleaningRule, workspace_rule
 from db.store.labels import frame_answers
 from db.store.masks import require_visible, usually_hidden
 from db.store.models import current_model
 from db.store.truth import Basis, load_candidates, may_be_phantom
-from db.store.verdicts import covered
+from db.store.verdicts import covered, objections
 from db.support.arrays import Bools
-from db.support.times import DAY
 from db.support.workers import chunks
 from db.workspace import Workspace
 from rainsectors.dataset.outcomes import Readings, in_hours_after
-from rainsectors.features.cache import FrameReader
+from rainsectors.features.cache import FrameReader, Measure, digest
 from rainsectors.features.views import View
 from rainsectors.features.windows import Timeline
 
@@ -51,19 +50,25 @@ def read_places(
     candidates, its verdicts go first, and for raw inputs they alone count.
     """
     series, frames, settings = part.view.series, part.timeline.frames, workspace.settings
-    raw = _levels(workspace, connection, part, ~frames.composite, clean=False)
+    model, rule = current_model(connection), workspace_rule(workspace, series)
+    by_candidates = model is not None and model.arch != ARCH
+    judged = ~objections(rule.model, series, frames.time).astype(bool)
+    at_places = part.view.place_levels(~frames.composite)
+    by_model = None
+    if judged.any() and not (by_candidates or part.view.source.clean):
+        by_model = _model_levels(rule, part, judged & at_places.wanted)
+    raw = _levels(workspace, connection, part, at_places, clean=False, also=by_model)
     for target, seen in zip(part.targets, raw.T, strict=False):
         if (seen == HIDDEN).all():
             require_visible(target, usually_hidden(connection, series))
 
-    model = current_model(connection)
-    by_candidates = model is not None and model.arch != ARCH
     phantom, unresolved = np.zeros(raw.shape, bool), may_be_phantom(raw, series, settings)
     if by_candidates and not part.view.source.clean:
         _ask_model(workspace, part, unresolved, relabel)
     else:
-        phantom, judged = _by_cleaning(workspace, connection, part, raw)
-        unresolved &= ~(phantom | judged[:, None])
+        lit = (raw > 0) & (raw != HIDDEN)
+        phantom = lit & (_cleaned(workspace, connection, part, raw, judged, by_model) == 0)
+        unresolved &= ~(phantom | judged[:, None] | series.filtered)
 
     found = []
     with workspace.read() as later:
@@ -86,52 +91,69 @@ def _levels(
     workspace: Workspace,
     connection: Connection,
     part: SeriesPart,
-    which: Bools,
+    at_places: Measure,
     *,
     clean: bool,
-    labels: bool = True,
+    also: Measure | None = None,
 ) -> Levels:
-    """(frames, places): each place's level in the frames `which`, and HIDDEN in the others."""
+    """(frames, places): the levels that `at_places` measures, and HIDDEN in the other frames."""
     view, reader = part.view, part.reader
-    at_places, features = view.place_levels(which), view.measures(part.timeline, part.wanted)
+    others = [*view.measures(part.timeline, part.wanted), *filter(None, [also])]
     if clean != view.source.clean:
-        source = replace(view.source, clean=clean)
-        only = covered(view.mask.hidden.shape, view.places)
-        reader = FrameReader(workspace, connection, source, reader.frames, only=only, labels=labels)
-        features = []
-    reader.measure([*features, at_places])
-    levels = np.full((len(which), len(view.places)), HIDDEN, np.uint8)
-    levels[which] = np.concatenate([*reader.measured(at_places)])
+        source, only = replace(view.source, clean=clean), _pixels(view)
+        reader, others = FrameReader(workspace, connection, source, reader.frames, only=only), []
+    reader.measure([*others, at_places])
+    levels = np.full((len(reader.frames), len(view.places)), HIDDEN, np.uint8)
+    levels[at_places.wanted] = np.concatenate([*reader.measured(at_places)])
     return levels
 
 
-def _by_cleaning(
-    workspace: Workspace, connection: Connection, part: SeriesPart, raw: Levels
-) -> tuple[Bools, Bools]:
-    """Where cleaning leaves a place dry (frames, places), and which frames its model judges.
+def _model_levels(rule: CleaningRule, part: SeriesPart, judged: Bools) -> Measure:
+    """Of raw frames, each place's level once the model alone has cleaned it."""
+    at_places, only = part.view.place_levels(judged), _pixels(part.view)
+    time = int(part.timeline.frames.time[judged.argmax()])
 
-    Only the frames in which it could are cleaned.
+    def compute(levels: Levels) -> Levels:
+        raw = at_places.compute(levels)
+        if not _is_weak(raw, rule).any():
+            return raw
+        return at_places.compute(rule.clean(levels, time, only=only).levels)
+
+    return replace(at_places, key=digest(at_places.key, rule.key(time)), compute=compute)
+
+
+def _cleaned(
+    workspace: Workspace,
+    connection: Connection,
+    part: SeriesPart,
+    raw: Levels,
+    judged: Bools,
+    by_model: Measure | None,
+) -> Levels:
+    """(frames, places): 0 where cleaning leaves a place dry. Only frames where it could are read.
+
+    What is measured `by_model` is cached apart, so that new labels redo only their own frames.
     """
-    series, frames, lit = part.view.series, part.timeline.frames, (raw > 0) & (raw != HIDDEN)
-    rule = workspace_rule(workspace, series)
-    days, day = np.unique(frames.time // DAY, return_inverse=True)
-    judged = np.array([not rule.objection(DAY * one) for one in days.tolist()])[day]
-    weak = (raw <= strongest_phantom(series, workspace.settings)) & (
-        judged & (not series.filtered)
-    )[:, None]
-    by_model = (lit & weak).any(axis=1)
-    by_labels = lit.any(axis=1) & np.isin(frames.id, list(frame_answers(connection, series)))
-    if part.view.source.clean:
-        cleaned = _levels(workspace, connection, part, by_model | by_labels, clean=True)
-        return lit & (cleaned == 0), judged
+    series, frames, cleaned = part.view.series, part.timeline.frames, raw.copy()
+    lit = ((raw > 0) & (raw != HIDDEN)).any(axis=1)
+    which = lit & np.isin(frames.id, list(frame_answers(connection, series)))
+    if by_model:
+        cleaned[by_model.wanted] = np.concatenate([*part.reader.measured(by_model)])
+    else:
+        which |= judged & _is_weak(raw, workspace_rule(workspace, series)).any(axis=1)
+    if which.any():
+        found = _levels(workspace, connection, part, part.view.place_levels(which), clean=True)
+        cleaned[which] = found[which]
+    return cleaned
 
-    # The model's answers are cached apart, so that new labels redo only their own frames.
-    cleaned = raw.copy()
-    for which, labels in ((by_model, False), (by_labels, True)):
-        if which.any():
-            found = _levels(workspace, connection, part, which, clean=True, labels=labels)
-            cleaned[which] = found[which]
-    return lit & (cleaned == 0), judged
+
+def _is_weak(levels: Levels, rule: CleaningRule) -> Bools:
+    """The echo that the model may remove."""
+    return (levels > 0) & (levels <= rule.strongest)
+
+
+def _pixels(view: View) -> Bools:
+    return covered(view.mask.hidden.shape, view.places)
 
 
 def _ask_model(workspace: Workspace, part: SeriesPart, doubtful: Bools, relabel: Relabel) -> None:

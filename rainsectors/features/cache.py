@@ -54,7 +54,7 @@ class FrameReader:
 
     The cache has one file for each key and day. It is named by `content`, a hash of its frames,
     so new or repaired ones redo only their day. With `only` (rows, cols), just those pixels are
-    cleaned, which is enough for a measure that reads no others. `labels` is as for `Cleaning`.
+    cleaned, which is enough for a measure that reads no others.
     """
 
     def __init__(
@@ -65,17 +65,14 @@ class FrameReader:
         frames: Frames,
         *,
         only: Bools | None = None,
-        labels: bool = True,
     ) -> None:
         series = source.series
-        self.cleaning = (
-            Cleaning(workspace, connection, series, frames, labels=labels) if source.clean else None
-        )
+        self.cleaning = Cleaning(workspace, connection, series, frames) if source.clean else None
         self.frames, self.keys = frames, self.cleaning.keys() if self.cleaning else frames.sha256
         self._connection, self._shape = connection, series.picture.shape
         self._folder = workspace.cache / f"features-{CACHE_FORMAT}" / str(series.id)
         self._only = only
-        self._suffix = ("-cleaned" if labels else "-judged") * source.clean
+        self._suffix = "-cleaned" * source.clean
         days, starts = np.unique(frames.time // DAY, return_index=True)
         ends = [*starts[1:], len(frames)]
         self._days = {int(day): slice(a, b) for day, a, b in zip(days, starts, ends, strict=False)}

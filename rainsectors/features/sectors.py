@@ -2,6 +2,7 @@
 
 from functools import cached_property
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -88,7 +89,8 @@ class _Histogram:
         self.bins = 1 << (top + 1).bit_length()
         self.keep = np.where(sector.ravel() < 0, 0, self.bins - 1).astype(np.uint8)
         first_bin = flat.clip(0) * self.bins
-        self.first_bin = first_bin.astype(np.min_scalar_type(SECTORS * self.bins)).reshape(-1, 8)
+        bin_type = np.uint16 if SECTORS * self.bins < 1 << 16 else np.float32
+        self.first_bin = first_bin.astype(bin_type).reshape(-1, 8)
         self.area = np.bincount(flat[flat >= 0], minlength=SECTORS)
 
     def count(self, values: Levels) -> Ints:
@@ -97,6 +99,8 @@ class _Histogram:
         np.bitwise_and(values.ravel(), self.keep, out=kept[: values.size])
         busy = np.flatnonzero(kept.view(np.uint64) != 0)
         bins = self.first_bin.take(busy, axis=0) + kept.reshape(-1, 8).take(busy, axis=0)
-        counts = np.bincount(bins.ravel(), minlength=SECTORS * self.bins).reshape(SECTORS, -1)
+        size = SECTORS * self.bins
+        found = cv2.calcHist([bins], [0], None, [size], [0, size]) if len(busy) else np.zeros(size)
+        counts = found.astype(np.int32).reshape(SECTORS, -1)
         counts[:, 0] = self.area - np.einsum("ij->i", counts[:, 1:])
         return counts[:, : self.top + 1]

@@ -19,6 +19,7 @@ from db.radar.levels import HIDDEN, Levels
 from db.radar.regions import echoes
 from db.radar.series import Series
 from db.store.cleaning import CleaningRule, workspace_rule
+from db.store.frames import frames_between
 from db.store.grids import read_grids
 from db.store.labels import StoredRegion, frame_answers, same_name, standing_regions
 from db.store.masks import Mask, current_mask
@@ -77,7 +78,9 @@ class SeriesCleaner:
         series = self.rule.series
         (raw,) = read_grids(connection, [frame_id], series.picture.shape)
         answers = frame_answers(connection, series, frame_ids=[frame_id]).get(frame_id)
-        cleaned, shown = self.rule.clean(raw, time, answers), ShownFrame(self.mask.apply(raw))
+        (frame,) = frames_between(connection, series, time, time)
+        cleaned = self.rule.clean(raw, time, answers, sha256=frame.sha256)
+        shown = ShownFrame(self.mask.apply(raw))
         said = latest_answers(standing_regions(connection, [frame_id]), shown.lit)
         state = answer_states(said, annotator, shown.lit)
         flags = cleaned.removed, cleaned.answered != 0, cleaned.not_judged
