@@ -13,9 +13,11 @@ import numpy as np
 from db.support.arrays import Floats
 
 # Raise this when the features change, so that none are served from an older cache.
-VERSION = 2
+VERSION = 3
 
 BOARDS = 6
+# A board is swept along the ten-minute steps of its hour.
+STEPS = 6
 CHANNELS = ("rain", "heavy", "level", "visible")
 RADII_KM = (1.4, 4, 8, 16, 32, 64)
 
@@ -28,6 +30,27 @@ GAINS = np.array([100, 200, 500], np.float32)
 
 # Added to the visible share, so that a sector almost wholly off the map says little.
 UNSEEN = np.float32(0.1)
+
+
+class Precision(NamedTuple):
+    """How finely the features are worked out. A model must get what it was trained on.
+
+    A `cropped` frame ends with its map, at the right and below. A patch is blurred on a copy so
+    small that its sigma is about `blur_cells`, out to `blur_sigmas`. The tracked image has
+    `tracked_cells`, 1 or 2, to a pixel's side. Up to so many `corners` are followed by a `window`
+    of its pixels, in it and in its `halvings`, for so many `rounds` or until they move less than
+    `settled` pixels.
+    """
+
+    cropped: bool = True
+    blur_cells: int = 1
+    blur_sigmas: int = 2
+    tracked_cells: int = 2
+    corners: int = 130
+    window: int = 8
+    halvings: int = 2
+    rounds: int = 6
+    settled: float = 0.05
 
 
 class Sector(NamedTuple):

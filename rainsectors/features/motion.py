@@ -7,20 +7,24 @@ counts, further off that of the region, and last that of the whole picture.
 Points are (x, y) in cells of about 2 km, as OpenCV wants them; a step is ten minutes.
 """
 
-from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from db.radar.levels import HIDDEN, Levels
-from db.support.arrays import Floats
+from db.support.arrays import Array, Bools, Floats
+from rainsectors.features.boards import Precision
 
 CELL_KM = 2.0
 FASTEST_KM_A_STEP = 27.0
-WIND_CELLS = 4
-WIND_SMOOTHING = 2.5
+CORNER_CELLS = 4
+# The wind's grid is this many times as coarse as the tracked image.
+WIND_PIXELS = 4
+WIND_SMOOTHING_CELLS = 10
 FALLBACK_WEIGHT = 0.1
 
 
@@ -31,97 +35,126 @@ def cell_pixels(km_per_pixel: float) -> int:
 
 def to_cells(
     levels: Levels, *, pixels: int, top_level: int, heavy_level: int, shades: Levels | None = None
-) -> Floats:
-    """(rows, cols, 4): rain, heavy rain, level and visible, as shares of all of a cell's pixels.
+) -> NDArray[np.uint8]:
+    """(rows, cols, 4): rain, heavy rain, level and visible, in 255ths of all of a cell's pixels.
 
     A pixel counts for its level's entry in `shades` (256,) over 255, else for level / top level.
     """
     below, beside = (-side % pixels for side in levels.shape)
-    whole = cv2.copyMakeBorder(levels, 0, below, 0, beside, cv2.BORDER_CONSTANT, value=[HIDDEN])
-    _, seen = cv2.threshold(whole, HIDDEN - 1, 0, cv2.THRESH_TOZERO_INV)
-    channels = [
-        cv2.threshold(seen, 0, 255, cv2.THRESH_BINARY)[1],
-        cv2.threshold(seen, heavy_level - 1, 255, cv2.THRESH_BINARY)[1],
+    whole: Array = cv2.copyMakeBorder(
+        levels, 0, below, 0, beside, cv2.BORDER_CONSTANT, value=[HIDDEN]
+    )
+    visible = _whole_bytes(whole != HIDDEN)
+    seen = whole & visible
+    channels: list[Any] = [
+        _whole_bytes(seen > 0),
+        _whole_bytes(seen >= heavy_level),
         cv2.convertScaleAbs(seen, alpha=255 / top_level)
         if shades is None
         else cv2.LUT(seen, shades),
-        cv2.threshold(whole, HIDDEN - 1, 255, cv2.THRESH_BINARY_INV)[1],
+        visible,
     ]
     while pixels > 1:
         by = pixels if pixels % 2 else 2  # Halving is several times faster than any other step.
         size = channels[0].shape[1] // by, channels[0].shape[0] // by
         channels = [cv2.resize(one, size, interpolation=cv2.INTER_AREA) for one in channels]
         pixels //= by
-    return np.multiply(cv2.merge(channels), 1 / 255, dtype=np.float32)
+    return np.asarray(cv2.merge(channels), np.uint8)
 
 
-def blur(field: Floats, sigma: float, *, out: Floats | None = None) -> Floats:
-    """A Gaussian blur with nothing beyond the edges."""
-    size = 2 * round(3 * sigma) + 1
-    blurred = cv2.GaussianBlur(field, (size, size), sigma, out, borderType=cv2.BORDER_CONSTANT)
+def _whole_bytes(plane: Bools) -> NDArray[np.uint8]:
+    """255 for true, in the same memory."""
+    return np.negative(plane.view(np.uint8), out=plane.view(np.uint8))
+
+
+def blur(field: Array, sigma: float, *, reach: float = 3) -> Floats:
+    """A Gaussian blur, cut off at `reach` sigmas, with nothing beyond the edges."""
+    kernel = _kernel(sigma, reach)
+    blurred = cv2.sepFilter2D(field, cv2.CV_32F, kernel, kernel, borderType=cv2.BORDER_CONSTANT)
     return np.asarray(blurred, np.float32)
 
 
-def sample(field: Floats, points: Floats) -> Floats:
+@cache
+def _kernel(sigma: float, reach: float) -> Array:
+    return cv2.getGaussianKernel(2 * round(reach * sigma) + 1, sigma, cv2.CV_32F)
+
+
+def sample(field: Array, points: Floats) -> Array:
     """`field` (rows, cols, channels) at `points` (a, b, 2), bilinear, with its edges continued."""
     no_second_map: Any = None
-    found = cv2.remap(field, points, no_second_map, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
-    return np.asarray(found, np.float32)
+    return cv2.remap(field, points, no_second_map, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
 
 
-def echo_image(cells: Floats) -> NDArray[np.uint8]:
-    """What is tracked. Dividing by the visible share closes the lines of an overlay."""
-    level, visible = (cv2.extractChannel(cells, channel) for channel in (2, 3))
-    return (255 * np.sqrt(np.minimum(level / np.maximum(visible, 0.08), 1))).astype(np.uint8)
+class Echo(NamedTuple):
+    """What is tracked of a frame: an `image`, and its `corners` (n, 2) with their `strength`."""
+
+    image: NDArray[np.uint8]
+    corners: Floats
+    strength: Floats
 
 
-def find_corners(image: NDArray[np.uint8]) -> Floats | None:
-    """(n, 1, 2): the points of an `echo_image` that can be followed, if it has any."""
-    corners: Any = cv2.goodFeaturesToTrack(image, 200, 0.02, 4) if image.any() else None
-    return None if corners is None else np.asarray(corners, np.float32)
+@dataclass(frozen=True)
+class Tracker:
+    """Finds the wind in frames whose cells are `cell_km` wide."""
 
+    cell_km: float
+    precision: Precision
 
-def track(
-    earlier: NDArray[np.uint8],
-    later: NDArray[np.uint8],
-    corners: Floats | None,
-    *,
-    steps: float,
-    cell_km: float,
-) -> Floats:
-    """Evidence on a grid of `WIND_CELLS`: weighted sums of x and y a step upwind, and the weights.
+    def echo(self, cells: Floats) -> Echo:
+        """`cells` are those of `to_cells`, at `tracked_cells` to a pixel."""
+        # Dividing by the visible share closes the lines of an overlay.
+        level = cells[..., 2] / np.maximum(cells[..., 3], 0.08 * 255)
+        image = (255 * np.sqrt(np.minimum(level, 1))).astype(np.uint8)
+        apart, found = CORNER_CELLS // self.precision.tracked_cells, None
+        if image.any():
+            found = cv2.goodFeaturesToTrack(image, self.precision.corners, 0.02, apart)
+        corners = np.asarray([] if found is None else found, np.float32).reshape(-1, 2)
+        x, y = corners.astype(int).T
+        around = cv2.blur(image, (apart + 1, apart + 1))
+        return Echo(image, corners, around[y, x] / np.float32(255))
 
-    `corners` are those of `later`. Strong echo weighs more, so that faint clutter that stands still
-    does not stop the rain.
-    """
-    evidence = np.zeros((*(-(-side // WIND_CELLS) for side in later.shape), 3), np.float32)
-    if steps <= 0 or corners is None or not earlier.any():
+    def track(self, earlier: Echo, later: Echo, *, steps: float) -> Floats:
+        """Evidence on the wind's grid: weighted sums of x and y a step upwind, and the weights.
+
+        Strong echo weighs more, so that faint clutter that stands still does not stop the rain.
+        """
+        corners, how = later.corners, self.precision
+        rows, cols = (-(-side // WIND_PIXELS) for side in later.image.shape)
+        evidence = np.zeros((rows, cols, 3), np.float32)
+        if steps <= 0 or not len(corners) or not earlier.image.any():
+            return evidence
+        before, found, _ = cv2.calcOpticalFlowPyrLK(
+            later.image,
+            earlier.image,
+            corners,
+            corners.copy(),
+            winSize=(how.window, how.window),
+            maxLevel=how.halvings,
+            criteria=(cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, how.rounds, how.settled),
+        )
+        weighted = np.ones((len(corners), 3), np.float32)
+        vectors = np.divide(before - corners, steps / how.tracked_cells, out=weighted[:, :2])
+        plausible = np.hypot(*vectors.T) * self.cell_km < FASTEST_KM_A_STEP
+        weighted *= (found.ravel() * plausible * later.strength)[:, None]
+        x, y = corners.astype(int).T // WIND_PIXELS
+        np.add.at(evidence, (y, x), weighted)
         return evidence
-    before, found, _ = cv2.calcOpticalFlowPyrLK(
-        later, earlier, corners, corners.copy(), winSize=(17, 17), maxLevel=3
-    )
-    vectors = (before - corners).reshape(-1, 2) / steps
-    x, y = corners.reshape(-1, 2).astype(int).T
-    plausible = np.hypot(*vectors.T) * cell_km < FASTEST_KM_A_STEP
-    weights = found.ravel() * plausible * (cv2.blur(later, (5, 5))[y, x] / 255)
-    weighted = np.column_stack([vectors * weights[:, None], weights])
-    np.add.at(evidence, (y // WIND_CELLS, x // WIND_CELLS), weighted)
-    return evidence
 
+    def upwind_field(self, evidence: Floats) -> Floats:
+        """The step upwind everywhere, from a sum of `track`. It is zero with no echo."""
+        near = WIND_SMOOTHING_CELLS / self._wind_cells
+        spread = blur(evidence, near) + FALLBACK_WEIGHT * blur(evidence, 3 * near)
+        spread += FALLBACK_WEIGHT**2 * np.array(cv2.mean(evidence)[:3], np.float32)
+        return np.divide(spread[..., :2], spread[..., 2:] + 1e-7, dtype=np.float32)
 
-def upwind_field(evidence: Sequence[Floats]) -> Floats:
-    """The step upwind everywhere, from the `track` of some pairs of frames. Zero with no echo."""
-    total = np.sum(evidence, axis=0)
-    spread = blur(total, WIND_SMOOTHING) + FALLBACK_WEIGHT * blur(total, 3 * WIND_SMOOTHING)
-    spread += FALLBACK_WEIGHT**2 * total.mean(axis=(0, 1))
-    return np.divide(spread[..., :2], spread[..., 2:] + 1e-7, dtype=np.float32)
+    def upwind_paths(self, field: Floats, starts: Floats, *, steps: int) -> Floats:
+        """(places, steps + 1, 2): where the air now is that reaches each start after so many."""
+        path = [(starts[:, None] + np.float32(0.5)) / self._wind_cells - np.float32(0.5)]
+        scaled = np.divide(field, self._wind_cells, dtype=np.float32)
+        for _ in range(steps):
+            path.append(path[-1] + sample(scaled, path[-1]))
+        return (np.concatenate(path, axis=1) + np.float32(0.5)) * self._wind_cells - np.float32(0.5)
 
-
-def upwind_paths(field: Floats, starts: Floats, *, steps: int) -> Floats:
-    """(places, steps + 1, 2): where the air now is that reaches each start in 0, 1, ... steps."""
-    here = (starts[:, None] + np.float32(0.5)) / WIND_CELLS - np.float32(0.5)
-    scaled = np.divide(field, WIND_CELLS, dtype=np.float32)
-    path: list[Any] = [here]
-    for _ in range(steps):
-        path.append(path[-1] + sample(scaled, path[-1]))
-    return (np.concatenate(path, axis=1) + np.float32(0.5)) * WIND_CELLS - np.float32(0.5)
+    @property
+    def _wind_cells(self) -> int:
+        return WIND_PIXELS * self.precision.tracked_cells

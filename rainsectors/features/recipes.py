@@ -4,7 +4,7 @@ A new recipe on the classic dartboard is a function and a line there.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import prod
 from typing import Any
 
@@ -70,6 +70,7 @@ class UpwindRecipe(Recipe):
     """Features of the small `boards` that ride the wind."""
 
     features: tuple[str, ...] = boards.CHANNELS
+    precision: boards.Precision = field(default_factory=boards.Precision)
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -106,7 +107,19 @@ RECIPES: dict[str, Recipe] = {
         tallies=(Dartboard.counts, Dartboard.interior_counts),
     ),
     BEST_RECIPE: UpwindRecipe(physical=True, takes_gaps=True, cleaned=True),
-    "nowcast-0.1": UpwindRecipe(),
+    "nowcast-0.1": UpwindRecipe(
+        precision=boards.Precision(
+            cropped=False,
+            blur_cells=2,
+            blur_sigmas=3,
+            tracked_cells=1,
+            corners=200,
+            window=17,
+            halvings=3,
+            rounds=30,
+            settled=0.01,
+        )
+    ),
 }
 
 # What a name meant in the datasets and models of format 1, where that differs.

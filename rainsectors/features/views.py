@@ -248,13 +248,15 @@ class UpwindView(View):
         from rainsectors.features.upwind import Upwind  # Only this recipe needs OpenCV.
 
         super().__init__(name, source, places, on_radar=False)
-        series = source.series
-        physical = find_recipe(name).physical and series.scale.unit in boards.RATE_UNITS
+        series, recipe = source.series, find_recipe(name)
+        assert isinstance(recipe, UpwindRecipe)
+        physical = recipe.physical and series.scale.unit in boards.RATE_UNITS
         self.upwind = Upwind(
-            series.picture.shape,
+            (series.picture.area.rows[1], series.picture.area.cols[1]),
             km_per_pixel=series.picture.km_per_pixel,
             top_level=series.top_level,
             heavy_level=series.heavy_level,
+            precision=recipe.precision,
             rates=series.scale.rates if physical else (),
         )
 

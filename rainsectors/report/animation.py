@@ -128,7 +128,8 @@ def _pictures(
     elif isinstance(view, UpwindView):
         upwind = view.upwind
         followed = upwind.follow(read, requests)
-        for (issued, times, _), (scenes, tracks) in zip(requests, followed, strict=True):
-            pixels = (tracks[-1, 0] + 0.5 + 0.5j) * upwind.pixels
-            shown = sheet.upwind(read(times[-1]), pixels, upwind.features(scenes, tracks)[0, -1])
+        for (issued, times, _), window in zip(requests, followed, strict=True):
+            pixels = (window.tracks[0, -1] + 0.5 + 0.5j) * upwind.pixels
+            (x,) = upwind.features([window])
+            shown = sheet.upwind(read(times[-1]), pixels, x[0, -1])
             yield sheet.captioned(shown, f"{iso(issued)}   {view.name}, upwind of {name}")

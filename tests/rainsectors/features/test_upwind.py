@@ -4,6 +4,7 @@ import pytest
 from db.radar.levels import HIDDEN
 from db.radar.places import Place
 from rainsectors.features import boards, motion
+from rainsectors.features.recipes import RECIPES
 from rainsectors.features.upwind import Upwind
 from rainsectors.model import pooling
 
@@ -16,14 +17,19 @@ def shower(row, col, *, radius=14, peak=8, pixels_a_km=1):
     return np.ceil(peak * (1 - np.hypot(rows - row, cols - col) / radius)).clip(0).astype(np.uint8)
 
 
-def features(frame_at, *, minutes=EVERY_TEN, places=(TARGET,), km_per_pixel=1.0, rates=()):
+def features(
+    frame_at, *, minutes=EVERY_TEN, places=(TARGET,), km_per_pixel=1.0, rates=(), recipe="nowcast"
+):
     """(places, frames, boards, sectors, channels), issued at minute 50."""
-    upwind = Upwind(
-        frame_at(0).shape, km_per_pixel=km_per_pixel, top_level=14, heavy_level=3, rates=rates
-    )
+    upwind = make_upwind(frame_at(0).shape, km_per_pixel=km_per_pixel, rates=rates, recipe=recipe)
     request = 50 * 60, [60 * minute for minute in minutes], places
     (found,) = upwind.windows(lambda time: frame_at(time / 60), [request])
     return found.reshape(len(places), 6, *boards.SHAPE)
+
+
+def make_upwind(shape, *, km_per_pixel=1.0, recipe="nowcast", rates=()):
+    scale = {"top_level": 14, "heavy_level": 3, "rates": rates}
+    return Upwind(shape, km_per_pixel=km_per_pixel, precision=RECIPES[recipe].precision, **scale)
 
 
 def sector(name):
@@ -43,7 +49,7 @@ def due_in(hours, *, km_h=(0, 48), **shape):
 
 def test_cells_hold_shares_of_all_their_pixels():
     levels = np.array([[0, 2, 7, 7], [HIDDEN, 14, 7, 7]], np.uint8)
-    cells = motion.to_cells(levels, pixels=2, top_level=14, heavy_level=3)
+    cells = motion.to_cells(levels, pixels=2, top_level=14, heavy_level=3) / 255
     assert cells[0, 0] == pytest.approx([2 / 4, 1 / 4, 16 / 14 / 4, 3 / 4], abs=0.004)
     assert cells[0, 1] == pytest.approx([1, 1, 0.5, 1], abs=0.004)
 
@@ -125,6 +131,33 @@ def test_a_place_has_the_same_features_in_any_company():
     others = [Place(row, col, 2) for row in range(20, 400, 60) for col in range(20, 400, 60)]
     together = features(due_in(2, km_h=(20, 30)), places=[*others, TARGET])
     assert (together[-1] == features(due_in(2, km_h=(20, 30)))[0]).all()
+
+
+def test_a_window_has_the_same_features_alone_and_among_others():
+    frame_at, upwind = due_in(2, km_h=(20, 30)), make_upwind((400, 400))
+    places = [TARGET, Place(150, 220, 2), Place(180, 260, 2)]
+    requests = [
+        (600 * last, range(600 * (last - 5), 600 * last + 1, 600), places[: 1 + last % 3])
+        for last in [*range(12), 20]
+    ]
+
+    def windows(some):
+        return list(upwind.windows(lambda time: frame_at(time / 60), some))
+
+    for request, found in zip(requests, windows(requests), strict=True):
+        assert np.array_equal(found, windows([request])[0])
+        assert found[..., 0::4].any()
+
+
+def test_a_released_nowcaster_gets_the_features_that_it_was_trained_on():
+    """The rain channel of the boards of hours 1 to 3, as release 0.1.0 gave it."""
+    released = [
+        [0, 2, 39, 83, 88, 59, 169, 34, 3, 34, 0, 0, 9, 18],
+        [231, 227, 215, 178, 122, 65, 131, 107, 136, 109, 255, 61, 114, 18],
+        [0, 0, 28, 76, 84, 56, 2, 30, 167, 30, 0, 0, 0, 18],
+    ]
+    found = features(due_in(1.58, km_h=(20, 40)), recipe="nowcast-0.1")[0, -1, 1:4, :, 0]
+    assert np.abs(found - np.array(released)).max() <= 1
 
 
 def test_pooling_finds_the_sector_that_the_target_lies_in():
