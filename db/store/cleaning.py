@@ -79,7 +79,7 @@ class CleanedFrame:
         """`raw`, with phantom echo at 0."""
         if self.called is None and self.answers is None:
             return self.raw
-        return self.raw * ~self.removed
+        return self.raw & (self.removed.view(np.uint8) - np.uint8(1))
 
     @property
     def not_judged(self) -> Bools:
@@ -139,15 +139,15 @@ class CleaningRule:
             found = judge()
             return CleanedFrame(levels, lambda: found, self._called(found, levels), answers=answers)
 
-        (rows, cols), name = levels.shape, self._model_key.encode() + sha256
-        percent = cache(lambda: _cached(self._path(name), (rows, cols), judge))
+        name = self._model_key.encode() + sha256
+        percent = cache(lambda: _cached(self._path(name), levels.shape, judge))
         # Most callers want only these bits, which unpack several times as fast as the percents.
         bits = _cached(
             self._path(name + bytes([self.strongest])),
-            (rows, -(-cols // 8)),
-            lambda: np.packbits(self._called(percent(), levels), axis=1),
+            (1, -(-levels.size // 8)),
+            lambda: np.packbits(self._called(percent(), levels)),
         )
-        called = np.unpackbits(bits, axis=1, count=cols).view(bool)
+        called = np.unpackbits(bits, count=levels.size).view(bool).reshape(levels.shape)
         return CleanedFrame(levels, percent, called, answers=answers)
 
     def key(self, time: int) -> bytes:

@@ -37,9 +37,9 @@ class Precision(NamedTuple):
 
     A `cropped` frame ends with its map, at the right and below. A patch is blurred on a copy so
     small that its sigma is about `blur_cells`, out to `blur_sigmas`. The tracked image has
-    `tracked_cells`, 1 or 2, to a pixel's side. Up to so many `corners` are followed by a `window`
-    of its pixels, in it and in its `halvings`, for so many `rounds` or until they move less than
-    `settled` pixels.
+    `tracked_cells` to a pixel's side: with 1 it is the smallest patch, and with 2 that patch is a
+    bare cell. Up to so many `corners` are followed by a `window` of its pixels, in it and in its
+    `halvings`, for so many `rounds` or until they move less than `settled` pixels.
     """
 
     cropped: bool = True

@@ -38,7 +38,7 @@ class BlurredFrame(NamedTuple):
     `tracked` is the sharpest, with no margin, at the size that motion is tracked on.
     """
 
-    scales: list[Floats]
+    scales: list[Array]
     overall: Floats
     tracked: Floats
 
@@ -54,12 +54,14 @@ class Patches:
         self._shrink = np.append(1, np.maximum(2**halvings, precision.tracked_cells)).astype(int)
 
     def blur(self, cells: NDArray[np.uint8]) -> BlurredFrame:
-        padded, shrunk, reach = _pad(cells), 1, self._precision.blur_sigmas
-        scales = [motion.blur(padded, self._sigmas[0], reach=reach)]
-        tracked = scales[0][MARGIN:-MARGIN, MARGIN:-MARGIN]
-        if self._precision.tracked_cells == 2:
-            tracked = _halve(scales[0])
-            padded, shrunk = _pad(tracked), 2
+        padded, reach = _pad(cells), self._precision.blur_sigmas
+        if self._precision.tracked_cells == 1:
+            scales = [motion.blur(padded, self._sigmas[0], reach=reach)]
+            tracked, padded = scales[0][MARGIN:-MARGIN, MARGIN:-MARGIN], padded.astype(np.float32)
+        else:  # A cell is about as wide as the smallest patch, and so stands for it.
+            scales, tracked = [padded], _halve(padded)
+            padded = _pad(tracked)
+        shrunk = self._precision.tracked_cells
         for sigma, shrink in zip(self._sigmas[1:], self._shrink[1:], strict=True):
             while shrunk < shrink:
                 padded, shrunk = _pad(_halve(padded)), 2 * shrunk
@@ -115,5 +117,5 @@ def _pad(cells: Array) -> Array:
 def _halve(padded: Array) -> Floats:
     """Without the margin, except for a row or column that makes a side even."""
     rows, cols = (side + side % 2 - MARGIN for side in padded.shape[:2])
-    even = np.asarray(padded[MARGIN:rows, MARGIN:cols], np.float32)
+    even = padded[MARGIN:rows, MARGIN:cols]
     return np.asarray(cv2.resize(even, None, None, 0.5, 0.5, cv2.INTER_AREA), np.float32)
