@@ -8,6 +8,8 @@ import numpy as np
 from PIL import Image
 
 from curate.profiles import load_profile
+from tests import pictures
+from tests.pictures import frame_name
 from tests.shared import RADAR
 
 START = datetime(2015, 5, 1, tzinfo=UTC)  # From May, the built-in model judges the echo.
@@ -37,16 +39,17 @@ def templates():
     return found
 
 
-def make_archive(folder: Path, count: int, *, first: int = 0) -> None:
+def make_archive(folder: Path, count: int, *, first: int = 0, twins: bool = False) -> None:
     """`count` good frames, 10 minutes apart, in `folder`/good, from slot number `first` on.
 
-    One slot in 200 is a gap and one in 200 is a truncated file in `folder`/damaged.
+    One slot in 200 is a gap and one in 200 is a truncated file in `folder`/damaged. `twins` are
+    named as the filtered product, and show the picture of the slot after theirs.
     """
     sources = templates()
     colours = [bytes.fromhex(colour) for colour in load_profile("eccc").legends[0].colours]
     random, slot, made = np.random.default_rng(first), first, 0
     while made < count:
-        lap, which = divmod(slot, len(sources))
+        lap, which = divmod(slot + twins, len(sources))
         data, free = bytearray(sources[which][0]), sources[which][1]
         for index, colour in zip(free, divmod(lap, len(colours)), strict=True):
             data[PALETTE_AT + 3 * index : PALETTE_AT + 3 * index + 3] = colours[colour]
@@ -56,6 +59,20 @@ def make_archive(folder: Path, count: int, *, first: int = 0) -> None:
             continue
         path = folder / ("damaged" if luck == 1 else "good") / f"{time:%Y/%m}"
         path.mkdir(parents=True, exist_ok=True)
-        name = f"{time:%Y%m%d%H%M}_CASFT_CAPPI_1.5_RAIN.gif"
+        name = frame_name(_minute(time), product="DPQPE_RAIN" if twins else "CAPPI_RAIN")
         (path / name).write_bytes(data[: len(data) // 2] if luck == 1 else data)
         made += luck != 1
+
+
+def last_hours(product, *, site="CASGO"):
+    """For a loopback server: two hours of Gore's flood of July 2024, as if they were the last."""
+    paths = sorted(RADAR.glob(f"maritimes-2024/CASGO/**/20240711*{product[:5]}*"))[150:170]
+    newest = _minute(datetime.now(UTC)) // 6 * 6
+    return {
+        frame_name(newest - 6 * age, site, product): path
+        for age, path in enumerate(reversed(paths))
+    }
+
+
+def _minute(time):
+    return int(time.timestamp() - pictures.START) // 60

@@ -6,21 +6,10 @@ A loopback Datamart serves an hour of Gore's flood of July 2024 as if it were th
 """
 
 import tempfile
-import time
 
 from curate.demo.server import RadarServer
+from tests.benchmarks.archive import last_hours
 from tests.benchmarks.scale import BIN, measure
-from tests.pictures import START, frame_name
-from tests.shared import RADAR
-
-
-def last_hours(product):
-    paths = sorted(RADAR.glob(f"maritimes-2024/CASGO/**/20240711*{product[:5]}*"))[150:170]
-    newest = int(time.time() - START) // 360 * 6
-    return {
-        frame_name(newest - 6 * age, "CASGO", product): path
-        for age, path in enumerate(reversed(paths))
-    }
 
 
 def main():

@@ -1,18 +1,19 @@
-"""Time and peak memory of commands, Python functions and pages, on long archives of real frames.
+"""Time and peak memory of every command, function and page, on long archives of real frames.
 
-    python -m tests.benchmarks.scale [--frames N]... [--scratch DIR]
+    python -m tests.benchmarks.scale [--frames N]... [--python] [--scratch DIR]
 
-The first size is also given to the plain Pillow and NumPy script beside the sample data, and to the
-steps that work on every pixel of every frame.
-250,000 frames need about 10 GB of scratch space.
+The first size is also given to the plain Pillow and NumPy script beside the sample data.
+250,000 frames need about 25 GB of scratch space.
 """
 
 import os
+import shlex
 import shutil
 import subprocess
 import sys
 import tempfile
 import time
+from contextlib import chdir
 from pathlib import Path
 
 import click
@@ -21,6 +22,7 @@ from playwright.sync_api import sync_playwright
 
 from db.support.cli import table
 from tests.benchmarks.archive import make_archive
+from tests.benchmarks.scale_steps import AFTER_PAGES, BEFORE_PAGES
 from tests.shared import DATA
 
 BIN = Path(sys.executable).parent
@@ -30,17 +32,9 @@ PAGES = {
     "/": "true",
     "/label?annotator=bench": "document.querySelector('[data-candidate]')?.dataset.candidate",
     "/review?annotator=bench": "true",
-    "/clean?annotator=bench": "true",
+    "/clean?annotator=bench": "document.querySelector('[data-frame]')",
     "/coverage": "true",
     "/forecast?time=2015-05-20T12:00": "true",
-}
-FUNCTIONS = {
-    "import_pictures again": "curate.import_pictures(workspace, [archive])",
-    "workspace_status": "curate.workspace_status(workspace)",
-    "build_dataset, cached": (
-        "rainsectors.build_dataset(workspace, out, targets='west', unresolved='rain')"
-    ),
-    "load, one batch": "rainsectors.load(out, 'train').inputs(slice(256))",
 }
 
 
@@ -70,62 +64,28 @@ def measure(*command):
         return seconds, peak, out.read()
 
 
-def command_steps(scratch, archive, frames, *, whole):
-    """Yields names and command lines. Work that is not timed happens between them."""
-    build = ("curate", "build-dataset", scratch / "set", "--target", "ottawa")
-    lenient = (*build, "--unresolved", "rain")
-    yield "import", ("curate", "import", archive)
-    yield "build-dataset", lenient
-    yield "build-dataset, mean-max", (*lenient, "--recipe", "mean-max")
-    yield "build-dataset, mean-max-interior", (*lenient, "--recipe", "mean-max-interior")
-    yield "import again", ("curate", "import", archive)
-    yield "status", ("curate", "status")
-    yield "repair --dry-run", ("curate", "repair", "--dry-run")
-
-    names = sorted(path.name for path in (archive / "good").rglob("*.gif"))
-    (scratch / "labels.txt").write_text("".join(f"{name} y\n" for name in names[::10]))
-    yield (
-        "labels import, a line per 10 frames",
-        ("curate", "labels", "import", scratch / "labels.txt"),
-    )
-    yield "build-dataset after new labels", lenient
-    yield "labels export", ("curate", "labels", "export", scratch / "labels.csv")
-
-    make_archive(scratch / "day", 144, first=round(frames * 1.011))
-    yield "import one more day", ("curate", "import", scratch / "day")
-    yield "build-dataset after that day", lenient
-    yield "target add", ("curate", "target", "add", "west", "--pixel", "204,200")
-    yield "build-dataset for that target", (*lenient[:4], "west", *lenient[5:])
-
-    yield "verify", ("curate", "verify", scratch / "set")
-    yield "labels undo", ("curate", "labels", "undo")
-    yield "forget that day", ("curate", "forget", scratch / "day")
-
-    yield "rainsectors train, one epoch", ("rainsectors", "train", scratch / "set", "--epochs", "1")
-    week = ("--target", "west", "--from", "2015-05-01", "--to", "2015-05-07")
-    yield "rainsectors predict, one week", ("rainsectors", "predict", *week, "--json")
-    for name in ("week.nc", "week.zarr"):
-        yield f"export {name}", ("curate", "export", scratch / name, "--to", "2015-05-07")
-    if whole:
-        yield "rainsectors evaluate", ("rainsectors", "evaluate", scratch / "set", "--json")
-        yield "build-sequences, first cleaning", ("curate", "build-sequences", scratch / "images")
-        nowcast = ("--target", "west", "--unresolved", "rain", "--recipe", "nowcast")
-        yield "build-dataset, nowcast", ("curate", "build-dataset", scratch / "winds", *nowcast)
-    yield "check", ("curate", "check")
-    yield "backup", ("curate", "backup", scratch / "backup")
-    shutil.rmtree(scratch / "backup")
+def time_command(command):
+    program, *arguments = shlex.split(command)
+    return measure(BIN / program, *arguments)[:2]
 
 
-def time_function(scratch, archive, call):
-    """The call alone, in a process that has opened the workspace and loaded the modules."""
+def time_call(call):
+    """In a new program, from when it has opened the workspace."""
     program = (
-        "import sys, time, curate, rainsectors\n"
-        "curate.import_pictures, curate.workspace_status, rainsectors.build_dataset\n"
-        "workspace, (archive, out) = curate.Workspace(), sys.argv[1:]\n"
+        "import time, curate, phantomnet, rainsectors\n"
+        "w = curate.Workspace(create=True)\n"
         f"start = time.perf_counter(); {call}; print(time.perf_counter() - start)"
     )
-    _, peak, out = measure(sys.executable, "-c", program, archive, scratch / "set")
-    return float(out), peak
+    _, peak, out = measure(sys.executable, "-c", program)
+    return float(out.split()[-1]), peak
+
+
+def time_steps(groups, frames, *, python):
+    for step in (step for group in groups for step in group(frames)):
+        in_python = python or not step.command
+        yield step.name, time_call(step.call) if in_python else time_command(step.command)
+        for earlier in Path().glob("set.old-*"):
+            shutil.rmtree(earlier)
 
 
 def time_pages():
@@ -150,19 +110,17 @@ def time_pages():
             server.terminate()
 
 
-def run_size(scratch, frames, *, whole):
-    archive = scratch / f"archive-{frames}"
-    for name in ("workspace", "day", "set", "images", "winds", "week.zarr"):
-        shutil.rmtree(scratch / name, ignore_errors=True)
-    os.environ["CURATE_WORKSPACE"] = str(scratch / "workspace")
-    for name, (program, *arguments) in command_steps(scratch, archive, frames, whole=whole):
-        yield name, measure(BIN / program, *arguments)[:2]
-        for earlier in scratch.glob("set.old-*"):
-            shutil.rmtree(earlier)
-    for name, call in FUNCTIONS.items():
-        yield f"Python: {name}", time_function(scratch, archive, call)
-    if shutil.which("chromium"):
-        yield from time_pages()
+def run_size(scratch, frames, *, python):
+    folder = scratch / "work"
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    (folder / "archive").symlink_to(scratch / f"archive-{frames}")
+    os.environ["CURATE_WORKSPACE"] = str(folder / "workspace")
+    with chdir(folder):
+        yield from time_steps(BEFORE_PAGES, frames, python=python)
+        if shutil.which("chromium") and not python:
+            yield from time_pages()
+        yield from time_steps(AFTER_PAGES, frames, python=python)
 
 
 def cells(result):
@@ -171,8 +129,9 @@ def cells(result):
 
 @click.command()
 @click.option("--frames", "sizes", type=int, multiple=True, default=[25_000, 250_000])
+@click.option("--python", is_flag=True, help="Call the functions in place of their commands.")
 @click.option("--scratch", type=Path, help="Keeps the archives for the next run.")
-def main(sizes, scratch):
+def main(sizes, python, scratch):
     with tempfile.TemporaryDirectory() as temporary:
         scratch = (scratch or Path(temporary)).resolve()
         for frames in sizes:
@@ -184,19 +143,19 @@ def main(sizes, scratch):
         print(f"Plain script: {plain:.1f} s; decoding alone: {floor:.1f} s ({plain / floor:.1f}x)")
         results = [{} for _ in sizes]
         for frames, found in zip(sizes, results, strict=True):
-            for name, (seconds, peak) in run_size(scratch, frames, whole=frames == sizes[0]):
+            for name, (seconds, peak) in run_size(scratch, frames, python=python):
                 print(f"{frames:,} {name}: {seconds:.2f} s, {peak} MB", file=sys.stderr, flush=True)
                 found[name] = seconds, peak
-            parts = found["import"], found["build-dataset"]
+            parts = list(found.values())[:2]
             found["import and build-dataset"] = sum(p[0] for p in parts), max(p[1] for p in parts)
 
     header = ["", "x plain", *(f"{n:,} {unit}" for n in sizes for unit in ("s", "MB")), "growth"]
     rows = [
         [
             name,
-            f"{plain / seconds:.1f}" if name.startswith(("import", "build")) else "",
+            f"{plain / seconds:.1f}" if "import archive" in name or "build-" in name else "",
             *(cell for found in results for cell in cells(found.get(name))),
-            f"{results[-1][name][0] / seconds:.1f}" if name in results[-1] else "",
+            f"{results[-1][name][0] / seconds:.1f}",
         ]
         for name, (seconds, _) in results[0].items()
     ]

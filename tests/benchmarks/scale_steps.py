@@ -1,0 +1,179 @@
+"""A user's work on a long archive, step by step, as commands and as the same calls in Python.
+
+Each step starts from what the earlier ones left, in a scratch folder that holds `archive`.
+"""
+
+import os
+import re
+import shutil
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+from curate.demo.server import RadarServer
+from tests.benchmarks.archive import last_hours, make_archive
+from tests.curate.labels.studio.server import ENVIRONMENT, label_studio
+from tests.shared import RADAR
+
+
+class Step(NamedTuple):
+    """`call` may use `w`, the workspace. `note` tells apart steps with the same command."""
+
+    command: str | None
+    call: str | None
+    note: str = ""
+
+    @property
+    def name(self):
+        words = re.split(" --base-url| --project", self.command or self.call)[0]
+        return f"{words.replace(' --unresolved rain', '')}, {self.note}".removesuffix(", ")
+
+
+def build(note="", *, target="ottawa", recipe=None):
+    return Step(
+        f"curate build-dataset set --target {target} --unresolved rain"
+        + (f" --recipe {recipe}" if recipe else ""),
+        f"rainsectors.build_dataset(w, 'set', targets='{target}', unresolved='rain'"
+        + (f", recipe='{recipe}')" if recipe else ")"),
+        note,
+    )
+
+
+def import_(folder, note=""):
+    return Step(f"curate import {folder}", f"curate.import_pictures(w, '{folder}')", note)
+
+
+def datasets(frames):
+    yield import_("archive")
+    yield build()
+    yield build(recipe="mean-max")
+    yield build(recipe="mean-max-interior")
+    yield import_("archive", "again")
+    yield Step("curate status", "curate.workspace_status(w)")
+
+    names = sorted(path.name for path in Path("archive/good").rglob("*.gif"))[::10]
+    lines = (f"{name} {'yn'[number % 2]}\n" for number, name in enumerate(names))
+    Path("labels.txt").write_text("".join(lines))
+    yield Step("curate labels import labels.txt", "curate.import_labels(w, 'labels.txt')")
+    yield build("after new labels")
+    make_archive(Path("day"), 144, first=round(frames * 1.011))
+    yield import_("day")
+    yield build("after that day")
+    yield Step(
+        "curate target add west --pixel 204,200", "curate.add_target(w, 'west', pixel=(204, 200))"
+    )
+    yield build(target="west")
+    yield Step("curate verify set", "rainsectors.verify_dataset('set')")
+    yield Step(None, "rainsectors.load('set').inputs(slice(256))")
+    yield Step(
+        "rainsectors train set --epochs 1", "rainsectors.train('set', workspace=w, epochs=1)"
+    )
+    yield Step("rainsectors evaluate set", "rainsectors.evaluate('set', workspace=w)")
+
+
+def every_pixel(_):
+    yield Step("curate build-sequences images", "rainsectors.build_sequences(w, 'images')")
+    yield Step(None, "rainsectors.load_sequences('images')[0]")
+    shutil.rmtree("images")
+    yield build(target="west", recipe="nowcast")
+    yield Step("rainsectors train --epochs 1", "rainsectors.train(workspace=w, epochs=1)")
+    yield Step("rainsectors evaluate", "rainsectors.evaluate(workspace=w)")
+
+
+def one_week(_):
+    period, dates = "--from 2015-05-01 --to 2015-05-07", "start='2015-05-01', end='2015-05-07'"
+    yield Step(f"rainsectors predict {period} --json", f"rainsectors.predict(w, {dates})")
+    yield Step(f"rainsectors render {period}", f"rainsectors.render(w, {dates})")
+    yield Step(f"curate export week.nc {period}", f"curate.export_netcdf(w, 'week.nc', {dates})")
+    yield Step(f"curate export week.zarr {period}", f"curate.export_zarr(w, 'week.zarr', {dates})")
+    yield Step(None, "curate.read_for_pysteps('week.nc', end='2015-05-01T02:00', allow_gaps=True)")
+    yield Step("rainsectors models", "rainsectors.list_models(w)")
+    yield Step("rainsectors use previous", "rainsectors.use_model(w, 'previous')")
+
+
+def pictures(_):
+    first = min(Path("day/good").rglob("*.gif"))
+    yield Step(f"curate inspect {first}", f"curate.inspect_picture('{first}')")
+    yield Step(f"curate clean {first} --out drawn", f"curate.clean_pictures('{first}', 'drawn')")
+    yield Step(
+        "curate profile draft archive --out draft.toml",
+        "curate.draft_profile('archive', 'draft.toml')",
+    )
+    yield Step("curate init -w another", "curate.init_workspace('another')")
+
+
+def labels(_):
+    yield Step("curate labels export labels.csv", "curate.export_labels(w, 'labels.csv')")
+    yield Step("curate labels report", "curate.label_report(w)")
+    yield Step("curate labels history", "curate.label_history(w)")
+    yield Step(None, "curate.labelling_queue(w)")
+    yield Step(None, "curate.RegionQueue(w).offers()")
+    if (ENVIRONMENT / ".ready").exists():
+        with label_studio(Path("studio.log")) as studio:
+            os.environ["LABEL_STUDIO_API_KEY"] = studio.legacy_token
+            os.environ["LABEL_STUDIO_URL"] = studio.url
+            title = f"bench-{time.time():.0f}"
+            yield Step(
+                f"curate studio push --project {title}", f"curate.push(w, project='{title}')"
+            )
+            yield Step("curate studio pull", "curate.pull(w)")
+    yield Step("phantomnet relabel", "phantomnet.relabel(w)")
+    yield Step("phantomnet evaluate", "phantomnet.evaluate(w)")
+    yield Step("phantomnet audit", "phantomnet.audit(w)")
+    yield Step(
+        "curate labels rename labels.txt ann", "curate.rename_annotator(w, 'labels.txt', 'ann')"
+    )
+    yield Step("curate labels undo", "curate.undo_labels(w)")
+
+
+def upkeep(_):
+    shutil.copy(RADAR / "overlays/CASFT_roads.gif", "roads.gif")
+    yield Step("curate mask roads.gif", "curate.make_mask(w, 'roads.gif')")
+    yield Step("curate mask --show", "curate.show_mask(w)")
+    yield Step("curate mask --use 0", "curate.use_mask(w, 0)")
+    yield Step("curate target list", "curate.list_targets(w)")
+    yield Step(
+        "curate target move west --pixel 204,190", "curate.move_target(w, 'west', pixel=(204, 190))"
+    )
+    yield Step("curate target remove west", "curate.remove_target(w, 'west')")
+    yield Step("curate forget day", "curate.forget_pictures(w, 'day')")
+    yield Step("curate repair --dry-run", "curate.repair(w, dry_run=True)")
+    yield Step("curate check", "curate.check_workspace(w)")
+    yield Step("curate backup backup", "curate.back_up(w, 'backup')")
+    yield Step("curate restore backup", "curate.restore_backup('backup', w)")
+    shutil.rmtree("backup")
+
+
+def fetching(_):
+    with RadarServer(last_hours("CAPPI_RAIN", site="CASFT")) as server:
+        options = f"--product CAPPI_RAIN --base-url {server.url} --rate 1000"
+        given = f"product='CAPPI_RAIN', access=curate.Access('{server.url}', 1000)"
+        yield Step(
+            f"curate download --site CASFT --from 2015-05-01 --to 2015-05-07 {options}",
+            f"curate.download(w, '2015-05-01', '2015-05-07', site='CASFT', {given})",
+        )
+        yield Step(
+            f"curate forecast --target ottawa {options}",
+            f"curate.forecast(w, target='ottawa', {given})",
+        )
+        yield Step(
+            f"curate watch --once --site CASFT {options}",
+            f"list(curate.watch(w, site='CASFT', once=True, {given}))",
+        )
+
+
+def twins(frames):
+    make_archive(Path("twins"), frames // 10, twins=True)
+    yield import_("twins", "one for every ten frames")
+    yield Step("curate autolabel", "curate.autolabel(w)")
+    yield Step("phantomnet evaluate --frames", "phantomnet.evaluate_frames(w)")
+    yield Step(
+        "phantomnet train --epochs 1 --make-current",
+        "phantomnet.train(w, epochs=1, make_current=True)",
+    )
+    yield Step("phantomnet models", "phantomnet.list_models(w)")
+    yield Step("phantomnet use built-in", "phantomnet.use_model(w, 'built-in')")
+
+
+BEFORE_PAGES = (datasets, every_pixel, one_week, pictures, labels)
+AFTER_PAGES = (upkeep, fetching, twins)
