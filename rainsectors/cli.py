@@ -183,7 +183,7 @@ def evaluate(
 ) -> None:
     """Score a model beside always-dry, climatology, persistence and extrapolation.
 
-    With no DATASET, it is the one that `rainsectors train` builds, at all of its places.
+    With no DATASET, one is built by the model's recipe, at all the places that it serves.
 
     \b
     Example:

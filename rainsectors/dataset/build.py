@@ -86,10 +86,18 @@ def build_dataset(
     )
 
 
-def build_best_dataset(workspace: Workspace, series: str | Sequence[str] | None = None) -> Path:
+def build_best_dataset(
+    workspace: Workspace,
+    series: str | Sequence[str] | None = None,
+    *,
+    recipe: str = BEST_RECIPE,
+    clean: bool = True,
+    only_at: Sequence[str] = (),
+) -> Path:
     """The dataset that gives the best nowcaster, in the workspace's cache. Returns its folder.
 
-    With no `series` it pools all that give rain rates, at the workspace's site if it has one.
+    With no `series` it pools all that give rain rates, at the workspace's site if it has one. It
+    has all targets and many borrowed places, unless it is `only_at` some targets.
     """
     if not series:
         with workspace.read() as connection:
@@ -97,10 +105,12 @@ def build_best_dataset(workspace: Workspace, series: str | Sequence[str] | None 
             found = [one for one in found if len(frame_times(connection, one))] or found
         found = [one for one in found if one.matches(workspace.settings.site, None)] or found
         series = [one.name for one in found if one.scale.unit == "mm/h"]
-    options = BuildOptions(BEST_RECIPE, True, BEST_BORROW, "rain", keep_dry=1.0, seed=0)
-    sources, out = find_sources(workspace, series, clean=True), workspace.cache / "dataset"
+    options = BuildOptions(
+        recipe, clean, 0 if only_at else BEST_BORROW, "rain", keep_dry=1.0, seed=0
+    )
+    sources, out = find_sources(workspace, series, clean=clean), workspace.cache / "dataset"
     try:
-        _build(workspace, out, sources, [], options, {}, supersedes=always)
+        _build(workspace, out, sources, only_at, options, {}, supersedes=always)
     except TooFewToSplit:
         raise UserError(
             "There are too few frames to train on and check: that takes about a day of them, and "

@@ -104,13 +104,13 @@ def evaluate(
     """Score the windows of `split`, at the targets or at the `borrowed` places too.
 
     `model` defaults to the latest that was trained on this dataset, else the one in use that fits.
-    With no `dataset`, the one that `train` would build is scored, at all of its places. A classic
-    recipe holds no motion, so its extrapolation baseline needs the `workspace`.
+    With no `dataset`, one is built by the model's recipe, and scored at all the places that it
+    serves. A classic recipe holds no motion, so its extrapolation baseline needs the `workspace`.
     """
     if dataset is None:
         workspace, borrowed = workspace or Workspace(), True
-        dataset = build_best_dataset(workspace, _series_of(workspace, model))
-        model = model or current_nowcaster(workspace)
+        model = find_model(workspace, model) if model else current_nowcaster(workspace)
+        dataset = _dataset_for(workspace, model.card)
     windows = load(dataset, split, borrowed=borrowed, partial=True)
     if not len(windows):
         raise UserError(f"{dataset} has no {split} windows. Choose another {argument('split')}.")
@@ -184,13 +184,18 @@ def evaluate(
     )
 
 
-def _series_of(workspace: Workspace, given: Model | ModelChoice) -> list[str]:
-    """The workspace's series that this model, or the current one, was trained on."""
-    model = find_model(workspace, given) if given else current_nowcaster(workspace)
+def _dataset_for(workspace: Workspace, card: NowcasterCard) -> Path:
+    """Of the workspace's series that the model was trained on, with the inputs that it takes."""
     with workspace.read() as connection:
         known = {one.name for one in all_series(connection)}
-    own = [source.series for source in model.card.sources if source.series in known]
-    return own if model.card.keeps_masks else []
+    own = [source.series for source in card.sources if source.series in known]
+    return build_best_dataset(
+        workspace,
+        own if card.keeps_masks else [],
+        recipe=card.recipe,
+        clean=card.cleaned,
+        only_at=[] if card.any_target else list(card.targets),
+    )
 
 
 def _model_for(

@@ -113,6 +113,24 @@ def test_train_with_no_dataset_builds_the_best_one_and_evaluate_finds_it(own_cop
     assert Path(result["report"]).is_file()
 
 
+def test_evaluate_with_no_dataset_builds_what_a_classic_model_takes(own_copy, classic):
+    rainsectors.use_model(own_copy, classic.model)
+    result = rainsectors.evaluate(workspace=own_copy, split="holdout")
+    assert (result.arch, result.places, result.rival) == ("classic", ["ottawa"], "extrapolation")
+    assert result.windows > 0
+
+
+@pytest.mark.parametrize("model", [1, 2])
+def test_evaluate_with_no_dataset_scores_a_released_nowcaster(tmp_path, model):
+    with tarfile.open(Path(__file__).parents[2] / "releases/0.1.0.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    workspace = Workspace(tmp_path / "stored")
+    shutil.copy(workspace.root / "classic.keras", workspace.root / "models/nowcast")
+    result = rainsectors.evaluate(workspace=workspace, model=model)
+    assert (result.arch, result.places) == (["classic", "nowcast"][model - 1], ["ottawa"])
+    assert result.windows > 0
+
+
 def test_training_windows_with_no_rain_are_an_error(tmp_path):
     dry = dict.fromkeys(range(0, 480, 10), grid())
     rainsectors.build_dataset(workspace_with(tmp_path, dry), tmp_path / "set", train="2024")
