@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from enum import IntEnum
+from functools import partial
 
 import numpy as np
 from sqlalchemy import Connection
@@ -17,11 +18,12 @@ from curate.queue_order import (
     rank_within,
     tickets,
 )
-from db.store.grids import read_grids
+from db.radar.levels import Levels
+from db.radar.places import Place
 from db.store.labels import candidate_answers
 from db.store.labels.history import name_key
 from db.store.truth import Basis
-from db.store.verdicts import give_verdicts
+from db.store.verdicts import give_verdicts, map_places
 from db.support.arrays import Bools, Ints
 from db.support.times import DAY
 from db.workspace import Workspace
@@ -98,17 +100,21 @@ class Isolation:
         chosen = new[np.lexsort((ticket, turn, ~pool.on_target[new]))][: self.budget]
         alone = []
         for series_id in np.unique(pool.series_id[chosen]).tolist():
-            its = chosen[pool.series_id[chosen] == series_id]
-            grids = read_grids(connection, pool.frame_id[its], pool.series[series_id].picture.shape)
-            alone += [
-                index
-                for index, levels in zip(its.tolist(), grids, strict=True)
-                if is_isolated(levels, pool.place_of(index), weak_level=pool.weak_level[series_id])
-            ]
+            ids, _, isolated = map_places(
+                connection,
+                pool.series[series_id],
+                pool.id[chosen[pool.series_id[chosen] == series_id]],
+                partial(_isolated, weak_level=pool.weak_level[series_id]),
+            )
+            alone += pool.index_of(ids[np.array(isolated, bool)]).tolist()
         self._seen = np.concatenate([self._seen, keys[chosen]])
         self._alone = np.concatenate([self._alone, keys[alone]])
         self.unfinished = len(chosen) < len(new)
         return strong & np.isin(keys, self._alone)
+
+
+def _isolated(levels: Levels, places: list[Place], *, weak_level: int) -> list[bool]:
+    return [is_isolated(levels, place, weak_level=weak_level) for place in places]
 
 
 def labelling_queue(workspace: Workspace, *, shares: Shares | None = None) -> Queue:
