@@ -188,12 +188,12 @@ def count_pairs(
             return None
         wanted = (classes.phantom | classes.near_rain) & in_range
         pixel, called = blind_calls(model, settings, pair, levels, wanted)
-        level = levels.take(pixel)
+        level, own_ring = levels.take(pixel), ring.take(pixel)
         by_rules = rule_features(levels, pixel) < model.card.cutoffs
         by_rules &= level[:, None] <= series.max_phantom_level(settings)
         everywhere = np.ones(len(pixel), bool)
         rows = [(everywhere, calls) for calls in (called, level == 1, *by_rules.T)]
-        rows += [(ring.take(pixel) == index, called) for index in range(len(RANGES))]
+        rows += [(own_ring == index, called) for index in range(len(RANGES))]
         rows += [(part, called) for part in (level == 1, level == 2, level > 2)]
         kinds = [kind.take(pixel) for kind in classes]
         return np.array(
@@ -221,8 +221,7 @@ def blind_calls(
 ) -> tuple[Ints, Bools]:
     """The lit pixels that are wanted, as flat indices, and which of them are called phantom."""
     cells = describe(graded(levels, pair.series), pair.series.picture.centre, wanted)
-    folds = np.full(len(cells.pixel), pair.fold)
-    probability = model.blind_probability(model.pixel_scores(cells), folds)
+    probability = model.blind_probability(model.pixel_scores(cells), np.array([pair.fold]))
     level, strongest = levels.take(cells.pixel), strongest_phantom(pair.series, settings)
     return cells.pixel, called_phantom(probability, level, model.threshold, strongest)
 

@@ -19,8 +19,10 @@ def rule_features(levels: Levels, pixels: Ints) -> Floats:
     """
     echo = lit(levels)
     wet, visible = (count_around(one, RULE_REACH).take(pixels) for one in (echo, levels != HIDDEN))
-    _, patches, stats, _ = cv2.connectedComponentsWithStats(echo.view(np.uint8))
-    size = stats[patches.take(pixels).astype(int), cv2.CC_STAT_AREA]
+    _, patches = cv2.connectedComponents(echo.view(np.uint8))
+    sizes = np.bincount(patches[echo], minlength=1)
+    sizes[0] = echo.size - sizes.sum()  # All that is not lit is one patch.
+    size = sizes.take(patches.take(pixels).astype(int))
     return np.stack([wet / np.maximum(visible, 1), size], 1)
 
 

@@ -141,13 +141,16 @@ class Model:
 def blind_scores(design: Design, member_scores: Floats, folds: Ints) -> Floats:
     """(n,): the mean score of the members that did not learn from each row's day.
 
-    That is all of them for an UNSEEN day, and none, giving NaN, for one never held out.
+    That is all of them for an UNSEEN day, and none, giving NaN, for one never held out. One of
+    `folds` may stand for all rows.
     """
     network = design.network
     blind = folds[:, None] == np.arange(network.members) % network.folds
     blind[folds == UNSEEN] = True
     with np.errstate(invalid="ignore"):
-        return (member_scores * blind).sum(1) / blind.sum(1)
+        return np.einsum("nm,nm->n", member_scores, blind.astype(member_scores.dtype)) / blind.sum(
+            1
+        )
 
 
 def pixel_scores(model: Model, crops: Crops) -> Floats:
