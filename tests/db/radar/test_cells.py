@@ -4,6 +4,7 @@ from scipy import ndimage
 
 from db.radar.cells import REACHES, SHARES, SOLIDITIES, describe, lit
 from db.radar.levels import HIDDEN
+from db.radar.textures import TEXTURES, count_textures
 
 
 def mixed(shape=(401, 363)):
@@ -47,6 +48,27 @@ def test_shares_agree_with_scipy():
         assert found["wet"][index] == pytest.approx(total / ((wet | dry)[square].sum() + 1))
         holes = (dry & (wet_near > dry_near))[square].sum()
         assert found["hole"][index] == pytest.approx(holes / (total + 1), rel=1e-5)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (4, 8), (37, 50)])
+def test_textures_by_cell_agree_with_scipy_up_to_the_edges(shape):
+    levels = np.maximum(mixed(shape), np.tri(*shape, dtype=np.uint8))
+    wet, dry = lit(levels), levels == 0
+    wet_near, dry_near, dry_5x5 = (
+        ndimage.correlate(1 * plane, np.ones((side, side)), mode="constant")
+        for plane, side in ((wet, 3), (dry, 3), (dry, 5))
+    )
+    planes = {
+        "visible": wet | dry,
+        "solid": wet & (dry_5x5 == 0),
+        "speck": wet & (2 * wet_near <= dry_near),
+        "outline": (wet | dry) & (dry_near > 0) & (wet_near > 0),
+    }
+    counts = count_textures(levels)
+    for name, plane in planes.items():
+        by_rows = np.add.reduceat(1 * plane, range(0, shape[0], 4))
+        expected = np.add.reduceat(by_rows, range(0, shape[1], 4), axis=1)
+        assert np.array_equal(counts[..., TEXTURES.index(name)], expected), name
 
 
 def test_asking_about_one_pixel_gives_what_the_whole_frame_does():

@@ -69,3 +69,13 @@ def test_counts_agree_with_scipy_on_random_grids(shape, centre, km, top):
 def test_an_unknown_recipe_lists_the_valid_ones():
     with pytest.raises(UserError, match="mean-max-interior"):
         find_recipe("median")
+
+
+@pytest.mark.parametrize("top", [1, 14, 127, 254])
+def test_counts_agree_with_plain_counting_on_any_scale(top):
+    values = np.array([*range(top + 1), HIDDEN], np.uint8)
+    levels = np.random.default_rng(top).choice(values, (101, 93))
+    dartboard = Dartboard(levels == 1, centre=(50, 40), km_per_pixel=4, top_level=top)
+    inside, expected = dartboard.sector >= 0, np.zeros((400, 256), int)
+    np.add.at(expected, (dartboard.sector[inside], levels[inside]), 1)
+    assert np.array_equal(dartboard.counts(levels), expected[:, : top + 1])
