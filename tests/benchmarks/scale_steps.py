@@ -173,6 +173,8 @@ def twins(frames):
     )
     yield Step("phantomnet models", "phantomnet.list_models(w)")
     yield Step("phantomnet use built-in", "phantomnet.use_model(w, 'built-in')")
+    yield Step("curate forget twins", "curate.forget_pictures(w, 'twins')", "with their labels")
+    yield Step("curate forget --undo", "curate.forget_pictures(w, undo=True)")
 
 
 BEFORE_PAGES = (datasets, every_pixel, one_week, pictures, labels)

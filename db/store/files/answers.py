@@ -17,11 +17,30 @@ from db.support.workers import chunks
 
 _frames = schema.frames.c
 _candidates, _labels, _regions = schema.candidates.c, schema.labels.c, schema.regions.c
+_UNLABELLED = ~exists().where(_labels.candidate_id == _candidates.id)
+
+# These may run for each of 100,000 labels, and making a statement takes longer than running it.
+_LABELS_HELD = select(func.count()).where(_labels.candidate_id == _candidates.id).scalar_subquery()
+_WITH_LABELS = select(schema.candidates, _LABELS_HELD.label("labels")).where(
+    _candidates.id.in_(bindparam("ids", expanding=True))
+)
+_ADD = insert(schema.candidates).returning(_candidates.id)
+_CHANGE = update(schema.candidates).where(_candidates.id == bindparam("source"))
+_MOVE = update(schema.labels).where(_labels.id == bindparam("label"))
+_DROP = delete(schema.candidates).where(
+    _candidates.id == bindparam("source"),
+    or_(_candidates.level == 0, _candidates.for_label),
+    _UNLABELLED,
+)
+# A model that learnt from a label must not be tested on it elsewhere.
+_SHARE_MODELS = """
+    INSERT OR IGNORE INTO model_candidates (model_id, candidate_id, role)
+    SELECT model_id, :target, role FROM model_candidates WHERE candidate_id = :source
+"""
 
 
 def drop_unlabelled(connection: Connection, *which: Any) -> None:
-    labelled = exists().where(_labels.candidate_id == _candidates.id)
-    connection.execute(delete(schema.candidates).where(*which, ~labelled))
+    connection.execute(delete(schema.candidates).where(*which, _UNLABELLED))
 
 
 def follow_pictures(connection: Connection, file_ids: Collection[int]) -> None:
@@ -81,12 +100,10 @@ def _move_labels(
     shape: tuple[int, int] | None,
 ) -> None:
     """Put labels on the same places of another frame, or set them aside."""
-    count = select(func.count()).where(_labels.candidate_id == _candidates.id).scalar_subquery()
-    query = select(schema.candidates, count.label("labels"))
     sources = [
         source
         for some in chunks(list(by_candidate), 10_000)
-        for source in connection.execute(query.where(_candidates.id.in_(some)))
+        for source in connection.execute(_WITH_LABELS, {"ids": some})
         if source.frame_id != frame_id
     ]
     if not sources:
@@ -95,6 +112,7 @@ def _move_labels(
     if frame_id and shape:
         levels = unpack(read_packed(connection, [frame_id])[0], shape)
         existing = {place: one for (_, place), one in candidate_ids(connection, [frame_id]).items()}
+    moves, pairs = [], []
     for source in sources:
         place, label_ids = Place(source.row, source.col, source.size), by_candidate[source.id]
         pixels = b"" if levels is None else pixels_at(levels, place)
@@ -104,30 +122,20 @@ def _move_labels(
             target = _candidate_for(connection, source, len(label_ids), values | place._asdict())
             existing |= {place: target} if frame_id else {}
         if target != source.id:
-            change = update(schema.labels).where(_labels.id == bindparam("label"))
-            moves = [{"label": label_id} for label_id in label_ids]
-            connection.execute(change.values(candidate_id=target), moves)
-            _share_models(connection, source.id, target)
-            unwanted = or_(_candidates.level == 0, _candidates.for_label)
-            drop_unlabelled(connection, _candidates.id == source.id, unwanted)
+            moves += [{"label": label_id, "candidate_id": target} for label_id in label_ids]
+            pairs.append({"source": source.id, "target": target})
+    if moves:
+        connection.execute(_MOVE, moves)
+        connection.exec_driver_sql(_SHARE_MODELS, pairs)
+        connection.execute(_DROP, pairs)
 
 
 def _candidate_for(connection: Connection, source: Any, moving: int, values: dict[str, Any]) -> int:
     """A candidate that is set aside keeps its id, if all its labels come back together."""
     if source.frame_id is None and source.labels == moving:
-        change = update(schema.candidates).where(_candidates.id == source.id)
-        connection.execute(change.values(**values, for_label=True))
+        connection.execute(_CHANGE, values | {"for_label": True, "source": source.id})
         return int(source.id)
-    new = insert(schema.candidates).values(**values, for_label=True)
-    return int(connection.execute(new.returning(_candidates.id)).scalar_one())
-
-
-def _share_models(connection: Connection, source_id: int, target_id: int) -> None:
-    """A model that learnt from a label must not be tested on it elsewhere."""
-    table = schema.model_candidates
-    rows = connection.execute(select(table).where(table.c.candidate_id == source_id)).mappings()
-    if copies := [{**row, "candidate_id": target_id} for row in rows]:
-        connection.execute(insert(table).on_conflict_do_nothing(), copies)
+    return int(connection.execute(_ADD, values | {"for_label": True}).scalar_one())
 
 
 def hand_over_answers(connection: Connection, heirs: Mapping[int, int]) -> None:
