@@ -3,7 +3,7 @@
     python -m tests.benchmarks.scale [--frames N]... [--python] [--scratch DIR]
 
 The first size is also given to the plain Pillow and NumPy script beside the sample data.
-250,000 frames need about 25 GB of scratch space.
+250,000 frames need about 30 GB of scratch space.
 """
 
 import os

@@ -92,7 +92,7 @@ def one_week(_):
 
 
 def pictures(_):
-    first = min(Path("day/good").rglob("*.gif"))
+    first = min(Path("archive/good/2015/05").glob("*.gif"))
     yield Step(f"curate inspect {first}", f"curate.inspect_picture('{first}')")
     yield Step(f"curate clean {first} --out drawn", f"curate.clean_pictures('{first}', 'drawn')")
     yield Step(
