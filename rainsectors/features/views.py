@@ -20,6 +20,7 @@ from rainsectors.features.cache import FrameReader, Measure, Packed, Rows, diges
 from rainsectors.features.recipes import SectorRecipe, Tally, UpwindRecipe, find_recipe
 from rainsectors.features.sectors import INTERIOR_KM, RADIUS_KM, RINGS, SECTORS, WEDGES, Dartboard
 from rainsectors.features.source import FrameSource
+from rainsectors.features.upwind import Upwind
 from rainsectors.features.windows import SLOTS, Timeline, WindowRequest
 
 Read = Callable[[int], Levels]
@@ -245,8 +246,6 @@ class UpwindView(View):
     def __init__(
         self, name: str, source: FrameSource, places: Sequence[Place], *, on_radar: bool
     ) -> None:
-        from rainsectors.features.upwind import Upwind  # Only this recipe needs OpenCV.
-
         super().__init__(name, source, places, on_radar=False)
         series, recipe = source.series, find_recipe(name)
         assert isinstance(recipe, UpwindRecipe)
