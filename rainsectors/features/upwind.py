@@ -47,7 +47,7 @@ class Followed(NamedTuple):
 class Upwind:
     """Works out features for one kind of series. Grids must come with their mask applied.
 
-    `map_end` is the row and column at which the map ends in them.
+    `map_end` is their first row and column past the map.
     With the `rates` of its levels, the `level` channel follows the rate and not the level's number.
     """
 

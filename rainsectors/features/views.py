@@ -250,8 +250,9 @@ class UpwindView(View):
         series, recipe = source.series, find_recipe(name)
         assert isinstance(recipe, UpwindRecipe)
         physical = recipe.physical and series.scale.unit in boards.RATE_UNITS
+        rows, cols = series.picture.area.slices
         self.upwind = Upwind(
-            (series.picture.area.rows[1], series.picture.area.cols[1]),
+            (rows.stop, cols.stop),
             km_per_pixel=series.picture.km_per_pixel,
             top_level=series.top_level,
             heavy_level=series.heavy_level,

@@ -1,11 +1,16 @@
 import numpy as np
 import pytest
 
+from curate.profiles import load_profile
 from db.radar.levels import HIDDEN
 from db.radar.places import Place
+from db.radar.series import Series
+from db.store.masks import Mask
 from rainsectors.features import boards, motion
 from rainsectors.features.recipes import RECIPES
+from rainsectors.features.source import FrameSource
 from rainsectors.features.upwind import Upwind
+from rainsectors.features.views import make_view
 from rainsectors.model import pooling
 
 TARGET = Place(200, 300, 2)
@@ -131,6 +136,18 @@ def test_a_place_has_the_same_features_in_any_company():
     others = [Place(row, col, 2) for row in range(20, 400, 60) for col in range(20, 400, 60)]
     together = features(due_in(2, km_h=(20, 30)), places=[*others, TARGET])
     assert (together[-1] == features(due_in(2, km_h=(20, 30)))[0]).all()
+
+
+def test_rain_in_the_last_row_and_column_of_the_map_is_seen():
+    profile = load_profile("arso")
+    series = Series(0, next(iter(profile.sites)), next(iter(profile.products)), profile)
+    area, mask = series.picture.area, Mask(0, series.picture.unobserved())
+    corner, levels = (area.rows[1], area.cols[1]), np.zeros(series.picture.shape, np.uint8)
+    levels[corner[0], :] = levels[:, corner[1]] = 5
+    places = [Place(*corner, 1)]
+    view = make_view("nowcast", FrameSource(series, mask, clean=False), places)
+    (x,) = view.windows(lambda _: mask.apply(levels), [(3000, range(0, 3001, 600), places)])
+    assert x[0, -1].reshape(boards.SHAPE)[0, sector("peak"), 0] > 128
 
 
 def test_a_window_has_the_same_features_alone_and_among_others():
