@@ -66,8 +66,8 @@ def read_places(
     if by_candidates and not part.view.source.clean:
         _ask_model(workspace, part, unresolved, relabel)
     else:
-        lit = (raw > 0) & (raw != HIDDEN)
-        phantom = lit & (_cleaned(workspace, connection, part, raw, judged, by_model) == 0)
+        lit, weak = (raw > 0) & (raw != HIDDEN), judged & _is_weak(raw, rule).any(axis=1)
+        phantom = lit & (_cleaned(workspace, connection, part, raw, weak, by_model) == 0)
         unresolved &= ~(phantom | judged[:, None] | series.filtered)
 
     found = []
@@ -127,12 +127,13 @@ def _cleaned(
     connection: Connection,
     part: SeriesPart,
     raw: Levels,
-    judged: Bools,
+    weak: Bools,
     by_model: Measure | None,
 ) -> Levels:
     """(frames, places): 0 where cleaning leaves a place dry. Only frames where it could are read.
 
-    What is measured `by_model` is cached apart, so that new labels redo only their own frames.
+    `weak` are the frames in which the model may remove a place's echo. What is measured `by_model`
+    is cached apart, so that new labels redo only their own frames.
     """
     series, frames, cleaned = part.view.series, part.timeline.frames, raw.copy()
     lit = ((raw > 0) & (raw != HIDDEN)).any(axis=1)
@@ -140,7 +141,7 @@ def _cleaned(
     if by_model:
         cleaned[by_model.wanted] = np.concatenate([*part.reader.measured(by_model)])
     else:
-        which |= judged & _is_weak(raw, workspace_rule(workspace, series)).any(axis=1)
+        which |= weak
     if which.any():
         found = _levels(workspace, connection, part, part.view.place_levels(which), clean=True)
         cleaned[which] = found[which]

@@ -1,4 +1,4 @@
-"""Time and peak memory of every command, function and page, on long archives of real frames.
+"""Time and peak memory of commands, functions and pages, on long archives of real frames.
 
     python -m tests.benchmarks.scale [--frames N]... [--python] [--scratch DIR]
 

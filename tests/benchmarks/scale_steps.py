@@ -20,7 +20,7 @@ class Step(NamedTuple):
     """`call` may use `w`, the workspace. `note` tells apart steps with the same command."""
 
     command: str | None
-    call: str | None
+    call: str
     note: str = ""
 
     @property

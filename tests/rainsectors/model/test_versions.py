@@ -77,11 +77,18 @@ def test_a_damaged_file_is_named_in_every_forecast_that_does_without_it(own_copy
     assert not rainsectors.predict(own_copy, **NOON).notes
 
 
-def test_a_released_workspaces_nowcasters_are_found_and_keep_their_inputs(tmp_path, trained):
+@pytest.fixture
+def released(tmp_path):
+    """A workspace of release 0.1.0, with a classic nowcaster and a default one."""
     with tarfile.open(Path(__file__).parents[2] / "releases/0.1.0.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
     workspace = Workspace(tmp_path / "stored")
     shutil.copy(workspace.root / "classic.keras", workspace.root / "models/nowcast")
+    return workspace
+
+
+def test_a_released_workspaces_nowcasters_are_found_and_keep_their_inputs(released, trained):
+    workspace = released
     found = rainsectors.list_models(workspace)
     assert [(one.id, one.arch) for one in found.versions] == [(1, "classic"), (2, "nowcast")]
     card = versions.find_model(workspace, found.current).card
@@ -121,12 +128,8 @@ def test_evaluate_with_no_dataset_builds_what_a_classic_model_takes(own_copy, cl
 
 
 @pytest.mark.parametrize("model", [1, 2])
-def test_evaluate_with_no_dataset_scores_a_released_nowcaster(tmp_path, model):
-    with tarfile.open(Path(__file__).parents[2] / "releases/0.1.0.tar.xz") as archive:
-        archive.extractall(tmp_path, filter="data")
-    workspace = Workspace(tmp_path / "stored")
-    shutil.copy(workspace.root / "classic.keras", workspace.root / "models/nowcast")
-    result = rainsectors.evaluate(workspace=workspace, model=model)
+def test_evaluate_with_no_dataset_scores_a_released_nowcaster(released, model):
+    result = rainsectors.evaluate(workspace=released, model=model)
     assert (result.arch, result.places) == (["classic", "nowcast"][model - 1], ["ottawa"])
     assert result.windows > 0
 
