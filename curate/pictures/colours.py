@@ -33,6 +33,12 @@ def colour_codes(image: Image.Image) -> Codes:
     return np.where(pixels >> 24, pixels & 0xFFFFFF, np.uint32(CLEAR))
 
 
+def palette_codes(image: Image.Image) -> Codes:
+    """The colour of each index of the picture's palette as a number; empty if it has none."""
+    rgb = np.frombuffer(bytes(image.getpalette() or []), np.uint8).reshape(-1, 3)
+    return rgb @ np.array([1, 1 << 8, 1 << 16], np.uint32)
+
+
 def difference(one: int, other: int) -> int:
     """The largest difference in any channel; 255 between transparent and any other colour."""
     if CLEAR in (one, other):

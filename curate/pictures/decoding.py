@@ -15,6 +15,7 @@ from curate.pictures.colours import (
     colour_codes,
     colour_name,
     nearest,
+    palette_codes,
 )
 from curate.pictures.formats import UNKNOWN_LEGEND, DamagedPicture, open_picture
 from db.radar.levels import HIDDEN, Levels
@@ -167,7 +168,7 @@ class Decoder:
             codes = colour_codes(image)
             numbers = self._number_of_code.take(codes)
             return bytearray(numbers.data), np.arange(256, dtype=np.uint8), codes
-        palette = np.frombuffer(image.im.getpalette("RGB", "RGBX"), "<u4") & 0xFFFFFF
+        palette = palette_codes(image)
         codes = np.zeros(256, np.uint32)
         codes[: len(palette)] = palette
         numbers = self._number_of_code.take(codes)
