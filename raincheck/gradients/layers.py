@@ -119,8 +119,11 @@ def _convolution(layer: Any) -> list[Rule] | None:
     if layer.groups != 1:
         return None
     kernel = tf.convert_to_tensor(layer.kernel)
+    undilated = layer.dilation_rate == (1, 1)
+    # Without oneDNN, a processor cannot differentiate a dilated `conv2d`. `convolution` rearranges
+    # the grid so that no dilation is needed.
     convolve = partial(
-        tf.nn.conv2d,
+        tf.nn.conv2d if undilated else tf.nn.convolution,
         strides=layer.strides,
         padding=layer.padding.upper(),
         dilations=layer.dilation_rate,
@@ -134,7 +137,6 @@ def _convolution(layer: Any) -> list[Rule] | None:
         return [tf.nn.conv2d_transpose(gradient, kernel, sizes, **convolve.keywords)]
 
     kernel_of = cache(lambda channel: kernel[:, :, channel : channel + 1])
-    undilated = layer.dilation_rate == (1, 1)
     rule = replace(
         linear_rule(lambda x: convolve(x, kernel), reach, transpose if undilated else None),
         linear_of_channel=lambda x, channel: convolve(x, kernel_of(channel)),
