@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from db.support import units
 from db.support.errors import UserError, argument
 from raincheck.data.fields import split_names
 from raincheck.data.grid_files import GridFile, GridInFile, GridVariable, describe_file
@@ -22,7 +23,6 @@ from raincheck.data.sources import (
     Tiling,
     agreed,
 )
-from raincheck.data.units import rain_units
 from raincheck.errors import DamagedFile
 from raincheck.storage import digest
 from raincheck.tasks import Workers
@@ -88,11 +88,11 @@ class _Catalogue:
             raise KeyError(variable)
         frames = []
         for file, index in places if about.timed else places[:1]:
-            units = file.variables[variable].units
-            to_mm, kind = rain_units(units) if rain else (None, units)
+            given = file.variables[variable].units
+            to_mm, kind = rain_units(given) if rain else (None, given)
             if kind != (rain_units(about.units)[1] if rain else about.units):
                 raise UserError(
-                    f"{variable} is in {units!r} in {file.path.name}, and in {about.units!r} "
+                    f"{variable} is in {given!r} in {file.path.name}, and in {about.units!r} "
                     "elsewhere. Convert the files to one unit."
                 )
             frames.append(GridInFile(file.path, file.stamp, variable, index, to_mm))
@@ -182,6 +182,11 @@ def open_source(
     )
 
 
+def rain_units(text: str) -> tuple[float, str]:
+    """The factor to mm or mm/h, and which of the two. Rain with no units is taken as mm."""
+    return units.rain_units(text.strip() or "mm")
+
+
 def _described(path: Path) -> GridFile | str:
     try:
         return describe_file(path)
@@ -235,9 +240,9 @@ def _features(
 
 
 def _feature(variable: str, about: GridVariable, lag: np.timedelta64, label: str) -> Feature:
-    units = rain_units(about.units)[1] if variable == label else about.units
+    unit = rain_units(about.units)[1] if variable == label else about.units
     if not lag:
-        return Feature(variable, variable, about.long_name, units)
+        return Feature(variable, variable, about.long_name, unit)
     minutes = f"{lag / SECOND / 60:g}"
     long_name = f"{about.long_name}, {minutes} min earlier"
-    return Feature(f"{variable}-{minutes}min", variable, long_name, units)
+    return Feature(f"{variable}-{minutes}min", variable, long_name, unit)

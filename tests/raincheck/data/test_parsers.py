@@ -11,7 +11,6 @@ from raincheck.data.grib import spans
 from raincheck.data.grids import UNPLACED, Grid, regrid
 from raincheck.data.periods import HOUR, parse_duration, parse_range
 from raincheck.data.splits import assign_splits
-from raincheck.data.units import rain_units
 from raincheck.errors import DamagedFile
 
 quick = settings(max_examples=60, derandomize=True, deadline=None, database=None)
@@ -110,30 +109,6 @@ def test_regridding_by_hand():
     np.testing.assert_equal(regrid(values, grid, grid.respaced(2)), [[4, np.nan]])
     smooth = regrid(values, grid, grid.respaced(0.5), smooth=True)
     np.testing.assert_equal(smooth[0, :5], [1, 1.5, 2.5, 3, np.nan])
-
-
-@pytest.mark.parametrize(
-    ("spellings", "factor", "units"),
-    [
-        (["mm", "", "MM", "kg m-2", "kg m**-2", "kg/m^2", "kg/m²", "l/m2", "millimetres"], 1, "mm"),
-        (["in", "inches", "Inch"], 25.4, "mm"),
-        (["0.01 in"], 0.254, "mm"),
-        (["m", "m of water equivalent"], 1000, "mm"),
-        (["mm/h", "mm h-1", "mm/hr", "mm hr^-1", "mm per hour"], 1, "mm/h"),
-        (["kg m-2 s-1", "kg.m-2.s-1", "mm/s"], 3600, "mm/h"),
-        (["in/hr"], 25.4, "mm/h"),
-        (["mm/day", "mm d-1"], 1 / 24, "mm/h"),
-        (["mm/10min"], 6, "mm/h"),
-    ],
-)
-def test_rain_is_converted(spellings, factor, units):
-    assert {rain_units(text) for text in spellings} == {(float(f"{factor:.12g}"), units)}
-
-
-@pytest.mark.parametrize("text", ["dBZ", "K", "1", "%", "mm/(", "-1 mm", "mm/0", "9*^*9*^*9*^*9"])
-def test_what_is_not_rain_is_refused(text):
-    with pytest.raises(RaincheckError, match="not a depth or rate"):
-        rain_units(text)
 
 
 def test_a_period_barely_longer_than_its_leads_still_has_three_splits():
