@@ -16,7 +16,12 @@ HEART_STRONG_SHARE, HEART_RIM_SHARE = 0.02, 0.06
 
 
 def echoes(levels: Levels, *, weak_level: int = 1) -> NDArray[np.int32]:
-    """A number from 1 for the echo that each lit, visible pixel belongs to; 0 elsewhere.
+    """A number from 1 for the echo that each lit, visible pixel belongs to; 0 elsewhere."""
+    return echoes_and_solid(levels, weak_level=weak_level)[0]
+
+
+def echoes_and_solid(levels: Levels, *, weak_level: int = 1) -> tuple[NDArray[np.int32], Bools]:
+    """Each pixel's echo number, as `echoes` gives it, and whether that echo is solid.
 
     Echo is either solid, as rain is, or speckle. Solid echo joins across narrow gaps and speckle
     across wide ones, but neither joins the other. Levels above `weak_level` count as strong.
@@ -36,7 +41,7 @@ def echoes(levels: Levels, *, weak_level: int = 1) -> NDArray[np.int32]:
     if heart.any():
         solid &= ~heart[patch]
     speckle = lit & ~solid
-    return patch * solid + (_joined(speckle, SPECKLE_GAP)[1] + count - 1) * speckle
+    return patch * solid + (_joined(speckle, SPECKLE_GAP)[1] + count - 1) * speckle, solid
 
 
 def _solid(lit: Bools, strong: Bools, dry: Bools) -> Bools:

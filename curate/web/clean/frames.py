@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from sqlalchemy import Connection
 
 from db.radar.levels import HIDDEN, Levels
-from db.radar.regions import echoes
+from db.radar.regions import echoes_and_solid
 from db.radar.series import Series
 from db.store.cleaning import CleaningRule, workspace_rule
 from db.store.frames import frames_between
@@ -31,6 +31,8 @@ from db.workspace import Workspace
 SAID, MINE = {"y": 1, "n": 2, "unsure": 3}, 3
 OTHERS = {"y": 4, "n": 8, "unsure": 16}
 REMOVED, LABELLED, NOT_JUDGED = 32, 64, 128
+# The bits of a pixel's traits, which decide what a carried selection may take in.
+SOLID = 1
 
 States = NDArray[np.uint8]
 
@@ -74,7 +76,7 @@ class SeriesCleaner:
         return ShownFrame(self.mask.apply(levels))
 
     def pack(self, connection: Connection, frame_id: int, time: int, annotator: str) -> bytes:
-        """For each pixel of the map: all echo numbers, levels, states and percents; then JSON."""
+        """The map's echo numbers, levels, states, percents and traits in turn; then JSON."""
         series = self.rule.series
         (raw,) = read_grids(connection, [frame_id], series.picture.shape)
         answers = frame_answers(connection, series, frame_ids=[frame_id]).get(frame_id)
@@ -86,13 +88,16 @@ class SeriesCleaner:
         flags = cleaned.removed, cleaned.answered != 0, cleaned.not_judged
         for bit, flag in zip((REMOVED, LABELLED, NOT_JUDGED), flags, strict=True):
             state |= (flag & shown.lit) * np.uint8(bit)
+        numbers, solid = echoes_and_solid(shown.levels, weak_level=self.weak_level)
         planes = (
-            echoes(shown.levels, weak_level=self.weak_level).astype("<u2"),
+            numbers.astype("<u2"),
             shown.levels * ~series.picture.unobserved(),  # The base map shades that itself.
             state,
             cleaned.percent,
+            solid * np.uint8(SOLID),
         )
         facts = {
+            "time": time,
             "stamp": shown.stamp,
             "litCount": int(np.count_nonzero(shown.lit)),
             "note": _note(series, cleaned.objection),

@@ -1,7 +1,7 @@
 // Frames as arrays, fetched ahead of need, with the answers that the server does not have yet.
 //
-// A frame has a value for each pixel of the map, row by row, in `echo`, `levels`, `state` and
-// `percent`, and `lit` lists the pixels with echo. curate/web/clean/frames.py makes them.
+// A frame has a value for each pixel of the map, row by row, in `echo`, `levels`, `state`,
+// `percent` and `traits`, and `lit` lists the pixels with echo. curate/web/clean/frames.py makes them.
 
 import { annotator } from "../annotator.js";
 import { explain, pause, request } from "../api.js";
@@ -81,13 +81,13 @@ export class Frames {
 }
 
 function unpack(buffer, size) {
-  const [levels, state, percent] = [2, 3, 4].map((plane) => new Uint8Array(buffer, plane * size, size));
-  const facts = JSON.parse(new TextDecoder().decode(new Uint8Array(buffer, 5 * size)));
+  const [levels, state, percent, traits] = [2, 3, 4, 5].map((plane) => new Uint8Array(buffer, plane * size, size));
+  const facts = JSON.parse(new TextDecoder().decode(new Uint8Array(buffer, 6 * size)));
   const lit = new Uint32Array(facts.litCount);
   for (let pixel = 0, next = 0; pixel < size; pixel += 1) {
     if (levels[pixel] && levels[pixel] !== HIDDEN) lit[next++] = pixel;
   }
-  return { ...facts, echo: new Uint16Array(buffer, 0, size), levels, state, percent, lit };
+  return { ...facts, echo: new Uint16Array(buffer, 0, size), levels, state, percent, traits, lit };
 }
 
 function apply(frame, patches) {
