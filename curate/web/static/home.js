@@ -16,6 +16,8 @@ const pictureTime = byId("pointer").textContent;
 /** The target that the next click moves, if any; and whether a change is under way. */
 let moving = null;
 let busy = false;
+/** For each change made on this page, the arguments of `change` that take it back. */
+const undoSteps = [];
 
 const map = new RadarMap(byId("map"), { onPress, onTap, onHover });
 
@@ -32,6 +34,7 @@ function whereIs({ row, col }) {
 
 function show() {
   map.open(series);
+  byId("undo").disabled = busy || !undoSteps.length;
   const idle = "Click the picture to add a place whose rain you want to know. Drag a target to move it, or click it to change it.";
   say("hint", busy ? "Reading the frames at that place…" : moving ? `Click the new place of ${moving.name}. Esc cancels.` : idle);
   byId("targets").replaceChildren(...series.targets.map((target) => {
@@ -90,7 +93,7 @@ async function edit(target, { isNew = false, refusal = "" } = {}) {
   }
 }
 
-async function change(kind, { name, row, col, size }) {
+async function change(kind, { name, row, col, size }, { undoing = false } = {}) {
   const before = series.targets.find((one) => one.name === name);
   busy = true;
   show();
@@ -99,8 +102,8 @@ async function change(kind, { name, row, col, size }) {
     const done = { add: "Added", move: "Moved", remove: "Removed" }[kind];
     const outcome = kind === "remove" ? "Its answers are kept." : `It has ${counted(after.candidates, "frame")} with echo.`;
     tell(`${done} ${after.name}. ${outcome}`, { calm: true });
-    const back = before ? [kind === "move" ? "move" : "add", before] : ["remove", after];
-    Object.assign(say("undo", "Undo"), { hidden: false, onclick: () => change(...back).catch((error) => tell(explain(error))) });
+    if (undoing) undoSteps.pop();
+    else undoSteps.push(before ? [kind === "move" ? "move" : "add", before] : ["remove", after]);
     await refresh();
   } finally {
     busy = false;
@@ -117,6 +120,7 @@ async function refresh() {
 }
 
 byId("add").onclick = () => edit({ name: "", ...placeAt({ x: series.width / 2, y: series.height / 2 }, NEW_SIZE) }, { isNew: true });
+byId("undo").onclick = () => change(...undoSteps.at(-1), { undoing: true }).catch((error) => tell(explain(error)));
 byId("zoom-in").onclick = () => map.zoomBy(1.5);
 byId("zoom-out").onclick = () => map.zoomBy(1 / 1.5);
 addEventListener("focus", () => refresh().then(show, (error) => tell(explain(error))));

@@ -49,6 +49,11 @@ def test_clicks_on_the_picture_add_move_and_remove_a_target(tmp_path, serve, new
     page.get_by_role("button", name="Undo").click()
     expect(page.locator("#targets li")).to_have_count(1)
     assert places(workspace) == {"Perth": (300, 100)}
+    page.get_by_role("button", name="Undo").click()  # Each press goes one step further back.
+    expect(page.locator("#targets")).to_contain_text("pixel 200,260")
+    page.get_by_role("button", name="Undo").click()
+    expect(page.locator("#targets li")).to_have_count(0)
+    expect(page.get_by_role("button", name="Undo")).to_be_disabled()
 
 
 @pytest.mark.parametrize("frames", [0, 2])
