@@ -31,6 +31,7 @@ def inspect(file: Path, profile: str | None, picture: Path | None, as_json: bool
       curate inspect 202509020148_CASFT_CAPPI_1.5_RAIN.gif --picture decoded.png
     """
     from curate.pictures.inspection import inspect_picture
+    from db.radar.levels import rate_text
 
     found = inspect_picture(file, profile=profile, picture=picture)
     rates = [rate for rate, count in zip(found.rates, found.level_counts, strict=False) if count]
@@ -44,7 +45,7 @@ def inspect(file: Path, profile: str | None, picture: Path | None, as_json: bool
         and f"{found.profile}, {found.legend_colours} colours, {found.style}",
         "composite": found.composite and "made from neighbouring radars; gives no y-values",
         "levels": ", ".join(map(str, found.level_counts)),
-        "rates": rates and f"{rates[0]:.3g} to {rates[-1]:.4g} {found.unit}",
+        "rates": rates and f"{rate_text(rates[0])} to {rate_text(rates[-1])} {found.unit}",
         "drawn": (found.profile or found.colours) and picture,
     }
     lines = [f"{name:<10}{value}" for name, value in facts.items() if value]

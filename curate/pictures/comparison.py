@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from db.radar.levels import HIDDEN, Levels
+from db.radar.levels import HIDDEN, Levels, rate_text
 from db.radar.profile import TRANSPARENT
 
 DRY_COLOUR, HIDDEN_COLOUR = "ffffff", "c4c8cf"
@@ -49,7 +49,7 @@ def draw_comparison(
 
     top, step, free = top + height + GAP, (sheet.width - 2 * GAP) / len(rates), 0.0
     for index, (colour, rate) in enumerate(zip(level_ramp(len(rates)), rates, strict=True)):
-        left, label = GAP + index * step, f"{float(f'{rate:.2g}'):g}"
+        left, label = GAP + index * step, rate_text(rate)
         pen.rectangle((left, top, left + step, top + 12), f"#{colour}")
         if free <= left <= sheet.width - pen.textlength(label, font):
             pen.text((left, top + 14), label, "black", font)

@@ -10,6 +10,7 @@ from sqlalchemy import Connection
 
 from curate.web.drawing import Painters
 from curate.web.snapshot import Snapshots
+from db.radar.levels import rate_text
 from db.radar.series import Series
 from db.store.pages import time_before
 from db.store.series import all_series, matching_series
@@ -42,6 +43,7 @@ _templates = Environment(
     lstrip_blocks=True,
 )
 _templates.filters["count"] = "{:,}".format
+_templates.filters["rate"] = rate_text
 _templates.filters["clock"] = utc_text
 
 

@@ -21,6 +21,15 @@ def rate_table(rates: Sequence[float]) -> NDArray[np.float32]:
     return table
 
 
+def rate_text(rate: float) -> str:
+    """A rate for a legend, never with an exponent.
+
+    A round rate such as 12.5 is shown as it is. One that was converted from dBZ gets two digits.
+    """
+    digits = 3 if float(f"{rate:.3g}") == rate else 2
+    return np.format_float_positional(rate, digits, fractional=False, trim="-")
+
+
 def highest_level(pixels: bytes) -> int:
     """The highest visible level among `pixels`; 0 if there is no echo."""
     return max(pixels.replace(b"\xff", b""), default=0)

@@ -10,6 +10,8 @@ export const element = (tag, properties) => Object.assign(document.createElement
 export const count = (number) => number.toLocaleString("en");
 export const counted = (number, thing) => `${count(number)} ${thing}${number === 1 ? "" : "s"}`;
 export const percent = (share) => `${(100 * share).toFixed(1)}%`;
+/** A round rate such as 12.5 is shown as it is. One that was converted from dBZ gets two digits. */
+export const rateText = (rate) => String(Number(rate.toPrecision(3)) === rate ? rate : Number(rate.toPrecision(2)));
 export const isoMinute = (seconds) => new Date(seconds * 1000).toISOString().slice(0, 16);
 export const utc = (seconds) => `${isoMinute(seconds).replace("T", " ")} UTC`;
 
@@ -33,7 +35,7 @@ export function bothTimes(seconds, timeZone) {
 export function showLegend({ name, colours, rates, unit, credit }) {
   if (byId("legend").dataset.series === name) return;
   const swatches = colours.map((colour, index) => {
-    const rate = Number(rates[index].toPrecision(3));
+    const rate = rateText(rates[index]);
     const hasRoom = (index + 1) % Math.ceil(colours.length / MOST_RATES) === 0;
     const swatch = element("span", { textContent: hasRoom ? rate : "", title: `Level ${index + 1}: ${rate} ${unit}` });
     swatch.style.borderColor = `#${colour}`;

@@ -1,10 +1,13 @@
 import re
 from datetime import UTC, datetime
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
 
+import curate.profiles
 import rainsectors
+from curate.workspace.importing import import_pictures
 from curate.workspace.targets import add_target, move_target
 from rainsectors.report.terminal import light, percent
 from tests.curate.web.browser import needs_chromium
@@ -37,6 +40,19 @@ def predicted(workspace, target, time):
     return [
         (light(p), percent(p).replace("<", "≺").replace(">", "≻")) for p in found.ravel().tolist()
     ]
+
+
+@needs_chromium
+def test_a_legend_in_dbz_is_shown_in_plain_rates(workspace, serve, new_page, tmp_path):
+    eccc = Path(curate.profiles.__file__).with_name("eccc.toml").read_text("utf-8")
+    in_dbz = 'unit = "dBZ"\nrates = [-25, 5, 10, 15, 20, 25, 30, 35, 40, 45, 50, 55, 60, 75]'
+    (tmp_path / "dbz.toml").write_text(re.sub(r"rates = \[0.1, 1,.*", in_dbz, eccc), "utf-8")
+    import_pictures(workspace, tmp_path / "pictures", profile=tmp_path / "dbz.toml")
+    url = serve(workspace)
+    for path in ("forecast?time=2024-07-01T01:00", "clean?annotator=ann"):
+        rates = new_page(f"{url}/{path}").locator(".legend span")
+        expect(rates.first).to_have_text("0.001")
+        expect(rates.last).to_have_text("1800")
 
 
 def test_the_page_shows_what_predict_gives_and_follows_a_moved_target(workspace):
