@@ -2,6 +2,8 @@
 
 import logging
 import os
+import re
+import shlex
 import shutil
 import sqlite3
 import tempfile
@@ -131,6 +133,16 @@ class Workspace:
         with whole(self.root / SETTINGS, supersedes=always) as draft:
             draft.write_text(settings.to_toml(), "utf-8")
         self.settings = settings
+
+    def command(self, command: str) -> str:
+        """A command line for the user to run here: with `-w`, unless this is the default folder."""
+        elsewhere = self.root != locate(None)
+        return f"{command} -w {shlex.quote(str(self.root))}" if elsewhere else command
+
+    def advice(self, text: str) -> str:
+        """`text`, in which each of our commands in backticks is made to run in this workspace."""
+        ours = r"(?<=`)(?:curate|phantomnet|rainsectors) [^`]+(?=`)"
+        return re.sub(ours, lambda found: self.command(found[0]), text)
 
     def stored_path(self, path: str | Path) -> str:
         """How an absolute path is recorded: relative if inside, so that the folder can move."""

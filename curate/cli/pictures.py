@@ -1,5 +1,7 @@
 """`curate import` and `curate forget`."""
 
+import os
+import shlex
 from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
@@ -13,6 +15,7 @@ from db.support.errors import UserError
 
 if TYPE_CHECKING:
     from curate.workspace.importing import ImportReport
+    from db.workspace import Workspace
 
 
 @click.command("import")
@@ -46,12 +49,12 @@ def import_(
 
     with open_or_create(folder) as workspace:
         done = import_pictures(workspace, paths, site=site, product=product, profile=profile)
-        if not (done.good or done.skipped or done.damaged):
+        if not (done.good or done.skipped or done.damaged or done.forgotten):
             raise UserError(
                 some_lines("No frame was imported:", _unplaced(done), most=3)
                 or f"There is no GIF, PNG or WebP picture in {', '.join(map(str, paths))}."
             )
-    text = "" if as_json else f"{_import_text(done)}\nNext: {next_step(workspace)}"
+    text = "" if as_json else f"{_import_text(workspace, done)}\nNext: {next_step(workspace)}"
     report(done, text, as_json=as_json)
 
 
@@ -59,7 +62,7 @@ def _unplaced(done: "ImportReport") -> list[str]:
     return [f"{one['file']}: {one['cause']}" for one in done.unplaced]
 
 
-def _import_text(done: "ImportReport") -> str:
+def _import_text(workspace: "Workspace", done: "ImportReport") -> str:
     from curate.workspace.remarks import REPEAT_ADVICE, RIVAL_ADVICE
 
     damage = [f"{one['file']}: {one['health']}, {one['detail']}" for one in done.damage]
@@ -73,20 +76,28 @@ def _import_text(done: "ImportReport") -> str:
         done.stale
         and f"{done.stale:,} keep the grid of an earlier profile, as their files are gone. "
         "Import them from where they lie now.",
+        done.forgotten and _forgotten_text(workspace, done.forgotten),
         some_lines("Damaged:", damage),
         some_lines("Different pictures for one time:", conflicts, most=5),
         conflicts and RIVAL_ADVICE,
         some_lines("The same picture under different times:", [*map(str, done.repeats)], most=3),
-        done.repeats and REPEAT_ADVICE,
+        done.repeats and workspace.advice(REPEAT_ADVICE),
         some_lines(
             "Unknown colours (now hidden; add them to the profile's legend and import again):",
             [*map(str, done.unknown_colours)],
         ),
-        some_lines("Lit in every frame, like lettering:", [*map(str, done.always_lit)]),
+        workspace.advice(
+            some_lines("Lit in every frame, like lettering:", [*map(str, done.always_lit)])
+        ),
         some_lines("Not imported:", _unplaced(done), most=5),
         ignored and f"Passed over, as they are no pictures: {ignored}.",
     ]
     return "\n".join(str(part) for part in parts if part)
+
+
+def _forgotten_text(workspace: "Workspace", paths: Sequence[str]) -> str:
+    undo = workspace.command(f"curate forget --undo {shlex.quote(os.path.commonpath(paths))}")
+    return f"{len(paths):,} were forgotten, and stay out. To bring them back: `{undo}`."
 
 
 @click.command()
@@ -108,7 +119,8 @@ def forget(
     """Take pictures out of the workspace, as if they had never been imported.
 
     PATHS are files or folders, which need not exist any longer. Your files are not touched. Labels
-    are set aside, and come back with their pictures.
+    are set aside, and come back with their pictures. Only --undo brings those back, or importing
+    the very path that was forgotten.
 
     \b
     Example:
@@ -119,12 +131,14 @@ def forget(
     from curate.workspace.forgetting import forget_pictures
     from db.workspace import Workspace
 
-    done = forget_pictures(Workspace(folder), paths, series=series, start=start, end=end, undo=undo)
+    workspace = Workspace(folder)
+    done = forget_pictures(workspace, paths, series=series, start=start, end=end, undo=undo)
     counts = f"{done.files:,} files, {done.frames:,} frames and {done.labels:,} labels"
+    way_back = workspace.command("curate forget --undo")
     lines = [
         f"{'Brought back' if undo else 'Forgot'} {counts}.",
         *(f"  {name}: {count:,} files" for name, count in done.series.items()),
-        "" if undo else "Your files are untouched. `curate forget --undo` brings all this back.",
+        "" if undo else f"Your files are untouched. `{way_back}` brings all this back.",
     ]
     report(done, "\n".join(filter(None, lines)), as_json=as_json)
 

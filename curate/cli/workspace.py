@@ -185,10 +185,11 @@ def list_(site: str | None, folder: Path | None, as_json: bool) -> None:
     from curate.workspace.targets import list_targets
     from db.workspace import Workspace
 
-    found = list_targets(Workspace(folder), site=site)
+    workspace = Workspace(folder)
+    found = list_targets(workspace, site=site)
     rows = [(one.name, one.site, f"{one.row},{one.col}", one.size, one.candidates) for one in found]
     text = table(["name", "site", "pixel", "size", "candidates"], rows)
-    none = "There is no target yet. `curate status` gives the next step."
+    none = workspace.advice("There is no target yet. `curate status` gives the next step.")
     report({"targets": found}, text if found else none, as_json=as_json)
 
 
@@ -220,7 +221,8 @@ def move(
     workspace = Workspace(folder)
     done = move_target(workspace, name, site=site, pixel=pixel, position=position, size=size)
     assert done.was
-    report(done, f"{_placed(done)}\n{_way_back('move', done, done.was)}", as_json=as_json)
+    way_back = workspace.advice(_way_back("move", done, done.was))
+    report(done, f"{_placed(done)}\n{way_back}", as_json=as_json)
 
 
 @target.command()
@@ -238,8 +240,9 @@ def remove(name: str, site: str | None, folder: Path | None, as_json: bool) -> N
     from curate.workspace.targets import remove_target
     from db.workspace import Workspace
 
-    done = remove_target(Workspace(folder), name, site=site)
-    way_back = _way_back("add", done, (done.row, done.col, done.size))
+    workspace = Workspace(folder)
+    done = remove_target(workspace, name, site=site)
+    way_back = workspace.advice(_way_back("add", done, (done.row, done.col, done.size)))
     report(done, f"Target '{done.name}' of {done.site} is removed.\n{way_back}", as_json=as_json)
 
 

@@ -25,7 +25,7 @@ PIECE = 366 * DAY
 
 @dataclass
 class Download:
-    """Counts of frames. `skipped` were there already; `unavailable` are not at any source.
+    """Counts of frames. `skipped` are held or forgotten; `unavailable` are not at any source.
 
     `failed` may come on another try, and `causes` says why they did not. `not_yet` are too recent
     to have been published. `problems` concern a whole service, and mean that the run fell short.
@@ -204,6 +204,7 @@ def _count(
         done.series += Counter({series.name: len(recorder.fetched)})
         done.downloaded += len(recorder.fetched)
         done.skipped -= len(recorder.fetched)
+        done.notes += recorder.forgotten_notes(period)
         done.sources.update(recorder.fetched.values())
         others = [times for name, times in held.items() if name != series.name]
         hours = {time // HOUR for times in others for time in times if time in period}

@@ -7,9 +7,12 @@ from typing import Self
 
 from curate.workspace.registration import CheckedFile, Tally, register
 from db.radar.series import Series
+from db.store.files.forgotten import forgotten_times
 from db.store.frames import frame_times
 from db.store.outages import add_outages, end_outages, failed_times, outages, save_failed_times
 from db.store.series import ensure_series
+from db.support.errors import argument
+from db.support.times import iso
 from db.support.workers import chunks
 from db.workspace import Workspace
 
@@ -19,7 +22,10 @@ SECONDS_PER_COMMIT = 1.0
 class Recorder:
     """`lost` are frames whose file must be fetched again. Use it in a `with` block.
 
-    `series` may be one that the workspace does not have yet, with id 0.
+    `series` may be one that the workspace does not have yet, with id 0. `held` are the times
+    that need no request: those of the frames, and those that the user has `forgotten`. With
+    `ask_again`, a time is asked for if only an imported file was forgotten, which may have been the
+    wrong picture.
     """
 
     def __init__(
@@ -40,6 +46,8 @@ class Recorder:
         self._committed = clock.monotonic()
         with workspace.read() as connection:
             self.held = set(frame_times(connection, series).tolist()) - self._lost
+            self.forgotten = forgotten_times(connection, series, only_fetched=ask_again)
+            self.held |= self.forgotten
             self.outages = defaultdict(set) if ask_again else outages(connection, series)
 
     def __enter__(self) -> Self:
@@ -49,6 +57,23 @@ class Recorder:
         self.commit()
         if self.series.id:
             self._remember_failures()
+
+    @property
+    def latest(self) -> int:
+        """The time of the newest frame; 0 if there is none."""
+        return max(self.held - self.forgotten, default=0)
+
+    def forgotten_notes(self, period: range) -> list[str]:
+        """What to tell the user about the forgotten frames of a period, which were left out."""
+        times = sorted(time for time in self.forgotten if time in period)
+        if not times:
+            return []
+        which = f"--series {self.series.name} --from {iso(times[0])} --to {iso(times[-1])}"
+        return [
+            f"{len(times):,} frames of {self.series.name} were forgotten, and stay out. To bring "
+            f"them back: `{self.workspace.command(f'curate forget --undo {which}')}`. If you had "
+            f"imported the wrong pictures, {argument('ask_again', True)} fetches the server's."
+        ]
 
     def add_frames(self, files: Sequence[CheckedFile], source: str) -> None:
         times = [file.identity.time for file in files if file.identity]
@@ -89,11 +114,14 @@ class Recorder:
             for group in files.values():
                 end_outages(connection, self.series, [f.identity.time for f in group if f.identity])
             add_outages(connection, self.series, absent)
+        tally = Tally()
         for source, group in files.items():
             for some in chunks(group, 1000):
-                register(
-                    workspace, series.profile, some, Tally(), source=source, succeeds=self._lost
-                )
+                register(workspace, series.profile, some, tally, source=source, succeeds=self._lost)
+        if tally.forgotten:  # The server had the very picture that was forgotten.
+            with workspace.read() as connection:
+                self.forgotten = forgotten_times(connection, series) & self.held
+            self.fetched = {at: one for at, one in self.fetched.items() if at not in self.forgotten}
 
     def _remember_failures(self) -> None:
         """A frame that failed before the first or after the last leaves no gap to find it by."""

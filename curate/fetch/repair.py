@@ -128,7 +128,7 @@ class _Job:
         gaps = {time for time in before.missing.tolist() if time in period}
         recorder = Recorder(self.workspace, series, lost=self.found.lost, ask_again=ask_again)
         unsure = {time for time in self.fetcher.lacking(unsure, recorder.held) if time in period}
-        wanted, after = gaps | unsure | damaged.keys(), before
+        wanted, after = (gaps | unsure | damaged.keys()) - recorder.forgotten, before
         if wanted and not self.fetcher.sources:
             done.notes += (
                 [] if sources_of(series.profile, series.site) else [no_sources(series.profile)]
@@ -149,7 +149,8 @@ class _Job:
         # The frames that came may show another cadence in a gap than was assumed.
         left = expected(after, series, self.fetcher.lacking(unsure, recorder.held))
         left += [time for time in after.missing.tolist() if time in period]
-        missing = {*left, *recorder.fetched} - damaged.keys()
+        missing = {*left, *recorder.fetched} - damaged.keys() - recorder.forgotten
+        done.notes += recorder.forgotten_notes(period)
         self._count(recorder, damaged.keys(), missing)
         for time, (path, health) in sorted(damaged.items()):
             done.files.append(_file(path, health, series.name, iso(time), time in recorder.fetched))

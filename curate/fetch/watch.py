@@ -104,7 +104,7 @@ class _Follower:
             one.name,
             len(recorder.fetched),
             len(self.fetcher.lacking(recorder.failures, recorder.held)),
-            iso(max(recorder.held)) if recorder.held else None,
+            iso(recorder.latest) if recorder.latest else None,
             list(dict.fromkeys(problem.message for problem in problems)),
         )
 
@@ -151,7 +151,9 @@ class _LatestFollower:
         if not (recorder.fetched or problems or report_always):
             return None
         counts = len(recorder.fetched), len(problems)
-        return Update(one.name, *counts, iso(latest) if latest else None, problems)
+        return Update(
+            one.name, *counts, iso(recorder.latest) if recorder.latest else None, problems
+        )
 
 
 def _follower(

@@ -13,6 +13,7 @@ from db.radar.cadence import Times
 from db.radar.levels import HIDDEN
 from db.radar.places import Place
 from db.radar.series import Series
+from db.store.files.forgotten import forgotten_times
 from db.store.files.integrity import stale_frames
 from db.store.frames import Coverage, frame_times, spread_frames
 from db.store.grids import read_grids
@@ -23,7 +24,7 @@ from db.store.series import all_series, matching_series
 from db.store.targets import site_targets
 from db.support.models.files import SUFFIX
 from db.support.times import DAY, HOUR, MINUTE, iso
-from db.workspace import Workspace, locate
+from db.workspace import Workspace
 
 # A window takes an hour of frames before its time and five after, and each split needs some.
 WINDOW_SECONDS = 6 * HOUR
@@ -58,15 +59,15 @@ def main_steps(
     times = {one: held for one in chosen if len(held := frame_times(connection, one))}
     if workspace.read_only:
         text = "This workspace is read-only, so make a copy of your own to work in."
-        yield Step(text, _command(workspace, "curate backup FOLDER"))
+        yield Step(text, workspace.command("curate backup FOLDER"))
     elif not times:
         text = "Bring in radar pictures from a folder."
-        yield Step(text, _command(workspace, "curate import FOLDER"))
+        yield Step(text, workspace.command("curate import FOLDER"))
         text = "Or, where a radar has a live feed, fetch the last hour and get a forecast at once."
-        yield Step(text, _command(workspace, "curate forecast --lat LAT --lon LON"))
+        yield Step(text, workspace.command("curate forecast --lat LAT --lon LON"))
     elif any(_can_be_decoded_again(workspace, connection, one) for one in times):
         text = "Bring the frames up to date with their files and their profile."
-        yield Step(text, _command(workspace, "curate check --mend"))
+        yield Step(text, workspace.command("curate check --mend"))
     else:
         series = max(times, key=lambda one: _promise(workspace, connection, one, times[one]))
         pooled = len(chosen) == len(all_series(connection)) and series.scale.unit == "mm/h"
@@ -77,25 +78,26 @@ def main_steps(
 def repair_step(
     workspace: Workspace, connection: Connection, series: Series, held: Coverage
 ) -> Step | None:
-    """None if no frame is lacking, no server may have one, or all are known outages."""
+    """None if no frame is lacking, no server may have one, or all are outages or forgotten."""
     lacking, now = {*held.damaged.tolist(), *held.missing.tolist()}, time.time()
+    lacking -= forgotten_times(connection, series)
     absent = outages(connection, series)
     for source in () if workspace.read_only else _sources_of_the_past(series):
         unasked = (one for one in lacking - absent[source.name] if one >= source.oldest(now))
         if source.having(series.product, unasked):
             text = "See which damaged or missing frames can be fetched."
-            return Step(text, _command(workspace, "curate repair --dry-run"), "/coverage")
+            return Step(text, workspace.command("curate repair --dry-run"), "/coverage")
     return None
 
 
 def judging_step(workspace: Workspace) -> Step:
     text = "Have the phantom model judge the unresolved candidates now, and not when first needed."
-    return Step(text, _command(workspace, "phantomnet relabel"), "/label")
+    return Step(text, workspace.command("phantomnet relabel"), "/label")
 
 
 def review_step(workspace: Workspace) -> Step:
     text = "Settle the disputed labels on the page /review."
-    return Step(text, _command(workspace, "curate serve"), "/review")
+    return Step(text, workspace.command("curate serve"), "/review")
 
 
 def _sources_of_the_past(series: Series) -> list[Source]:
@@ -135,7 +137,7 @@ def _towards_forecast(
         row, col, _ = _example_place(connection, series)
         command = f"curate target add home --site {series.site} --pixel {row},{col}"
         text = "Name the place to forecast for; this pixel is only an example."
-        yield Step(text, _command(workspace, command), "/")
+        yield Step(text, workspace.command(command), "/")
         return
 
     trained = any(ModelStore.nowcast(workspace).folder.glob(f"[!.]*{SUFFIX}"))
@@ -147,13 +149,13 @@ def _towards_forecast(
             for one in sources_of(series.profile, series.site)
         ):
             command = f"curate forecast --target {shlex.quote(targets[0].name)}"
-            yield Step("Or fetch the last hour and forecast now.", _command(workspace, command))
+            yield Step("Or fetch the last hour and forecast now.", workspace.command(command))
     elif _hours_of_windows(times) < FEWEST_HOURS_OF_WINDOWS:
         yield _more_frames(workspace, series, times, "a day or more of unbroken frames")
     elif not _has_rain_to_learn(connection, series):
         yield _more_frames(workspace, series, times, "frames of wet days")
     else:
-        yield Step("Train a nowcaster on your own frames.", _command(workspace, train))
+        yield Step("Train a nowcaster on your own frames.", workspace.command(train))
     if forecast and not trained:
         yield forecast
 
@@ -191,8 +193,8 @@ def _more_frames(workspace: Workspace, series: Series, times: Times, wanted: str
         if on_offer and start >= source.oldest(time.time()):
             period = f"--from {iso(start)[:10]} --to {iso(end)[:10]}"
             command = f"curate download --site {series.site} --product {series.product} {period}"
-            return Step(text, _command(workspace, command))
-    return Step(text, _command(workspace, "curate import FOLDER"))
+            return Step(text, workspace.command(command))
+    return Step(text, workspace.command("curate import FOLDER"))
 
 
 def _forecast_step(
@@ -207,9 +209,4 @@ def _forecast_step(
     if time.time() - last > 15 * MINUTE:
         command += f" --from {iso(last)[:16]} --to {iso(last)[:16]}"
     text = "Forecast with your nowcaster." if trained else "Meanwhile, the built-in one forecasts."
-    return Step(text, _command(workspace, command), "/forecast")
-
-
-def _command(workspace: Workspace, command: str) -> str:
-    elsewhere = workspace.root != locate(None)
-    return f"{command} -w {shlex.quote(str(workspace.root))}" if elsewhere else command
+    return Step(text, workspace.command(command), "/forecast")

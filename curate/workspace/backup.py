@@ -13,8 +13,9 @@ from curate.labels.exporting import export_labels
 from db.options import is_damage
 from db.store.files.integrity import DATABASE_ERRORS, count_stored_labels, database_faults
 from db.store.frames import count_frames
-from db.support.errors import UserError
-from db.support.files import SCRATCH_PREFIX, always, whole
+from db.store.models import ModelStore
+from db.support.errors import UserError, argument
+from db.support.files import SCRATCH_PREFIX, always, holds_all, whole
 from db.workspace import (
     BACKUPS,
     DATABASE,
@@ -78,10 +79,13 @@ def restore_backup(backup: str | Path, folder: str | Path | Workspace | None = N
     backup = Path(backup).expanduser().resolve()
     if backup in (root, root / DATABASE):
         raise UserError(f"{backup} is the workspace itself. Name one of its backups.")
+    if not any((root / name).exists() for name in (DATABASE, LOG, SETTINGS)):
+        _require_no_other_models(root, backup)
     with _opened(backup) as source:
         with source.read() as connection:
             counts = count_frames(connection), count_stored_labels(connection)
         present, kept = _if_sound(root), _dated_folder(root, "before-restore-")
+        own_models = _own_models(present) if present else []
         _keep(root, present, kept)
         # Models are only added until the database is in place, so either finds all of its own.
         _copy(backup, root, [MODELS])
@@ -93,13 +97,29 @@ def restore_backup(backup: str | Path, folder: str | Path | Workspace | None = N
                 for stale in (LOG, LOG_INDEX):
                     (root / stale).unlink(missing_ok=True)
         _copy(backup, root, [SETTINGS])
-    later_models = (path.relative_to(kept) for path in _files_in(kept / MODELS))
-    for name in later_models if backup.is_dir() else ():
-        if not (backup / name).exists():
-            (root / name).unlink(missing_ok=True)
+    for path in own_models if backup.is_dir() else ():
+        if not (backup / path).exists():
+            (root / path).unlink(missing_ok=True)
     if isinstance(folder, Workspace):
         folder.settings = Workspace(root).settings
     return Restoration(root, *counts, kept if kept.exists() else None, present is not None)
+
+
+def _require_no_other_models(root: Path, backup: Path) -> None:
+    """A folder that is no workspace may have a `models` folder of the user's own."""
+    if _files_in(root / MODELS) and not holds_all(root / MODELS, backup / MODELS):
+        raise UserError(
+            f"{root} is not a workspace, and has files of its own in {MODELS}/. Nothing has "
+            f"changed. Name the workspace, or a new folder, with {argument('folder')}."
+        )
+
+
+def _own_models(workspace: Workspace) -> list[Path]:
+    """The workspace's model files, relative to it. Others in `models` may be the user's."""
+    paths = [version.path for version in ModelStore.phantom(workspace).versions()]
+    paths += _files_in(ModelStore.nowcast(workspace).folder)
+    root = workspace.root
+    return [path.relative_to(root) for path in paths if path.is_relative_to(root / MODELS)]
 
 
 def _keep(root: Path, sound: Workspace | None, kept: Path) -> None:

@@ -67,6 +67,8 @@ class FileFinder:
 
 def absolute(path: str | Path) -> Path:
     """Links to folders are resolved; a file keeps its own name, which says what it is."""
+    if path == "":  # It would stand for the current folder.
+        raise UserError("One of the paths is empty. Name a file or folder.")
     path = Path(path).expanduser()
     return path.resolve() if path.is_dir() else path.parent.resolve() / path.name
 

@@ -17,9 +17,9 @@ from db.store.files import (
     file_paths,
     files_by_id,
     hand_over_answers,
-    last_forget,
     record_files,
 )
+from db.store.files.forgotten import last_forget, path_and_parents, record_forgotten_paths
 from db.store.frames import count_frames
 from db.store.series import matching_series, series_by_id
 from db.support.errors import UserError, argument, listed
@@ -58,14 +58,16 @@ def forget_pictures(
 
     The workspace is then as if they had never been imported, and their labels are set aside.
     `undo` brings back those that are named, or else those of the latest call, with their labels and
-    without reading them. So does importing them again.
+    without reading them. So does importing the very path that was forgotten, but not a folder above
+    it. `download`, `repair` and `watch` leave their times alone.
     """
-    named: list[str | Path] = listed(paths)
+    given: list[str | Path] = listed(paths)
+    named = [str(absolute(path)) for path in given]
     first, last = period_seconds(start, end)
     if not (named or series or undo):
         raise UserError(f"Say what to forget: files, folders or {argument('series')}.")
     with workspace.write() as connection:
-        chosen = _named_series(connection, series, undo) if series else None
+        chosen = _named_series(connection, series, undo) if series is not None else None
         rows = file_paths(connection, series=chosen, start=first, end=last, forgotten=undo)
         number = last_forget(connection)
         if named:
@@ -77,6 +79,12 @@ def forget_pictures(
             raise UserError(f"There is no {'forgotten ' * undo}file{period} to {_verb(undo)}.")
         before = count_frames(connection), answers_set_aside(connection)
         counts = _mark(connection, ids, None if undo else number + 1)
+        if not undo:
+            # A folder of which only some files go is not forgotten, and may be imported again.
+            whole_paths = [] if series or start or end else named
+            record_forgotten_paths(
+                connection, number + 1, [*map(workspace.stored_path, whole_paths)]
+            )
     decode_stale(workspace, ImportReport())
     with workspace.read() as connection:
         frames, labels = count_frames(connection), answers_set_aside(connection)
@@ -89,6 +97,8 @@ def _verb(undo: bool) -> str:
 
 def _named_series(connection: Connection, name: str, retired: bool) -> Series:
     """Neither the settings nor a lack of frames may decide among several."""
+    if not name.strip():
+        raise UserError(f"{argument('series')} is empty. Name a series, or leave the option out.")
     found = matching_series(connection, name, retired=retired)
     if len(found) > 1:
         names = ", ".join(series.name for series in found)
@@ -97,18 +107,16 @@ def _named_series(connection: Connection, name: str, retired: bool) -> Series:
 
 
 def _ids_below(
-    workspace: Workspace, ids: dict[str, int], paths: Sequence[str | Path], undo: bool
+    workspace: Workspace, ids: dict[str, int], paths: Sequence[str], undo: bool
 ) -> list[int]:
     """The records at or below each of `paths`, which need not exist any longer."""
-    wanted = {str(absolute(path)): False for path in paths}
+    wanted = dict.fromkeys(paths, False)
     found, root = [], os.fspath(workspace.root)
     for stored, file_id in ids.items():
-        path, named = os.path.join(root, stored), False  # noqa: PTH118 (a Path for each is slow)
-        while path:
-            if path in wanted:
-                wanted[path] = named = True
-            path = path.rpartition(os.sep)[0]
-        found += [file_id] * named
+        path = os.path.join(root, stored)  # noqa: PTH118 (a Path for each is slow)
+        if named := wanted.keys() & path_and_parents(path):
+            wanted |= dict.fromkeys(named, True)
+            found.append(file_id)
     # A pattern of the shell may well name other files too, but a path to nowhere is a slip.
     for path, matched in wanted.items():
         if not matched and not (found and Path(path).exists()):

@@ -26,6 +26,7 @@ from db.radar.places import Place
 from db.radar.profile import BUILT_IN_PROFILES, Profile
 from db.radar.series import Series
 from db.store.files import FileRecord, files_by_path, frame_files, record_files, stale_files
+from db.store.files.forgotten import ReturnRule
 from db.store.files.integrity import misplaced_frames
 from db.store.frames import GOOD
 from db.store.series import all_series, ensure_series, series_by_id
@@ -75,16 +76,20 @@ def import_pictures(
 
     Files that are known and unchanged are skipped, so an interrupted run resumes. `site` and
     `product` fill in what a file's name lacks, and move a file that is on record elsewhere. A
-    changed `profile` has its series decoded again. With `only_new`, nothing on record is moved and
-    nothing forgotten comes back. The files themselves are only read.
+    changed `profile` has its series decoded again. A forgotten picture comes back only if the path
+    that was forgotten is named, not a folder above it. With `only_new`, nothing on record is moved
+    and nothing forgotten comes back. The files themselves are only read.
     """
     workspace.require_writable()
     report = ImportReport()
     plan = _Plan(workspace, report, site=site, product=product, profile=profile, only_new=only_new)
     finder = FileFinder(paths, {end for reader in plan.usual for end in reader.suffixes})
+    with workspace.read() as connection:
+        named = [] if only_new else [str(path) for path in finder.named]
+        returns = ReturnRule.for_import(connection, str(workspace.root), named)
     found = iter(finder)
     while some := list(islice(found, 5000)):
-        plan.consider(some)
+        plan.consider(some, returns)
     for path, cause in finder.unreadable:
         report.leave_out(path, cause)
     report.ignored = [{"suffix": end, "files": n} for end, n in finder.ignored.most_common()]
@@ -97,9 +102,9 @@ def import_pictures(
         hidden = [
             (chosen, counts)
             for chosen, pending in plan.by_profile()
-            for counts in _import(workspace, chosen, pending, report)
+            for counts in _import(workspace, chosen, pending, report, returns)
         ]
-        register(workspace, plan.usual[0].profile, plan.nameless, report)
+        register(workspace, plan.usual[0].profile, plan.nameless, report, returns=returns)
         decode_stale(workspace, report)
     if times := [identity.time for some in plan.pending.values() for _, identity in some]:
         report.repeats = repeated_pictures(workspace, (min(times), max(times)))
@@ -155,7 +160,7 @@ def decode_stale(workspace: Workspace, report: ImportReport, *, always: bool = F
             pending[series].append((str(path), identity))
     skipped = report.skipped
     for series, files in pending.items():
-        _import(workspace, series.profile, files, report)
+        _import(workspace, series.profile, files, report, ReturnRule())
     report.skipped = skipped
     if pending or always:
         with workspace.write() as connection:
@@ -195,15 +200,15 @@ class _Plan:
         self._redecoded: set[tuple[str, str]] = set()
         self._causes: dict[tuple[str, int], str] = {}
 
-    def consider(self, found: Sequence[tuple[str, os.stat_result]]) -> None:
+    def consider(self, found: Sequence[tuple[str, os.stat_result]], returns: ReturnRule) -> None:
         stored = {self.workspace.stored_path(path): (path, status) for path, status in found}
         with self.workspace.read() as connection:
             records = files_by_path(connection, stored)
         self.considered += len(stored)
         for key, (path, status) in stored.items():
             record = records.get(key)
-            if record and record.forgotten and self.only_new:
-                self.report.skipped += 1
+            if record and record.forgotten and not returns.brings_back(path, record):
+                self.report.forgotten.append(path)
             else:
                 self._consider(path, status, None if record and record.forgotten else record)
 
@@ -316,7 +321,11 @@ def _require_pictures(workspace: Workspace, stored: Series, offered: Series) -> 
 
 
 def _import(
-    workspace: Workspace, profile: Profile, pending: list[Pending], report: ImportReport
+    workspace: Workspace,
+    profile: Profile,
+    pending: list[Pending],
+    report: ImportReport,
+    returns: ReturnRule,
 ) -> list[dict[str, int]]:
     """Decode and record files. Returns how many pixels each hides, by series and style."""
     decoder, places = Decoder(profile), {}
@@ -351,11 +360,11 @@ def _import(
                 if file.health == GOOD and not identity.composite:
                     hidden[identity[:2], file.archive][path] = file.hidden
             if len(batch) == FILES_PER_COMMIT:
-                register(workspace, profile, batch, report)
+                register(workspace, profile, batch, report, returns=returns)
                 batch = []
             advance(1)
-    register(workspace, profile, batch, report)
-    _record_misfits(workspace, profile, misfits, report)
+    register(workspace, profile, batch, report, returns=returns)
+    _record_misfits(workspace, profile, misfits, report, returns)
     return list(hidden.values())
 
 
@@ -364,6 +373,7 @@ def _record_misfits(
     profile: Profile,
     misfits: Sequence[tuple[Identity, CheckedFile]],
     report: ImportReport,
+    returns: ReturnRule,
 ) -> None:
     """A whole picture that does not fit is damaged only if its series exists without it."""
     with workspace.read() as connection:
@@ -377,4 +387,4 @@ def _record_misfits(
             cause = f"it does not fit the profile '{profile.name}': {file.detail}. {advice}"
             report.leave_out(file.path, cause)
     for some in chunks(damaged, FILES_PER_COMMIT):
-        register(workspace, profile, some, report)
+        register(workspace, profile, some, report, returns=returns)

@@ -26,9 +26,10 @@ from db.store.files import (
     frame_files,
     record_files,
 )
+from db.store.files.forgotten import ReturnRule
 from db.store.frames import GOOD
 from db.store.grids import pack
-from db.store.series import ensure_series, series_by_id
+from db.store.series import ensure_series, retire_if_empty, series_by_id
 from db.support.times import iso
 from db.workspace import Workspace
 
@@ -70,7 +71,8 @@ class Tally:
     """How many files were new and good, new and damaged, or known already.
 
     Among the good, `moved` were on record under another time or in the series of `moved_from`,
-    and `decoded_again` give another grid now that their profile has changed.
+    and `decoded_again` give another grid now that their profile has changed. `forgotten` are the
+    paths of forgotten pictures that were met again, and stay out.
     """
 
     good: int = 0
@@ -81,6 +83,7 @@ class Tally:
     moved_from: list[str] = field(default_factory=list)
     conflicts: list[Conflict] = field(default_factory=list)
     damage: list[dict[str, str]] = field(default_factory=list)
+    forgotten: list[str] = field(default_factory=list)
 
     def __repr__(self) -> str:
         counts = {n: len(v) if isinstance(v, list) else v for n, v in vars(self).items()}
@@ -141,10 +144,12 @@ def register(
     *,
     source: str = IMPORTED,
     succeeds: Collection[int] = (),
+    returns: ReturnRule | None = None,
 ) -> None:
     """Record up to some thousand files in one transaction, and count them in `tally`.
 
     At the times of `succeeds`, a frame's file is lost, and the new one takes over its record.
+    Forgotten pictures stay out, but for those that the rule `returns` brings back.
     """
     groups: dict[tuple[str | None, str | None], dict[str, CheckedFile]] = defaultdict(dict)
     for file in files:
@@ -155,7 +160,10 @@ def register(
     with workspace.write() as connection:
         for (site, product), group in groups.items():
             series = ensure_series(connection, profile, site, product) if site and product else None
-            _register(workspace, connection, series, group, tally, source, succeeds)
+            rule = returns or ReturnRule()
+            _register(workspace, connection, series, group, tally, source, succeeds, rule)
+            if series and tally.forgotten:  # All of its files may have stayed out.
+                retire_if_empty(connection, series.id)
 
 
 def _register(
@@ -166,10 +174,13 @@ def _register(
     tally: Tally,
     source: str,
     succeeds: Collection[int],
+    returns: ReturnRule,
 ) -> None:
     """The files of one series, or of none, by their stored paths."""
     offered = [_record(path, file, series, source) for path, file in group.items()]
-    earlier = _earlier_records(workspace, connection, series, offered, succeeds)
+    earlier, kept_out = _earlier_records(workspace, connection, series, offered, succeeds, returns)
+    tally.forgotten += [str(workspace.full_path(old.path)) for old in kept_out.values()]
+    offered = [record for record in offered if record.path not in kept_out]
     known = series_by_id(connection)
     shapes = {one.id: one.picture.shape for one in known.values()}
     records = [_merged(new, earlier.get(new.path), shapes) for new in offered]
@@ -183,7 +194,7 @@ def _register(
     for record in records:
         rivals = pictures[record.slot] if record.slot else []
         _count(workspace, tally, record, earlier.get(record.path), rivals, news)
-    left = {old.series_id for old in earlier.values() if not old.forgotten} - {offered[0].series_id}
+    left = {old.series_id for old in earlier.values() if not old.forgotten} - {series and series.id}
     tally.moved_from = sorted({*tally.moved_from, *(known[one].name for one in left if one)})
     for (_, time), ranked in pictures.items():
         if series and len(ranked) > 1:
@@ -205,10 +216,12 @@ def _earlier_records(
     series: Series | None,
     offered: Sequence[FileRecord],
     succeeds: Collection[int],
-) -> dict[str, FileRecord]:
+    returns: ReturnRule,
+) -> tuple[dict[str, FileRecord], dict[str, FileRecord]]:
     """By path, the record that each file continues, with the labels that were given for it.
 
     That is the one of its path, of the lost file that it succeeds, or of its own earlier place.
+    The second result holds, by path, the forgotten record of each file that must stay out.
     """
     earlier = files_by_path(connection, [record.path for record in offered])
     taken = {record.id for record in earlier.values()}
@@ -219,16 +232,24 @@ def _earlier_records(
         if series and record.time is not None and record.time in succeeds
         for lost in frame_files(connection, series, range(record.time, record.time + 1))
     ]
-    heirs += [
-        (record, copy)
-        for record, copy in copies_of(connection, new)
-        if copy.forgotten or not workspace.full_path(copy.path).exists()
-    ]
+    kept_out = {
+        path: old
+        for path, old in earlier.items()
+        if old.forgotten and not returns.brings_back(path, old)
+    }
+    welcome = set()
+    for record, copy in copies_of(connection, new):
+        if copy.forgotten and not returns.brings_back(record.path, copy):
+            kept_out[record.path] = copy
+            continue
+        welcome.add(record.path)
+        if copy.forgotten or not workspace.full_path(copy.path).exists():
+            heirs.append((record, copy))
     for record, old in heirs:
         if record.path not in earlier and old.id not in taken:
             earlier[record.path] = old
             taken.add(old.id)
-    return earlier
+    return earlier, {path: old for path, old in kept_out.items() if path not in welcome}
 
 
 def _merged(

@@ -1,6 +1,7 @@
 """Adding, moving and removing targets, with the candidates of their places."""
 
 import re
+import unicodedata
 from dataclasses import dataclass
 
 from sqlalchemy import Connection
@@ -52,9 +53,10 @@ def add_target(
     Give its top-left `pixel` (row, column), or its `position` (latitude, longitude).
     Adding the same target again changes nothing.
     """
-    if not re.fullmatch(r"\w[\w .'-]{0,59}", name):
+    if not re.fullmatch(r"'?\w[\w .'()&-]{0,59}", _without_marks(name)):
         raise UserError(
-            f"'{name}' cannot name a target. Use up to 60 letters, digits, '-' and ' '."
+            f"'{name}' cannot name a target. Use up to 60 letters, digits, spaces, hyphens and "
+            "apostrophes, and begin with a letter or digit."
         )
     with workspace.read() as connection:
         first = _site_series(workspace, connection, site)[0]
@@ -97,6 +99,17 @@ def place_at(series: Series, lat: float, lon: float, size: int = 2) -> Place:
 
     row, col = pixel_of(series, lat, lon)
     return Place(round(row - (size - 1) / 2), round(col - (size - 1) / 2), size)
+
+
+def _spelling(name: str) -> str:
+    """The same for names that differ only in letter case, or in how a keyboard writes them."""
+    name = re.sub(r"[\u2018\u2019\u02bc]", "'", unicodedata.normalize("NFKC", name))
+    return re.sub(r"[\u2010-\u2015]", "-", name).casefold()
+
+
+def _without_marks(name: str) -> str:
+    """Many scripts write vowels as combining marks, which Python does not count as letters."""
+    return "".join(one for one in _spelling(name) if unicodedata.category(one)[0] != "M")
 
 
 def _place(
@@ -155,7 +168,7 @@ def _targets(connection: Connection, site: str | None) -> list[Target]:
 
 def _named(workspace: Workspace, connection: Connection, name: str, site: str | None) -> Target:
     known = _targets(connection, site)
-    found = [target for target in known if target.name.casefold() == name.casefold()]
+    found = [target for target in known if _spelling(target.name) == _spelling(name)]
     if not found:
         raise unknown_choice("target", name, {target.name for target in known})
     found = [target for target in found if target.site == workspace.settings.site] or found
@@ -178,7 +191,7 @@ def _site_series(workspace: Workspace, connection: Connection, site: str | None)
 
 def _is_new(connection: Connection, target: Target) -> bool:
     for other in site_targets(connection, target.site):
-        if other.name.casefold() == target.name.casefold():
+        if _spelling(other.name) == _spelling(target.name):
             if other.place != target.place:
                 raise UserError(
                     f"{target.site} already has a target '{other.name}', at pixel "

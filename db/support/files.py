@@ -1,5 +1,6 @@
 """Outputs that appear whole or not at all and destroy nothing, and the hashes of files."""
 
+import errno
 import hashlib
 import os
 import secrets
@@ -47,7 +48,14 @@ def whole(path: Path, *, supersedes: Supersedes = holds_all) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     with scratch_folder(path.parent) as scratch:
         draft = scratch / path.name
-        yield draft
+        try:
+            yield draft
+        except PermissionError as error:
+            # The NetCDF library says "Permission denied" whenever it cannot create a file. We have
+            # only just made this folder, so the cause is a lack of room.
+            if error.filename and Path(os.fsdecode(error.filename)).is_relative_to(scratch):
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(path)) from error
+            raise
         sync(draft)
         if not path.exists():
             draft.rename(path)
@@ -65,6 +73,8 @@ def whole(path: Path, *, supersedes: Supersedes = holds_all) -> Iterator[Path]:
 @contextmanager
 def scratch_folder(parent: Path) -> Iterator[Path]:
     """A hidden folder that goes when the block ends. Those that killed commands left go too."""
+    if not os.access(parent, os.W_OK):  # Or the error would name a hidden file.
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(parent))
     for name in {left.stem for left in parent.glob(f"{SCRATCH_PREFIX}*")}:
         with suppress(OSError):  # It is in use, or has just gone.
             # The first release could leave the only copy of a dataset in one, as `NAME.old`.

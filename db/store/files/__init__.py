@@ -10,7 +10,6 @@ from db.store.files.records import (
     files_by_id,
     files_by_path,
     frame_files,
-    last_forget,
     repeated_files,
     stale_files,
 )
@@ -26,7 +25,6 @@ __all__ = [
     "files_by_path",
     "frame_files",
     "hand_over_answers",
-    "last_forget",
     "record_files",
     "repeated_files",
     "stale_files",

@@ -143,11 +143,6 @@ def file_paths(
     return list(connection.execute(query.order_by(_files.time)))
 
 
-def last_forget(connection: Connection) -> int:
-    """The number of the latest `forget` that still stands; 0 if there is none."""
-    return connection.scalar(select(func.max(_files.forgotten))) or 0
-
-
 def frame_files(connection: Connection, series: Series, period: range) -> list[FileRecord]:
     """The record of each frame in a period of seconds."""
     frames = schema.frames.c

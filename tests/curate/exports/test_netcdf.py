@@ -115,3 +115,12 @@ def test_a_real_slovenian_frame_agrees_with_its_colours(tmp_path):
         shown = (colours == list(bytes.fromhex(colour))).all(axis=2)
         assert shown.any()
         assert np.array_equal(shown, rates == rate)
+
+
+def test_a_disk_with_no_room_at_all_is_called_full(tmp_path, monkeypatch):
+    def no_room(path, mode):  # What the NetCDF library raises if it cannot write the first bytes.
+        raise PermissionError(13, "Permission denied", str(path))
+
+    workspace_with(tmp_path, {0: night()})
+    monkeypatch.setattr("netCDF4.Dataset", no_room)
+    assert "disk is full" in run(main, "export", tmp_path / "out.nc", "-w", tmp_path, fails=True)

@@ -69,6 +69,17 @@ def test_a_restore_keeps_what_was_there_and_can_be_taken_back(workspace, tmp_pat
     assert model.read_bytes() == b"a later model"
 
 
+def test_a_restore_leaves_the_models_of_the_user_where_they_are(workspace, tmp_path):
+    backup, project = back_up(workspace, tmp_path / "copy"), tmp_path / "project"
+    for folder in (project, workspace.root):
+        (folder / "models").mkdir(parents=True)
+        (folder / "models/mine.keras").write_bytes(b"mine")
+    assert "is not a workspace" in run(main, "restore", backup, "-w", project, fails=True)
+    assert contents(project) == {project / "models/mine.keras": b"mine"}
+    restore_backup(backup, workspace)
+    assert (workspace.root / "models/mine.keras").read_bytes() == b"mine"
+
+
 KILLED_IMPORT = """
 import os, sys
 from pathlib import Path

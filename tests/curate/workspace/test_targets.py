@@ -29,6 +29,16 @@ def test_a_target_queues_earlier_and_later_frames_of_every_product(tmp_path):
     assert workspace_status(workspace_with(tmp_path, {20: SHOWER})).candidates == 3
 
 
+def test_a_target_takes_the_name_of_a_real_place(tmp_path):
+    workspace = workspace_with(tmp_path, {0: SHOWER})
+    for name in ("Île d\u2019Orléans", "'s-Hertogenbosch", "Saguenay\u2013Lac-Saint-Jean", "दिल्ली"):
+        assert add_target(workspace, name, pixel=(100, 300)).name == name
+    assert remove_target(workspace, "i\u0302le d'orléans").name == "Île d\u2019Orléans"
+    for name in ("", "=1+1", "a/b", "two\nlines"):
+        with pytest.raises(UserError, match="cannot name a target"):
+            add_target(workspace, name, pixel=(100, 300))
+
+
 def test_a_name_keeps_its_place(tmp_path):
     with pytest.raises(UserError, match="already has a target 'ottawa', at pixel 204,264"):
         add_target(workspace_with(tmp_path, {0: SHOWER}), "Ottawa", pixel=(100, 300))
