@@ -1,5 +1,6 @@
 """What all commands share: options, output and errors."""
 
+import copy
 import dataclasses
 import errno
 import json
@@ -31,6 +32,14 @@ class Commands(click.Group):
         _add_jobs_option(cmd)
         super().add_command(cmd, name)
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, command, rest = super().resolve_command(ctx, args)
+        if command and not ctx.resilient_parsing:
+            _refuse_slips(command, click.Context(command, ctx, name), rest)
+        return name, command, rest
+
     def explain(self, error: BaseException) -> str | None:
         return explain(error)
 
@@ -42,6 +51,34 @@ class Commands(click.Group):
             if message is None:
                 raise
             raise click.ClickException(message) from error
+
+
+def _refuse_slips(command: click.Command, context: click.Context, words: list[str]) -> None:
+    """Refuse an option that is given twice with different values, and an empty path.
+
+    Click would silently take the last of the values, and the current folder for the path. So the
+    words are parsed once beforehand, as if every option could be repeated.
+    """
+    parser = click.Command(None).make_parser(context)
+    for parameter in command.get_params(context):
+        repeatable = copy.copy(parameter)
+        repeatable.multiple = True
+        repeatable.add_to_parser(parser, context)
+    try:
+        values, rest, _ = parser.parse_args(list(words))
+    except click.UsageError:  # The real parse will report it.
+        return
+    for parameter in command.params:
+        given = values.get(parameter.name or "")
+        given = list(given) if isinstance(given, list | tuple) else [given]
+        if "" in given and isinstance(parameter.type, click.Path):
+            raise click.BadParameter("it is empty. Name a file or folder.", context, parameter)
+        if isinstance(parameter, click.Option) and not parameter.multiple and len(set(given)) > 1:
+            shown = " and ".join(f"'{value}'" for value in dict.fromkeys(given))
+            message = f"{max(parameter.opts, key=len)} takes one value, but is given {shown}."
+            raise click.UsageError(f"{message} Run the command once for each.", context)
+    if isinstance(command, click.Group) and rest and (inner := command.commands.get(rest[0])):
+        _refuse_slips(inner, click.Context(inner, context, rest[0]), rest[1:])
 
 
 def _add_jobs_option(command: click.Command) -> None:

@@ -65,6 +65,9 @@ def curate(server, folder, command, *arguments, fails=False):
     """The command's JSON object, with what it said on stderr under `stderr`."""
     options = ["--base-url", server.url, "--rate", "2000", "-w", folder, "--json"]
     line = [command, *map(str, options), *map(str, arguments)]
+    for flag in ("--rate", "--site", "--product", "--from", "--to"):
+        if line.count(flag) > 1:  # A test's own value replaces the usual one.
+            del line[line.index(flag) : line.index(flag) + 2]
     result = CliRunner().invoke(main, line, catch_exceptions=False)
     assert bool(result.exit_code) == fails, result.output
     return {**json.loads(result.stdout or "{}"), "stderr": result.stderr}
