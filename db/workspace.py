@@ -228,7 +228,7 @@ class Workspace:
                 self.copy_database(draft)
         with self._engine.connect() as connection:
             if revision:
-                migrations.upgrade(connection)
+                migrations.upgrade(connection, root=self.root)
             else:
                 migrations.start(connection, wait_seconds=WAIT_FOR_WRITER_SECONDS)
 

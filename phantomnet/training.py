@@ -8,11 +8,12 @@ from pkgutil import resolve_name
 from time import monotonic
 
 from db.radar.cleaner import BUILT_IN
+from db.store.models import ModelStore
 from db.store.verdicts import give_verdicts
 from db.support.errors import UserError, argument
 from db.support.files import scratch_folder, whole
 from db.support.models.files import SUFFIX
-from db.support.models.versions import ModelChoice, model_name
+from db.support.models.versions import Errors, ModelChoice, model_name
 from db.support.progress import note
 from db.support.times import When
 from db.workspace import Workspace
@@ -23,7 +24,7 @@ from phantomnet.learning.plan import Learnt, OnProgress, Plan
 from phantomnet.model.classifier import Model
 from phantomnet.model.design import DEFAULT_NODES, Design
 from phantomnet.model.files import save_model
-from phantomnet.model.versions import open_model, register, set_current
+from phantomnet.model.versions import open_model, register
 from phantomnet.scores import Scores
 
 
@@ -105,8 +106,13 @@ def train(
     if copy:
         with whole(copy) as draft:
             shutil.copyfile(version.path, draft)
-    if current := make_current or bool(comparison and not comparison.worse):
-        set_current(workspace, version.id)
+    current, outcome = ModelStore.phantom(workspace).take_over(
+        version.id,
+        _errors(comparison) if comparison else None,
+        untested="the answers are from too few days to hold any out",
+        anyway=make_current,
+    )
+    if current:
         progress(0.9, "Judging candidates")
         give_verdicts(workspace)
     progress(1.0, "Done")
@@ -120,7 +126,7 @@ def train(
         arch=design.arch,
         path=copy or version.path,
         current=current,
-        outcome=_outcome(version.id, comparison, current=current),
+        outcome=outcome,
         phantom_labels=card.phantom_labels,
         rain_labels=card.rain_labels,
         phantom_pixels=pixels[0],
@@ -179,14 +185,7 @@ def _not_judged(learnt: Learnt) -> list[str]:
     return list(dict.fromkeys(filter(None, reasons)))
 
 
-def _outcome(model_id: int, found: Comparison | None, *, current: bool) -> str:
-    if not found:
-        state = "is now current" if current else "does not take over"
-        return f"Model {model_id} {state}: the answers are from too few days to test it."
-    old = model_name(found.model_id)
-    which = "that neither learnt from" if found.held_out else "of too few days to hold any out"
-    return (
-        f"On {found.new.count:,} answers {which}, mistakes come to {found.new.cost:,} for model "
-        f"{model_id} and {found.old.cost:,} for {old} (erased rain counts double)"
-        + (f". Model {model_id} is now current." if current else f", so {old} stays current.")
-    )
+def _errors(found: Comparison) -> Errors:
+    cases = f"{found.new.count:,} labelled pixels and points"
+    measure = "count of mistakes, with erased rain counted double,"
+    return Errors(model_name(found.model_id), cases, measure, found.new.cost, found.old.cost)

@@ -22,7 +22,6 @@ from db.store.models import ModelStore
 from db.store.outages import outages
 from db.store.series import all_series, matching_series
 from db.store.targets import site_targets
-from db.support.models.files import SUFFIX
 from db.support.times import DAY, HOUR, MINUTE, iso
 from db.workspace import Workspace
 
@@ -140,8 +139,9 @@ def _towards_forecast(
         yield Step(text, workspace.command(command), "/")
         return
 
-    trained = any(ModelStore.nowcast(workspace).folder.glob(f"[!.]*{SUFFIX}"))
-    forecast = _forecast_step(workspace, series, times, trained=trained)
+    nowcasters = ModelStore.nowcast(workspace).versions()
+    trained, own = bool(nowcasters), any(one.current for one in nowcasters)
+    forecast = _forecast_step(workspace, series, times, own=own)
     if trained and forecast:
         yield forecast
         if any(
@@ -197,9 +197,7 @@ def _more_frames(workspace: Workspace, series: Series, times: Times, wanted: str
     return Step(text, workspace.command("curate import FOLDER"))
 
 
-def _forecast_step(
-    workspace: Workspace, series: Series, times: Times, *, trained: bool
-) -> Step | None:
+def _forecast_step(workspace: Workspace, series: Series, times: Times, *, own: bool) -> Step | None:
     """For the last time that has a whole hour of frames behind it, or failing that two frames."""
     in_hour = np.arange(len(times)) - np.searchsorted(times, times - HOUR) + 1
     if in_hour.max() < 2:
@@ -208,5 +206,5 @@ def _forecast_step(
     command = f"rainsectors predict --series {series.name}"
     if time.time() - last > 15 * MINUTE:
         command += f" --from {iso(last)[:16]} --to {iso(last)[:16]}"
-    text = "Forecast with your nowcaster." if trained else "Meanwhile, the built-in one forecasts."
+    text = f"Forecast with {'your' if own else 'the built-in'} nowcaster."
     return Step(text, workspace.command(command), "/forecast")

@@ -81,7 +81,7 @@ def restore_backup(backup: str | Path, folder: str | Path | Workspace | None = N
         raise UserError(f"{backup} is the workspace itself. Name one of its backups.")
     if not any((root / name).exists() for name in (DATABASE, LOG, SETTINGS)):
         _require_no_other_models(root, backup)
-    with _opened(backup) as source:
+    with _opened(backup, root) as source:
         with source.read() as connection:
             counts = count_frames(connection), count_stored_labels(connection)
         present, kept = _if_sound(root), _dated_folder(root, "before-restore-")
@@ -136,7 +136,7 @@ def _keep(root: Path, sound: Workspace | None, kept: Path) -> None:
 
 
 @contextmanager
-def _opened(backup: Path) -> Iterator[Workspace]:
+def _opened(backup: Path, root: Path) -> Iterator[Workspace]:
     """The backup as a workspace that nothing changes. It is refused unless it is sound."""
     if (backup / LABELS).exists() and not (backup / DATABASE).exists():
         raise UserError(
@@ -147,6 +147,7 @@ def _opened(backup: Path) -> Iterator[Workspace]:
     with TemporaryDirectory() as scratch:
         if backup.is_file():
             shutil.copyfile(backup, Path(scratch, DATABASE))
+            _copy(root, Path(scratch), [MODELS])  # Migrating an old database records these.
         try:
             source = Workspace(scratch if backup.is_file() else backup, read_only=True)
             with source.read() as connection:

@@ -8,7 +8,7 @@ from db import schema
 from db.support.errors import UserError
 
 # Oldest first. Listed here so that opening a workspace need not load Alembic.
-REVISIONS = ("0001", "0002")
+REVISIONS = ("0001", "0002", "0003")
 
 
 def revision_of(connection: Connection, path: Path) -> str | None:
@@ -59,14 +59,17 @@ def is_unused(connection: Connection) -> bool:
     return not any(connection.execute(table.select().limit(1)).first() for table in tables)
 
 
-def upgrade(connection: Connection, revision: str = "head") -> None:
-    """Run the migrations that the database lacks, in one transaction."""
+def upgrade(connection: Connection, revision: str = "head", *, root: Path | None = None) -> None:
+    """Run the migrations that the database lacks, in one transaction.
+
+    `root` is the workspace's folder, for the migrations that record files in it.
+    """
     from alembic import command
     from alembic.config import Config
 
     config = Config()
     config.set_main_option("script_location", "db:migrations")
-    config.attributes["connection"] = connection
+    config.attributes.update(connection=connection, root=root)
     # SQLite changes a column by rebuilding its table, which would delete the rows that link to it.
     connection.exec_driver_sql("PRAGMA foreign_keys = OFF")
     connection.exec_driver_sql("BEGIN IMMEDIATE")

@@ -1,6 +1,6 @@
 """Whether a new model is worse than the current one, on answers that neither learnt from."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -24,19 +24,11 @@ MAX_COMPARED = 20_000
 
 @dataclass(frozen=True)
 class Comparison:
-    """The new model and the one that was current, whose number is `model_id`.
-
-    Unless `held_out`, there were too few days, and these are answers that the new one learnt from.
-    """
+    """The new model and the one that was current, whose number is `model_id`."""
 
     model_id: int
     new: Scores
     old: Scores
-    held_out: bool
-
-    @property
-    def worse(self) -> bool:
-        return self.new.cost > self.old.cost
 
 
 def compare(
@@ -53,19 +45,10 @@ def compare(
         calls_of = partial(_on_pixels, material, workspace.settings)
     else:
         calls_of = partial(_on_points, workspace)
-    # A model that is held to an earlier one's answers may also prove itself on its own lessons.
-    for held_out in (True, False) if learnt.model.card.started_from else (True,):
-        models = [one if held_out else _forgetful(one) for one in (learnt.model, old)]
-        phantom, calls = calls_of(*models)
-        if len(phantom):
-            new_scores, old_scores = (Scores.of(tally(phantom, called)) for called in calls)
-            return Comparison(old_id, new_scores, old_scores, held_out)
-    return None
-
-
-def _forgetful(model: Model) -> Model:
-    """The same model with no record of its days, so that all its members judge every one."""
-    return replace(model, card=model.card.model_copy(update={"days": {}}))
+    phantom, calls = calls_of(learnt.model, old)
+    if not len(phantom):
+        return None
+    return Comparison(old_id, *(Scores.of(tally(phantom, called)) for called in calls))
 
 
 def _on_pixels(material: Material, settings: Settings, *models: Model) -> tuple[Bools, list[Bools]]:

@@ -9,9 +9,9 @@ import numpy as np
 
 from db.radar.cleaner import ARCH, BUILT_IN, PACKAGE, load_cleaner, model_path
 from db.store.models import BUILT_IN_ID, ModelStore
-from db.store.verdicts import count_verdicts, install_built_in, record_training, thresholds
+from db.store.verdicts import count_verdicts, record_training, thresholds
 from db.support.errors import UserError
-from db.support.models.versions import ModelChoice, Version, choose_version, file_named
+from db.support.models.versions import ModelChoice, Version, file_named
 from db.workspace import Workspace
 from phantomnet.data.points import labelled_points
 from phantomnet.model.classifier import Model
@@ -39,7 +39,7 @@ class ModelVersion:
 
 def list_models(workspace: Workspace, *, built_in: bool = False) -> list[ModelVersion]:
     """The workspace's own models, oldest first. With `built_in`, that one leads, as model 0."""
-    own = _own_versions(workspace)
+    own = ModelStore.phantom(workspace).versions()
     with workspace.read() as connection:
         counts, limits = count_verdicts(connection), thresholds(connection)
     listed = [
@@ -67,12 +67,9 @@ def open_model(workspace: Workspace, choice: ModelChoice = None) -> tuple[Model,
             return model, BUILT_IN_ID
         known = store.version_of(model_path(path))
         return model, known.id if known else None
-    versions = store.versions()
-    by_default = str(choice).lower() in ("none", "current") and not any(v.current for v in versions)
-    if by_default or str(choice) == str(BUILT_IN_ID):
-        return load_model(BUILT_IN), BUILT_IN_ID
-    version = choose_version(versions, choice)
-    return load_model(version.intact_path(PACKAGE) if version.id else BUILT_IN), version.id
+    if version := store.find(choice):
+        return load_model(version.intact_path(PACKAGE)), version.id
+    return load_model(BUILT_IN), BUILT_IN_ID
 
 
 def register(
@@ -91,12 +88,7 @@ def register(
 
 
 def set_current(workspace: Workspace, model_id: int) -> None:
-    install_built_in(workspace)  # So that `previous` can lead back to it.
     ModelStore.phantom(workspace).make_current(model_id)
-
-
-def _own_versions(workspace: Workspace) -> list[Version]:
-    return [one for one in ModelStore.phantom(workspace).versions() if one.id != BUILT_IN_ID]
 
 
 def _damage(version: Version) -> str | None:

@@ -43,16 +43,16 @@ def training_text(result: "Training") -> str:
         )
     if found := result.comparison:
         both = {model_name(result.model_id): found.new, model_name(found.model_id): found.old}
-        lines += ["", score_table("Held out from both" if found.held_out else "Trained on", both)]
+        lines += ["", score_table("Held out from both", both)]
     lines += [
         f"Some echo is still not judged, as {reason}. That takes more labelled rain of its kind."
         for reason in result.not_judged
     ]
-    advice = f"To take it anyway: `phantomnet use {result.model_id}`."
+    lines += ["", result.outcome]
     if result.current:
         gives_verdicts_unasked = result.phantom_pixels + result.rain_pixels
-        advice = f"Next: `phantomnet {'audit' if gives_verdicts_unasked else 'relabel'}`."
-    return "\n".join([*lines, "", result.outcome, advice])
+        lines.append(f"Next: `phantomnet {'audit' if gives_verdicts_unasked else 'relabel'}`.")
+    return "\n".join(lines)
 
 
 def frames_text(result: "FrameEvaluation") -> str:

@@ -8,9 +8,9 @@ import numpy as np
 from db.support.arrays import Array
 from db.support.models.files import SUFFIX, open_archive, write_archive
 from db.support.models.graphs import Graph, export_graph
+from db.support.models.versions import BUILT_IN
 from rainsectors.model.nowcaster import FORMAT, Model, NowcasterCard
 
-BUILT_IN = "built-in"
 BUILT_IN_FILE = Path(__file__).with_name(f"{BUILT_IN}{SUFFIX}")
 
 

@@ -12,15 +12,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from pydantic import ValidationError
 
+from db.store.models import ModelStore
 from db.support.errors import UserError, argument
 from db.support.files import whole
 from db.support.models.files import SUFFIX
-from db.support.times import parse_time, to_seconds
 from db.workspace import Workspace
 from rainsectors.dataset.build import build_best_dataset
 from rainsectors.dataset.files import Split, dataset_id, load, load_masks, place_of, verify
 from rainsectors.dataset.splits import SPLITS
-from rainsectors.features.windows import months_of
+from rainsectors.features.windows import HORIZON, SLOTS, STEP, months_of
 from rainsectors.model import versions
 from rainsectors.model.architectures import (
     DEFAULT_ARCH,
@@ -30,7 +30,7 @@ from rainsectors.model.architectures import (
 )
 from rainsectors.model.files import beside, load_model, save_model
 from rainsectors.model.nowcaster import Model, NowcasterCard, TrainingSeries, feeder, input_shape
-from rainsectors.verify.comparison import compare
+from rainsectors.verify.comparison import UNTESTED, compare
 
 if TYPE_CHECKING:
     from rainsectors.model.fitting import WindowExamples
@@ -77,8 +77,8 @@ def train(
 
     With no `dataset`, the best one is built from the `workspace`'s `series`, by default all. The
     model is written to `out` and kept in the `workspace`; with neither, beside the dataset. It
-    becomes the one that `predict` and `/forecast` use unless the current one is better. Sizes left
-    out are the `arch`'s own.
+    becomes the one that `predict` and `/forecast` use only if it scores no worse than the model in
+    use, the built-in one included. Sizes left out are the `arch`'s own.
     """
     started = time.monotonic()
     epochs = find_architecture(arch).epochs if epochs is None else epochs
@@ -111,9 +111,10 @@ def train(
     with TemporaryDirectory() as scratch:
         save_model(model, path := Path(scratch) / f"model{SUFFIX}")
         if workspace:
-            current, verdict = compare(workspace, load_model(path), check)
-            version = versions.keep(workspace, path, current=current)
-            notes += verdict + [f"`rainsectors use {version.id}` changes that."] * (not current)
+            errors = compare(workspace, load_model(path), check)
+            version, store = versions.keep(workspace, path), ModelStore.nowcast(workspace)
+            current, outcome = store.take_over(version.id, errors, untested=UNTESTED)
+            notes += [*versions.list_models(workspace).problems, outcome]
         written = Path(out) if out else version.path if version else beside(dataset)
         if out or not version:
             with whole(written) as draft:
@@ -210,13 +211,20 @@ def _card(
         any_target=bool(manifest["borrowed_windows"]["train"]),
         dataset=dataset_id(manifest),
         windows=len(learn),
-        learnt_from=[
-            (to_seconds(parse_time(start)), to_seconds(parse_time(end)))
-            for start, end in manifest["ranges"]["train"]
-        ],
+        learnt_from=_periods(learn),
         history=history,
         best_epoch=best,
         trained=datetime.now(UTC),
+    )
+
+
+def _periods(windows: Split) -> list[tuple[int, int]]:
+    """The first and last second of each unbroken period that the windows cover."""
+    times = np.unique(windows.time).astype(np.int64)
+    starts, ends = times - (SLOTS - 1) * STEP, times + HORIZON
+    gaps = starts[1:] > ends[:-1]
+    return list(
+        zip(starts[np.r_[True, gaps]].tolist(), ends[np.r_[gaps, True]].tolist(), strict=True)
     )
 
 

@@ -54,14 +54,13 @@ def training(result: "Training", *, evaluate: str) -> str:
         if s
     ]
     serves = "any target" if result.any_target else "the targets it was trained on"
-    kept = f"It is model {result.id}{', and forecasts now come from it' * result.current}. "
     return "\n".join(
         [
             f"Trained the {result.arch} network ({result.parameters:,} weights) in "
             f"{result.seconds:.0f} s and kept epoch {result.best_epoch} of {len(result.history)}.",
             table(["split", "windows", "loss", "Brier", "accuracy"], rows),
             *result.notes,
-            f"{kept * (result.id is not None)}{result.model} serves {serves}.",
+            f"{result.model} serves {serves}.",
             f"`{evaluate}` says how good it is.",
         ]
     )
@@ -84,7 +83,11 @@ def models(result: "Nowcasters") -> str:
     if isinstance(result.current, int):
         last = f"Model {result.current} is current. `rainsectors use N` chooses another."
     else:
-        last = "Forecasts come from the built-in model. `rainsectors train` makes one of your own."
+        last = "Forecasts come from the built-in model. " + (
+            "`rainsectors use N` chooses one of yours."
+            if rows
+            else "`rainsectors train` makes one of your own."
+        )
     return "\n".join([*([table(header, rows)] if rows else []), *result.problems, last])
 
 

@@ -1,88 +1,90 @@
-"""Whether a newly trained model should take over from the one in use."""
-
-from typing import Any
+"""Scoring a newly trained nowcaster beside the models that it would replace."""
 
 import numpy as np
 
-from db.support.arrays import Array, Floats, Ints
+from db.store.models import ModelStore
+from db.support.arrays import Array, Bools, Floats, Ints
 from db.support.errors import UserError
+from db.support.models.versions import Errors, model_name
 from db.workspace import Workspace
 from rainsectors.dataset.files import Split, place_of
 from rainsectors.features.views import View
 from rainsectors.features.windows import season
 from rainsectors.forecast.defaults import source_for
-from rainsectors.model import versions
-from rainsectors.model.files import BUILT_IN
 from rainsectors.model.nowcaster import Model
+from rainsectors.model.versions import models_in_use
 from rainsectors.verify.baselines import from_frames
 
 COMPARED_TIMES = 500
 
+UNTESTED = (
+    "that takes validation windows, both wet and dry, of days that neither it nor the model in "
+    "use has learnt from"
+)
 
-def compare(workspace: Workspace, model: Model, validation: Split) -> tuple[bool, list[str]]:
-    """Whether `model` takes over, and why.
 
-    Its rival is the model that forecasts for these series now. Both are scored on the same
-    validation windows, each from the inputs that it was trained on. A workspace's first model for
-    a series takes over from the built-in one in any case.
+def compare(workspace: Workspace, model: Model, validation: Split) -> Errors | None:
+    """The Brier scores of `model` and of its rivals. None if there is no fair test.
+
+    A place's rival is the model that forecasts for it now, from the inputs that it was trained on.
+    Windows that either has learnt from are left out. Dry windows alone are no test, since a model
+    that never forecasts rain would win it.
     """
-    sources = [source.model_dump() for source in model.card.sources]
-    rival, notes = next(  # The built-in model reads any series.
-        (one, problems)
-        for one, problems in versions.models_in_use(workspace, model.card.sites)
-        if any(_reads(one, source) for source in sources)
-    )
-    first = rival.path == BUILT_IN and not versions.built_in_is_chosen(workspace)
-    windows = validation[~rival.card.has_seen(validation)]
-    windows = windows if len(windows) else validation
-    served = [rival.card.serves(place_of(place)) for place in windows.places]
-    if len(windows) and not np.take(served, windows.target).any():
-        return True, notes
-    windows = windows[np.take(served, windows.target)].sampled(COMPARED_TIMES)
-    theirs = forecasts_for(workspace, rival, windows) if len(windows) else None
-    name = "the built-in model" if rival.path == BUILT_IN else "the current model"
-    if theirs is None:
-        cannot = f"No validation window can compare it with {name}, which stays in use."
-        return first, notes if first else [
-            *notes,
-            cannot,
-        ]
+    rivals = _rivals(workspace, validation)
+    fair = ~model.card.has_seen(validation)
+    for rival, places in rivals.items():
+        fair &= ~(places[validation.target] & rival.card.has_seen(validation))
+    windows = validation[fair].sampled(COMPARED_TIMES)
 
-    weights = ~np.isnan(theirs + windows.y) * windows.weight[:, None]
+    names = {str(one.path): model_name(one.id) for one in ModelStore.nowcast(workspace).versions()}
+    theirs, compared = np.full(windows.y.shape, np.nan), []
+    for rival, places in rivals.items():
+        here = places[windows.target]
+        found = _forecasts(workspace, rival, windows[here]) if here.any() else None
+        if found is not None:
+            theirs[here] = found
+            compared.append(names.get(str(rival.path), model_name(None)))
+    known = ~np.isnan(theirs + windows.y)
+    if len(np.unique(windows.y[known])) < 2:
+        return None
+    weights = known * windows.weight[:, None]
     new, old = (
-        np.average(np.nan_to_num(one - windows.y) ** 2, weights=weights)
+        float(np.average(np.nan_to_num(one - windows.y) ** 2, weights=weights))
         for one in (model.predict(windows), theirs)
     )
-    scores = f"On validation its Brier score is {new:.4f}, and that of {name} {old:.4f}"
-    if new <= old:
-        return True, [*notes, f"{scores}: lower is better."]
-    if first:
-        return True, [*notes, f"{scores}, which is better. `rainsectors use built-in` goes back."]
-    stays = f"{scores}, which is better and stays in use."
-    return False, [*notes, stays]
+    cases = f"{known.any(axis=1).sum():,} validation windows"
+    return Errors(" and ".join(compared), cases, "Brier score", new, old)
 
 
-def forecasts_for(workspace: Workspace, model: Model, windows: Split) -> Floats | None:
+def _rivals(workspace: Workspace, windows: Split) -> dict[Model, Bools]:
+    """Each model in use, with the dataset's places that it forecasts for."""
+    rivals: dict[Model, Bools] = {}
+    for source in windows.manifest["sources"]:
+        name = source["series"]
+        left = np.array([place["series"] == name for place in windows.places])
+        for rival, _ in models_in_use(workspace, {name.partition("/")[0]}):
+            if not rival.card.misfit(name, source["kind"], source["heavy_level"]):
+                served = left & [rival.card.serves(place_of(place)) for place in windows.places]
+                rivals[rival] = rivals.get(rival, served) | served
+                left &= ~served
+    return rivals
+
+
+def _forecasts(workspace: Workspace, model: Model, windows: Split) -> Floats | None:
     """(N, 10) from the dataset if it has the model's inputs, else from the workspace's frames."""
-    try:
-        return model.predict(windows)
-    except UserError:
-        if not all(_reads(model, source) for source in windows.manifest["sources"]):
-            return None
 
     def run(view: View, x: Array, places: Ints, times: Array) -> Floats:
         feed = model.feeder(view.describe([""] * len(view.places)))
         return model.run(feed(np.divide(x, 255, dtype=np.float32), places), season(times)[:, None])
 
-    return from_frames(
-        workspace,
-        windows,
-        run,
-        recipe=model.card.recipe,
-        source_of=lambda series: source_for(workspace, model, series),
-        on_radar=model.card.centred_on == "radar",
-    )
-
-
-def _reads(model: Model, source: dict[str, Any]) -> bool:
-    return not model.card.misfit(source["series"], source["kind"], source["heavy_level"])
+    try:
+        return model.predict(windows)
+    except UserError:
+        return from_frames(
+            workspace,
+            windows,
+            run,
+            recipe=model.card.recipe,
+            source_of=lambda series: source_for(workspace, model, series),
+            on_radar=model.card.centred_on == "radar",
+        )

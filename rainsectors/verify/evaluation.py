@@ -11,7 +11,7 @@ from db.store.series import all_series
 from db.support.arrays import Array
 from db.support.errors import UserError, argument
 from db.support.intervals import Estimate
-from db.support.models.versions import ModelChoice
+from db.support.models.versions import BUILT_IN, ModelChoice
 from db.support.scores import plain, reliability_curve
 from db.workspace import Workspace
 from rainsectors.dataset.build import build_best_dataset
@@ -19,9 +19,9 @@ from rainsectors.dataset.files import Split, dataset_id, load, verify
 from rainsectors.dataset.outcomes import OUTPUTS
 from rainsectors.features.recipes import RECIPES, SectorRecipe
 from rainsectors.features.windows import HOURS
-from rainsectors.model.files import BUILT_IN, beside, load_model
+from rainsectors.model.files import beside, load_model
 from rainsectors.model.nowcaster import Model, NowcasterCard
-from rainsectors.model.versions import all_models, current_nowcaster, find_model, models_in_use
+from rainsectors.model.versions import all_models, find_model, models_in_use
 from rainsectors.verify import baselines, findings
 from rainsectors.verify.scores import ForecastCounts, by_output, count
 
@@ -109,7 +109,7 @@ def evaluate(
     """
     if dataset is None:
         workspace, borrowed = workspace or Workspace(), True
-        model = find_model(workspace, model) if model else current_nowcaster(workspace)
+        model = find_model(workspace, model) if model else next(models_in_use(workspace, set()))[0]
         dataset = _dataset_for(workspace, model.card)
     windows = load(dataset, split, borrowed=borrowed, partial=True)
     if not len(windows):

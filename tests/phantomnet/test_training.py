@@ -170,9 +170,8 @@ def test_skill_on_real_frames_of_other_sites(tmp_path):
     assert all(scores.errors < rule.errors / 3 for rule in scores.rules.values())
 
 
-def test_with_one_day_only_a_model_that_started_from_another_can_take_over(tmp_path):
-    workspace = twinned(tmp_path, [190])
-    untested = phantomnet.train(workspace, epochs=1, start_from=None)
-    assert not untested.current and "too few days" in untested.outcome
-    anchored = phantomnet.train(workspace, epochs=1)
-    assert anchored.current and not anchored.comparison.held_out
+@pytest.mark.parametrize("start_from", [None, "built-in"])
+def test_with_one_day_no_model_takes_over_on_its_own_training_answers(tmp_path, start_from):
+    untested = phantomnet.train(twinned(tmp_path, [190]), epochs=1, start_from=start_from)
+    assert not untested.current and untested.comparison is None
+    assert "too few days" in untested.outcome and "`phantomnet use 1`" in untested.outcome

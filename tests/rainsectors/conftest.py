@@ -7,6 +7,7 @@ import pytest
 import rainsectors
 from curate.demo.weather import Weather
 from curate.workspace.targets import add_target
+from db.store.models import ModelStore
 from db.workspace import Workspace
 from tests.pictures import START, workspace_with
 
@@ -40,8 +41,10 @@ def borrowed_set(rainy):
 
 @pytest.fixture(scope="session")
 def trained(rainy, borrowed_set):
-    """The default network, kept in the workspace."""
-    return rainsectors.train(borrowed_set, workspace=rainy)
+    """The default network, kept in the workspace and current there."""
+    done = rainsectors.train(borrowed_set, workspace=rainy)
+    ModelStore.nowcast(rainy).make_current(done.id)
+    return done
 
 
 @pytest.fixture(scope="session")

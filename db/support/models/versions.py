@@ -1,24 +1,26 @@
-"""Versions of a model: each is kept under a number, and one is current."""
+"""Versions of a model: each is kept under a number, and one is current.
 
-from collections.abc import Sequence
+These rules hold for phantom models and nowcasters alike. The built-in model has the number 0.
+"""
+
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from db.support.errors import UserError, unknown_choice
+from db.support.errors import UserError
 from db.support.files import sha256_of
 
+BUILT_IN, BUILT_IN_ID = "built-in", 0
+CURRENT, PREVIOUS = "current", "previous"
+
 ModelChoice = int | str | Path | None
-"""A model's number in the workspace, `previous`, or a model file. None is the current model."""
+"""A model's number in the workspace, `previous`, `built-in` or a file. None is the current one."""
 
 
 @dataclass(frozen=True)
 class Version:
-    """One kept model. `details` is its package's own, such as held-out scores.
-
-    `turn` counts up each time a model is made current, and is 0 for one that never was.
-    """
+    """One kept model. `details` is its package's own, such as held-out scores."""
 
     id: int
     arch: str
@@ -26,7 +28,6 @@ class Version:
     sha256: str
     created_at: datetime
     current: bool
-    turn: int
     details: dict[str, Any]
 
     def intact_path(self, package: str) -> Path:
@@ -39,29 +40,45 @@ class Version:
         return self.path
 
 
+@dataclass(frozen=True)
+class Errors:
+    """The error of a `new` model and that of its `rival`, on cases that neither learnt from.
+
+    `rival`, `cases` and `measure` are for a sentence: `model 2`, `1,200 windows`, `Brier score`.
+    """
+
+    rival: str
+    cases: str
+    measure: str
+    new: float
+    old: float
+
+    @property
+    def worse(self) -> bool:
+        return self.new > self.old
+
+    def sentence(self, model_id: int) -> str:
+        new, old = (f"{e:,}" if isinstance(e, int) else f"{e:.4f}" for e in (self.new, self.old))
+        how = "worse than" if self.worse else "better than" if self.new < self.old else "as good as"
+        return (
+            f"On {self.cases} that neither learnt from, model {model_id} is {how} {self.rival}: "
+            f"its {self.measure} is {new} against {old}."
+        )
+
+
+def word_for(choice: ModelChoice) -> str:
+    """The choice as it would be typed, in lower case."""
+    return CURRENT if choice is None else str(choice).lower()
+
+
 def file_named(choice: ModelChoice) -> Path | None:
-    """The file that `choice` names; None if it stands for one of the workspace's models."""
-    if isinstance(choice, str) and not choice.isdecimal():
-        return None if choice.lower() in ("current", "previous") else Path(choice).expanduser()
-    return choice if isinstance(choice, Path) else None
-
-
-def in_order_of_use(versions: Sequence[Version]) -> list[Version]:
-    """The current version, then the one before it, and so on. Those never used are left out."""
-    used = (version for version in versions if version.turn)
-    return sorted(used, key=lambda version: -version.turn)
-
-
-def choose_version(versions: Sequence[Version], choice: ModelChoice) -> Version:
-    """The version that a number, `previous`, `current` or None stands for."""
-    word = "current" if choice is None else str(choice).lower()
-    known = {str(version.id): version for version in versions}
-    known |= dict(zip(("current", "previous"), in_order_of_use(versions), strict=False))
-    if word not in known:
-        raise unknown_choice("model", word, known)
-    return known[word]
+    """The file that `choice` names; None if it stands for a number."""
+    word = word_for(choice)
+    if isinstance(choice, Path) or not (word.isdecimal() or word in (CURRENT, PREVIOUS, BUILT_IN)):
+        return Path(str(choice)).expanduser()
+    return None
 
 
 def model_name(model_id: int | None) -> str:
-    """For a sentence. A workspace that has no current phantom model takes the built-in one."""
+    """For a sentence. A workspace that has no current model takes the built-in one."""
     return f"model {model_id}" if model_id else "the built-in model"
