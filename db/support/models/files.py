@@ -49,7 +49,7 @@ def write_archive(
     *,
     graph: bytes | None = None,
 ) -> None:
-    """Save a model for `open_archive` to read. `graph` is from `model_graphs.export_graph`."""
+    """Save a model for `open_archive` to read. `graph` is from `graphs.export_graph`."""
     entries: dict[str, str | bytes] = {"card.json": card.model_dump_json(indent=1)}
     for name, array in arrays.items():
         np.save(stream := io.BytesIO(), array, allow_pickle=False)
@@ -113,8 +113,19 @@ class Entries:
         return found
 
     def graph(self) -> bytes | None:
+        """The exported graph, if there is one. It is refused if it may refer to other files."""
         name = f"{self.package}/graph.onnx"
-        return self.archive.read(name) if name in self.archive.namelist() else None
+        if name not in self.archive.namelist():
+            return None
+        graph = self.archive.read(name)
+        # A tensor with external data names its file under this key, and the runtime would read
+        # that file. Looking for the key finds it at any depth, without loading ONNX's parser.
+        if b"location" in graph:
+            raise UserError(
+                f"{self.archive.filename} is refused: its ONNX graph has external data, which "
+                f"would be read from your own files. No model from `{self.package} train` has that."
+            )
+        return graph
 
 
 @contextmanager
