@@ -16,6 +16,7 @@ from db.support.errors import unknown_choice
 from rainsectors.dataset.manifest import SEQUENCES, damaged, read_manifest, require_intact
 from rainsectors.dataset.splits import SPLITS
 from rainsectors.sequences.files import FRAMES, GRIDS, background_name
+from rainsectors.sequences.pytorch import frame_times
 from rainsectors.sequences.sampling import tile_shares
 
 if TYPE_CHECKING:
@@ -100,7 +101,7 @@ class Sequences:
         return Item(
             x=rates[: self.inputs],
             y=rates[self.inputs :],
-            time=frames["time"].astype("datetime64[s]"),
+            time=frame_times(frames["time"]),
             row=row,
             col=col,
             weight=np.float32(weight),
@@ -109,10 +110,10 @@ class Sequences:
         )
 
     def __getitems__(self, numbers: Sequence[int]) -> list[Item]:
-        """What PyTorch's DataLoader calls. Tensors hold no dates, so `time` is in seconds here."""
+        """What a DataLoader calls. `time` is in seconds, so that any `collate_fn` can take it."""
         items = [self[number] for number in numbers]
         for item in items:
-            item["time"] = item["time"].view(np.int64)
+            item["time"] = np.asarray(item["time"], np.int64)
         return items
 
     def __getstate__(self) -> dict[str, Any]:

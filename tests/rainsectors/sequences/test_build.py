@@ -1,8 +1,10 @@
 import multiprocessing
 import pickle
+import sys
 from concurrent.futures import ProcessPoolExecutor
 from itertools import combinations
 from operator import getitem
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,7 +16,7 @@ from db.support.errors import UserError
 from rainsectors import build_sequences, load, load_sequences
 from rainsectors.dataset.splits import SPLITS
 from tests.curate.exports.kit import SPECKLE, STORM, answer, contents, night
-from tests.pictures import grid, run, workspace_with, write_frames
+from tests.pictures import START, grid, run, workspace_with, write_frames
 from tests.shared import RADAR, needs_data
 
 SHORT = {"inputs": 2, "outputs": 1}
@@ -163,6 +165,26 @@ def test_a_worker_process_gets_the_same_items_and_is_not_sent_the_frames(crops):
         np.testing.assert_equal(pool.submit(getitem, some, 7).result(), expected)
     (for_torch,) = some.__getitems__([7])
     assert for_torch["time"].tolist() == expected["time"].astype(int).tolist()
+
+
+def test_pytorch_can_batch_items_that_were_indexed_singly(crops, monkeypatch):
+    """As in a ConcatDataset or a user's wrapper. A stand-in follows PyTorch's rule for batching."""
+
+    def default_collate(batch):
+        if own := pytorch.default_collate_fn_map.get(type(batch[0])):
+            return own(batch, collate_fn_map=pytorch.default_collate_fn_map)
+        assert np.stack(batch).dtype.kind in "biuf", "a tensor cannot hold this"
+        return np.stack(batch)
+
+    pytorch = SimpleNamespace(default_collate=default_collate, default_collate_fn_map={})
+    monkeypatch.setitem(sys.modules, "torch.utils.data._utils.collate", pytorch)
+    items = [load_sequences(crops, split)[0] for split in SPLITS]
+    batch = {key: default_collate([item[key] for item in items]) for key in items[0]}
+    assert batch["x"].shape == (3, 4, 120, 120)
+    assert batch["time"][0].tolist() == [START + 600 * step for step in range(7)]
+    assert items[0]["time"][0] == np.datetime64("2024-07-01T00:00")
+    minutes = [np.diff(item["time"]) / np.timedelta64(20, "m") for item in items]
+    assert default_collate(minutes).tolist() == [[0.5] * 6] * 3
 
 
 def test_keras_batches_mark_hidden_pixels_and_carry_the_weights(crops):
