@@ -21,7 +21,7 @@ from curate.pictures.formats import (
 from curate.pictures.inspection import read_picture
 from curate.workspace.finding import FileFinder
 from db.radar.cleaner import BUILT_IN, load_cleaner
-from db.store.cleaning import CleanedFrame, CleaningRule
+from db.store.cleaning import CleanedFrame, clean_picture
 from db.support.errors import UserError, argument, listed
 from db.support.files import whole
 from db.support.progress import progress
@@ -92,7 +92,7 @@ def clean_pictures(
         seconds = identity.time if identity else given_time
         if seconds is None:
             return needs_time
-        frame = CleaningRule(series, cleaner).clean(decoded.levels, seconds)
+        frame = clean_picture(decoded.levels, series, seconds, cleaner)
         reason = cleaner.objection(series, seconds)
         title = f"{series.site_facts.name or series.site}, {utc_text(seconds)}"
         original = open_picture(read_bytes(file))

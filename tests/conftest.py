@@ -1,6 +1,8 @@
 import os
 import socket
+import tarfile
 import time
+from pathlib import Path
 
 import pytest
 
@@ -58,3 +60,13 @@ def _loopback_only(monkeypatch, allowed_hosts):
     monkeypatch.setattr(socket, "getaddrinfo", guarded)
     yield
     assert not strays
+
+
+@pytest.fixture(scope="session")
+def texture_file(tmp_path_factory):
+    """The texture model that the first release stored."""
+    with tarfile.open(Path(__file__).parent / "releases" / "0.1.0.tar.xz") as archive:
+        [name] = (name for name in archive.getnames() if "/models/phantom-" in name)
+        file = tmp_path_factory.mktemp("released") / "texture.keras"
+        file.write_bytes(archive.extractfile(name).read())
+    return file

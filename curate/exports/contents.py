@@ -11,9 +11,10 @@ from pyproj import Proj
 from sqlalchemy import Connection
 
 from db.radar.cadence import Times
+from db.radar.cleaner import PROBABILITIES
 from db.radar.geography import pixel_centres, projection
 from db.radar.levels import Levels, rate_table
-from db.store.cleaning import PROBABILITIES, CleanedFrame, Cleaning
+from db.store.cleaning import CleanedFrame, Cleaning
 from db.store.frames import coverage, good_frames
 from db.store.masks import current_mask
 from db.store.series import find_series

@@ -19,7 +19,7 @@ from db.radar.levels import Levels
 from db.radar.regions import echoes
 from db.radar.series import Series
 from db.store.candidates import Scope
-from db.store.cleaning import CleaningRule
+from db.store.cleaning import Cleaning, current_cleaner
 from db.store.frames import count_frames, good_frames
 from db.store.grids import read_grids
 from db.store.labels import StoredRegion, frame_answers, revision
@@ -27,7 +27,6 @@ from db.store.labels.frames import NamedFrame, named_frames
 from db.store.labels.regions import read_regions
 from db.store.models import current_model
 from db.store.series import all_series
-from db.store.verdicts import current_cleaner
 from db.support.arrays import Bools, Floats, Ints
 from db.workspace import Workspace
 
@@ -199,16 +198,21 @@ class RegionQueue:
             series, levels, numbers, answered = self._view(
                 connection, known[frame.series_id], frame
             )
-            cleaned = (
-                CleaningRule(series, model, settings).clean(levels, frame.time) if model else None
-            )
-            called = np.zeros(levels.shape, bool) if cleaned is None else cleaned.removed
+            called, judgement = np.zeros(levels.shape, bool), None
+            if model:
+                one = good_frames(connection, series, start=frame.time, end=frame.time)
+                cleaning = Cleaning(
+                    self.workspace, connection, series, one, model=model, cached=False
+                )
+                if not (cleaned := cleaning.frame(0)).objection:
+                    called = called if cleaned.called is None else cleaned.called
+                    judgement = cleaned.probability, called
             its = regions.get(frame.id, [])
             columns = survey_echoes(
                 levels,
                 numbers,
                 np.any([answered != 0, *(one.mask for one in its)], axis=0),
-                (cleaned.probability, called) if cleaned and not cleaned.objection else None,
+                judgement,
                 weak_level=series.max_phantom_level(settings),
                 seed=self._seed_of(series, frame.time),
             )

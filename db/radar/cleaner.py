@@ -16,12 +16,12 @@ from db.radar.levels import Levels
 from db.radar.profile import MM_H
 from db.radar.series import Series
 from db.settings import Settings
-from db.support.arrays import Bools, Floats, Ints
+from db.support.arrays import Array, Bools, Floats, Ints
 from db.support.errors import UserError
 from db.support.files import sha256_of
 from db.support.models.files import Entries, open_archive
 from db.support.models.graphs import Graph
-from db.support.times import to_datetime
+from db.support.times import DAY, to_datetime
 
 if TYPE_CHECKING:
     from db.radar.cells import Centre
@@ -31,6 +31,8 @@ BUILT_IN_FILE = Path(__file__).with_suffix(".keras")
 PACKAGE, FORMAT, ARCH = "phantomnet", 2, "pixel"
 
 NOT_JUDGED = 255
+# The probability that each of a model's answers in percent stands for. NOT_JUDGED gives NaN.
+PROBABILITIES = np.where(np.arange(256) <= 100, np.arange(256) / 100, np.nan).astype("<f4")
 SUMMER_MONTHS = range(5, 11)
 # The network knows every scale by these grades, which are Canada's levels.
 GRADES_MM_H = (0, 1, 2, 4, 8, 12, 16, 24, 32, 50, 64, 100, 125, 200)
@@ -144,6 +146,16 @@ class Cleaner:
         if domain in shown:
             return f"the model has not been shown echo from {domain.season}"
         return f"the model has not been shown echo on the scale and pixel size of {series.name}"
+
+    def objections(self, series: Series, times: Ints) -> Array:
+        """The `objection` for each of these times."""
+        days, day = np.unique(times // DAY, return_inverse=True)
+        return np.array([self.objection(series, one * DAY) for one in days.tolist()], object)[day]
+
+    def calls(self, percent: Levels, levels: Levels, max_level: int) -> Bools:
+        """The pixels that the model would remove, given its answers in `percent`."""
+        lowest = int(np.searchsorted(PROBABILITIES, np.float32(self.threshold)))
+        return called_phantom(percent, levels, lowest, max_level) & (percent != NOT_JUDGED)
 
     def percent(self, levels: Levels, series: Series, wanted: Bools | None = None) -> Levels:
         """(rows, cols): the probability of phantom in whole percent, rounded down.

@@ -2,6 +2,10 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
+from db.support.arrays import Ints
+
 
 class Place(NamedTuple):
     """A square of pixels, by its top-left one in the whole picture."""
@@ -18,6 +22,11 @@ class Place(NamedTuple):
     def centre(self) -> tuple[int, int]:
         """The middle pixel, or the upper left of the middle four."""
         return self.row + (self.size - 1) // 2, self.col + (self.size - 1) // 2
+
+    def pixels(self, width: int) -> Ints:
+        """Its pixels, row by row, as indices into a flattened picture of this width."""
+        steps = np.arange(self.size)
+        return ((self.row + steps)[:, None] * width + self.col + steps).ravel()
 
     def fits(self, shape: tuple[int, int]) -> bool:
         rows, cols = shape

@@ -1,30 +1,44 @@
-"""Cleaned frames: the one truth rule, for every pixel.
+"""Cleaned frames: the one rule that says whether a pixel's echo is rain or phantom.
 
-People's answers come first, then derived labels; other echo of a filtered product is rain, and the
-rest is the model's to judge. It sees one frame as stored, so neither later frames nor a mask change
-its answer. Apply the mask afterwards.
+The first of these that applies decides: people's answers; a derived label; rain, if the product is
+filtered or the echo is stronger than the model may erase; the current model.
+
+Everything that reads a workspace's frames cleaned does so through `Cleaning`. The model is shown
+frames as they are stored, so a mask does not change its answer. Apply the mask afterwards.
 """
 
 import hashlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
-from functools import cache, cached_property, partial
+from dataclasses import dataclass, replace
+from functools import cache, cached_property, lru_cache, partial
 from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import Connection
+from sqlalchemy import Connection, select
 
-from db.radar.cleaner import NOT_JUDGED, Cleaner, called_phantom, strongest_phantom
+from db import schema
+from db.radar.cleaner import (
+    ARCH,
+    NOT_JUDGED,
+    PROBABILITIES,
+    Cleaner,
+    called_phantom,
+    load_cleaner,
+    strongest_phantom,
+)
 from db.radar.levels import HIDDEN, Levels
+from db.radar.places import Place
 from db.radar.series import Series
 from db.settings import Settings
+from db.store.columns import Ids, read_columns
 from db.store.frames import Frames
 from db.store.grids import pack, read_packed, unpack
-from db.store.labels import FrameAnswers, frame_answers
-from db.store.verdicts import current_cleaner
+from db.store.labels import frame_answers
+from db.store.labels.points import in_sight
+from db.store.models import BUILT_IN_ID, ModelStore, current_model
 from db.support.arrays import Array, Bools, Floats, Ints
 from db.support.errors import UserError
 from db.support.times import DAY
@@ -35,25 +49,27 @@ from db.workspace import Workspace
 CACHE_FORMAT = 1
 FRAMES_PER_JOB = 32
 
-# By the model's answer in percent.
-PROBABILITIES = np.where(np.arange(256) <= 100, np.arange(256) / 100, np.nan).astype("<f4")
-
 Result = TypeVar("Result")
+
+# Stored grids by the index of their frame, as they are handed to a worker.
+Packed = dict[int, bytes]
 
 
 @dataclass(frozen=True, eq=False)
 class CleanedFrame:
-    """One unmasked frame. All arrays are (rows, cols), and each is worked out when first used.
+    """An unmasked frame, or some of its pixels. All arrays have the shape of `raw`.
 
-    `judged` gives the model's answer in percent, and `called` is the pixels that it would remove.
-    Both are None if it was not asked, and for an unfiltered frame `objection` then says why.
+    - `answers`: 1 where labels say phantom, -1 where they say rain, else 0. None with no label.
+    - `called`: the pixels that the model would remove. None if it was not asked.
+    - `judge` gives the model's probability of phantom, in percent.
+    - `objection`: why the model does not judge this frame, though its product is unfiltered.
     """
 
     raw: Levels
-    judged: Callable[[], Levels] | None = None
+    answers: Ints | None = None
     called: Bools | None = None
+    judge: Callable[[], Levels] | None = None
     objection: str | None = None
-    answers: FrameAnswers | None = None
 
     @cached_property
     def echo(self) -> Bools:
@@ -61,10 +77,10 @@ class CleanedFrame:
 
     @cached_property
     def answered(self) -> Ints:
-        """1 where labels say phantom, -1 where they say rain, and 0 where they say nothing."""
+        """`answers` where there is echo, and 0 elsewhere."""
         if self.answers is None:
             return np.zeros(self.raw.shape, np.int8)
-        return self.answers.paint(self.raw.shape) * self.echo
+        return self.answers * self.echo
 
     @cached_property
     def removed(self) -> Bools:
@@ -83,15 +99,15 @@ class CleanedFrame:
 
     @property
     def not_judged(self) -> Bools:
-        """The echo that is kept only because nothing says what it is."""
+        """The echo that is kept only because neither a label nor a model says what it is."""
         if self.objection is None:
             return np.zeros(self.raw.shape, bool)
-        return self.echo & (self.answered == 0)
+        return (self.percent == NOT_JUDGED) & self.echo & (self.answered == 0)
 
     @property
     def percent(self) -> Levels:
         """The model's probability of phantom: 0 where dry; NOT_JUDGED where hidden or not asked."""
-        return (np.uint8(NOT_JUDGED) if self.judged is None else self.judged()) * (self.raw > 0)
+        return (self.judge() if self.judge else np.uint8(NOT_JUDGED)) * (self.raw > 0)
 
     @property
     def probability(self) -> Floats:
@@ -104,81 +120,218 @@ class CleanedFrame:
         return int(removed), int(kept)
 
 
-@dataclass(frozen=True)
-class CleaningRule:
-    """How a series' frames are cleaned. The folder `cache` keeps the model's answers."""
+def clean_picture(levels: Levels, series: Series, time: int, model: Cleaner) -> CleanedFrame:
+    """A picture that is in no workspace, and so has no labels and no settings."""
+    if reason := model.objection(series, time):
+        return CleanedFrame(levels, objection=None if series.filtered else reason)
+    percent = model.percent(levels, series)
+    called = model.calls(percent, levels, strongest_phantom(series, Settings()))
+    return CleanedFrame(levels, called=called, judge=lambda: percent)
 
-    series: Series
-    model: Cleaner
-    settings: Settings = field(default_factory=Settings)
-    cache: Path | None = None
+
+def current_cleaner(workspace: Workspace) -> Cleaner:
+    """The current model if it judges whole frames, and otherwise the built-in one."""
+    for version in ModelStore.phantom(workspace).versions():
+        if version.current and version.arch == ARCH and version.id != BUILT_IN_ID:
+            return _load_once(version.intact_path("phantomnet"), version.sha256)
+    return load_cleaner()
+
+
+@lru_cache(4)
+def _load_once(path: Path, sha256: str) -> Cleaner:
+    return load_cleaner(path)
+
+
+class Cleaning:
+    """Some `frames` of a series, cleaned as they are asked for, by the labels of this moment.
+
+    The workspace's current model judges them, unless another `model` is given. If the current one
+    is a network for candidates, each of its verdicts holds for all pixels of its place, and the
+    built-in model judges the rest. With `cached`, answers for whole frames are kept on disk.
+
+    What the model is shown is settled in three methods: `fetch` reads it, `_ask_model` hands it
+    over, and `_model_input` names it for the caches. A model that also needs earlier frames
+    changes those three, and no caller.
+    """
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        connection: Connection,
+        series: Series,
+        frames: Frames,
+        *,
+        model: Cleaner | None = None,
+        cached: bool = True,
+    ) -> None:
+        self.series, self.frames, self._connection = series, frames, connection
+        self.model = model or current_cleaner(workspace)
+        self.strongest = strongest_phantom(series, workspace.settings)
+        self.weak_level = series.max_phantom_level(workspace.settings)
+        self._cache, self._cached = workspace.cache / "cleaning" / self.model.sha256[:16], cached
+        picture, rates = series.picture.model_dump_json(), series.scale.rates
+        self._model_key = f"{CACHE_FORMAT} {self.model.sha256} {picture} {rates}"
+        self._answers = frame_answers(connection, series, frame_ids=frames.id)
+        self._verdicts: dict[int, Floats] = {}
+        current = None if model or series.filtered else current_model(connection)
+        if current and current.arch != ARCH:
+            self._verdicts = _read_verdicts(connection, current.id, frames.id)
+            self._verdict_threshold: float = current.threshold
+
+    def frame(self, index: int) -> CleanedFrame:
+        """`frames[index]`, cleaned."""
+        return self.clean(index, self.fetch([index]))
+
+    def map(
+        self,
+        work: Callable[[CleanedFrame], Result],
+        which: slice | Array = slice(None),
+        *,
+        pixels: Callable[[int], Ints] | None = None,
+    ) -> Iterator[Result]:
+        """`work(frame)` for each of `frames[which]`, in order, on all cores and in flat memory.
+
+        `pixels` gives, for a frame's index, the only pixels that are wanted of it; see `clean`.
+        """
+        indices = np.arange(len(self.frames))[which].tolist()
+        jobs = ((some, self.fetch(some)) for some in chunks(indices, FRAMES_PER_JOB))
+
+        def do(job: tuple[Ids, Packed]) -> list[Result]:
+            return [work(self.clean(at, job[1], pixels(at) if pixels else None)) for at in job[0]]
+
+        for results in parallel_map(do, jobs):
+            yield from results
+
+    def fetch(self, indices: Ids) -> Packed:
+        """What `clean` needs from the database for these frames."""
+        packed = read_packed(self._connection, self.frames.id.take(indices))
+        return dict(zip(np.asarray(indices).tolist(), packed, strict=True))
+
+    def clean(self, index: int, packed: Packed, pixels: Ints | None = None) -> CleanedFrame:
+        """`frames[index]`, from what `fetch` gave. Threads and worker processes may call this.
+
+        With `pixels`, which are indices into the flattened frame, the result has just those pixels
+        in that order. They get the same answers as in the whole frame, and much sooner.
+        """
+        grid, frame_id = unpack(packed[index], self.series.picture.shape), self.frames.id[index]
+
+        def wanted(plane: Array) -> Array:
+            return plane if pixels is None else plane.take(pixels)
+
+        frame = CleanedFrame(wanted(grid), objection=self.objection(int(self.frames.time[index])))
+        if answers := self._answers.get(frame_id):
+            frame = replace(frame, answers=wanted(answers.paint(grid.shape)))
+        if not (self.series.filtered or frame.objection):
+            frame = self._judged(frame, index, partial(self._ask_model, grid, pixels))
+        if frame_id in self._verdicts:
+            frame = self._with_verdicts(frame, wanted(_paint(self._verdicts[frame_id], grid.shape)))
+        return frame
 
     def objection(self, time: int) -> str | None:
         """Why the model does not judge an unfiltered frame of this time; None if it does."""
         return None if self.series.filtered else self.model.objection(self.series, time)
 
-    def clean(
-        self,
-        levels: Levels,
-        time: int,
-        answers: FrameAnswers | None = None,
-        *,
-        sha256: bytes | None = None,
-        only: Bools | None = None,
-    ) -> CleanedFrame:
-        """`levels` are unmasked. It is safe in threads and worker processes.
+    def objections(self) -> list[str]:
+        """Why frames are not judged, each reason once."""
+        days = np.unique(self.frames.time // DAY).tolist()
+        return list(dict.fromkeys(filter(None, (self.objection(day * DAY) for day in days))))
 
-        The answer for a stored grid is cached by its `sha256`. With `only` (rows, cols), the model
-        judges just those pixels, which is much quicker.
+    def may_change(self, highest: Levels) -> Bools:
+        """Given some places' `highest` raw levels, (frames, places), the frames in which cleaning
+        may lower one of those or leave it in doubt.
         """
-        objection = self.objection(time)
-        if self.series.filtered or objection:
-            return CleanedFrame(levels, objection=objection, answers=answers)
-        judge = partial(self.model.percent, levels, self.series, only)
-        if self.cache is None or sha256 is None or only is not None:
-            found = judge()
-            return CleanedFrame(levels, lambda: found, self._called(found, levels), answers=answers)
+        erasable = (highest > 0) & (highest <= max(self.strongest, self.weak_level))
+        labelled = np.isin(self.frames.id, list(self._answers))
+        return labelled | (erasable.any(axis=1) & (not self.series.filtered))
 
-        name = self._model_key.encode() + sha256
-        percent = cache(lambda: _cached(self._path(name), levels.shape, judge))
+    def keys(self) -> NDArray[np.uint8]:
+        """(n, 32): like `frames.sha256`, but it changes whenever the cleaned frame may."""
+        keys, rule = self.frames.sha256.copy(), f"{self._model_key} {self.strongest}".encode()
+        judged = ~self.model.objections(self.series, self.frames.time).astype(bool)
+        for index, frame_id in enumerate(self.frames.id.tolist()):
+            more = rule if judged[index] else b""
+            if answers := self._answers.get(frame_id):
+                more += answers.key
+            if frame_id in self._verdicts:
+                more += f"{self._verdict_threshold} {self.weak_level}".encode()
+                more += self._verdicts[frame_id].tobytes()
+            if more:
+                key = hashlib.sha256(self._model_input(index) + more).digest()
+                keys[index] = np.frombuffer(key, np.uint8)
+        return keys
+
+    def drop_cached(self) -> None:
+        """Delete the model's cached answers for these frames."""
+        for index in range(len(self.frames)):
+            for path in self._cache_files(index):
+                path.unlink(missing_ok=True)
+
+    def _cache_files(self, index: int) -> list[Path]:
+        """Those of the frame's percents, and of the pixels that the model would remove."""
+        name = self._model_key.encode() + self._model_input(index)
+        hashes = (hashlib.sha256(one).hexdigest() for one in (name, name + bytes([self.strongest])))
+        return [self._cache / one[:2] / one[2:32] for one in hashes]
+
+    def _model_input(self, index: int) -> bytes:
+        """A hash of all that the model is shown when it judges this frame."""
+        return bytes(self.frames.sha256[index])
+
+    def _ask_model(self, grid: Levels, pixels: Ints | None) -> Levels:
+        if pixels is None:
+            return self.model.percent(grid, self.series)
+        wanted = np.zeros(grid.shape, bool)
+        wanted.put(pixels, True)
+        return self.model.percent(grid, self.series, wanted).take(pixels)
+
+    def _judged(self, frame: CleanedFrame, index: int, ask: Callable[[], Levels]) -> CleanedFrame:
+        """The frame with the model's answers. It is asked only when they are needed."""
+        raw = frame.raw
+        if raw.ndim == 1 or not self._cached:
+            judge = cache(ask)
+            erasable = ((raw > 0) & (raw <= self.strongest)).any()
+            called = self.model.calls(judge(), raw, self.strongest) if erasable else None
+            return replace(frame, called=called, judge=judge)
+
+        percent_file, called_file = self._cache_files(index)
+        judge = cache(partial(_cached, percent_file, self.series.picture.shape, ask))
         # Most callers want only these bits, which unpack several times as fast as the percents.
         bits = _cached(
-            self._path(name + bytes([self.strongest])),
-            (1, -(-levels.size // 8)),
-            lambda: np.packbits(self._called(percent(), levels)),
+            called_file,
+            (1, -(-raw.size // 8)),
+            lambda: np.packbits(self.model.calls(judge(), raw, self.strongest)),
         )
-        called = np.unpackbits(bits, count=levels.size).view(bool).reshape(levels.shape)
-        return CleanedFrame(levels, percent, called, answers=answers)
+        called = np.unpackbits(bits, count=raw.size).view(bool).reshape(raw.shape)
+        return replace(frame, called=called, judge=judge)
 
-    def key(self, time: int) -> bytes:
-        """Names all that the cleaning of a frame depends on, but for its grid and its labels."""
-        if self.series.filtered or self.objection(time):
-            return b""
-        return f"{self._model_key} {self.strongest}".encode()
+    def _with_verdicts(self, frame: CleanedFrame, probability: Floats) -> CleanedFrame:
+        """The frame with a network's verdicts in place of the built-in model's answers."""
+        own = frame.echo & ~np.isnan(probability)
+        called = called_phantom(probability, frame.raw, self._verdict_threshold, self.weak_level)
+        return replace(
+            frame,
+            called=np.where(own, called, False if frame.called is None else frame.called),
+            judge=lambda: np.where(own, 100 * probability, frame.percent).astype(np.uint8),
+        )
 
-    @cached_property
-    def strongest(self) -> int:
-        """The highest level that the model may remove."""
-        return strongest_phantom(self.series, self.settings)
 
-    @cached_property
-    def _model_key(self) -> str:
-        picture, rates = self.series.picture.model_dump_json(), self.series.scale.rates
-        return f"{CACHE_FORMAT} {self.model.sha256} {picture} {rates}"
+def _read_verdicts(connection: Connection, model_id: int, frame_ids: Ints) -> dict[int, Floats]:
+    """By frame, a row of row, col, size and probability for each of the model's verdicts."""
+    table, verdicts = schema.candidates, schema.verdicts
+    query = select(*table.c["frame_id", "row", "col", "size"], verdicts.c.probability)
+    query = query.join_from(table, verdicts).where(verdicts.c.model_id == model_id, in_sight())
+    columns = [*read_columns(connection, query, among=(table.c.frame_id, frame_ids)).values()]
+    rows = np.column_stack(columns)[np.lexsort(columns[::-1])]
+    ids, starts = np.unique(rows[:, 0].astype(int), return_index=True)
+    return dict(zip(ids.tolist(), np.split(rows[:, 1:], starts[1:]), strict=False))
 
-    @cached_property
-    def _lowest_percent(self) -> int:
-        """The least that reaches the model's threshold."""
-        return int(np.searchsorted(PROBABILITIES, np.float32(self.model.threshold)))
 
-    def _called(self, percent: Levels, levels: Levels) -> Bools:
-        called = called_phantom(percent, levels, self._lowest_percent, self.strongest)
-        return called & (percent != NOT_JUDGED)
-
-    def _path(self, name: bytes) -> Path:
-        assert self.cache
-        content = hashlib.sha256(name).hexdigest()
-        return self.cache.joinpath(self.model.sha256[:16], content[:2], content[2:32])
+def _paint(verdicts: Floats, shape: tuple[int, ...]) -> Floats:
+    """Each pixel's probability, or NaN. Where places overlap, the lowest holds."""
+    probability = np.full(shape, np.nan)
+    for *place, verdict in verdicts.tolist():
+        pixels = probability[Place(*map(int, place)).slices]
+        np.fmin(pixels, verdict, out=pixels)
+    return probability
 
 
 def _cached(path: Path, shape: tuple[int, int], compute: Callable[[], Levels]) -> Levels:
@@ -189,68 +342,3 @@ def _cached(path: Path, shape: tuple[int, int], compute: Callable[[], Levels]) -
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(pack(found))
     return found
-
-
-def workspace_rule(
-    workspace: Workspace, series: Series, model: Cleaner | None = None
-) -> CleaningRule:
-    """By the workspace's settings, and `model` or else the current one."""
-    model = model or current_cleaner(workspace)
-    return CleaningRule(series, model, workspace.settings, workspace.cache / "cleaning")
-
-
-class Cleaning:
-    """Some `frames` of a series, cleaned as they are asked for, by the labels of this moment."""
-
-    def __init__(
-        self,
-        workspace: Workspace,
-        connection: Connection,
-        series: Series,
-        frames: Frames,
-        *,
-        model: Cleaner | None = None,
-    ) -> None:
-        self.rule = workspace_rule(workspace, series, model)
-        self.series, self.frames, self.model = series, frames, self.rule.model
-        self._connection = connection
-        period = frames.time[[0, -1]].tolist() if len(frames) else None
-        self._answers = frame_answers(connection, series, *period) if period else {}
-
-    def clean(self, index: int, levels: Levels, *, only: Bools | None = None) -> CleanedFrame:
-        """`levels` is the stored grid of `frames[index]`. Workers may call this."""
-        answers = self._answers.get(int(self.frames.id[index]))
-        time, sha256 = int(self.frames.time[index]), self.frames.sha256[index].tobytes()
-        return self.rule.clean(levels, time, answers, sha256=sha256, only=only)
-
-    def map(
-        self, work: Callable[[CleanedFrame], Result], which: slice | Array = slice(None)
-    ) -> Iterator[Result]:
-        """`work(frame)` for each of `frames[which]`, in order, on all cores and in flat memory."""
-        shape, indices = self.series.picture.shape, np.arange(len(self.frames))[which]
-        jobs = (
-            list(zip(some, read_packed(self._connection, self.frames.id[some]), strict=True))
-            for some in chunks(indices.tolist(), FRAMES_PER_JOB)
-        )
-
-        def do(job: list[tuple[int, bytes]]) -> list[Result]:
-            return [work(self.clean(index, unpack(packed, shape))) for index, packed in job]
-
-        for results in parallel_map(do, jobs):
-            yield from results
-
-    def keys(self) -> NDArray[np.uint8]:
-        """(n, 32): like `frames.sha256`, but it changes whenever the cleaned frame may."""
-        keys = self.frames.sha256.copy()
-        days = (self.frames.time // DAY).tolist()
-        rules = {day: self.rule.key(day * DAY) for day in set(days)}
-        for key, frame_id, day in zip(keys, self.frames.id.tolist(), days, strict=True):
-            answers = self._answers.get(frame_id)
-            if more := rules[day] + (answers.key if answers else b""):
-                key[:] = np.frombuffer(hashlib.sha256(key.tobytes() + more).digest(), np.uint8)
-        return keys
-
-    def objections(self) -> list[str]:
-        """Why frames are not judged, each reason once."""
-        days = np.unique(self.frames.time // DAY).tolist()
-        return list(dict.fromkeys(filter(None, (self.rule.objection(day * DAY) for day in days))))

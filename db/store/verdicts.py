@@ -14,15 +14,16 @@ from db.radar.levels import Levels
 from db.radar.places import Place
 from db.radar.series import Series
 from db.store.candidates import Scope
+from db.store.cleaning import Cleaning, current_cleaner
 from db.store.columns import Columns, Ids, read_columns
+from db.store.frames import good_frames
 from db.store.grids import read_packed, unpack
-from db.store.models import BUILT_IN_ID, ModelStore, current_model, current_model_id
+from db.store.models import BUILT_IN_ID, current_model, current_model_id
 from db.store.series import all_series
 from db.store.truth import load_candidates
 from db.support.arrays import Array, Bools, Floats, Ints
 from db.support.errors import listed
 from db.support.progress import progress
-from db.support.times import DAY
 from db.support.workers import chunks, parallel_map
 from db.workspace import Workspace
 
@@ -47,14 +48,6 @@ class Verdicts(Columns):
     candidate_id: Ints
     time: Ints
     probability: Floats
-
-
-def current_cleaner(workspace: Workspace) -> Cleaner:
-    """The model that cleans frames: the current one, or the built-in if that judges none."""
-    for version in ModelStore.phantom(workspace).versions():
-        if version.current and version.arch == ARCH and version.id != BUILT_IN_ID:
-            return load_cleaner(version.intact_path("phantomnet"))
-    return load_cleaner()
 
 
 def install_built_in(workspace: Workspace) -> None:
@@ -100,34 +93,36 @@ def give_verdicts(
                 continue
             waiting = load_candidates(connection, workspace.settings, ids=ids)
         cleaner = cleaner or (current_cleaner(workspace) if model_id else load_cleaner())
-        waiting = waiting[~waiting.labelled & ~objections(cleaner, one, waiting.time).astype(bool)]
+        waiting = waiting[~waiting.labelled & ~cleaner.objections(one, waiting.time).astype(bool)]
         with progress(f"Judging {one.name}", len(waiting)) as advance:
             for lot in chunks(waiting.id[np.argsort(waiting.time)].tolist(), LOT):
                 advance(len(judge_candidates(workspace, cleaner, model_id, one, lot)))
 
 
-def objections(cleaner: Cleaner, series: Series, times: Ints) -> Array:
-    """For each time, why the model does not judge the series then, or None."""
-    days, day = np.unique(times // DAY, return_inverse=True)
-    return np.array([cleaner.objection(series, one * DAY) for one in days.tolist()], object)[day]
-
-
 def judge_candidates(
     workspace: Workspace, cleaner: Cleaner, model_id: int, series: Series, ids: Ids
 ) -> Floats:
-    """Store and return at most a LOT of verdicts: the lowest probability of a place's lit pixels.
-
-    So a candidate is called phantom just when all its echo is.
-    """
-
-    def judge(levels: Levels, places: list[Place]) -> list[int]:
-        percent = cleaner.percent(levels, series, covered(levels.shape, places))
-        return [percent[place.slices].min() for place in places]
-
+    """Store and return these candidates' verdicts: the lowest probability of their lit pixels."""
     with workspace.read() as connection:
-        judged, hashes, percent = map_places(connection, series, ids, judge)
-    probability = np.array(percent) / 100
-    add_verdicts(workspace, model_id, judged, hashes, probability)
+        found = load_candidates(connection, workspace.settings, ids=ids)
+        if not len(found := found[np.argsort(found.time, kind="stable")]):
+            return np.empty(0)
+        frames = good_frames(connection, series, start=found.time[0], end=found.time[-1])
+        frames = frames[np.isin(frames.id, found.frame_id)]
+        frame = np.searchsorted(frames.time, found.time)
+        bounds, width = np.searchsorted(frame, range(len(frames) + 1)), series.picture.width
+
+        def pixels(index: int) -> Ints:
+            own = range(bounds[index], bounds[index + 1])
+            return np.concatenate([found.place_of(one).pixels(width) for one in own])
+
+        cleaning = Cleaning(workspace, connection, series, frames, model=cleaner)
+        by_frame = cleaning.map(lambda one: np.where(one.echo, one.percent, 255), pixels=pixels)
+        percent = np.concatenate([*by_frame])
+    areas = found.size**2
+    probability = np.minimum.reduceat(percent, areas.cumsum() - areas) / 100
+    hashes = np.array([*map(bytes, frames.sha256[frame])], object)
+    add_verdicts(workspace, model_id, found.id, hashes, probability)
     return probability
 
 

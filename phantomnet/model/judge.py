@@ -12,7 +12,7 @@ from db.radar.places import Place
 from db.radar.series import Series
 from db.store.columns import positions
 from db.store.series import all_series
-from db.store.verdicts import covered, map_places, objections
+from db.store.verdicts import covered, map_places
 from db.support.arrays import Array, Bools, Floats, Ints
 from db.workspace import Workspace
 from phantomnet.data.cropper import Cropper
@@ -47,7 +47,7 @@ class Judge:
         found = np.full(len(points), None)
         for series in self.cropper.series.values():
             if self.model.cleaner and (own := points.series_id == series.id).any():
-                found[own] = objections(self.model.cleaner, series, points.time[own])
+                found[own] = self.model.cleaner.objections(series, points.time[own])
         return found
 
     def member_scores(self, points: Points) -> Floats:

@@ -57,11 +57,7 @@ def _wettest(
     best = int(np.argmax([np.count_nonzero((grid > 1) & (grid != HIDDEN)) for grid in grids]))
     levels = grids[best]
     if source.cleaned:
-        levels = (
-            Cleaning(workspace, connection, source.series, sample[best : best + 1])
-            .clean(0, levels)
-            .levels
-        )
+        levels = Cleaning(workspace, connection, source.series, sample).frame(best).levels
     return source.mask.apply(levels), int(sample.time[best])
 
 

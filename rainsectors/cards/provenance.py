@@ -10,12 +10,12 @@ from db.radar.cadence import cadences, missing_times
 from db.radar.cleaner import ARCH, BUILT_IN
 from db.radar.series import Series
 from db.settings import Settings
+from db.store.cleaning import current_cleaner
 from db.store.frames import Frames, good_frames
 from db.store.labels import LabelCount, label_counts
 from db.store.masks import Mask, current_mask
 from db.store.models import current_model
 from db.store.series import all_series
-from db.store.verdicts import current_cleaner, objections
 from db.support.arrays import Ints
 from db.support.times import parse_time, to_seconds
 from db.workspace import Workspace
@@ -85,7 +85,7 @@ def find_provenance(workspace: Workspace, connection: Connection, manifest: Mani
         labels[one.kind, "Derived by rule" if one.derived else "People"][one.answer] += one.count
     return Provenance(
         sources,
-        _models(workspace, connection, sources, by_candidate="targets" in manifest),
+        _models(workspace, connection, sources),
         dict(sorted(labels.items())),
         sorted({one.annotator for one in counts if not one.derived}),
         [limit for source in sources for limit in _limits(workspace, source)],
@@ -120,20 +120,19 @@ def _source(
 
 
 def _models(
-    workspace: Workspace, connection: Connection, sources: list[SourceFacts], *, by_candidate: bool
+    workspace: Workspace, connection: Connection, sources: list[SourceFacts]
 ) -> list[ModelFacts]:
-    """The one that judges pixels, and for a dataset of places any that judges only candidates."""
+    """The model that judges whole frames, and the current one if that judges only candidates."""
     if all(source.series.filtered for source in sources):
         return []
     cleaner, current = current_cleaner(workspace), current_model(connection)
     own = cleaner.name != BUILT_IN
     name = "the workspace's own" if own else "the built-in one"
     models = [ModelFacts(name, cleaner.sha256, cleaner.scores, own)]
-    if by_candidate and current and current.arch != ARCH:
+    if current and current.arch != ARCH:
         name = f"a `{current.arch}` network for the places' own echo"
         scores = "`phantomnet evaluate` gives its scores in the workspace."
-        older = ModelFacts(name, current.sha256.hex(), scores, own=True)
-        return [*models, older] if sources[0].cleaned else [older]
+        models.append(ModelFacts(name, current.sha256.hex(), scores, own=True))
     return models
 
 
@@ -147,7 +146,7 @@ def _limits(workspace: Workspace, source: SourceFacts) -> list[str]:
             "They serve as inputs only."
         )
     if source.cleaned and not series.filtered:
-        reasons = Counter(filter(None, objections(current_cleaner(workspace), series, frames.time)))
+        reasons = Counter(filter(None, current_cleaner(workspace).objections(series, frames.time)))
         limits += [
             f"{count:,} frames of {series.name} keep any phantom rain, as {reason}."
             for reason, count in reasons.items()

@@ -11,14 +11,13 @@ from sqlalchemy import Connection
 
 from db.radar.places import Target
 from db.radar.series import Series
-from db.store.cleaning import Cleaning
+from db.store.cleaning import Cleaning, current_cleaner
 from db.store.frames import frame_times
 from db.store.labels import count_labels
 from db.store.masks import require_visible, usually_hidden
 from db.store.models import current_model
 from db.store.series import matching_series
 from db.store.targets import find_targets, site_targets
-from db.store.verdicts import current_cleaner
 from db.support.arrays import Array
 from db.support.errors import UserError, listed
 from db.support.files import Supersedes, always, holds_all, whole
@@ -228,9 +227,7 @@ def _outcomes(part: SeriesPart, readings: Sequence[Readings]) -> list[PlaceWindo
         own = timeline[wanted]
         now = raining(seen, own.last_input, heavy_level=heavy)
         hours = outcomes(own.issued, seen, expected=expected, heavy_level=heavy)
-        found.append(
-            PlaceWindows(own.issued, own.first_input, now, hours, seen.time[seen.unresolved])
-        )
+        found.append(PlaceWindows(own.issued, own.first_input, now, hours, seen.unresolved))
     return found
 
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from db.radar.cadence import LONG_GAP, Times, missing_times
+from db.radar.levels import Levels
 from db.support.arrays import Bools
 from db.support.times import HOUR
 from rainsectors.features.windows import HORIZON, HOURS
@@ -18,13 +18,19 @@ OUTPUTS = tuple(f"{kind}_{hour}h" for hour in range(1, HOURS + 1) for kind in ("
 class Readings:
     """What a place showed in the frames in which it could be seen, in time order.
 
-    `level` is its highest visible level. Echo is real rain unless `phantom` or `unresolved`.
+    `raw` is its highest visible level, and `cleaned` the same once phantom echo is removed. `sure`
+    also leaves out the weak echo that neither a label nor the model has judged.
     """
 
     time: Times
-    level: NDArray[np.uint8]
-    phantom: Bools
-    unresolved: Bools
+    raw: Levels
+    cleaned: Levels
+    sure: Levels
+
+    @property
+    def unresolved(self) -> Times:
+        """The times at which the place's level rests on echo that nothing has judged."""
+        return self.time[self.cleaned > self.sure]
 
 
 class Outcomes(NamedTuple):
@@ -55,22 +61,22 @@ def outcomes(issued: Times, readings: Readings, *, expected: Times, heavy_level:
     def any_per_hour(frames: Bools) -> Bools:
         return np.diff(np.concatenate([[0], np.cumsum(frames)])[reached]) > 0
 
-    def values(counts_as_rain: Bools | bool) -> Bools:
-        kinds = [any_per_hour((readings.level >= low) & counts_as_rain) for low in (1, heavy_level)]
+    def values(levels: Levels) -> Bools:
+        kinds = [any_per_hour(levels >= low) for low in (1, heavy_level)]
         return np.stack(kinds, axis=2).reshape(len(issued), len(OUTPUTS))
 
     seen, due = np.diff(reached), np.diff(np.searchsorted(expected, edges, side="right"))
     return Outcomes(
-        y=values(~readings.phantom & ~readings.unresolved),
-        y_at_most=values(~readings.phantom),
-        y_uncorrected=values(True),
+        y=values(readings.sure),
+        y_at_most=values(readings.cleaned),
+        y_uncorrected=values(readings.raw),
         known=np.repeat((6 * seen >= 5 * due) & (seen > 0), 2, axis=1),
     )
 
 
 def raining(readings: Readings, times: Times, *, heavy_level: int) -> Bools:
     """(n, 2): rain and heavy rain at the last reading up to each time, unless it was phantom."""
-    level = np.concatenate([[0], readings.level * ~readings.phantom])
+    level = np.concatenate([[0], readings.cleaned])
     return level[np.searchsorted(readings.time, times, side="right"), None] >= [1, heavy_level]
 
 

@@ -1,7 +1,9 @@
-"""What each place of a series showed in each frame, and whether that was rain."""
+"""What each place of a series showed in each frame, before and after cleaning."""
 
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 from sqlalchemy import Connection
@@ -10,19 +12,21 @@ from db.radar.cleaner import ARCH
 from db.radar.levels import HIDDEN, Levels
 from db.radar.places import Target
 from db.store.candidates import ensure_candidates
-from db.store.cleaning import CleaningRule, workspace_rule
-from db.store.labels import frame_answers
+from db.store.cleaning import CleanedFrame, Cleaning
+from db.store.grids import pack, unpack
 from db.store.masks import require_visible, usually_hidden
 from db.store.models import current_model
-from db.store.truth import Basis, load_candidates, may_be_phantom
-from db.store.verdicts import covered, objections
 from db.support.arrays import Bools
+from db.support.errors import UserError
+from db.support.progress import progress
 from db.support.workers import chunks
 from db.workspace import Workspace
 from rainsectors.dataset.outcomes import Readings, in_hours_after
 from rainsectors.features.cache import FrameReader, Measure, digest
 from rainsectors.features.views import View
 from rainsectors.features.windows import Timeline
+
+KEY_BYTES = 32
 
 Relabel = Callable[[Workspace], object] | None
 
@@ -41,130 +45,110 @@ class SeriesPart:
     wanted: Bools
 
 
+class _PlacePixels:
+    """The pixels of a view's places that its mask leaves visible, one place after another."""
+
+    def __init__(self, view: View) -> None:
+        hidden = view.mask.hidden
+        each = [one.pixels(hidden.shape[1])[~hidden[one.slices].ravel()] for one in view.places]
+        self.pixels, self.starts = np.concatenate(each), np.cumsum([0, *map(len, each[:-1])])
+        self.key = digest(self.pixels.tobytes(), self.starts.tobytes())
+
+    def highest(self, levels: Levels) -> Levels:
+        """From the levels of `pixels`, each place's highest, or HIDDEN where none of it shows."""
+        # Adding one takes HIDDEN round to 0, below every level.
+        return np.maximum.reduceat(levels + 1, self.starts) - 1
+
+
 def read_places(
     workspace: Workspace, connection: Connection, part: SeriesPart, relabel: Relabel
 ) -> list[Readings]:
-    """One for each place. The same passes over the frames measure what the view asks for.
-
-    Labels and cleaned frames say what is phantom. Under a phantom model that judges only
-    candidates, its verdicts go first, and for raw inputs they alone count.
-    """
-    series, frames, settings = part.view.series, part.timeline.frames, workspace.settings
-    model, rule = current_model(connection), workspace_rule(workspace, series)
-    by_candidates = model is not None and model.arch != ARCH
-    judged = ~objections(rule.model, series, frames.time).astype(bool)
-    at_places = part.view.place_levels(~frames.composite)
-    by_model = None
-    if judged.any() and not (by_candidates or part.view.source.clean):
-        by_model = _model_levels(rule, part, judged & at_places.wanted)
-    raw = _levels(workspace, connection, part, at_places, clean=False, also=by_model)
+    """One for each place. The pass over the frames also measures what the view asks for."""
+    series, frames, places = part.view.series, part.timeline.frames, _PlacePixels(part.view)
+    raw = _raw_levels(workspace, connection, part, places)
     for target, seen in zip(part.targets, raw.T, strict=False):
         if (seen == HIDDEN).all():
             require_visible(target, usually_hidden(connection, series))
 
-    phantom, unresolved = np.zeros(raw.shape, bool), may_be_phantom(raw, series, settings)
-    if by_candidates and not part.view.source.clean:
-        _ask_model(workspace, part, unresolved, relabel)
-    else:
-        lit, weak = (raw > 0) & (raw != HIDDEN), judged & _is_weak(raw, rule).any(axis=1)
-        phantom = lit & (_cleaned(workspace, connection, part, raw, weak, by_model) == 0)
-        unresolved &= ~(phantom | judged[:, None] | series.filtered)
-
-    found = []
-    with workspace.read() as later:
-        for number, place in enumerate(part.view.places):
-            truth = load_candidates(later, settings, series=series, place=place)
-            truth = truth[truth.labelled | (by_candidates & (truth.basis == Basis.MODEL))]
-            settled = np.isin(frames.id, truth.frame_id)
-            level, said = raw[:, number], np.isin(frames.id, truth.frame_id[truth.phantom])
-            columns = (
-                frames.time,
-                level,
-                np.where(settled, said, phantom[:, number]) & (level > 0),
-                unresolved[:, number] & ~settled,
-            )
-            found.append(Readings(*(column[level != HIDDEN] for column in columns)))
-    return found
+    lit, model = ((raw > 0) & (raw != HIDDEN)).any(axis=1), current_model(connection)
+    levels, clean = np.stack([raw, raw, raw]), part.view.source.clean
+    with ExitStack() as stack:
+        if relabel and model and model.arch != ARCH and not (clean or series.filtered):
+            _add_borrowed_candidates(workspace, part, raw)
+            relabel(workspace)
+            connection = stack.enter_context(workspace.read())  # This one sees the new verdicts.
+        cleaning = Cleaning(workspace, connection, series, frames[lit])
+        changing = cleaning.may_change(raw[lit])
+        found = _cleaned_levels(workspace, cleaning, changing, places, in_full=clean)
+    levels[1:, np.flatnonzero(lit)[changing]] = found
+    visible = raw.T != HIDDEN
+    return [Readings(frames.time[seen], *levels[:, seen, at]) for at, seen in enumerate(visible)]
 
 
-def _levels(
-    workspace: Workspace,
-    connection: Connection,
-    part: SeriesPart,
-    at_places: Measure,
-    *,
-    clean: bool,
-    also: Measure | None = None,
+def _raw_levels(
+    workspace: Workspace, connection: Connection, part: SeriesPart, places: _PlacePixels
 ) -> Levels:
-    """(frames, places): the levels that `at_places` measures, and HIDDEN in the other frames."""
-    view, reader = part.view, part.reader
-    others = [*view.measures(part.timeline, part.wanted), *filter(None, [also])]
-    if clean != view.source.clean:
-        source, only = replace(view.source, clean=clean), _pixels(view)
-        reader, others = FrameReader(workspace, connection, source, reader.frames, only=only), []
-    reader.measure([*others, at_places])
-    levels = np.full((len(reader.frames), len(view.places)), HIDDEN, np.uint8)
-    levels[at_places.wanted] = np.concatenate([*reader.measured(at_places)])
+    """(frames, places): the highest levels. Composites give no outcomes, so theirs are HIDDEN."""
+    reader, source, frames = part.reader, part.view.source, part.timeline.frames
+    highest = Measure(
+        places.key,
+        len(places.starts),
+        ~frames.composite,
+        lambda levels: places.highest(levels.take(places.pixels)),
+    )
+    features = part.view.measures(part.timeline, part.wanted)
+    if source.clean:
+        reader.measure(features)
+        reader = FrameReader(workspace, connection, replace(source, clean=False), frames)
+    reader.measure([highest] if source.clean else [*features, highest])
+    levels = np.full((len(frames), highest.width), HIDDEN, np.uint8)
+    levels[highest.wanted] = np.concatenate([*reader.measured(highest)])
     return levels
 
 
-def _model_levels(rule: CleaningRule, part: SeriesPart, judged: Bools) -> Measure:
-    """Of raw frames, each place's level once the model alone has cleaned it."""
-    at_places, only = part.view.place_levels(judged), _pixels(part.view)
-    time = int(part.timeline.frames.time[judged.argmax()])
-
-    def compute(levels: Levels) -> Levels:
-        raw = at_places.compute(levels)
-        if not _is_weak(raw, rule).any():
-            return raw
-        return at_places.compute(rule.clean(levels, time, only=only).levels)
-
-    return replace(at_places, key=digest(at_places.key, rule.key(time)), compute=compute)
-
-
-def _cleaned(
-    workspace: Workspace,
-    connection: Connection,
-    part: SeriesPart,
-    raw: Levels,
-    weak: Bools,
-    by_model: Measure | None,
+def _cleaned_levels(
+    workspace: Workspace, cleaning: Cleaning, which: Bools, places: _PlacePixels, *, in_full: bool
 ) -> Levels:
-    """(frames, places): 0 where cleaning leaves a place dry. Only frames where it could are read.
+    """(2, frames, places): `Readings.cleaned` and `Readings.sure` for `which` of the frames.
 
-    `weak` are the frames in which the model may remove a place's echo. What is measured `by_model`
-    is cached apart, so that new labels redo only their own frames.
+    Each frame's result is cached under its key, so a new label has only its own frame cleaned
+    again. Only the places' pixels are judged, unless the features need the frames `in_full`.
     """
-    series, frames, cleaned = part.view.series, part.timeline.frames, raw.copy()
-    lit = ((raw > 0) & (raw != HIDDEN)).any(axis=1)
-    which = lit & np.isin(frames.id, list(frame_answers(connection, series)))
-    if by_model:
-        cleaned[by_model.wanted] = np.concatenate([*part.reader.measured(by_model)])
-    else:
-        which |= weak
-    if which.any():
-        found = _levels(workspace, connection, part, part.view.place_levels(which), clean=True)
-        cleaned[which] = found[which]
-    return cleaned
+
+    def read(frame: CleanedFrame) -> bytes:
+        sure = frame.levels * ~(frame.not_judged & (frame.raw <= cleaning.weak_level))
+        both = (one.take(places.pixels) if in_full else one for one in (frame.levels, sure))
+        return b"".join(places.highest(one).tobytes() for one in both)
+
+    name = digest(places.key, cleaning.model.sha256, str(cleaning.weak_level))[:24]
+    path, count = workspace.cache / "places" / str(cleaning.series.id) / name, len(places.starts)
+    known: dict[bytes, bytes] = {}
+    with suppress(OSError, UserError):  # The checksum exposes a half-written file.
+        rows = map(bytes, unpack(path.read_bytes(), (-1, KEY_BYTES + 2 * count)))
+        known = {row[:KEY_BYTES]: row[KEY_BYTES:] for row in rows}
+    keys = [*map(bytes, cleaning.keys())]
+    indices = np.flatnonzero(which).tolist()
+    if lacking := [index for index in indices if keys[index] not in known]:
+        pixels = None if in_full else lambda _: places.pixels
+        results = cleaning.map(read, np.array(lacking), pixels=pixels)
+        with progress("Cleaning the places", len(lacking)) as advance:
+            for index, result in zip(lacking, results, strict=True):
+                known[keys[index]] = result
+                advance(1)
+        with suppress(OSError):  # A cache that cannot be written costs only time.
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(pack(np.frombuffer(b"".join(chain(*known.items())), np.uint8)))
+    found = np.frombuffer(b"".join(known[keys[index]] for index in indices), np.uint8)
+    return found.reshape(-1, 2, count).swapaxes(0, 1)
 
 
-def _is_weak(levels: Levels, rule: CleaningRule) -> Bools:
-    """The echo that the model may remove."""
-    return (levels > 0) & (levels <= rule.strongest)
-
-
-def _pixels(view: View) -> Bools:
-    return covered(view.mask.hidden.shape, view.places)
-
-
-def _ask_model(workspace: Workspace, part: SeriesPart, doubtful: Bools, relabel: Relabel) -> None:
-    """Make candidates of the doubtful echo at borrowed places, and have `relabel` judge them."""
-    timeline, asked = part.timeline, []
+def _add_borrowed_candidates(workspace: Workspace, part: SeriesPart, raw: Levels) -> None:
+    """Make candidates of the weak echo at borrowed places, so that `relabel` will judge it."""
+    series, frames, wanted = part.view.series, part.timeline.frames, []
+    weak = (raw > 0) & (raw <= series.max_phantom_level(workspace.settings))
     for number, place in list(enumerate(part.view.places))[len(part.targets) :]:
-        counts = in_hours_after(timeline.frames.time, timeline.issued[part.wanted[:, number]])
-        asked += [(id_, place) for id_ in timeline.frames.id[doubtful[:, number] & counts].tolist()]
-    for some in chunks(sorted(asked), 2000):
+        counts = in_hours_after(frames.time, part.timeline.issued[part.wanted[:, number]])
+        wanted += [(frame_id, place) for frame_id in frames.id[weak[:, number] & counts].tolist()]
+    for some in chunks(sorted(wanted), 2000):
         with workspace.write(derived=True) as connection:
-            ensure_candidates(connection, part.view.series, some)
-    if asked and relabel:
-        relabel(workspace)
+            ensure_candidates(connection, series, some)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from sqlalchemy import Connection
 
 from db.radar.levels import Levels
-from db.store.cleaning import Cleaning
+from db.store.cleaning import Cleaning, Packed
 from db.store.frames import Frames
 from db.store.grids import pack, read_packed, unpack
 from db.support.arrays import Bools, Ints
@@ -25,9 +25,6 @@ from rainsectors.features.source import FrameSource
 CACHE_FORMAT = 1
 
 Rows = NDArray[np.uint8]
-
-# Stored grids by the index of their frame, as they are handed to a worker.
-Packed = dict[int, bytes]
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,40 +50,33 @@ class FrameReader:
     """The grids of a series' `frames`, and the workspace's cache of rows worked out from them.
 
     The cache has one file for each key and day. It is named by `content`, a hash of its frames,
-    so new or repaired ones redo only their day. With `only` (rows, cols), just those pixels are
-    cleaned, which is enough for a measure that reads no others.
+    so new or repaired ones redo only their day.
     """
 
     def __init__(
-        self,
-        workspace: Workspace,
-        connection: Connection,
-        source: FrameSource,
-        frames: Frames,
-        *,
-        only: Bools | None = None,
+        self, workspace: Workspace, connection: Connection, source: FrameSource, frames: Frames
     ) -> None:
         series = source.series
         self.cleaning = Cleaning(workspace, connection, series, frames) if source.clean else None
         self.frames, self.keys = frames, self.cleaning.keys() if self.cleaning else frames.sha256
         self._connection, self._shape = connection, series.picture.shape
         self._folder = workspace.cache / f"features-{CACHE_FORMAT}" / str(series.id)
-        self._only = only
         self._suffix = "-cleaned" * source.clean
         days, starts = np.unique(frames.time // DAY, return_index=True)
         ends = [*starts[1:], len(frames)]
         self._days = {int(day): slice(a, b) for day, a, b in zip(days, starts, ends, strict=False)}
 
     def fetch(self, which: Ints) -> Packed:
+        if self.cleaning:
+            return self.cleaning.fetch(which)
         packed = read_packed(self._connection, self.frames.id[which].tolist())
         return dict(zip(which.tolist(), packed, strict=True))
 
     def grid(self, index: int, packed: Packed) -> Levels:
         """Cleaned if the source asks for that, but unmasked. Workers may call this."""
-        levels = unpack(packed[index], self._shape)
-        return (
-            self.cleaning.clean(index, levels, only=self._only).levels if self.cleaning else levels
-        )
+        if self.cleaning:
+            return self.cleaning.clean(index, packed).levels
+        return unpack(packed[index], self._shape)
 
     def load(self, key: str, day: int, content: str, shape: tuple[int, int]) -> Rows | None:
         try:
@@ -105,16 +95,17 @@ class FrameReader:
         """Compute what the cache lacks, on all cores, unpacking each grid once."""
         lacking = {day: todo for day in self._days if (todo := self._lacking(measures, day))}
 
-        def jobs() -> Iterator[tuple[int, Packed]]:
+        def jobs() -> Iterator[tuple[int, Ints, Packed]]:
             for day, todo in lacking.items():
                 span = self._days[day]
                 wanted = [one.wanted[span] for one in todo if not one.sources]
-                yield day, self.fetch(span.start + np.flatnonzero(np.any(wanted, axis=0)))
+                indices = span.start + np.flatnonzero(np.any(wanted, axis=0))
+                yield day, indices, self.fetch(indices)
 
-        def measure_day(job: tuple[int, Packed]) -> None:
-            day, packed = job
+        def measure_day(job: tuple[int, Ints, Packed]) -> None:
+            day, indices, packed = job
             found: dict[Measure, list[Rows]] = {one: [] for one in lacking[day] if not one.sources}
-            for index in packed:
+            for index in indices.tolist():
                 levels = self.grid(index, packed)
                 for measure, rows in found.items():
                     if measure.wanted[index]:

@@ -11,12 +11,13 @@ import numpy as np
 
 from db.radar.levels import Levels
 from db.radar.places import Place
+from db.store.cleaning import Packed
 from db.support.arrays import Bools, Ints
 from db.support.progress import progress
 from db.support.times import DAY
 from db.support.workers import parallel_map
 from rainsectors.features import boards
-from rainsectors.features.cache import FrameReader, Measure, Packed, Rows, digest
+from rainsectors.features.cache import FrameReader, Measure, Rows, digest
 from rainsectors.features.recipes import SectorRecipe, Tally, UpwindRecipe, find_recipe
 from rainsectors.features.sectors import INTERIOR_KM, RADIUS_KM, RINGS, SECTORS, WEDGES, Dartboard
 from rainsectors.features.source import FrameSource
@@ -69,19 +70,6 @@ class View(ABC):
 
     def blind_sectors(self, place: int) -> list[int]:
         return []
-
-    def place_levels(self, wanted: Bools) -> Measure:
-        """Each place's highest visible level, or HIDDEN where none of it shows."""
-        hidden = self.mask.hidden
-        flat = np.arange(hidden.size).reshape(hidden.shape)
-        visible = [flat[place.slices][~hidden[place.slices]] for place in self.places]
-        pixels, starts = np.concatenate(visible), np.cumsum([0, *map(len, visible[:-1])])
-
-        def highest(levels: Levels) -> Rows:
-            # One more takes HIDDEN round to 0, below every level.
-            return np.maximum.reduceat(levels.take(pixels) + 1, starts) - 1
-
-        return Measure(digest(pixels.tobytes(), starts.tobytes()), len(starts), wanted, highest)
 
     def describe(self, names: Sequence[str]) -> list[dict[str, Any]]:
         """The places as a manifest lists them."""

@@ -18,7 +18,7 @@ import curate
 from curate.cleaning import draw_before_and_after
 from curate.pictures.inspection import read_picture
 from db.radar.cleaner import load_cleaner
-from db.store.cleaning import CleanedFrame, CleaningRule
+from db.store.cleaning import CleanedFrame, clean_picture
 from tests.reference import DOCS
 from tests.shared import RADAR
 
@@ -62,7 +62,7 @@ def picture(_):
     """As `curate clean` draws it, but cut so as to leave out the agency's logos."""
     series, identity, decoded = read_picture(NIGHT)
     frame, part = (
-        CleaningRule(series, load_cleaner()).clean(decoded.levels, identity.time),
+        clean_picture(decoded.levels, series, identity.time, load_cleaner()),
         np.s_[60:440, 10:470],
     )
     original = Image.fromarray(np.asarray(Image.open(NIGHT).convert("RGB"))[part])

@@ -19,7 +19,7 @@ from curate.queue.regions import RANDOM_SHARE, RegionQueue
 from curate.workspace.importing import import_pictures
 from db.radar.cleaner import load_cleaner
 from db.radar.twins import comparable, twin_classes
-from db.store.cleaning import CleaningRule
+from db.store.cleaning import clean_picture
 from db.store.grids import read_grids
 from db.store.labels import Region, add_regions
 from db.store.labels.frames import named_frames
@@ -54,7 +54,7 @@ class Frame:
         return "y" if phantom > CLEAR * rain else "n" if rain > CLEAR * phantom else "unsure"
 
     def wrong_pixels(self, cleaner):
-        removed = CleaningRule(self.series, cleaner).clean(self.levels, self.time).removed
+        removed = clean_picture(self.levels, self.series, self.time, cleaner).removed
         return np.sum(self.phantom & ~removed) + np.sum(self.rain & removed)
 
 

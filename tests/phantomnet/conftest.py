@@ -1,6 +1,3 @@
-import tarfile
-from pathlib import Path
-
 import pytest
 
 import phantomnet
@@ -28,16 +25,6 @@ def model_file(first_training):
 @pytest.fixture
 def model(model_file):
     return phantomnet.load_model(model_file)
-
-
-@pytest.fixture(scope="session")
-def texture_file(tmp_path_factory):
-    """The texture model that the first release stored."""
-    with tarfile.open(Path(__file__).parents[1] / "releases" / "0.1.0.tar.xz") as archive:
-        [name] = (name for name in archive.getnames() if "/models/phantom-" in name)
-        file = tmp_path_factory.mktemp("released") / "texture.keras"
-        file.write_bytes(archive.extractfile(name).read())
-    return file
 
 
 @pytest.fixture

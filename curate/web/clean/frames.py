@@ -18,10 +18,10 @@ from sqlalchemy import Connection
 from db.radar.levels import HIDDEN, Levels
 from db.radar.regions import echoes_and_solid
 from db.radar.series import Series
-from db.store.cleaning import CleaningRule, workspace_rule
-from db.store.frames import frames_between
+from db.store.cleaning import Cleaning
+from db.store.frames import good_frames
 from db.store.grids import read_grids
-from db.store.labels import StoredRegion, frame_answers, same_name, standing_regions
+from db.store.labels import StoredRegion, same_name, standing_regions
 from db.store.masks import Mask, current_mask
 from db.store.pages import ChangeWatcher
 from db.support.arrays import Bools
@@ -64,11 +64,11 @@ class ShownFrame:
 
 @dataclass(frozen=True)
 class SeriesCleaner:
-    """The rule and mask of a series, as of one `version` of the database."""
+    """The mask of a series, as of one `version` of the database."""
 
-    rule: CleaningRule
+    workspace: Workspace
+    series: Series
     mask: Mask
-    weak_level: int
     version: int
 
     def shown(self, connection: Connection, frame_id: int) -> ShownFrame:
@@ -77,18 +77,16 @@ class SeriesCleaner:
 
     def pack(self, connection: Connection, frame_id: int, time: int, annotator: str) -> bytes:
         """The map's echo numbers, levels, states, percents and traits in turn; then JSON."""
-        series = self.rule.series
-        (raw,) = read_grids(connection, [frame_id], series.picture.shape)
-        answers = frame_answers(connection, series, frame_ids=[frame_id]).get(frame_id)
-        (frame,) = frames_between(connection, series, time, time)
-        cleaned = self.rule.clean(raw, time, answers, sha256=frame.sha256)
-        shown = ShownFrame(self.mask.apply(raw))
+        series, frames = self.series, good_frames(connection, self.series, start=time, end=time)
+        cleaning = Cleaning(self.workspace, connection, series, frames)
+        cleaned = cleaning.frame(0)
+        shown = ShownFrame(self.mask.apply(cleaned.raw))
         said = latest_answers(standing_regions(connection, [frame_id]), shown.lit)
         state = answer_states(said, annotator, shown.lit)
         flags = cleaned.removed, cleaned.answered != 0, cleaned.not_judged
         for bit, flag in zip((REMOVED, LABELLED, NOT_JUDGED), flags, strict=True):
             state |= (flag & shown.lit) * np.uint8(bit)
-        numbers, solid = echoes_and_solid(shown.levels, weak_level=self.weak_level)
+        numbers, solid = echoes_and_solid(shown.levels, weak_level=cleaning.weak_level)
         planes = (
             numbers.astype("<u2"),
             shown.levels * ~series.picture.unobserved(),  # The base map shades that itself.
@@ -125,7 +123,7 @@ class SeriesCleaners:
 
     def of(self, series: Series) -> SeriesCleaner:
         kept = self._kept.get(series.name)
-        return kept if kept and vars(kept.rule.series) == vars(series) else self.renewed(series)
+        return kept if kept and vars(kept.series) == vars(series) else self.renewed(series)
 
     def renewed(self, series: Series) -> SeriesCleaner:
         """As `of`, with any change of model or mask."""
@@ -133,9 +131,8 @@ class SeriesCleaners:
         with self._lock:
             version, kept = self._watcher.version(), self._kept.get(series.name)
             if not kept or kept.version != version:
-                weak_level = series.max_phantom_level(workspace.settings)
-                rule, mask = workspace_rule(workspace, series), current_mask(workspace, series)
-                kept = self._kept[series.name] = SeriesCleaner(rule, mask, weak_level, version)
+                mask = current_mask(workspace, series)
+                kept = self._kept[series.name] = SeriesCleaner(workspace, series, mask, version)
         return kept
 
 

@@ -66,7 +66,8 @@ def outcome(step, echo=None, lost=(), phantom=(), unresolved=()):
     due = np.arange(0, 301, step)
     seen = np.setdiff1d(due, lost)
     level = np.array([(echo or {}).get(minute, 0) for minute in seen], np.uint8)
-    readings = Readings(minutes(seen), level, np.isin(seen, phantom), np.isin(seen, unresolved))
+    cleaned = level * ~np.isin(seen, phantom)
+    readings = Readings(minutes(seen), level, cleaned, cleaned * ~np.isin(seen, unresolved))
     return outcomes(minutes(0), readings, expected=minutes(due), heavy_level=3)
 
 
