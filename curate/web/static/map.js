@@ -27,9 +27,10 @@ export class RadarMap {
   /**
    * `onPress(point, event)` may take a drag for itself by returning {move, end, cancel}. Otherwise
    * a drag moves the map, and a press without one calls `onTap`. `onHover` is given null on leaving.
+   * `onMove` is called when another part of the picture may be in view.
    */
-  constructor(node, { onPress, onTap, onHover }) {
-    Object.assign(this, { node, onPress, onTap, onHover, sheet: node.querySelector(".sheet") });
+  constructor(node, { onPress, onTap, onHover, onMove }) {
+    Object.assign(this, { node, onPress, onTap, onHover, onMove, sheet: node.querySelector(".sheet") });
     [this.marks, this.drawing] = [shape("g", {}), shape("g", {})];
     node.querySelector("svg").append(this.marks, this.drawing);
     node.addEventListener("pointerdown", (event) => this.#down(event));
@@ -48,6 +49,14 @@ export class RadarMap {
   /** Picture pixels for each pixel of the screen. */
   get unit() {
     return 1 / this.#scale;
+  }
+
+  /** The rectangle of the picture that can be seen, with the map's zoom and the page's scrolling. */
+  get inView() {
+    const box = this.node.getBoundingClientRect();
+    const from = this.#pointOf({ clientX: Math.max(box.left, 0), clientY: Math.max(box.top, 0) });
+    const to = this.#pointOf({ clientX: Math.min(box.right, innerWidth), clientY: Math.min(box.bottom, innerHeight) });
+    return { left: from.x, top: from.y, right: to.x, bottom: to.y };
   }
 
   /** Show a series' station, range rings and targets. The view stays while the size does. */
@@ -89,6 +98,7 @@ export class RadarMap {
     this.sheet.style.setProperty("--unit", this.unit);
     this.sheet.classList.toggle("reduced", scale * devicePixelRatio < 1);
     this.marks.replaceChildren(...this.#station(), ...this.#series.targets.flatMap((target) => this.#target(target)));
+    this.onMove?.();
   }
 
   #station() {

@@ -97,6 +97,27 @@ def is_uncovered(locator):
     )
 
 
+def use_wide_font(page):
+    """Set all text in the widest common font, and wider still, as another system might."""
+    page.evaluate(
+        """() => Object.assign(document.body.style,
+        { fontFamily: "Verdana, DejaVu Sans, monospace", letterSpacing: "0.02em" })"""
+    )
+    page.locator("button").evaluate_all(
+        "(all) => all.forEach((one) => (one.style.letterSpacing = 'inherit'))"
+    )
+
+
+def control_places(page, selector="button, input, select"):
+    """The box on the page of each control outside the dialogs, in whole pixels."""
+    return page.locator(f":is({selector}):not(dialog *)").evaluate_all(
+        """(all) => all.map((one) => {
+          const { x, y, width, height } = one.getBoundingClientRect();
+          return [one.dataset.do ?? one.id, ...[x, y + scrollY, width, height].map(Math.round)];
+        }).filter((box) => box[3])"""
+    )
+
+
 def wait_until_saved(page):
     page.locator("#saved[data-pending='0']").wait_for()
 

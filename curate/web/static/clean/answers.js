@@ -3,7 +3,7 @@
 // A part is {frame, pixels, answer}, with some of the frame's lit pixels in order.
 
 import { ANSWERS, count, counted, utc } from "../dom.js";
-import { LABELLED, MINE, NOT_JUDGED, OTHERS_N, OTHERS_UNSURE, OTHERS_Y, REMOVED, SAID } from "./frames.js";
+import { LABELLED, MINE, NOT_JUDGED, OTHERS_N, OTHERS_UNSURE, OTHERS_Y, peoplesAnswer, REMOVED, SAID } from "./frames.js";
 
 /** The parts that say of these pixels just what the cleaned frame shows. */
 export function asShown(frame, pixels) {
@@ -12,7 +12,8 @@ export function asShown(frame, pixels) {
     .filter((part) => part.pixels.length);
 }
 
-export function describe(parts, time, { confirming }) {
+export function describe(parts, { confirming }) {
+  const { time } = parts[0].frame;
   if (confirming) return `“right as shown” at ${utc(time)} (${parts.map((part) => `${count(part.pixels.length)} ${ANSWERS[part.answer]}`).join(", ")})`;
   const pixels = counted(parts.reduce((sum, part) => sum + part.pixels.length, 0), "pixel");
   return `“${ANSWERS[parts[0].answer]}” for ${pixels} ${parts.length > 1 ? `in ${parts.length} frames` : `at ${utc(time)}`}`;
@@ -23,10 +24,17 @@ export function withStates(part) {
   const before = Uint8Array.from(part.pixels, (pixel) => part.frame.state[pixel]);
   const after = before.map((state) => {
     const mine = (state & ~MINE) | SAID[part.answer];
-    if (part.answer === "unsure") return mine;
+    // Against other people's answers, only the server can tell which side has the majority.
+    if (part.answer === "unsure" || peoplesAnswer(mine) === "disputed") return mine;
     return (mine & ~(REMOVED | NOT_JUDGED)) | LABELLED | (part.answer === "y" ? REMOVED : 0);
   });
   return { ...part, before, after };
+}
+
+/** What to add to the confirmation of an answer that goes against someone else's. */
+export function describeDisagreement(parts) {
+  const against = parts.reduce((sum, { after }) => sum + after.filter((state) => peoplesAnswer(state) === "disputed").length, 0);
+  return against ? ` Someone else said the opposite for ${count(against)}: the majority decides, and a tie waits in Review.` : "";
 }
 
 /** A part with states as the server takes it: see `RegionAnswer`. */

@@ -1,15 +1,24 @@
 // A frame in one of the views, and the selection over it.
 
-import { byId } from "../dom.js";
-import { HIDDEN, LABELLED, MINE, OTHERS_N, OTHERS_UNSURE, OTHERS_Y, REMOVED, SAID } from "./frames.js";
-import { cellsOf } from "./selection.js";
+import { byId, element } from "../dom.js";
+import { cellsOf } from "./areas.js";
+import { HIDDEN, LABELLED, peoplesAnswer, REMOVED } from "./frames.js";
 
 // As the bytes of ImageData read them: alpha, blue, green, red.
 const abgr = (hex, alpha = 255) => ((alpha << 24) | parseInt(hex.match(/../g).reverse().join(""), 16)) >>> 0;
 
 const SHADE = abgr("000000", 97);
-const [BY_MODEL, BY_LABEL] = [abgr("ffa38f"), abgr("b3261e")];
-const ANSWER_COLOURS = { y: BY_LABEL, n: abgr("1463c2"), unsure: abgr("8d7fb8"), disputed: abgr("ffd400"), none: abgr("c9cfdb") };
+// By view, the colours that stand in for the levels' own, each with what it means.
+const TINTS = {
+  tinted: { model: ["ffa38f", "Removed by the model"], label: ["b3261e", "Removed by answers"] },
+  answers: {
+    y: ["b3261e", "Phantom"],
+    n: ["1463c2", "Rain"],
+    unsure: ["8d7fb8", "Unsure"],
+    disputed: ["ffd400", "Both"],
+    none: ["c9cfdb", "None"],
+  },
+};
 const FADED = 0x50ffffff;
 
 const layer = document.createElement("canvas");
@@ -56,17 +65,20 @@ export function drawOutline(pixels, size) {
   }
 }
 
+/** Say under the view buttons what the tints of this view mean. */
+export function showKey(view) {
+  byId("key").replaceChildren(...Object.values(TINTS[view] ?? {}).map(([colour, textContent]) => {
+    const entry = element("li", { textContent });
+    entry.style.borderColor = `#${colour}`;
+    return entry;
+  }));
+}
+
 /** For each value of `state`, the colour that replaces the level's own in this view, if any. */
 function stateColours(view) {
   return Array.from({ length: 256 }, (_, state) => {
-    if (view === "answers") return ANSWER_COLOURS[peoplesAnswer(state)];
+    if (view === "answers") return abgr(TINTS.answers[peoplesAnswer(state)][0]);
     if (view === "raw" || !(state & REMOVED)) return undefined;
-    return view === "cleaned" ? 0 : state & LABELLED ? BY_LABEL : BY_MODEL;
+    return view === "cleaned" ? 0 : abgr(TINTS.tinted[state & LABELLED ? "label" : "model"][0]);
   });
-}
-
-function peoplesAnswer(state) {
-  const said = (answer, others) => (state & MINE) === SAID[answer] || state & others;
-  const [y, n] = [said("y", OTHERS_Y), said("n", OTHERS_N)];
-  return y && n ? "disputed" : y ? "y" : n ? "n" : said("unsure", OTHERS_UNSURE) ? "unsure" : "none";
 }

@@ -11,10 +11,19 @@ export const NO_PERCENT = 255;
 // The bits of `state`. MINE holds this person's answer as one of the values of SAID.
 export const [MINE, OTHERS_Y, OTHERS_N, OTHERS_UNSURE, REMOVED, LABELLED, NOT_JUDGED] = [3, 4, 8, 16, 32, 64, 128];
 export const SAID = { y: 1, n: 2, unsure: 3 };
+// The bits of `traits`. DISPUTED is set only in review, where the pixel waits for this person.
+export const [SOLID, DISPUTED] = [1, 2];
 
 const CONNECTIONS = 2;
 const MOST_KEPT = 60;
 const RETRY_MS = 400;
+
+/** What people have said of a pixel: y, n, disputed if both, unsure, or none. */
+export function peoplesAnswer(state) {
+  const said = (answer, others) => (state & MINE) === SAID[answer] || state & others;
+  const [y, n] = [said("y", OTHERS_Y), said("n", OTHERS_N)];
+  return y && n ? "disputed" : y ? "y" : n ? "n" : said("unsure", OTHERS_UNSURE) ? "unsure" : "none";
+}
 
 export class Frames {
   /** Why the last fetch failed; empty if it did not. */
@@ -23,6 +32,7 @@ export class Frames {
   #patches = new Map();
   #busy = new Set();
   #wanted = [];
+  #size = null;
   #age = 0;
 
   /** `onChange` is called with the id of each frame that arrives or fails to. */
@@ -34,9 +44,9 @@ export class Frames {
     return this.#kept.get(id);
   }
 
-  /** Replace the wish list: ids in order of need. */
-  want(ids) {
-    this.#wanted = ids;
+  /** Replace the wish list: ids in order of need, of frames whose map has this size. */
+  want(ids, { width, height }) {
+    [this.#wanted, this.#size] = [ids, { width, height }];
     this.#work();
   }
 
@@ -60,10 +70,10 @@ export class Frames {
 
   async #fetch(id) {
     this.#busy.add(id);
-    const [age, delivered] = [this.#age, this.outbox.gestures.length ? 0 : this.#patches.get(id)?.length];
+    const [age, size, delivered] = [this.#age, this.#size, this.outbox.gestures.length ? 0 : this.#patches.get(id)?.length];
     try {
       const response = await request(`/api/frames/${id}?${new URLSearchParams({ annotator })}`);
-      const frame = { id, age, ...unpack(await response.arrayBuffer(), Number(response.headers.get("Pixels"))) };
+      const frame = { id, age, ...size, ...unpack(await response.arrayBuffer(), size.width * size.height) };
       this.#patches.get(id)?.splice(0, delivered ?? 0);
       apply(frame, this.#patches.get(id) ?? []);
       this.#kept.delete(id);

@@ -8,11 +8,12 @@ import { Outbox } from "../outbox.js";
 import { Pictures } from "../pictures.js";
 import { followTraining, retrain } from "../training.js";
 import { UndoStack } from "../undo.js";
-import { asShown, describe, fromRuns, toRegion, withStates } from "./answers.js";
-import { drawFrame, drawOutline, drawPicture } from "./drawing.js";
+import { asShown, describe, describeDisagreement, fromRuns, toRegion, withStates } from "./answers.js";
+import { echoesBySize, echoPixels, isAmong, isWithin } from "./areas.js";
+import { drawFrame, drawOutline, drawPicture, showKey } from "./drawing.js";
 import { Frames } from "./frames.js";
 import { Period } from "./period.js";
-import { echoesBySize, echoPixels, Selection } from "./selection.js";
+import { Selection } from "./selection.js";
 import * as status from "./status.js";
 import { Tools } from "./tools.js";
 
@@ -20,20 +21,21 @@ const PLAY_MS = 250;
 const HEARTBEAT_MS = 2000;
 // A frame that flashes by under a held key or a dragged slider has not been seen.
 const SEEN_MS = 60;
+const OUT_OF_VIEW = "Nothing was stored: the selection is out of view.";
 const VIEWS = ["tinted", "raw", "cleaned", "twin", "answers"];
 
 const query = new URLSearchParams(location.search);
 const reviewing = query.has("review");
 
 let period;
-let selection;
+let selection = new Selection();
 /** The frame that is drawn, or null while it loads, and since when. */
 let onScreen = null;
 let shownAt = 0;
 let [view, lastView] = [reviewing ? "answers" : "tinted", "raw"];
 let [direction, playing, travels] = [1, false, 0];
-/** The picture that `timer` will count as seen. */
-let [settling, timer] = ["", 0];
+/** What `timer` will count as seen, if it is still on screen then. */
+let [settling, timer] = [[], 0];
 /** The queue's offer that the selection began as, and the keys of those already offered here. */
 let question = null;
 const offered = [];
@@ -44,7 +46,7 @@ const outbox = new Outbox(byId("app").dataset.workspace, { onChange: onDelivery,
 const undoStack = new UndoStack(outbox, { source: "clean", revisit, inMemory: 10 });
 const frames = new Frames(outbox, (id) => id === period.now.id && draw());
 const pictures = new Pictures((url) => [period.series.ground, period.now.twin].includes(url) && draw());
-const tools = new Tools({ frame: () => onScreen, onPick, onStroke, onHover });
+const tools = new Tools({ frame: () => onScreen, onPick, onStroke, onHover, onMove });
 
 // What is on screen
 
@@ -69,30 +71,48 @@ function draw() {
   else status.clearFrame();
   status.showCaption(series, now.time);
   showSelection();
-  const picture = [now.id, chosen.length, travels, lack].join();
-  if (picture !== settling) {
-    clearTimeout(timer);
-    [settling, timer] = [picture, setTimeout(settle, SEEN_MS)];
-  }
+  const picture = [now.id, lack, ready && chosen];
+  if (picture.some((one, index) => one !== settling[index])) settleSoon();
+  settling = picture;
   requestAnimationFrame(() => setTimeout(prefetch));
 }
 
 function showSelection() {
   const here = onScreen && selection.in(onScreen);
-  const carried = new Set([...selection.seen, ...(here?.pixels.length ? [here] : [])].map((part) => part.frame.id));
-  status.showSelection({ pixels: here?.pixels.length ?? 0, frames: carried.size, question, waiting: asking || !onScreen });
+  const carried = new Set(selection.parts.filter((part) => part.seen.length || part === here).map((part) => part.frame.id));
+  const hasUnseen = here && here.seen.length < here.pixels.length;
+  const [isInView, seen] = hasUnseen ? [isWithin(tools.map.inView, onScreen), isAmong(here.seen, onScreen)] : [];
+  status.showSelection({
+    pixels: here?.pixels.length ?? 0,
+    unseen: hasUnseen ? here.pixels.filter((pixel) => !isInView(pixel) && !seen(pixel)).length : 0,
+    frames: carried.size,
+    question,
+    away: isAwayFromQuestion(),
+    waiting: asking || !onScreen,
+  });
   period.show(carried);
 }
 
-/** The frame has stayed on screen. */
+function onMove() {
+  if (onScreen) settleSoon();
+}
+
+function settleSoon() {
+  clearTimeout(timer);
+  timer = setTimeout(settle, SEEN_MS);
+}
+
+/** The frame has stayed on screen, so what is in view of the selection has been seen. */
 function settle() {
-  if (onScreen && byId("lack").hidden && !document.hidden) selection.in(onScreen).seen = true;
+  if (onScreen && byId("lack").hidden && !document.hidden) selection.see(onScreen, tools.map.inView);
+  selection.update();
+  showSelection();
   if (!playing) period.keepInAddress(reviewing ? "&review" : "");
 }
 
 function prefetch() {
   const near = period.near(direction);
-  frames.want(near.map((frame) => frame.id));
+  frames.want(near.map((frame) => frame.id), period.series);
   pictures.want([period.series.ground, ...near.slice(0, view === "twin" ? undefined : 1).map((frame) => frame.twin)], []);
 }
 
@@ -104,6 +124,7 @@ function showView(name) {
   if (name === "twin" && period && !period.series.twin) return tell("This series has no filtered twin in the workspace.");
   if (name !== view) [view, lastView] = [name, view];
   for (const button of document.querySelectorAll("[data-do=view]")) button.ariaPressed = button.value === view;
+  showKey(view);
   return period && draw();
 }
 
@@ -127,7 +148,7 @@ async function travel(wanted, before = () => {}) {
 
 function show(fetched) {
   period = fetched;
-  selection = new Selection(period.series);
+  selection = new Selection();
   question = null;
   if (view === "twin" && !period.series.twin) showView("tinted");
   period.open();
@@ -163,8 +184,7 @@ function playOn() {
 
 function select(pixels) {
   travels += 1;
-  selection = new Selection(period.series);
-  if (pixels.length) selection.take(onScreen, pixels);
+  selection = new Selection(onScreen, pixels);
   question = null;
   draw();
 }
@@ -172,13 +192,13 @@ function select(pixels) {
 function onPick(pixels, { add, subtract }) {
   setPlaying(false);
   if (!add && !subtract) return select(pixels);
-  selection.change(onScreen, pixels, { subtract });
+  selection.correct(onScreen, { pixels, subtract });
   return draw();
 }
 
-function onStroke(area, how) {
+function onStroke(area, { subtract }) {
   setPlaying(false);
-  if (onScreen) selection.stroke(onScreen, area, how);
+  if (onScreen) selection.correct(onScreen, { pixels: area, subtract, drawn: true });
   draw();
 }
 
@@ -222,9 +242,13 @@ async function nextQuestion() {
 function showQuestion(frame) {
   const pixels = fromRuns(frame, question.runs);
   question.runs = null;
-  selection = new Selection(period.series).take(frame, pixels);
+  selection = new Selection(frame, pixels);
   shownAt = performance.now();
   if (pixels.length) tools.lookAt(pixels);
+}
+
+function isAwayFromQuestion() {
+  return Boolean(question) && question.frame !== period.now.id;
 }
 
 // Answers
@@ -236,29 +260,48 @@ function canAnswer(event, { carry = false } = {}) {
   if (!onScreen || !byId("lack").hidden || asking || undoStack.busy || event.timeStamp < shownAt) {
     return tell("That key did not count: the picture had not loaded.");
   }
-  selection.in(onScreen).seen ||= !wasPlaying;
+  if (!wasPlaying) selection.see(onScreen, tools.map.inView);
+  selection.update();
   return true;
 }
 
 function answerSelection(answer, event, { carry }) {
   if (!canAnswer(event, { carry })) return;
-  const parts = (carry ? selection.seen : [selection.in(onScreen)]).filter((part) => part.pixels.length);
-  if (parts.length) give(parts.map(({ frame, pixels }) => ({ frame, pixels, answer })), { confirming: false });
-  else tell("Select some echo first: click it, or press a for all.");
+  // Someone who steps away to see whether a question's echo moves is still answering that question.
+  const meant = selection.parts.filter(({ frame }) => carry || frame.id === onScreen.id || frame.id === question?.frame);
+  const parts = meant.filter((part) => part.seen.length).map(({ frame, seen }) => ({ frame, pixels: seen, answer }));
+  if (parts.length) give(parts, { confirming: false, inRun: carry && parts.length > 1 });
+  else tell(meant.length ? OUT_OF_VIEW : "Select some echo first: click it, or press a for all.");
 }
 
 function confirmShown(event) {
   if (!canAnswer(event)) return;
-  if (!["tinted", "cleaned"].includes(view)) {
-    showView("tinted");
-    return tell("Nothing was stored. This is the frame as cleaned: press again if it is right.");
-  }
-  const { pixels } = selection.in(onScreen);
-  if (onScreen.lit.length) give(asShown(onScreen, pixels.length ? pixels : onScreen.lit), { confirming: true });
+  const { pixels, seen } = selection.in(onScreen);
+  const shownFirst = showWhatIsConfirmed();
+  if (shownFirst) return tell(`Nothing was stored. This is ${shownFirst}: press again if it is right.`);
+  if (pixels.length && !seen.length) return tell(OUT_OF_VIEW);
+  if (onScreen.lit.length) give(asShown(onScreen, pixels.length ? seen : onScreen.lit), { confirming: true, inRun: false });
   if (!pixels.length && !asking && period.at < period.frames.length - 1) moveTo(period.at + 1);
 }
 
-function give(parts, { confirming }) {
+/** Bring into view what "right as shown" would answer. Returns what that is, if it was not in view. */
+function showWhatIsConfirmed() {
+  if (isAwayFromQuestion()) {
+    moveTo(period.frames.findIndex((frame) => frame.id === question.frame));
+    return "the frame that was asked about";
+  }
+  if (!["tinted", "cleaned"].includes(view)) {
+    showView("tinted");
+    return "the frame as cleaned";
+  }
+  const isCropped = (tools.map.zoom > 1 || scrollY > 0) && !onScreen.lit.every(isWithin(tools.map.inView, onScreen));
+  if (!isCropped || selection.in(onScreen).pixels.length) return "";
+  tools.map.zoomBy(0);
+  scrollTo(0, 0);
+  return "the whole frame";
+}
+
+function give(parts, { confirming, inRun }) {
   const [id, changes] = [randomId(), parts.map(withStates)];
   const was = { period, at: period.at, selection, question };
   const randomFrame = question?.reason === "random" && question.frame;
@@ -272,16 +315,16 @@ function give(parts, { confirming }) {
       frames.patch(change.frame, change.pixels, change[side]);
       period.frames.find((frame) => frame.id === change.frame.id).answered = side === "after";
     }
-    [selection, question] = side === "before" ? [was.selection, was.question] : [new Selection(period.series), null];
+    [selection, question] = side === "before" ? [was.selection, was.question] : [new Selection(), null];
     moveTo(was.at);
   }
 
-  const [text, where] = [describe(parts, period.now.time, { confirming }), { series: period.series.name, time: period.now.time }];
+  const [text, where] = [describe(parts, { confirming }), { series: period.series.name, time: period.now.time }];
   undoStack.add({ id, text, where, undo: () => paint("before"), redo: () => paint("after") });
   const source = reviewing ? "review" : confirming ? "confirm" : "clean";
-  outbox.add({ id, annotator, source, in_run: !confirming && parts.length > 1, regions });
+  outbox.add({ id, annotator, source, in_run: inRun, regions });
   paint("after");
-  tell(`Answered ${text}.`, { calm: true });
+  tell(`Answered ${text}.${describeDisagreement(changes)}`, { calm: true });
   if (was.question) nextQuestion();
 }
 
@@ -362,6 +405,7 @@ const keys = {
 
 showView(view);
 if (reviewing) say("question-name", "Next dispute");
+byId("reviewing").hidden = byId("in-review").disabled = !reviewing;
 outbox.send();
 await outbox.emptied();
 const { series } = byId("app").dataset;
@@ -376,6 +420,8 @@ byId("position").addEventListener("input", (event) => {
   setPlaying(false);
   moveTo(event.target.valueAsNumber);
 });
+addEventListener("scroll", onMove, { passive: true });
+addEventListener("visibilitychange", onMove);
 if (!asked.length && (reviewing || query.has("queue"))) nextQuestion();
 keepFresh();
 followTraining(() => wakeHeartbeat());

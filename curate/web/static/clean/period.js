@@ -2,7 +2,7 @@
 
 import { annotator } from "../annotator.js";
 import { ask } from "../api.js";
-import { byId, count, isoMinute, say } from "../dom.js";
+import { byId, isoMinute, say } from "../dom.js";
 
 /**
  * `frames` are {id, time, twin, answered} in time order, and `at` is the one on screen. `earlier`
@@ -33,7 +33,9 @@ export class Period {
   /** Under the slider, the frames that this person has answered, and those of the `carried` ids. */
   show(carried) {
     byId("position").value = this.at;
-    say("frame-count", `${count(this.at + 1)} of ${count(this.frames.length)}`);
+    // Spaces as wide as digits keep the slider's length the same while it is dragged.
+    const total = String(this.frames.length);
+    say("frame-count", `${String(this.at + 1).padStart(total.length, "\u2007")} of ${total}`);
     const pen = Object.assign(byId("marks"), { width: this.frames.length, height: 1 }).getContext("2d");
     this.frames.forEach(({ id, answered }, index) => {
       pen.fillStyle = carried.has(id) ? "#ffc233" : "#1d9a56";

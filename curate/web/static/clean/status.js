@@ -1,7 +1,7 @@
 // The words around the picture of /clean.
 
 import { ANSWERS, bothTimes, byId, count, counted, element, percent, say } from "../dom.js";
-import { LABELLED, MINE, NO_PERCENT, NOT_JUDGED, REMOVED } from "./frames.js";
+import { LABELLED, MINE, NO_PERCENT, NOT_JUDGED, peoplesAnswer, REMOVED } from "./frames.js";
 
 const QUESTIONS = { useful: "Question", random: "Random question", review: "Disputed" };
 
@@ -15,12 +15,16 @@ export function describePixel({ levels, state, percent: chance }, pixel, { rates
   return `${Number(rates[levels[pixel] - 1].toPrecision(3))} ${unit}, ${fate}${state[pixel] & LABELLED ? " by a label" : ""}${model}`;
 }
 
+const isTied = (state) => !(state & LABELLED) && peoplesAnswer(state) === "disputed";
+
 export function showFrame(frame, series) {
   const some = (bits) => frame.lit.reduce((sum, pixel) => sum + Boolean(frame.state[pixel] & bits), 0);
   const mine = some(MINE);
+  const tied = mine || frame.others.length ? frame.lit.filter((pixel) => isTied(frame.state[pixel])).length : 0;
   say("summary", [
     `${series.name}: ${frame.lit.length ? `${count(some(REMOVED))} of ${counted(frame.lit.length, "pixel")} removed.` : "no echo."}`,
     mine && `You have answered ${mine === frame.lit.length ? "all of them" : count(mine)}.`,
+    tied && `Answers are tied on ${count(tied)}, which count as unanswered until they are reviewed.`,
     frame.note,
   ].filter(Boolean).join(" "));
   byId("answers").replaceChildren(...frame.others.map(({ annotator, answer, pixels }) => {
@@ -34,14 +38,22 @@ export function clearFrame() {
   byId("answers").replaceChildren();
 }
 
-/** `pixels` are selected in this frame, and the selection has been seen in `frames` in all. */
-export function showSelection({ pixels, frames, question, waiting }) {
-  const what = waiting ? "Loading…" : pixels ? `${counted(pixels, "pixel")} selected.` : "Click an echo to select it.";
+/**
+ * `pixels` are selected in this frame, of which `unseen` have not been in view. In all, the
+ * selection has been seen in `frames`. A `question` is `away` while another frame is on screen.
+ */
+export function showSelection({ pixels, unseen, frames, question, away, waiting }) {
+  let advice = "";
+  if (unseen) advice = `${count(unseen)} are out of view and get no answer.`;
+  else if (away) advice = "The frame in question is answered too.";
+  else if (pixels && frames < 2 && !question) advice = "Step or play to carry it.";
+  const none = frames ? "Not found in this frame." : "Click an echo to select it.";
+  const text = waiting ? "Loading…" : `${pixels ? `${counted(pixels, "pixel")} selected.` : none} ${advice}`;
   const asked = question && !waiting ? [element("span", { className: "chip", textContent: QUESTIONS[question.reason] }), " "] : [];
-  byId("selected").replaceChildren(...asked, what, pixels && frames < 2 && !question ? " Step or play to carry it." : "");
+  byId("selected").replaceChildren(...asked, text);
   say("confirm-name", pixels ? "Selection is right" : "Frame is right");
   byId("selected").dataset.pixels = pixels;
-  for (const button of document.querySelectorAll(".answer")) button.disabled = waiting || !pixels;
+  for (const button of document.querySelectorAll(".answer")) button.disabled = waiting || !(pixels || away);
   for (const answer of Object.keys(ANSWERS)) {
     say(`run-${answer}`, frames > 1 ? `${frames} frames` : "Carry").parentNode.disabled = frames < 2;
   }

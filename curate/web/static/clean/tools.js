@@ -2,7 +2,7 @@
 
 import { byId } from "../dom.js";
 import { mark, RadarMap } from "../map.js";
-import { brushed, echoPixels, lassoed, nearestLit } from "./selection.js";
+import { brushed, echoPixels, lassoed, nearestLit } from "./areas.js";
 
 // In pixels of the screen, so that zooming in gives a finer tool.
 const BRUSH = 14;
@@ -17,10 +17,12 @@ export class Tools {
   /**
    * `frame()` is the frame on screen, if any. `onPick(pixels, {add, subtract})` and
    * `onStroke(area, {subtract})` change the selection; `onHover` is given a pixel or undefined.
+   * `onMove` is called when the map is zoomed or moved.
    */
-  constructor({ frame, onPick, onStroke, onHover }) {
+  constructor({ frame, onPick, onStroke, onHover, onMove }) {
     Object.assign(this, { frame, onPick, onStroke });
     this.map = new RadarMap(byId("map"), {
+      onMove,
       onTap: (point, event) => this.#pick(point, event),
       onPress: (point, event) => frame() && this.#drag(point, { subtract: this.subtracting || event.altKey }),
       onHover: (point) => {

@@ -8,12 +8,15 @@ from curate.workspace.importing import import_pictures
 from db.store.labels import Region, add_regions
 from db.workspace import Workspace
 from tests.curate.web.browser import (
+    LAPTOP,
     PHONE,
     Server,
+    control_places,
     is_uncovered,
     needs_chromium,
     on_map,
     press,
+    use_wide_font,
     wait_until_saved,
 )
 from tests.curate.web.workspaces import people_say, stored_regions
@@ -47,6 +50,19 @@ def expect_selected(page, pixels):
     expect(page.locator("#selected")).to_have_attribute("data-pixels", str(pixels))
 
 
+def look(page):
+    """Leave the picture on screen for long enough to count as seen."""
+    page.evaluate("new Promise((resolve) => setTimeout(resolve, 100))")
+
+
+def step_to(page, *frame_ids):
+    for frame_id in frame_ids:
+        look(page)
+        page.locator("#position").fill(str(frame_id - 1))
+        expect_frame(page, frame_id)
+    look(page)
+
+
 def saved(page, workspace):
     wait_until_saved(page)
     return [(one.frame_id, one.answer, one.mask.sum()) for one in stored_regions(workspace)]
@@ -65,10 +81,11 @@ def drag(page, *pixels):
     page.mouse.up()
 
 
-def give(workspace, annotator, answer, mask):
+def give(workspace, annotator, answer, mask, frame_id=1):
     with workspace.write() as connection:
         add_regions(
-            connection, [Region(1, np.pad(mask, [(0, 0), (0, 100)]), answer, annotator, "clean")]
+            connection,
+            [Region(frame_id, np.pad(mask, [(0, 0), (0, 100)]), answer, annotator, "clean")],
         )
 
 
@@ -101,7 +118,7 @@ def test_an_answer_is_carried_only_through_the_frames_that_showed_it(workspace, 
     press(page, "ArrowRight")
     expect_frame(page, 2)
     page.mouse.click(*on_map(page, *CELL))
-    page.evaluate("new Promise((resolve) => setTimeout(resolve, 100))")
+    look(page)
     page.locator("#position").fill("3")
     expect_frame(page, 4)
     press(page, "Shift+N")
@@ -111,6 +128,95 @@ def test_an_answer_is_carried_only_through_the_frames_that_showed_it(workspace, 
         give(workspace, "bo", "n", FRAMES[0] == 6)
     press(page, "z", "Shift+Y")
     assert saved(page, workspace)[1:] == [(2, "y", 400), (4, "y", 400)]
+
+
+def test_a_correction_holds_in_the_later_frames_that_were_already_played(workspace, page):
+    page.mouse.click(*on_map(page, *PATCH))
+    step_to(page, 2, 3, 4, 2)
+    press(page, "l", "x")
+    drag(page, (180, 240), (180, 290), (199.5, 290), (199.5, 240))
+    press(page, "Shift+Y")
+    assert saved(page, workspace) == [(1, "y", 900), (2, "y", 600), (3, "y", 600), (4, "y", 600)]
+
+    # An echo that is added is answered only in the frames that have shown it selected.
+    press(page, "z", "e", "x")
+    page.keyboard.down("Shift")
+    page.mouse.click(*on_map(page, *CELL))
+    page.keyboard.up("Shift")
+    step_to(page, 3)
+    press(page, "Shift+N")
+    assert [pixels for *_, pixels in saved(page, workspace)] == [900, 1000, 1000, 600]
+
+
+def test_nothing_out_of_view_is_answered(workspace, page):
+    press(page, "a")
+    look(page)
+    page.mouse.move(*on_map(page, *PATCH))
+    page.mouse.wheel(0, -1200)
+    page.wait_for_function("document.querySelector('.sheet').getBoundingClientRect().width > 3000")
+    step_to(page, 2)
+    expect(page.locator("#selected")).to_contain_text("400 are out of view and get no answer.")
+    press(page, "Shift+Y")
+    assert saved(page, workspace) == [(1, "y", 1300), (2, "y", 900)]
+    press(page, "Enter")
+    expect(page.locator("#notice")).to_contain_text("Nothing was stored. This is the whole frame")
+    press(page, "Enter")
+    assert saved(page, workspace)[2:] == [(2, "y", 900), (2, "n", 400)]
+
+
+def test_a_carried_selection_leaves_out_other_kinds_and_verdicts(tmp_path, serve, new_page):
+    patch, storm = (190, 250, 30, 1), (185, 245, 40, 8)
+    frames = [grid(patch), grid(patch), grid(storm), grid(patch)]
+    workspace = workspace_with(tmp_path, {10 * n: one for n, one in enumerate(frames)})
+    give(workspace, "bo", "y", grid((190, 250, 10, 1)) > 0, frame_id=2)
+    page = new_page(f"{serve(workspace)}/clean?annotator=ann")
+    for tool in "el":
+        expect_frame(page, 1)
+        press(page, "Escape", tool)
+        drag(page, *[PATCH] if tool == "e" else [(170, 230), (170, 300), (240, 300), (240, 230)])
+        expect_selected(page, 900)
+        # An echo is lost for good once it is missing. A drawn area stays where it is.
+        for frame_id, pixels in ((2, 800), (3, 0), (4, 0 if tool == "e" else 900)):
+            step_to(page, frame_id)
+            expect_selected(page, pixels)
+        step_to(page, 1)
+
+
+def test_a_tie_is_explained_and_the_tints_have_a_key(workspace, serve, new_page):
+    give(workspace, "bo", "n", FRAMES[0] == 1)
+    page = new_page(f"{serve(workspace)}/clean?annotator=ann")
+    expect(page.locator("#key li")).to_have_text(["Removed by the model", "Removed by answers"])
+    press(page, "ArrowDown", "y")
+    expect(page.locator("#notice")).to_contain_text("Someone else said the opposite for 900")
+    expect(page.locator("#summary")).to_contain_text("Answers are tied on 900")
+    press(page, "5")
+    assert colour_at(page, *PATCH) == "ffd400"
+    expect(page.locator("#key li", has_text="Both")).to_have_css(
+        "border-left-color", "rgb(255, 212, 0)"
+    )
+
+
+@pytest.mark.parametrize("device", [LAPTOP, PHONE], ids=["laptop", "phone"])
+def test_no_control_moves_in_a_wide_font(tmp_path, serve, new_page, device):
+    workspace = workspace_with(tmp_path, {10 * n: FRAMES[0] for n in range(10)})
+    page = new_page(f"{serve(workspace)}/clean?annotator=ann", device)
+    expect_frame(page, 1)
+    use_wide_font(page)
+    places = control_places(page)
+    press(page, "a")
+    step_to(page, *range(2, 11))
+    page.route("**/api/gestures", lambda route: route.abort())
+    for key, words in (("Shift+Y", "10 pending, kept"), ("z", "11 pending, kept"), ("5", "kept")):
+        assert control_places(page) == places
+        press(page, key)
+        expect(page.locator("#saved")).to_contain_text(words)
+    page.unroute_all()
+    wait_until_saved(page)
+    press(page, "q")
+    expect(page.locator("#selected .chip")).to_be_visible()
+    assert control_places(page) == places
+    cut = "(all) => all.filter((one) => one.scrollWidth > one.clientWidth).map((n) => n.innerText)"
+    assert page.locator("button, #key").evaluate_all(cut) == []
 
 
 def test_brush_lasso_and_keys_adjust_the_selection(workspace, page):
@@ -175,6 +281,21 @@ def test_questions_follow_one_another_and_random_ones_give_estimates(workspace, 
     assert [one.sampled for one in sorted(stored_regions(workspace))] == [
         reason == "Random question" for reason in reasons
     ]
+
+
+def test_a_random_question_counts_when_it_is_answered_from_another_frame(workspace, page):
+    press(page, "q")
+    while page.locator("#selected .chip").inner_text() != "Random question":
+        press(page, "n")
+    asked = int(page.locator("#map").get_attribute("data-frame"))
+    other = asked + 1 if asked < 4 else 3
+    step_to(page, other)
+    press(page, "Enter")
+    expect_frame(page, asked)
+    step_to(page, other)
+    press(page, "n")
+    expect(page.locator("#estimates")).to_contain_text("by 1 random question,")
+    assert [one.frame_id for one in stored_regions(workspace) if one.sampled] == [asked]
 
 
 def test_review_leads_to_the_disputed_pixels_and_settles_them(workspace, serve, new_page):

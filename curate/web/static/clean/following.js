@@ -1,0 +1,102 @@
+// Finding a selected echo again in another frame.
+//
+// Erasing rain is the costly mistake, so this would rather lose an echo than take in another one.
+// A pixel is taken only if it lies close to selected echo of the same texture and verdict, and is
+// neither denser nor much stronger than what the person chose.
+
+import { cellsOf } from "./areas.js";
+import { DISPUTED, REMOVED, SOLID } from "./frames.js";
+
+/** What brush and lasso have done to a pixel's place. */
+export const [ADDED, SUBTRACTED] = [1, 2];
+
+const EXTRA_LEVELS = 2;
+// Density is the number of pixels with echo in the 5 x 5 around a pixel.
+const FULL_DENSITY = 25;
+
+/**
+ * A selection's pixels are followed in up to four groups, the first that applies. Each is looked
+ * for within `reach` squares of 4 pixels: around where it was last found if it `travels`, and
+ * otherwise around where the person chose it. It may be missing from `gap` frames in a row, since
+ * speckle flickers. What turns up after a longer absence is taken to be another echo.
+ */
+const GROUPS = [
+  { has: (frame, pixel) => frame.traits[pixel] & DISPUTED, reach: 2, travels: true, gap: 3, find: findDisputed },
+  { has: (frame, pixel, strokes) => strokes?.[pixel] === ADDED, reach: 2, travels: false, gap: 3, find: findDrawn },
+  { has: (frame, pixel) => frame.traits[pixel] & SOLID, reach: 2, travels: true, gap: 0, find: findEcho },
+  { has: () => true, reach: 1, travels: false, gap: 3, find: findEcho },
+];
+
+/**
+ * What `follow` needs in order to find these `pixels` of a frame again: a track for each group.
+ * `strokes` is null, or has ADDED, SUBTRACTED or 0 for each pixel of the map.
+ */
+export function tracksOf(frame, pixels, strokes) {
+  const members = new Map(GROUPS.map((group) => [group, []]));
+  for (const pixel of pixels) members.get(GROUPS.find((group) => group.has(frame, pixel, strokes))).push(pixel);
+  return [...members].filter(([, own]) => own.length).map(([group, own]) => ({
+    group,
+    kinds: kindsAround(frame, own, group.reach),
+    strongest: own.reduce((most, pixel) => Math.max(most, frame.levels[pixel]), 0) + EXTRA_LEVELS,
+    densest: own.reduce((most, pixel) => (most < FULL_DENSITY ? Math.max(most, density(frame, pixel)) : most), 0),
+    missed: 0,
+  }));
+}
+
+/** The sorted `pixels` that continue the tracks in this frame, and the `tracks` for the next one. */
+export function follow(frame, tracks, strokes) {
+  const open = strokes ? frame.lit.filter((pixel) => strokes[pixel] !== SUBTRACTED) : frame.lit;
+  const taken = new Uint8Array(frame.levels.length);
+  const onward = tracks.map((track) => {
+    const found = track.group.find(frame, open, track, strokes);
+    for (const pixel of found) taken[pixel] = 1;
+    if (!found.length) return { ...track, missed: track.missed + 1 };
+    return { ...track, missed: 0, kinds: track.group.travels ? kindsAround(frame, found, track.group.reach) : track.kinds };
+  });
+  return { pixels: open.filter((pixel) => taken[pixel]), tracks: onward.filter((track) => track.missed <= track.group.gap) };
+}
+
+/**
+ * An echo that lies mostly elsewhere is another one that has come close. Speckle that is removed
+ * already needs no such test, which it would often fail: it joins up with any speckle nearby.
+ */
+function findEcho(frame, open, track) {
+  const balance = new Int32Array(1 << 16);
+  for (const pixel of open) balance[frame.echo[pixel]] += track.kinds.at(pixel) ? 1 : -1;
+  const isRemovedSpeckle = (pixel) => frame.state[pixel] & REMOVED && !(frame.traits[pixel] & SOLID);
+  return open.filter((pixel) => (balance[frame.echo[pixel]] > 0 || isRemovedSpeckle(pixel)) && isAlike(frame, pixel, track));
+}
+
+function findDrawn(frame, open, track, strokes) {
+  return open.filter((pixel) => strokes[pixel] === ADDED && isAlike(frame, pixel, track));
+}
+
+/** A dispute is carried to the disputed pixels of the same echo, and to nothing else. */
+function findDisputed(frame, open, track) {
+  const disputed = open.filter((pixel) => frame.traits[pixel] & DISPUTED);
+  const echoes = new Set(disputed.filter(track.kinds.at).map((pixel) => frame.echo[pixel]));
+  return disputed.filter((pixel) => echoes.has(frame.echo[pixel]));
+}
+
+function isAlike(frame, pixel, { kinds, strongest, densest }) {
+  if (!(kinds.at(pixel) & kindOf(frame, pixel)) || frame.levels[pixel] > strongest) return false;
+  return densest >= FULL_DENSITY || density(frame, pixel) <= densest;
+}
+
+/** One of four bits: for solid echo or speckle that is removed or kept. */
+function kindOf({ traits, state }, pixel) {
+  return (traits[pixel] & SOLID ? 4 : 1) << (state[pixel] & REMOVED ? 1 : 0);
+}
+
+function kindsAround(frame, pixels, reach) {
+  return cellsOf(pixels, frame, reach, (pixel) => kindOf(frame, pixel));
+}
+
+function density({ echo, width }, pixel) {
+  const [left, right] = [Math.max(-2, -(pixel % width)), Math.min(2, width - 1 - (pixel % width))];
+  let count = 0;
+  for (let middle = pixel - 2 * width; middle <= pixel + 2 * width; middle += width) {
+    for (let by = left; by <= right; by += 1) count += echo[middle + by] > 0;
+  }
+  return count;
+}
