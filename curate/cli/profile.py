@@ -49,7 +49,7 @@ def inspect(file: Path, profile: str | None, picture: Path | None, as_json: bool
         "drawn": (found.profile or found.colours) and picture,
     }
     lines = [f"{name:<10}{value}" for name, value in facts.items() if value]
-    lines.append(some_lines("Unknown colours, now hidden:", list(map(str, found.unknown_colours))))
+    lines.append(some_lines("Unknown colours:", list(map(str, found.unknown_colours))))
     if found.colours:
         some = len(found.colours) != found.colour_count
         lines += [
@@ -129,6 +129,7 @@ def draft(folder: Path, out: Path, legend: Path | None, as_json: bool) -> None:
         and f"{len(found.legend)} colours, weak to strong, in {Path(found.legend_file).name}\n"
         + _swatches(dict.fromkeys(found.legend)),
         "dry": " ".join(found.background),
+        "no data": " ".join(found.no_data),
         "boxes": found.hide and f"{len(found.hide)} hidden",
         "lettering": found.fixed_pixels and f"{found.fixed_pixels:,} pixels hidden",
         "colours": found.colours and f"with their pixels a picture\n{_swatches(found.colours)}",

@@ -29,14 +29,17 @@ def colour_codes(image: Image.Image) -> Codes:
         rgb = image if image.mode == "RGB" else image.convert("RGB")
         pixels = np.frombuffer(rgb.tobytes("raw", "RGBX"), "<u4")
         return (pixels & 0xFFFFFF).reshape(image.size[::-1])
-    pixels = np.frombuffer(image.convert("RGBA").tobytes(), "<u4").reshape(image.size[::-1])
-    return np.where(pixels >> 24, pixels & 0xFFFFFF, np.uint32(CLEAR))
+    return _codes(image.convert("RGBA").tobytes()).reshape(image.size[::-1])
 
 
 def palette_codes(image: Image.Image) -> Codes:
     """The colour of each index of the picture's palette as a number; empty if it has none."""
-    rgb = np.frombuffer(bytes(image.getpalette() or []), np.uint8).reshape(-1, 3)
-    return rgb @ np.array([1, 1 << 8, 1 << 16], np.uint32)
+    return _codes(bytes(image.getpalette("RGBA") or []))
+
+
+def _codes(rgba: bytes) -> Codes:
+    pixels = np.frombuffer(rgba, "<u4")
+    return np.where(pixels >> 24, pixels & 0xFFFFFF, np.uint32(CLEAR))
 
 
 def difference(one: int, other: int) -> int:

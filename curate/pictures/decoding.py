@@ -21,7 +21,6 @@ from curate.pictures.formats import UNKNOWN_LEGEND, DamagedPicture, open_picture
 from db.radar.levels import HIDDEN, Levels
 from db.radar.profile import OTHER, Profile
 
-MOST_HIDDEN_SHARE = 0.5
 RING_PIXELS = 100
 SWATCH_PIXELS, SWATCHES = 50, 6
 # Overlays are drawn in a few colours; resampling blurs every edge into hundreds.
@@ -64,6 +63,7 @@ class Decoder:
                 values[self._number[colour]] = level
         self._in_legend = (self._legends > 0) & (self._legends < HIDDEN)
         self._sizes = self._in_legend.sum(axis=1)
+        self._no_data = [colour_code(colour) for colour in self.picture.no_data]
 
     @cached_property
     def _number_of_code(self) -> NDArray[np.uint8]:
@@ -120,27 +120,35 @@ class Decoder:
             drawn = self._ring[ring_colour.take(indices.take(self._ring))]
             flat[drawn] = HIDDEN
             archive = len(drawn) >= RING_PIXELS
+        if OTHER in self.picture.background:
+            from curate.pictures.blends import find_blends
+
+            echo = (levels > 0) & (levels != HIDDEN)
+            pixels = codes if codes.ndim == 2 else codes.take(indices)
+            levels[find_blends(pixels, echo, levels == 0)] = HIDDEN
         visible = int(np.count_nonzero(levels != HIDDEN))
         hidden = self._map_pixels - visible
-        if not self._refusing:
-            return Decoded(levels, int(self._sizes[legend]), archive, hidden)
-        if hidden > MOST_HIDDEN_SHARE * self._map_pixels:
-            share, name = hidden / self._map_pixels, self.profile.name
+
+        def unknown() -> Codes:
+            """The colour of each pixel of the map that is hidden, but not known to mean no data."""
+            where = np.flatnonzero(levels ^ self._off_map == HIDDEN)
+            found = codes.take(where if codes.ndim == 2 else indices.take(where))
+            return found[~np.isin(found, self._no_data)]
+
+        # `unknown` is slow, so the count of hidden pixels is asked first.
+        overlaid = (self.picture.archive_hidden_share or 1) * self._map_pixels
+        if self._refusing and hidden > visible and len(unknown()) > visible:
+            share, name = len(unknown()) / self._map_pixels, self.profile.name
             detail = f"{share:.0%} of its map has colours that profile '{name}' lacks"
             raise DamagedPicture(UNKNOWN_LEGEND, detail)
-
-        def hidden_colours() -> Codes:
-            where = np.flatnonzero(levels ^ self._off_map == HIDDEN)
-            return codes.take(where if codes.ndim == 2 else indices.take(where))
-
-        if not archive and hidden >= (self.picture.archive_hidden_share or 1) * self._map_pixels:
+        if self._refusing and not archive and hidden >= overlaid and len(unknown()) >= overlaid:
             archive = True
-            _check_sharp(len(np.unique(hidden_colours())))
+            _check_sharp(len(np.unique(unknown())))
         # A picture that shows its legend has been checked by that.
-        if not self.picture.legend_shown and self._nearly_echo.take(codes).any():
+        if self._refusing and not self.picture.legend_shown and self._nearly_echo.take(codes).any():
             lit = visible - (levels.size - int(np.count_nonzero(levels)))
             if hidden > lit:
-                self._check_colours(hidden_colours(), lit)
+                self._check_colours(unknown(), lit)
         return Decoded(levels, int(self._sizes[legend]), archive, hidden)
 
     def _check_colours(self, hidden: Codes, lit: int) -> None:

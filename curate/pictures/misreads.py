@@ -27,14 +27,21 @@ FEWEST_PIXELS = 10
 
 @dataclass(frozen=True)
 class UnknownColour:
-    """`pixels` is the most that one frame has; `nearest` is the legend's colour most like it."""
+    """A colour that the profile does not name. `pixels` is the most that one frame has of it.
+
+    `nearest` is the legend's colour most like it. It is `hidden` everywhere, unless the profile's
+    background is "other": then it is hidden only where it lies in echo.
+    """
 
     colour: str
     pixels: int
     nearest: str
+    hidden: bool = True
 
     def __str__(self) -> str:
-        return f"{self.colour}: up to {self.pixels:,} pixels a frame, nearest to {self.nearest}"
+        fate = "hidden" if self.hidden else "hidden within echo, but may be read as dry elsewhere"
+        size = f"up to {self.pixels:,} pixels a frame"
+        return f"{self.colour}: {size}, nearest to {self.nearest}; {fate}"
 
 
 def unknown_colours(profile: Profile, hidden: Mapping[str, int]) -> list[UnknownColour]:
@@ -86,7 +93,8 @@ def unknown_in(profile: Profile, pictures: Sequence[Codes]) -> list[UnknownColou
         code = int(colours[index])
         like = nearest(code, echo)
         if moves[index] or (len(pictures) == 1 and difference(code, colour_code(like)) <= NEAR):
-            found.append(UnknownColour(colour_name(code), int(counts[index].max()), like))
+            most = int(counts[index].max())
+            found.append(UnknownColour(colour_name(code), most, like, OTHER not in background))
     return sorted(found, key=lambda one: -one.pixels)
 
 

@@ -2,14 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import groupby, pairwise
+from itertools import pairwise
 from statistics import median
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from curate.pictures.colours import CLEAR, Codes
+from curate.pictures.colours import CLEAR, Codes, colour_name
 from curate.profiles.patches import Patches, find_patches
 from db.radar.profile import Box
 from db.support.arrays import Bools, Ints
@@ -21,6 +21,8 @@ LEAST_FILL = 0.4
 # Swatches may lie this many of their lengths apart, with a label between them.
 WIDEST_GAP = 8
 FEWEST_VOTES = 10
+# A bar of more colours than this is a gradient, which is read against a scale beside it.
+MOST_SEPARATE_COLOURS = 32
 # In place of a colour, for a pixel that differs between pictures.
 CHANGING = np.uint32(CLEAR + 1)
 
@@ -45,9 +47,9 @@ class Bar(NamedTuple):
     upright: bool
 
     @property
-    def codes(self) -> list[int]:
-        """From the bottom or the left, which is where most legends begin."""
-        return [swatch.code for swatch in _unrepeated(self.swatches)][:: -1 if self.upright else 1]
+    def legend(self) -> list[Swatch]:
+        """One swatch of each colour, from the bottom or the left, where most legends begin."""
+        return _unrepeated(self.swatches)[:: -1 if self.upright else 1]
 
     @property
     def box(self) -> Box:
@@ -72,10 +74,10 @@ def find_bars(codes: Codes, steady: Bools | None = None) -> list[Bar]:
         if _stands_alone(swatches, picture, across, sure=steady is not None)
     ]
     found = [bar for bar in found if steady is None or steady[bar.box.slices].mean() > 0.9]
-    return sorted(found, key=lambda bar: -len(bar.codes))
+    return sorted(found, key=lambda bar: -len(bar.legend))
 
 
-def colours_within(codes: Codes, box: Box) -> list[int]:
+def swatches_within(codes: Codes, box: Box) -> list[Swatch]:
     """The part of a bar that lies in `box`; failing that, the colours along the box's middle."""
     part = codes[box.slices]
     upright = part.shape[0] >= part.shape[1]
@@ -84,10 +86,28 @@ def colours_within(codes: Codes, box: Box) -> list[int]:
         inside = [one for one in bar.swatches if first <= one.start + one.length // 2 <= last]
         crosses = bar.across[0] <= across[1] and across[0] <= bar.across[1]
         if bar.upright == upright and crosses and len(inside) > 1:
-            return bar._replace(swatches=inside).codes
+            return bar._replace(swatches=inside).legend
     line = part[:, part.shape[1] // 2] if upright else part[part.shape[0] // 2]
-    runs = [Swatch(0, len(list(run)), code) for code, run in groupby(line.tolist())]
-    return Bar(_without_lines(runs), across, upright).codes
+    edges = [0, *(np.flatnonzero(np.diff(line)) + 1).tolist(), len(line)]
+    runs = [Swatch(start, end - start, int(line[start])) for start, end in pairwise(edges)]
+    return Bar(_without_lines(runs), across, upright).legend
+
+
+def positions_of(legend: Sequence[Swatch]) -> dict[str, float]:
+    """By colour, from weak to strong, where each begins on its bar: from 0 to their number less 1.
+
+    These are whole numbers, unless the bar is a gradient in which some colours take more room.
+    """
+    positions = np.arange(len(legend), dtype=float)
+    if len(legend) > MOST_SEPARATE_COLOURS:
+        forwards = legend[0].start < legend[-1].start
+        edges = np.array([swatch.start if forwards else -swatch.end for swatch in legend])
+        steps_per_pixel = positions[-1] / (edges[-1] - edges[0])
+        measured = (edges - edges[0]) * steps_per_pixel
+        # An even gradient's edges are off by up to a pixel, as they are drawn on whole pixels.
+        if np.abs(measured - positions).max() > 1.5 * steps_per_pixel:
+            positions = measured.round(2)
+    return {colour_name(one.code): at for one, at in zip(legend, positions.tolist(), strict=True)}
 
 
 def rises(legend: Sequence[int], pictures: Codes, weather: Bools) -> bool | None:
@@ -167,7 +187,8 @@ def _in_a_row(column: list[Swatch], line: Codes) -> Iterator[list[Swatch]]:
                 whole.append(Swatch(start, int(length), int(line[start + int(length) // 2])))
                 cuts += [False, False]
             else:
-                cuts.append(space > 1.6 * gap + 3 or space < 0)
+                # Compression frays the edges, so the boxes of two swatches may overlap a little.
+                cuts.append(space > 1.6 * gap + 3 or space < -length / 6)
             whole.append(swatch)
         yield from _split(whole, cuts)
 

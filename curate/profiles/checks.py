@@ -1,15 +1,15 @@
 """From the tables of a profile that a person wrote to a checked Profile."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from copy import deepcopy
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import Field, ValidationError
 
 from curate.pictures.names import compile_name
 from curate.pictures.zones import time_zone
-from db.radar.profile import TRANSPARENT, Legend, Profile
+from db.radar.profile import MAX_LEVELS, TRANSPARENT, Legend, Profile
 from db.support.errors import UserError
 from db.support.toml import Section, checked
 
@@ -53,20 +53,32 @@ class _Rule(Section):
     step: float = Field(default=0, ge=0)
     factor: float = Field(default=1, ge=1, le=10)
 
-    def rates(self, count: int) -> list[float]:
-        exact = (self.first * self.factor**n + self.step * n for n in range(count))
+    def rates(self, positions: Sequence[float]) -> list[float]:
+        """The rates that lie these many steps after the first."""
+        exact = (self.first * self.factor**n + self.step * n for n in positions)
         return [float(f"{rate:.7g}") for rate in exact]
 
 
+class _Spacing(Section):
+    """Where a legend's colours begin on their bar, counted in steps of a rule."""
+
+    positions: list[Annotated[float, Field(ge=0, le=2 * MAX_LEVELS)]]
+
+
 def _with_rates_listed(table: dict[str, Any]) -> dict[str, Any]:
-    """A scale may give a rule in place of its rates."""
+    """The table with each rule for rates worked out, less the `positions` that rules follow."""
     table = deepcopy(table)
     # A table that is malformed here is left for the profile's own check to explain.
-    with suppress(AttributeError, KeyError, TypeError, ValidationError):
+    with suppress(AttributeError, IndexError, KeyError, TypeError, ValidationError):
+        spacing = {"positions": table["legends"][0].pop("positions", [])}
+        positions = checked(spacing, _Spacing, name="The legend").positions
         top = max(max(Legend.model_validate(one).level_of.values()) for one in table["legends"])
         for name, scale in table["scales"].items():
             if isinstance(scale["rates"], dict):
-                scale["rates"] = checked(scale["rates"], _Rule, name=f"Scale {name}").rates(top)
+                if positions and len(positions) != top:
+                    raise ValueError(f"there are {len(positions)} `positions` for {top} levels.")
+                rule = checked(scale["rates"], _Rule, name=f"Scale {name}")
+                scale["rates"] = rule.rates([at - positions[0] for at in positions] or range(top))
     return table
 
 
@@ -75,7 +87,9 @@ def _check(profile: Profile) -> None:
         raise ValueError("a legend colour cannot be transparent. List that under `background`.")
     for name, scale in profile.scales.items():
         if scale.in_mm_h().rates[0] < 0:
-            raise ValueError(f'scale {name} has rates under 0. If they are dBZ, add unit = "dBZ".')
+            raise ValueError(
+                f"scale {name} has rates under 0. If they are dBZ, make that the unit."
+            )
     zones = {profile.names_timezone, *(site.timezone for site in profile.sites.values())}
     try:
         for zone in filter(None, zones):
@@ -87,17 +101,6 @@ def _check(profile: Profile) -> None:
     if profile.picture.off_map().all():
         raise ValueError("`hide` covers the whole map.")
     if profile.picture.projection:
-        _check_projection(profile.picture.projection)
+        from curate.profiles.projections import check_projection
 
-
-def _check_projection(text: str) -> None:
-    from pyproj import CRS
-    from pyproj.exceptions import CRSError
-
-    with suppress(CRSError):
-        if (crs := CRS(text)).is_projected and crs.axis_info[0].unit_name == "metre":
-            return
-    raise ValueError(
-        f"'{text}' is not a projection in metres, such as EPSG:3857. For a map drawn in degrees "
-        "of latitude and longitude, give +proj=eqc and `pixel_metres`."
-    )
+        check_projection(profile)

@@ -80,17 +80,17 @@ def work_out(
     names = [
         name
         for name in map(colour_name, found.codes)
-        if name not in (*layout.background, layout.beyond)
+        if name not in (*layout.background, *layout.no_data)
     ]
     draft = Draft(
         str(out),
         sample.count,
-        sample.pattern,
+        sample.patterns[0] if len(sample.patterns) == 1 else None,
         sample.cadence_minutes,
         (sample.usual.shape[1], sample.usual.shape[0]),
         layout.area.model_dump(),
         layout.background,
-        [layout.beyond] if layout.beyond else [],
+        layout.no_data,
         [box.model_dump() for box in layout.hide],
         names if found.file else [],
         found.file,
@@ -98,7 +98,8 @@ def work_out(
     )
     fixed = ""
     if found.file:
-        trial = Trial.of(sample, names, map=draft.map, hide=draft.hide, background=draft.background)
+        picture = {"background": draft.background, "no_data": draft.no_data}
+        trial = Trial.of(sample, names, map=draft.map, hide=draft.hide, **picture)
         draft.fixed_pixels = 0 if sample.site else int(trial.fixed.sum())
         fixed = Bitmap.of(trial.fixed).pixels if draft.fixed_pixels else ""
         if unknown := trial.unknown_colours:
@@ -106,11 +107,14 @@ def work_out(
             draft.notes.append(f"{len(unknown)} colours move but are not in the legend: {some}.")
     else:
         draft.colours = colours_of(sample)
+    positions = [found.positions[name] for name in draft.legend]
     text = _template().render(
         draft=draft,
         name=out.stem,
         site=sample.site or re.sub("[^A-Z0-9]", "", out.stem.upper())[:40] or "RADAR",
         candidates=names,
+        name_choices=sample.dates_by_pattern() if len(sample.patterns) > 1 else {},
+        positions=positions if positions != list(range(len(names))) else [],
         legend_shown=bool(found.box) and _beside(found.box, layout.area),
         fixed=fixed,
     )
@@ -132,12 +136,16 @@ def _beside(bar: Box | None, area: Box) -> bool:
 
 
 def _notes(sample: PictureSample, found: FoundLegend, layout: PictureLayout) -> list[str]:
+    ways = " or ".join(f"{date} ({one})" for one, date in sample.dates_by_pattern().items())
     notes = {
         "No time was found in the names. Rename the files, or write `names` by hand.": (
-            not sample.pattern
+            not sample.patterns
+        ),
+        f"The names can be read in several ways, and the pictures do not show which: {ways}.": (
+            len(sample.patterns) > 1
         ),
         f"Pictures with other names, which the profile will not read: {sample.unmatched:,}.": (
-            sample.pattern and sample.unmatched
+            sample.patterns and sample.unmatched
         ),
         f"The names' {{site}} is taken for a radar's code. The sample is of {sample.site}.": (
             sample.site
@@ -150,8 +158,8 @@ def _notes(sample: PictureSample, found: FoundLegend, layout: PictureLayout) -> 
         "There are other bars of colours. The one that the echo uses most was taken.": (
             found.other_bars
         ),
-        f"{layout.beyond} seems to lie beyond the radar's reach, so it is hidden, not dry.": (
-            layout.beyond
+        f"{''.join(layout.no_data)} seems to lie beyond the radars' cover, so it is hidden.": (
+            layout.no_data
         ),
     }
     return [note for note, holds in notes.items() if holds]

@@ -1,76 +1,53 @@
-"""Changing a profile's file by a form, which keeps its comments and its other keys."""
+"""Writing the page's form into a profile's file, which keeps its comments and its other keys."""
 
 import textwrap
-from collections.abc import MutableMapping
+from collections.abc import Iterable, MutableMapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import tomlkit
-from pydantic import Field
 
 from curate.profiles.checks import TO_FILL, profile_from, to_fill
 from curate.profiles.drafting import profile_path, work_out
-from curate.profiles.entries import parse_number, parse_position, parse_rates
-from curate.profiles.placement import Known, Placement, measure, projection_keys
-from curate.profiles.samples import PictureSample, take_sample
+from curate.profiles.entries import parse_number, parse_rates
+from curate.profiles.form import Form, first_of, form_of, site_of
+from curate.profiles.placement import (
+    Grid,
+    Placement,
+    fit_grid,
+    projection_keys,
+    read_projection_keys,
+)
+from curate.profiles.samples import take_sample
 from curate.profiles.trial import Trial
-from db.radar.profile import MM_H, Background, Bitmap, Box, Colour, Index, Profile
+from db.radar.profile import MM_H, Bitmap, Box, Profile
+from db.support.arrays import Bools
 from db.support.errors import UserError
 from db.support.files import holds_all, whole
-from db.support.toml import Section, checked, read_table
+from db.support.toml import read_table
 
 Table = MutableMapping[str, Any]
 
 # What a key means when it is left out.
-_UNSAID = {"credit": "", "no_data": [], "hide": [], "unit": MM_H}
-
-
-class Landmark(Section):
-    """A pixel, and its latitude and longitude as they were typed."""
-
-    row: Index
-    col: Index
-    position: str = ""
-
-    def known(self) -> Known | None:
-        typed = self.position.strip()
-        return Known(self.row, self.col, *parse_position(typed)) if typed else None
-
-
-class Form(Section):
-    """What the page changes. Numbers are text as typed; empty is not filled in yet.
-
-    With `radar_first`, the first of the `landmarks` is the radar.
-    """
-
-    names: str
-    names_timezone: str
-    credit: str
-    colours: list[Colour]
-    background: list[Background]
-    no_data: list[Colour]
-    map: Box | None
-    hide: list[Box]
-    hide_lettering: bool
-    rates: str
-    unit: str
-    km_per_pixel: str
-    range_km: str
-    landmarks: list[Landmark | None] = Field(min_length=2, max_length=2)
-    radar_first: bool
-
-    def measured(self) -> Placement | None:
-        """What two landmarks give, once both have their positions."""
-        first, second = (one and one.known() for one in self.landmarks)
-        return measure(first, second) if first and second else None
-
-    def placement(self) -> Placement | None:
-        typed = self.km_per_pixel.strip()
-        return self.measured() or (Placement(parse_number(typed, "scale")) if typed else None)
+_DEFAULTS = {"credit": "", "no_data": [], "hide": [], "unit": MM_H}
+# The page's words for the keys that a draft leaves open.
+_TO_FILL_WORDS = {
+    "names": "the pattern of names",
+    "km_per_pixel": "two places or the km a pixel",
+    "rates": "the rates",
+    "unit": "the unit",
+    "lat": "the radar's position",
+    "lon": "the radar's position",
+}
 
 
 class Editor:
-    """The profile at `path`, or a new draft if there is none, with a sample of its pictures."""
+    """The profile at `path`, or a new draft if there is none, with a sample of its pictures.
+
+    A form is always written into the file as it was opened, and only where the two differ. So an
+    untouched form changes nothing, and a saved mistake that is undone leaves no trace.
+    """
 
     def __init__(self, folder: str | Path, path: str | Path, *, legend: str | Path | None = None):
         self.folder = str(folder)
@@ -78,12 +55,12 @@ class Editor:
         self.draft, self._text = work_out(self.sample, self.path, legend=legend)
         if self.path.exists():
             read_table(self.path)
-            self._text = self.path.read_text("utf-8-sig")
-        self._on_disk = self._text
-        self.notes = self.draft.notes if f'= "{TO_FILL}"' in self._text else []
+            self._text = _read(self.path)
+        self._on_disk, self._table = self._text, tomlkit.parse(self._text).unwrap()
+        self.notes = self.draft.notes if any(to_fill(self._table)) else []
         self._trials: dict[str, Trial] = {}
         try:
-            self.form = _form_of(tomlkit.parse(self._text).unwrap(), self.sample, str(self.path))
+            self.form = self._opened = form_of(self._table, self.sample, str(self.path))
         except (KeyError, IndexError, TypeError, AttributeError, StopIteration):
             raise UserError(
                 f"{self.path} is not a profile. Give another name for a new one."
@@ -99,131 +76,152 @@ class Editor:
         self._trials = {key: trial}
         return trial
 
+    def lettering(self, form: Form) -> Bools:
+        """The pixels to hide as lettering. The file's stay, as other frames may show them."""
+        stored = self._stored_lettering()
+        if self._differs(form, "colours", "background", "no_data", "map", "hide", "hide_lettering"):
+            trial = self.trial(form)
+            stored = (stored & (trial.grids[0] != 0)) | trial.fixed
+        elif not stored.any() and form.hide_lettering:
+            stored = self.trial(form).fixed
+        return stored & form.hide_lettering
+
     def filled_in(self, form: Form) -> tuple[Profile, str]:
         """The profile that the form makes, and its text. A UserError says what is lacking."""
         document = tomlkit.parse(self._text)
         table: Any = document
-        if any(form.landmarks) and not table.get("sites"):
+        if any(form.landmarks) and self._differs(form, "landmarks") and not table.get("sites"):
             table["sites"] = {"RADAR": {}}
-        if form.names != self.form.names:
+        if self._differs(form, "names"):
             table["names"] = [form.names or TO_FILL, *table["names"][1:]]
-        _put(table, names_timezone=form.names_timezone.strip() or None, credit=form.credit)
-        self._write_colours(form, table["legends"][0], table["picture"])
-        rates = parse_rates(form.rates, max(table["legends"][0].get("levels", [len(form.colours)])))
-        rates = _inline(rates) if isinstance(rates, dict) else rates
-        _put(_first(table["scales"]), rates=rates, unit=form.unit or TO_FILL)
-        self._write_geography(form, table["picture"], _first(table.get("sites") or {"": {}}))
-        if blank := list(to_fill(document.unwrap())):
-            wanted = ", ".join(key.rpartition(".")[2].replace("_", " ") for key in blank)
-            raise UserError(f"Still to fill in: {wanted}.")
+        if self._differs(form, "names_timezone", "credit"):
+            _put(table, names_timezone=form.names_timezone.strip() or None, credit=form.credit)
+        self._write_legend(form, table["legends"][0], first_of(table["scales"]))
+        self._write_hidden_parts(form, table["picture"])
+        self._write_geography(form, table["picture"], site_of(table, self.sample))
+        if blank := [key.rpartition(".")[2] for key in to_fill(document.unwrap())]:
+            wanted = dict.fromkeys(_TO_FILL_WORDS.get(key, key) for key in blank)
+            raise UserError(f"Still to fill in: {', '.join(wanted)}.")
         return profile_from(document.unwrap(), name="The profile"), tomlkit.dumps(document)
-
-    def _write_colours(self, form: Form, legend: Table, picture: Table) -> None:
-        if form.colours != self.form.colours or TO_FILL in legend["colours"]:
-            _put(legend, colours=_listed(form.colours), levels=None)
-        trial = self.trial(form)
-        _put(picture, background=form.background, no_data=form.no_data)
-        _put(picture, map=form.map and _inline(form.map), hide=_listed(map(_inline, form.hide)))
-        _put(picture, fixed=_bitmap(trial) if form.hide_lettering and trial.fixed.any() else None)
-
-    def _write_geography(self, form: Form, picture: Table, site: Table) -> None:
-        placement, reach = form.placement(), form.range_km.strip()
-        _put(picture, km_per_pixel=placement.km_per_pixel if placement else TO_FILL)
-        _put(picture, range_km=parse_number(reach, "range") if reach else None)
-        # A position that the file gives by other means stays until a landmark is changed.
-        if picture.get("centre") == TO_FILL or _positioned(form) != _positioned(self.form):
-            _place(form, picture, site)
-        elif "corner" in picture:
-            _move_corner(picture, self.form.map, form.map)
 
     def save(self, form: Form) -> None:
         """If the file was changed meanwhile, as in an editor, that version is kept beside it."""
         _, text = self.filled_in(form)
 
-        def unchanged(old: Path, new: Path) -> bool:
-            return old.read_text("utf-8-sig", "replace") == self._on_disk or holds_all(old, new)
+        def is_as_we_left_it(old: Path, new: Path) -> bool:
+            return _read(old) == self._on_disk or holds_all(old, new)
 
-        with whole(self.path, supersedes=unchanged) as draft:
-            draft.write_text(text, "utf-8")
-        self._text, self._on_disk, self.form = text, text, form
+        if not self.path.exists() or _read(self.path) != text:
+            with whole(self.path, supersedes=is_as_we_left_it) as draft:
+                draft.write_bytes(text.encode())
+        self._on_disk, self.form = text, form
+
+    def _differs(self, form: Form, *fields: str) -> bool:
+        """Whether any of these fields has been changed since the file was opened."""
+        return form.model_dump(include=set(fields)) != self._opened.model_dump(include=set(fields))
+
+    def _stored_lettering(self) -> Bools:
+        shape, fixed = self.sample.usual.shape, self._table["picture"].get("fixed")
+        try:
+            return Bitmap.model_validate(fixed).unpacked(shape)
+        except ValueError:  # There is none, or it is damaged.
+            return np.zeros(shape, bool)
+
+    def _write_legend(self, form: Form, legend: Table, scale: Table) -> None:
+        steps = form.steps()
+        if self._differs(form, "colours", "positions") or TO_FILL in legend["colours"]:
+            uneven = steps != list(range(len(steps)))
+            _put(legend, colours=_listed(form.colours), levels=None)
+            _put(legend, positions=_listed(steps) if uneven else None)
+        if form.colours and self._differs(form, "rates", "colours", "positions"):
+            if "levels" in legend:
+                rates = parse_rates(form.rates, max(legend["levels"]))
+            else:
+                rates = parse_rates(form.rates, len(steps), steps[-1])
+            _put(scale, rates=_inline(rates) if isinstance(rates, dict) else rates)
+        _put(scale, unit=form.unit or TO_FILL)
+
+    def _write_hidden_parts(self, form: Form, picture: Table) -> None:
+        if self._differs(form, "background", "no_data"):
+            _put(picture, background=form.background, no_data=form.no_data)
+        _put(picture, map=form.map and _inline(form.map), hide=_listed(map(_inline, form.hide)))
+        lettering = self.lettering(form)
+        if not form.hide_lettering or (lettering != self._stored_lettering()).any():
+            _put(picture, fixed=_bitmap(lettering) if lettering.any() else None)
+
+    def _write_geography(self, form: Form, picture: Table, site: Table) -> None:
+        first = form.landmarks[0]
+        radar = first if form.radar_first else None
+        reach = parse_number(form.range_km, "range") if form.range_km.strip() else None
+        if reach is not None and not (radar and reach > 0):
+            raise UserError("A range must be over 0 km, and needs the radar as the first place.")
+        _put(picture, range_km=reach)
+        moved = self._differs(form, "landmarks", "radar_first", "km_per_pixel", "map")
+        if not (moved or picture.get("centre") == TO_FILL):
+            return
+
+        known, placement = form.known_places()[0], self._placement(form)
+        if first and not (radar or known):
+            raise UserError("Type the first place's latitude and longitude.")
+        _put(picture, km_per_pixel=placement.km_per_pixel if placement else TO_FILL)
+        _put(picture, centre=radar and [radar.row, radar.col])
+        if radar or "centre" in self._table["picture"]:
+            _put(site, lat=radar and known and known.lat, lon=radar and known and known.lon)
+        if not placement:
+            return
+        if self._has_users_projection():
+            self._move_within_projection(form, picture, placement)
+        elif known and (placement.degrees_per_pixel or not radar):
+            _put(picture, **projection_keys(known, placement, form.map))
+        else:  # The radar's position and the scale place the map, or else nothing does.
+            _put(picture, projection=None, corner=None, pixel_metres=None)
+
+    def _has_users_projection(self) -> bool:
+        picture = self._table["picture"]
+        return "corner" in picture and not read_projection_keys(picture)
+
+    def _placement(self, form: Form) -> Placement | None:
+        """The scale by two places, else as typed. A map in degrees stays one when it is scaled."""
+        if measured := form.measured():
+            return measured
+        km, stored = form.typed_scale(), read_projection_keys(self._table["picture"])
+        if km and stored and stored[1].degrees_per_pixel:
+            return Placement(km, 0, stored[1].degrees_per_pixel * km / stored[1].km_per_pixel)
+        return Placement(km) if km else None
+
+    def _move_within_projection(self, form: Form, picture: Table, placement: Placement) -> None:
+        """Keep a projection that a person gave, and change only where the pixels lie in it.
+
+        The radar alone does not move the map, as a click is less exact than an agency's corner.
+        """
+        opened, (first, second) = self._table["picture"], form.known_places()
+        if opened["km_per_pixel"] == TO_FILL:
+            opened = opened | {"km_per_pixel": placement.km_per_pixel}
+        grid = Grid.of(opened)
+        if landmark := form.landmarks[0]:
+            grid = grid.at(landmark.row, landmark.col)
+        if "pixel_metres" not in opened:
+            side = 1000 * placement.km_per_pixel
+            grid = grid._replace(width=side, height=side)
+        if first and (second or not form.radar_first):
+            grid = fit_grid(grid, opened["projection"], first, second)
+        if first and second:
+            _put(picture, pixel_metres=[grid.width, grid.height])
+        if grid.corner(form.map) != [round(metres) for metres in opened["corner"]]:
+            _put(picture, corner=grid.corner(form.map))
 
 
-def _positioned(form: Form) -> tuple[object, ...]:
-    by_scale = form.landmarks[0] and not form.radar_first
-    return form.landmarks, form.radar_first, by_scale and form.km_per_pixel
-
-
-def _move_corner(picture: Table, old: Box | None, new: Box | None) -> None:
-    """The corner is the map's, so it follows the map's box."""
-    (top, left), (new_top, new_left) = (
-        (box.rows[0], box.cols[0]) if box else (0, 0) for box in (old, new)
-    )
-    if picture["km_per_pixel"] != TO_FILL:
-        width, height = picture.get("pixel_metres") or [1000 * picture["km_per_pixel"]] * 2
-        x, y = picture["corner"]
-        _put(picture, corner=[x + (new_left - left) * width, y - (new_top - top) * height])
-
-
-def _place(form: Form, picture: Table, site: Table) -> None:
-    """Write the position that the form's landmarks give, in place of any other."""
-    first, placement = form.landmarks[0], form.placement()
-    radar = first if form.radar_first else None
-    known = first and first.known()
-    if first and not (radar or known):
-        raise UserError("Type the first place's latitude and longitude.")
-    _put(picture, centre=radar and [radar.row, radar.col])
-    _put(site, lat=radar and known and known.lat, lon=radar and known and known.lon)
-    if known and placement and (placement.degrees_per_pixel or not radar):
-        _put(picture, **projection_keys(known, placement, form.map))
-    elif first:
-        _put(picture, projection=None, corner=None, pixel_metres=None)
-
-
-def _form_of(table: dict[str, Any], sample: PictureSample, name: str) -> Form:
-    def given(part: dict[str, Any], key: str) -> str:
-        return "" if part.get(key, TO_FILL) == TO_FILL else str(part[key])
-
-    picture, scale, colours = (
-        table["picture"],
-        _first(table["scales"]),
-        table["legends"][0]["colours"],
-    )
-    if (picture["height"], picture["width"]) != sample.usual.shape:
-        size = "{1}x{0}".format(*sample.usual.shape)
-        raise UserError(f"{name} is for pictures of another size than these, which are {size}.")
-    site, rates, radar = _first(table.get("sites") or {"": {}}), scale["rates"], None
-    if given(picture, "centre"):
-        position = ", ".join(filter(None, (given(site, "lat"), given(site, "lon"))))
-        radar = {"row": picture["centre"][0], "col": picture["centre"][1], "position": position}
-    if isinstance(rates, dict):
-        by = f"times {rates['factor']}" if "factor" in rates else f"by {rates['step']}"
-        rates = [rates["first"], by]
-    values = {
-        "names": table["names"][0].replace(TO_FILL, ""),
-        **{key: given(table, key) for key in ("names_timezone", "credit")},
-        "colours": [colour for colour in colours if colour != TO_FILL],
-        **{key: picture.get(key, []) for key in ("background", "no_data", "hide")},
-        "map": picture.get("map"),
-        "hide_lettering": "fixed" in picture or not (given(picture, "km_per_pixel") or sample.site),
-        "rates": "" if rates == TO_FILL else " ".join(map(str, rates)),
-        "unit": given({"unit": MM_H} | scale, "unit"),
-        **{key: given(picture, key) for key in ("km_per_pixel", "range_km")},
-        "landmarks": [radar, None],
-        "radar_first": bool(radar) or "projection" not in picture,
-    }
-    return checked(values, Form, name=name)
-
-
-def _first(tables: Any) -> Any:
-    return next(iter(tables.values()))
+def _read(path: Path) -> str:
+    """The file's text with its own line endings."""
+    return path.read_bytes().decode("utf-8-sig", "replace")
 
 
 def _put(table: Table, **values: Any) -> None:
-    """None takes a key out. A value that is as it was keeps its layout and comments."""
+    """Set keys, or take out those that are None. An unchanged value keeps its comments."""
     for key, value in values.items():
         if value is None:
             table.pop(key, None)
-        elif table.get(key, _UNSAID.get(key)) != value:
+        elif table.get(key, _DEFAULTS.get(key)) != value:
             table[key] = value
 
 
@@ -233,12 +231,12 @@ def _inline(values: Box | dict[str, Any]) -> Any:
     return table
 
 
-def _listed(values: Any) -> Any:
+def _listed(values: Iterable[Any]) -> Any:
     array = tomlkit.array()
     array.extend(values)
     return array.multiline(True)
 
 
-def _bitmap(trial: Trial) -> dict[str, Any]:
-    lines = textwrap.fill(Bitmap.of(trial.fixed).pixels, 100)
+def _bitmap(pixels: Bools) -> dict[str, Any]:
+    lines = textwrap.fill(Bitmap.of(pixels).pixels, 100)
     return {"pixels": tomlkit.string(f"\n{lines}", multiline=True)}

@@ -10,11 +10,17 @@ _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?"
 _RULE = re.compile(
     rf"(?:from )?({_NUMBER})(?: to ({_NUMBER}))?(?: (by|times) ({_NUMBER}))?", re.IGNORECASE
 )
+_MUST_RISE = "The rates must rise from the weakest colour to the strongest."
 _DEGREES = re.compile(r"([-+]?\d+(?:\.\d*)?)°? ?([NSEW]?)", re.IGNORECASE)
 
 
-def parse_rates(text: str, count: int) -> list[float] | dict[str, float] | str:
-    """From `0.1 1 2`, `-30 to 75`, `-30 by 5` or `0.1 times 2`: a scale's `rates`."""
+def parse_rates(
+    text: str, count: int, steps: float | None = None
+) -> list[float] | dict[str, float] | str:
+    """A scale's `rates` from `0.1 1 2`, `-30 to 75`, `-30 by 5` or `0.1 times 2`.
+
+    The last of the `count` colours lies `steps` after the first: by default, one for each colour.
+    """
     text = " ".join(text.replace("\N{MINUS SIGN}", "-").split())
     if not text:
         return TO_FILL
@@ -23,15 +29,20 @@ def parse_rates(text: str, count: int) -> list[float] | dict[str, float] | str:
         rates = [parse_number(word, "rate") for word in re.split(r"[,;\s]+", text.strip("[], "))]
         if len(rates) != count:
             raise UserError(f"There are {len(rates)} rates for {count} colours.")
+        if rates != sorted(set(rates)):
+            raise UserError(_MUST_RISE)
         return rates
-    first, last = float(rule[1]), rule[2] and float(rule[2])
-    if not rule[3]:
-        assert isinstance(last, float)
-        return {"first": first, "step": (last - first) / max(count - 1, 1)}
-    key, by = "step" if rule[3].lower() == "by" else "factor", float(rule[4])
-    if key == "factor" and not 1 < by <= 10:
-        raise UserError("Each rate can be over 1 and up to 10 times the one before.")
-    reached = first + by * (count - 1) if key == "step" else first * by ** (count - 1)
+    first, steps = float(rule[1]), steps or max(count - 1, 1)
+    if (rule[3] or "").lower() == "times":
+        key, by = "factor", float(rule[4])
+        if not 1 < by <= 10:
+            raise UserError("Each rate can be over 1 and up to 10 times the one before.")
+        reached = first * by**steps
+    else:
+        key, by = "step", float(rule[4]) if rule[3] else (float(rule[2]) - first) / steps
+        reached = first + by * steps
+    if reached <= first:
+        raise UserError(_MUST_RISE)
     if rule[2] and not math.isclose(reached, float(rule[2]), rel_tol=0.01, abs_tol=1e-9):
         raise UserError(f"With {count} colours, that rule ends at {reached:g}, not {rule[2]}.")
     return {"first": first, key: by}

@@ -28,12 +28,12 @@ MOST_TO_TEST = 2 * MOST_BACKGROUND_COLOURS
 
 @dataclass(frozen=True)
 class PictureLayout:
-    """`beyond` is a colour that surrounds the radars' reach, and so is not dry."""
+    """`no_data` has the colour that surrounds the radars' cover, if there is one."""
 
     area: Box
     hide: list[Box]
     background: list[str]
-    beyond: str | None
+    no_data: list[str]
 
 
 def find_layout(sample: PictureSample, echo: Collection[int], bar: Box | None) -> PictureLayout:
@@ -45,7 +45,8 @@ def find_layout(sample: PictureSample, echo: Collection[int], bar: Box | None) -
     moving = np.logical_or.reduce(lit) & dry
     replaced = moving & (lit | (sample.codes == ground)).all(axis=0)
     weather = _thick(moving, 2)
-    area = _map_area(np.where(dry, ground, sample.usual), dry, weather, bar)
+    when_dry = np.where(dry, ground, sample.usual)
+    area = _map_area(when_dry, dry, weather, bar)
     area = _inside_frame(sample.usual, area, bar)
 
     shown = np.zeros_like(dry)
@@ -67,18 +68,14 @@ def find_layout(sample: PictureSample, echo: Collection[int], bar: Box | None) -
     wide = _flat(ground) & shown & dry if echo else np.zeros_like(dry)
     colours = under_echo | {main, *_common(ground[wide], max(FEWEST_PIXELS, 0.001 * shown.sum()))}
     colours.update(_common(ground[shown & dry], WIDESPREAD * shown.sum()) if echo else ())
-    corner = int(ground[area.rows[0], area.cols[0]])
-    outside = (ground == corner) & dry
-    seldom_wet = np.count_nonzero(replaced & outside) < 0.1 * np.count_nonzero(outside)
-    beyond = corner != main and seldom_wet and _surrounds(outside[area.slices])
+    beyond = _beyond_cover(*(layer[area.slices] for layer in (when_dry, shown, weather)))
+    beyond = beyond if colours - {beyond} else None
+    no_data = [] if beyond is None else [colour_name(beyond)]
     explained = (np.isin(ground, list(colours)) | ~dry)[shown].mean()
     if echo and (len(colours) > MOST_BACKGROUND_COLOURS or explained < 0.6):
-        return PictureLayout(area, hide, [OTHER], None)
-    colours -= {corner} if beyond else set()
-    ordered = sorted(colours, key=lambda code: -np.count_nonzero(ground == code))
-    return PictureLayout(
-        area, hide, [*map(colour_name, ordered)], colour_name(corner) if beyond else None
-    )
+        return PictureLayout(area, hide, [OTHER], no_data)
+    ordered = sorted(colours - {beyond}, key=lambda code: -np.count_nonzero(ground == code))
+    return PictureLayout(area, hide, [*map(colour_name, ordered)], no_data)
 
 
 def _map_area(codes: Codes, dry: Bools, weather: Bools, bar: Box | None) -> Box:
@@ -174,13 +171,32 @@ def _rectangles(
         yield box, int(code[one]), int(pixels[one]), rim
 
 
-def _surrounds(outside: Bools) -> bool:
-    """Whether the pixels fill the corners around one large, rounded shape."""
-    inside = _thick(~outside, 5)
-    if outside[[0, 0, -1, -1], [0, -1, 0, -1]].sum() < 3 or not 0.5 < inside.mean() < 0.95:
-        return False
+def _beyond_cover(ground: Codes, shown: Bools, weather: Bools) -> int | None:
+    """The colour of the map's corners, if it surrounds the radars' cover and has next to no echo.
+
+    The cover is one rounded shape, or the overlapping discs of a network. A coast is neither.
+    """
+    corners = ground[[0, 0, -1, -1], [0, -1, 0, -1]][shown[[0, 0, -1, -1], [0, -1, 0, -1]]]
+    colour = _commonest(corners)
+    outside = (ground == colour) & shown
+    inside = ndimage.binary_fill_holes(_thick(~outside & shown, THICKEST_LINE + 1))
+    if np.count_nonzero(corners == colour) < 2 or not 0.1 < inside.mean() < 0.95:
+        return None
+    if weather[outside].mean() > 0.2 * weather[inside].mean():
+        return None
     hull = cv2.convexHull(cv2.findNonZero(inside.view(np.uint8)))
-    return bool(inside.sum() > 0.85 * cv2.contourArea(hull))
+    in_corners = np.count_nonzero(corners == colour) >= 3
+    rounded = in_corners and inside.mean() > 0.5 and inside.sum() > 0.85 * cv2.contourArea(hull)
+    return colour if rounded or _is_made_of_discs(inside) else None
+
+
+def _is_made_of_discs(shape: Bools) -> bool:
+    """Whether discs a fifth as wide as the map, inside the shape, reach most of its outline."""
+    radius = min(shape.shape) / 10
+    centres = cv2.distanceTransform(shape.view(np.uint8), cv2.DIST_L2, 0) >= radius
+    from_centres = cv2.distanceTransform((~centres).view(np.uint8), cv2.DIST_L2, 0)
+    outline = shape & ndimage.binary_dilation(~shape)
+    return bool((from_centres[outline] <= radius + 1).mean() > 0.85)
 
 
 def _thick(pixels: Bools, side: int) -> Bools:

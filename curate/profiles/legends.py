@@ -1,8 +1,8 @@
 """Working out a legend's colours from a sample of pictures."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import cv2
@@ -11,7 +11,7 @@ import numpy as np
 from curate.pictures.colours import CLEAR, NEAR, Codes, colour_codes, difference
 from curate.pictures.formats import DamagedPicture, open_picture, read_bytes
 from curate.pictures.misreads import spread
-from curate.profiles.bars import Bar, find_bars, rises
+from curate.profiles.bars import Bar, Swatch, find_bars, positions_of, rises
 from curate.profiles.samples import PictureSample
 from db.radar.profile import MAX_LEVELS, Box
 from db.support.arrays import Floats, Ints
@@ -27,10 +27,10 @@ GROUND_SHARE = 0.03
 
 @dataclass(frozen=True)
 class FoundLegend:
-    """Colour codes from weak to strong, as far as `ordered` says that the echo bore that out.
+    """A legend's colour codes from weak to strong. `ordered` says that the echo confirmed that.
 
-    `file` has the bar, which is at `box` if that is one of the frames. With no bar, `file` is None
-    and `codes` are whatever may be echo.
+    `file` has the bar, which is at `box` if that is one of the frames. `positions` says where each
+    colour lies on it. With no bar, `file` is None and `codes` are whatever may be echo.
     """
 
     codes: list[int]
@@ -38,6 +38,7 @@ class FoundLegend:
     file: str | None = None
     box: Box | None = None
     other_bars: bool = False
+    positions: dict[str, float] = field(default_factory=dict)
 
 
 def find_legend(sample: PictureSample, legend_file: str | Path | None = None) -> FoundLegend:
@@ -45,27 +46,35 @@ def find_legend(sample: PictureSample, legend_file: str | Path | None = None) ->
     present, counts = np.unique(sample.codes[:8], return_counts=True)
     pixels = dict(zip(present.tolist(), counts.tolist(), strict=True))
     moving = set(np.unique(sample.codes[:, ~sample.steady]).tolist()) or set(pixels)
-    file, bar, codes, most, other_bars = "", None, [], -1, False
+    file, bar, legend, most, other_bars = "", None, [], -1, False
     for path, bars in _bars(sample, legend_file):
         in_frames = path == sample.paths[0] and not legend_file
         for one in bars:
-            colours = one.codes if in_frames else _as_in_frames(one.codes, pixels)
-            used = len(moving.intersection(colours))
+            swatches = one.legend if in_frames else _as_in_frames(one.legend, pixels)
+            used = sum(swatch.code in moving for swatch in swatches)
             # A bar that no echo uses is some other key, unless the frames are dry.
-            if used > most and (used or legend_file or (in_frames and len(one.codes) >= SURE)):
-                file, bar, codes, most = path, one, colours, used
+            if used > most and (used or legend_file or (in_frames and len(swatches) >= SURE)):
+                file, bar, legend, most = path, one, swatches, used
                 other_bars = any(_is_rival(other, one) for other in bars)
-        if len(codes) >= SURE and len(sample.codes) > 1:
+        if len(legend) >= SURE and len(sample.codes) > 1:
             break
     if bar is None and legend_file:
         raise UserError(f"No bar of colours was found in {legend_file}. Give the legend's picture.")
     if bar is None:
         return FoundLegend(echo_candidates(sample))
-    codes, box = _trimmed(codes, sample), bar.box if file == sample.paths[0] else None
-    rising = rises(codes, sample.codes[:8], sample.weather(outside=box))
-    return FoundLegend(
-        codes[:: -1 if rising is False else 1], rising is not None, file, box, other_bars
-    )
+    box = bar.box if file == sample.paths[0] else None
+    legend, ordered = weak_end_first(_trimmed(legend, sample), sample, box)
+    codes = [swatch.code for swatch in legend]
+    return FoundLegend(codes, ordered, file, box, other_bars, positions_of(legend))
+
+
+def weak_end_first(
+    legend: list[Swatch], sample: PictureSample, bar: Box | None
+) -> tuple[list[Swatch], bool]:
+    """The swatches from weak to strong, and whether the pictures had enough echo to tell."""
+    codes = [swatch.code for swatch in legend]
+    rising = rises(codes, sample.codes[:8], sample.weather(outside=bar))
+    return legend[:: -1 if rising is False else 1], rising is not None
 
 
 def echo_candidates(sample: PictureSample) -> list[int]:
@@ -81,12 +90,14 @@ def echo_candidates(sample: PictureSample) -> list[int]:
     is_echo[counts.argmax()] = False
     if ramp := _ramp(sample.paths[0]):
         return [code for code in ramp if code not in codes[~is_echo]][:MAX_LEVELS]
-    depths = [cv2.distanceTransform(is_echo[one].view(np.uint8), cv2.DIST_L1, 3) for one in index]
-    depth = np.bincount(index.ravel(), np.ravel(depths)) / counts
     commonest = np.argsort(-counts * is_echo, kind="stable")[: min(is_echo.sum(), MOST_CANDIDATES)]
-    place = _along_chain(index, commonest) if 2 < len(commonest) <= MAX_LEVELS else depth[commonest]
-    inwards = np.dot(place - place.mean(), depth[commonest]) >= 0 if len(place) else True
-    return codes[commonest[np.argsort(place if inwards else -place, kind="stable")]].tolist()
+    if not 2 < len(commonest) <= MAX_LEVELS:
+        return codes[commonest].tolist()
+    chain = commonest[np.argsort(_along_chain(index, commonest), kind="stable")]
+    rising = rises(codes[chain].tolist(), pictures, sample.weather(outside=None))
+    if rising is None:
+        rising = counts[chain[0]] >= counts[chain[-1]]
+    return codes[chain[:: 1 if rising else -1]].tolist()
 
 
 def _along_chain(pictures: Ints, chosen: Ints) -> Floats:
@@ -121,30 +132,33 @@ def _bars(sample: PictureSample, legend_file: str | Path | None) -> Iterator[tup
 
 def _is_rival(other: Bar, bar: Bar) -> bool:
     wide = other.across[1] - other.across[0] > 5
-    return wide and len(other.codes) >= SURE and set(other.codes).isdisjoint(bar.codes)
+    own, others = ({swatch.code for swatch in one.legend} for one in (bar, other))
+    return wide and len(others) >= SURE and others.isdisjoint(own)
 
 
 def read_codes(path: str | Path) -> Codes:
     return colour_codes(open_picture(read_bytes(path)))
 
 
-def _as_in_frames(codes: Sequence[int], pixels: dict[int, int]) -> list[int]:
+def _as_in_frames(legend: list[Swatch], pixels: dict[int, int]) -> list[Swatch]:
     """A legend saved as a file of its own often has its colours a little off the frames'."""
+    codes = [swatch.code for swatch in legend]
     common = [code for code in pixels.keys() - set(codes) if pixels[code] >= FEWEST_PIXELS]
     free = sorted(common, key=lambda code: -pixels[code])[:MOST_CANDIDATES]
     found = []
-    for code in codes:
+    for code, swatch in zip(codes, legend, strict=True):
         near = [one for one in free if code not in pixels and difference(one, code) <= 2 * NEAR]
         own = [one for one in near if min(codes, key=lambda it: difference(one, it)) == code]
-        found.append(own[0] if own else code)
+        found.append(swatch._replace(code=own[0]) if own else swatch)
     return found
 
 
-def _trimmed(codes: list[int], sample: PictureSample) -> list[int]:
+def _trimmed(legend: list[Swatch], sample: PictureSample) -> list[Swatch]:
     """Less an end swatch in the ground's colour, for "no rain", and within a profile's limit."""
     most = GROUND_SHARE if len(sample.codes) > 1 else 10 * GROUND_SHARE
-    dry = {code for code in (codes[0], codes[-1]) if _wide(sample, code) > most * sample.usual.size}
-    return spread([code for code in codes if code not in (CLEAR, *dry)], MAX_LEVELS)
+    ends = legend[0].code, legend[-1].code
+    dry = {code for code in ends if _wide(sample, code) > most * sample.usual.size}
+    return spread([swatch for swatch in legend if swatch.code not in (CLEAR, *dry)], MAX_LEVELS)
 
 
 def _wide(sample: PictureSample, code: int) -> int:

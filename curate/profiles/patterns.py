@@ -4,13 +4,17 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
-from itertools import product
+from itertools import pairwise, product
 from pathlib import Path
+from typing import NamedTuple
 
 from curate.pictures.names import time_of
+from db.support.times import HOUR
 
 MOST_FOLDERS = 4
 FIRST_YEAR = 1980
+# Frames that run on past midnight are this near each other only if day and month are read rightly.
+SHORT_STEP = 6 * HOUR
 
 # In the order to prefer them where the names leave a choice.
 _DATES = ("Ymd", "Yj", "ymd", "yj", "dmY", "mdY", "dmy", "mdy")
@@ -29,27 +33,49 @@ def shape_of(name: str) -> str:
 _ZEROS = str.maketrans("123456789", "0" * 9)
 
 
-def guess_pattern(paths: Sequence[str]) -> str | None:
-    """A pattern for `names` that reads the time in absolute `paths`, all of one shape.
+def guess_patterns(paths: Sequence[str]) -> list[str]:
+    """The patterns for `names` that may read the time in absolute `paths`, all of one shape.
 
-    Of the readings that give real dates, it takes the one that tells most files apart, then the
-    one that needs fewest folders. None if there is none.
+    Of the readings that give real dates, the best tells most files apart, then needs fewest
+    folders. It is followed by those that read the same digits in another order, if the names do not
+    rule them out: `07-11-2024` alone may be in July or in November. Empty if no reading fits.
     """
     names = ["/".join(Path(path).parts[1:][-MOST_FOLDERS - 1 :]) for path in paths]
-    ranked = []
-    for number, fields in enumerate(_readings(names[0])):
+    readings = []
+    for fields in _readings(names[0]):
         times = _times(names, fields)
         if len(set(times)) >= 0.9 * len(set(names)) or len(times) == len(names) > 1:
             first = min(where.start for where in fields.values())
             last = max(where.stop for where in fields.values())
-            plain = "H" in fields and "M" in fields, "Y" in fields, -names[0][first:].count("/")
-            skipped = sum(map(str.isdigit, names[0][first:last])) - _digits(fields)
-            span = max(times) - min(times)
-            rank = len(set(times)), plain[2], *plain[:2], -skipped, -span, -number
-            ranked.append((rank, fields))
-    if not ranked or 2 * max(ranked)[0][0] < len(names):
-        return None
-    return _pattern(names, max(ranked)[1])
+            rank = _Rank(
+                files_told_apart=len(set(times)),
+                fewest_folders=-names[0][first:].count("/"),
+                has_minutes="M" in fields,
+                has_century="Y" in fields,
+                fewest_digits_skipped=_digits(fields) - sum(map(str.isdigit, names[0][first:last])),
+                short_steps=sum(b - a <= SHORT_STEP for a, b in pairwise(sorted(times))),
+            )
+            readings.append((rank, max(times) - min(times), (first, last), fields))
+    if not readings:
+        return []
+    best = max(rank for rank, *_ in readings)
+    if 2 * best.files_told_apart < len(names):
+        return []
+    # Among equals, the reading whose times lie closest together is the likeliest.
+    equals = sorted((one for one in readings if one[0] == best), key=lambda one: one[1])
+    same_digits = [fields for *_, where, fields in equals if where == equals[0][2]]
+    return list(dict.fromkeys(_pattern(names, fields) for fields in same_digits))
+
+
+class _Rank(NamedTuple):
+    """What makes one reading of the names better than another, the weightiest first."""
+
+    files_told_apart: int
+    fewest_folders: int
+    has_minutes: bool
+    has_century: bool
+    fewest_digits_skipped: int
+    short_steps: int
 
 
 def _digits(fields: Fields) -> int:

@@ -15,11 +15,11 @@ from curate.pictures.colours import Codes, colour_codes
 from curate.pictures.formats import SUFFIXES, DamagedPicture, open_picture, read_bytes
 from curate.pictures.misreads import spread
 from curate.pictures.names import compile_name, time_of
-from curate.profiles.patterns import guess_pattern, shape_of
+from curate.profiles.patterns import guess_patterns, shape_of
 from db.radar.profile import Box
 from db.support.arrays import Bools
 from db.support.errors import UserError
-from db.support.times import DAY, MINUTE
+from db.support.times import DAY, HOUR, MINUTE, to_datetime
 
 PICTURES, MOST_PIXELS = 20, 30_000_000
 NAMES_TO_READ, FILES_TO_WEIGH, OTHER_SHAPES = 200, 2000, 12
@@ -36,14 +36,14 @@ class PictureSample:
     """Pictures of one size, out of the `count` whose names have the folder's commonest shape.
 
     `codes` is (pictures, rows, cols). `others` has one file of each other shape of name, a legend's
-    first, and `unmatched` counts the pictures that `pattern` does not fit. If that has a {site},
-    `site` is the sample's.
+    first. `patterns` are the ways in which the names may be read, the likeliest first; `unmatched`
+    counts the pictures that it does not fit. If it has a {site}, `site` is the sample's.
     """
 
     paths: list[str]
     codes: Codes
     count: int
-    pattern: str | None
+    patterns: list[str]
     site: str | None
     times: list[int]
     others: list[str]
@@ -67,6 +67,11 @@ class PictureSample:
             found[outside.slices] = False
         return found
 
+    def dates_by_pattern(self) -> dict[str, str]:
+        """For each of the `patterns`, the first picture's date in words."""
+        days = {one: to_datetime(_times(self.paths, one)[0]) for one in self.patterns}
+        return {pattern: f"{day.day} {day:%B %Y}" for pattern, day in days.items()}
+
     @property
     def span_seconds(self) -> int:
         return self.times[-1] - self.times[0] if self.times else 0
@@ -76,7 +81,10 @@ class PictureSample:
         """The commonest step between frames, if the names show one."""
         steps = np.rint(np.diff(self.times) / MINUTE).astype(int)
         steps = steps[(steps > 0) & (steps <= DAY // MINUTE)]
-        return int(np.bincount(steps).argmax()) if len(steps) else None
+        counts = np.bincount(steps, minlength=1)
+        step = int(counts.argmax())
+        # One long gap between two pictures is no cadence.
+        return step if counts[step] > 1 or 0 < step <= HOUR // MINUTE else None
 
 
 def take_sample(folder: str | Path) -> PictureSample:
@@ -85,21 +93,22 @@ def take_sample(folder: str | Path) -> PictureSample:
     groups = _by_shape(root)
     ranked = sorted(groups, key=lambda paths: _rank(paths, root), reverse=True)
     tried = (
-        (paths, guess_pattern(spread(paths, NAMES_TO_READ))) for paths in ranked[:OTHER_SHAPES]
+        (paths, guess_patterns(spread(paths, NAMES_TO_READ))) for paths in ranked[:OTHER_SHAPES]
     )
-    paths, pattern = next((pair for pair in tried if pair[1]), (ranked[0], None))
+    paths, patterns = next((pair for pair in tried if pair[1]), (ranked[0], []))
     by_size = sorted(spread(paths, FILES_TO_WEIGH), key=_size, reverse=True)
     chosen = dict.fromkeys([*by_size[: PICTURES // 3], *spread(paths, PICTURES - PICTURES // 3)])
     pictures = _read(list(chosen))
     rest = [group for group in ranked if group is not paths]
     rest.sort(key=lambda group: (not _is_legend(group[0], root), len(group)))
     frames = [group for group in rest if not _is_legend(group[0], root)]
-    pattern, site = _with_site(pattern, frames) if pattern else (None, None)
+    with_sites = [_with_site(pattern, frames) for pattern in patterns]
+    pattern, site = with_sites[0] if patterns else (None, None)
     return PictureSample(
         list(pictures),
         np.stack(list(pictures.values())),
         len(paths),
-        pattern,
+        [pattern for pattern, _ in with_sites],
         site,
         _times([*paths[:FILES_TO_WEIGH], paths[-1]], pattern) if pattern else [],
         [group[0] for group in rest[:OTHER_SHAPES]],

@@ -11,20 +11,21 @@ import numpy as np
 from fastapi import FastAPI, HTTPException, Request, Response
 from PIL import Image
 
-from curate.pictures.colours import colour_name
 from curate.pictures.comparison import draw_levels, level_ramp
 from curate.pictures.decoding import Decoder
 from curate.pictures.formats import DamagedPicture, open_picture, read_bytes
+from curate.pictures.misreads import spread
 from curate.pictures.names import NameReader
-from curate.profiles.bars import colours_within, rises
+from curate.profiles.bars import positions_of, swatches_within
 from curate.profiles.drafting import colours_of
-from curate.profiles.editing import Editor, Form
-from curate.profiles.legends import read_codes
+from curate.profiles.editing import Editor
+from curate.profiles.form import Form
+from curate.profiles.legends import read_codes, weak_end_first
 from curate.web.app import base_app
 from curate.web.pages import page
 from curate.web.serving import TOKEN_VARIABLE
 from db.radar.levels import HIDDEN, Levels
-from db.radar.profile import Box, Profile
+from db.radar.profile import MAX_LEVELS, Box, Profile
 from db.support.arrays import Bools
 from db.support.errors import UserError
 from db.support.progress import note
@@ -82,6 +83,7 @@ def profile_app(editor: Editor, *, token: str | None = None) -> FastAPI:
             "frames": len(sample.paths),
             "colours": colours_of(sample),
             "notes": editor.notes,
+            "name_choices": sample.dates_by_pattern() if len(sample.patterns) > 1 else {},
         }
 
     @app.get("/picture/{number}")
@@ -89,14 +91,14 @@ def profile_app(editor: Editor, *, token: str | None = None) -> FastAPI:
         return Response(_png(open_picture(read_bytes(file(number)))), media_type="image/png")
 
     @app.post("/legend/{number}")
-    def legend(number: int, box: Box) -> list[str]:
+    def legend(number: int, box: Box) -> dict[str, Any]:
         codes = read_codes(file(number))
-        found = colours_within(codes, box) if codes[box.slices].size else []
+        found = swatches_within(codes, box) if codes[box.slices].size else []
         if len(found) < 2:
             raise UserError("There is no row of colours there. Drag along the legend's bar.")
-        weather = sample.weather(outside=box if number < len(sample.paths) else None)
-        falls = rises(found, sample.codes[:8], weather) is False
-        return [colour_name(code) for code in found[:: -1 if falls else 1]]
+        found, _ = weak_end_first(found, sample, box if number < len(sample.paths) else None)
+        positions = positions_of(spread(found, MAX_LEVELS))
+        return {"colours": list(positions), "positions": positions}
 
     @app.post("/preview/{number}")
     def preview(number: int, form: Form) -> dict[str, Any]:
@@ -118,7 +120,7 @@ def _preview(editor: Editor, form: Form, number: int) -> dict[str, Any]:
     shown: dict[str, Any] = {"warnings": [], "unknown": []}
     try:
         trial = editor.trial(form)
-        levels, fixed = trial.grids[number], trial.fixed & form.hide_lettering
+        levels, fixed = trial.grids[number], editor.lettering(form)
         shown["unknown"] = [vars(one) for one in trial.unknown_colours[:12]]
         shown |= _decoded(form, levels, fixed)
         if measured := form.measured():
@@ -167,6 +169,8 @@ def _warnings(profile: Profile, path: str) -> Iterator[str]:
         Decoder(profile).decode(read_bytes(path))
     except DamagedPicture as fault:
         yield f"This picture would be refused: {fault.detail}."
+    if profile.picture.centre and not (profile.picture.range_km or profile.picture.no_data):
+        yield "With no range, the map counts as dry even where the radar does not reach."
     if not (
         profile.picture.projection or any(one.lat is not None for one in profile.sites.values())
     ):

@@ -1,3 +1,5 @@
+import io
+import tomllib
 from contextlib import suppress
 
 import numpy as np
@@ -9,7 +11,10 @@ from PIL import Image
 from curate.cli import main
 from curate.pictures.decoding import Decoder
 from curate.pictures.names import NameReader
+from curate.pictures.zones import time_zone
 from curate.profiles import check_site, load_profile
+from curate.profiles.checks import profile_from
+from db.radar.levels import HIDDEN
 from db.support.errors import UserError
 from tests.pictures import run
 from tests.shared import RADAR, needs_data
@@ -30,6 +35,8 @@ rates = [0.5, 2, 10]
 scale = "rain"
 [sites.isle]
 """
+KNMI = "+proj=stere +lat_0=90 +lat_ts=60 +a=6378.137 +b=6356.752"
+MERCATOR = 'projection = "EPSG:3857"\ncorner = [5e5, 6.83e6]\n'
 
 
 def draw(path, mode="RGBA"):
@@ -79,6 +86,9 @@ def test_a_corrected_profile_is_tried_again_and_then_remembered(tmp_path):
         ("[picture]", 'names_timezone = "../etc"\n[picture]', "not a time zone"),
         ("%d-", "", "must give year, day and hour"),
         ("width", 'projection = "EPSG:4326"\ncorner = [0, 0]\nwidth', "projection in metres"),
+        ("width", f'projection = "{KNMI}"\ncorner = [0, -3650]\nwidth', "radius of 6,378 m"),
+        ("width", 'projection = "EPSG:3857"\ncorner = [-12, 61]\nwidth', "in degrees"),
+        ("width", f"{MERCATOR}pixel_metres = [2, 2]\nwidth", "a pixel is 0.00123 km"),
         ("width", "corner = [0, 0]\nwidth", "both `projection` and `corner`"),
         ("width", 'fixed.pixels = "abcd"\nwidth', "not drafted from pictures of this size"),
         ("[0.5, 2, 10]", "{ first = 1, by = 2 }", "`by` is not a known key"),
@@ -88,6 +98,62 @@ def test_a_mistake_in_a_profile_is_named(tmp_path, old, new, cause):
     (tmp_path / "p.toml").write_text(PROFILE.replace(old, new))
     with pytest.raises(UserError, match=cause):
         load_profile(tmp_path / "p.toml")
+
+
+def test_a_projection_must_agree_with_the_sites_position(tmp_path):
+    text = PROFILE.replace("width", f"{MERCATOR}centre = [15, 20]\nwidth")
+    (tmp_path / "p.toml").write_text(f"{text}lat = 51.99\nlon = 4.86")
+    assert load_profile(tmp_path / "p.toml").picture.corner == (5e5, 6.83e6)
+    (tmp_path / "p.toml").write_text(f"{text}lat = 51.99\nlon = -4.86")
+    with pytest.raises(UserError, match=r"puts the radar at 51.99, 4.86, which is 66\d km"):
+        load_profile(tmp_path / "p.toml")
+
+
+@pytest.mark.parametrize(
+    ("typed", "advice"),
+    [
+        ("KST", "Did you mean Asia/Pyongyang or Asia/Seoul?"),
+        ("hkt", "Did you mean Asia/Hong_Kong?"),
+        ("hong kong", "Did you mean Asia/Hong_Kong?"),
+        ("GMT+9", "Did you mean Etc/GMT-9?"),
+        ("UTC-03:00", "Did you mean Etc/GMT+3?"),
+        ("utc", "Did you mean UTC?"),
+        ("QST", "or UTC."),
+    ],
+)
+def test_a_time_zone_is_suggested_by_what_was_meant(typed, advice):
+    with pytest.raises(UserError) as error:
+        time_zone(typed)
+    assert str(error.value).endswith(advice)
+
+
+def decode(pixels, **picture):
+    """The levels of (30, 40) colour names under PROFILE, with these keys changed."""
+    table = tomllib.loads(PROFILE)
+    table["picture"] |= picture
+    rgb = bytes.fromhex("".join(pixels.ravel()))
+    Image.frombytes("RGB", (40, 30), rgb).save(stream := io.BytesIO(), "PNG")
+    return Decoder(profile_from(table, name="It")).decode(stream.getvalue()).levels
+
+
+def test_ground_that_no_radar_covers_does_not_count_as_unknown_colours():
+    pixels = np.full((30, 40), "7f7f7f")
+    pixels[:, :10] = "ffffff"
+    levels = decode(pixels, background=["ffffff"], no_data=["7f7f7f"])
+    assert (levels == np.where(pixels == "ffffff", 0, HIDDEN)).all()
+    pixels[:, :6] = "123456"
+    with pytest.raises(UserError, match="15% of its map"):
+        decode(pixels, background=["ffffff"], no_data=["7f7f7f"])
+
+
+def test_on_shaded_relief_a_lacking_colour_and_a_line_over_rain_are_not_dry():
+    pixels = np.random.default_rng(0).choice([f"8080{n:02}" for n in range(9)], (30, 40))
+    pixels[4:26, 4:21] = "0000ff"
+    pixels[7:17, 7:17] = "ff00ff"  # The storm's core has a colour that the legend lacks.
+    pixels[20] = "000000"
+    wanted = (pixels == "0000ff").astype(np.uint8)
+    wanted[7:17, 7:17] = wanted[20, 4:21] = HIDDEN
+    assert (decode(pixels, background=["other"]) == wanted).all()
 
 
 @pytest.mark.parametrize(

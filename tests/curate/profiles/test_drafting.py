@@ -10,7 +10,7 @@ from curate.cli import main
 from curate.pictures.inspection import inspect_picture, read_picture
 from curate.profiles import load_profile
 from curate.profiles.drafting import draft_profile
-from curate.profiles.patterns import guess_pattern
+from curate.profiles.patterns import guess_patterns
 from db.radar.levels import HIDDEN, rate_table
 from db.support.errors import UserError
 from db.support.times import iso
@@ -120,13 +120,52 @@ def test_a_draft_does_not_destroy_a_finished_profile(tmp_path):
 )
 def test_the_time_is_found_in_names_of_many_forms(pattern):
     times = [datetime(2021, 3, 11, 22) + timedelta(seconds=9010 * step) for step in range(40)]  # noqa: DTZ001
-    assert guess_pattern([f"/home/u2/{time.strftime(pattern)}" for time in times]) == pattern
+    assert guess_patterns([f"/home/u2/{time.strftime(pattern)}" for time in times]) == [pattern]
+
+
+@pytest.mark.parametrize(
+    ("names", "patterns"),
+    [
+        (["07-11-2024_1200", "07-11-2024_1210"], ["%d-%m-%Y", "%m-%d-%Y"]),
+        (["01-02-2024_1200", "01-03-2024_1200"], ["%m-%d-%Y", "%d-%m-%Y"]),
+        (["240711_1200", "240711_1210"], ["%y%m%d", "%d%m%y"]),
+        (["07-11-2024_2350", "07-12-2024_0000"], ["%m-%d-%Y"]),
+        (["07-13-2024_1200", "07-13-2024_1210"], ["%m-%d-%Y"]),
+        (["2024-07-11_1200", "2024-07-11_1210"], ["%Y-%m-%d"]),
+    ],
+)
+def test_every_order_of_the_date_that_the_names_allow_is_found(names, patterns):
+    found = guess_patterns([f"/a/{name}.png" for name in names])
+    assert found == [f"{pattern}_%H%M.png" for pattern in patterns]
+
+
+def test_a_draft_leaves_it_to_a_person_whether_day_or_month_comes_first(tmp_path):
+    for path in list(write_agency(tmp_path, palette(6, 0), "boxed", frames=2).iterdir()):
+        path.rename(path.with_name(path.name.replace("20240701", "07-11-2024")))
+    draft = draft_profile(tmp_path, tmp_path / "isle.toml")
+    assert (draft.names, draft.to_fill[0]) == (None, "names")
+    assert "7 November 2024 (isle_%d-%m-%Y_%H%M.png) or 11 July 2024" in draft.notes[0]
+
+
+@pytest.mark.parametrize(("shape", "no_data"), [("radars", ["7f7f7f"]), ("island", [])])
+def test_what_surrounds_radars_is_hidden_and_a_dry_sea_is_not(tmp_path, shape, no_data):
+    rows, cols = np.mgrid[-100:100, -100:100]
+    if shape == "radars":
+        inside = (np.hypot(rows + 40, cols + 40) < 42) | (np.hypot(rows - 20, cols - 15) < 45)
+    else:
+        inside = np.hypot(rows, cols) < 60 + 15 * np.sin(9 * np.arctan2(rows, cols))
+    for path in write_agency(tmp_path, palette(6, 0), "boxed").iterdir():
+        pixels = np.array(Image.open(path))
+        pixels[:, :200][~inside] = 0x7F
+        Image.fromarray(pixels).save(path, compress_level=1)
+    draft = draft_profile(tmp_path, tmp_path / "isle.toml")
+    assert (draft.no_data, "7f7f7f" in draft.background) == (no_data, not no_data)
 
 
 def test_a_counter_is_no_time():
-    assert guess_pattern([f"/a/frame_{number:04}.png" for number in range(30)]) is None
+    assert guess_patterns([f"/a/frame_{number:04}.png" for number in range(30)]) == []
     paths = [f"/a/2024070112{number:02}_{7 * number + 100}.png" for number in range(30)]
-    assert guess_pattern(paths) == "%Y%m%d%H%M_*.png"
+    assert guess_patterns(paths) == ["%Y%m%d%H%M_*.png"]
 
 
 @pytest.mark.parametrize(("name", "cause"), [("a.jpg", "JPEG"), ("a.png", "can be read")])

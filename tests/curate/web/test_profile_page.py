@@ -86,11 +86,19 @@ def test_each_tool_changes_the_profile_and_a_mistake_can_be_undone(tmp_path, ser
     expect(page.locator("#levels li")).to_have_count(5)
     press(page, "One colour")
     click(page, 30, 220)
-    press(page, "Background")
-    click(page, 30, 220)
+    for tool in ("One colour", "Background", "No cover"):  # No stray click takes a colour out.
+        press(page, tool)
+        click(page, 30, 220)
+    page.locator("#levels button").nth(2).click()
+    expect(page.locator("#levels li")).to_have_count(6)
+    press(page, "Take out")
     expect(page.locator("#levels li")).to_have_count(5)
+    page.locator("#levels button").nth(1).click()
+    press(page, "Take out to the end")
+    expect(page.locator("#levels li")).to_have_count(3)
     press(page, "Undo")
-    page.locator("#background button").nth(1).click()
+    press(page, "Undo")
+    click(page, 198, 1)
     press(page, "Hide")
     drag(page, (10, 20), (30, 60))
     page.get_by_label("Rates").fill("1 2 4")
@@ -103,9 +111,21 @@ def test_each_tool_changes_the_profile_and_a_mistake_can_be_undone(tmp_path, ser
 
     profile = load_profile(tmp_path / "isle.toml")
     assert list(profile.legends[0].colours) == names(colours)
-    assert names([SEA])[0] not in profile.picture.background
+    assert (profile.picture.no_data, len(profile.picture.background)) == (tuple(names([SEA])), 1)
     assert profile.picture.hide[0].model_dump() == {"rows": (10, 30), "cols": (20, 60)}
     assert (profile.scales["rain"].rates, profile.credit) == (
         (0.5, 1, 2, 4, 8, 16),
         '<b>"Isle"</b>',
     )
+
+
+def test_the_page_asks_whether_day_or_month_comes_first(tmp_path, serve, new_page):
+    for path in list(write_agency(tmp_path, palette(6, 0), "boxed", frames=2).iterdir()):
+        path.rename(path.with_name(path.name.replace("20240701", "07-11-2024")))
+    page = new_page(serve(profile_app(Editor(tmp_path, tmp_path / "isle.toml"))))
+    page.get_by_label("Rates").fill("1 by 1")
+    page.get_by_label("Unit").select_option("mm/h")
+    page.get_by_label("km a pixel").fill("2")
+    expect(page.locator("#status")).to_have_text("Still to fill in: the pattern of names.")
+    press(page, "11 July 2024")
+    expect(page.locator("#time")).to_contain_text("2024-07-11 12:0")

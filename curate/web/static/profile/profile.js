@@ -1,7 +1,7 @@
 // The page that finishes a profile: tools change the form, and the server decodes by it.
 
 import { ask, explain, request } from "../api.js";
-import { byId, count, element, percent, say, tell } from "../dom.js";
+import { byId, count, element, percent, rateText, say, tell } from "../dom.js";
 import { RadarMap, shape } from "../map.js";
 
 const TYPING_MS = 200;
@@ -14,6 +14,8 @@ let form = start.form;
 let saved = null;
 let shown = {};
 let tool = "look";
+/** The legend's colour that the buttons beside it would take out. */
+let selected = null;
 let timer = 0;
 let asked = 0;
 const earlier = [];
@@ -29,6 +31,30 @@ function giveColour(colour, list, at = form[list].length) {
 }
 
 const toggleColour = (colour, list) => (form[list].includes(colour) ? change({ [list]: without(form[list], colour) }) : giveColour(colour, list));
+
+/** A colour leaves the legend only by the buttons beside it, so that no stray click changes a rate. */
+function groundTool(list, meaning) {
+  return {
+    hint: `Click a colour that means ${meaning}. Click it again to take it out.`,
+    tap(pixel) {
+      const colour = colourAt(pixel);
+      if (form.colours.includes(colour)) select(colour, "That colour is in the legend. If it is no echo, take it out there first.");
+      else toggleColour(colour, list);
+    },
+  };
+}
+
+function addToLegend(pixel) {
+  const colour = colourAt(pixel);
+  if (form.colours.includes(colour)) select(colour, "That colour is in the legend already.");
+  else giveColour(colour, "colours");
+}
+
+function select(colour, message = "") {
+  selected = colour;
+  tell(message, { calm: true });
+  draw();
+}
 
 function placeTool(number) {
   return {
@@ -46,13 +72,14 @@ const TOOLS = {
   legend: {
     hint: "Drag along the legend's bar of colours.",
     async box(box) {
-      const colours = await ask(`/legend/${picture()}`, box);
+      const { colours, positions } = await ask(`/legend/${picture()}`, box);
       const others = (list) => list.filter((colour) => !colours.includes(colour));
-      change({ colours, background: others(form.background), no_data: others(form.no_data) });
+      change({ colours, positions, background: others(form.background), no_data: others(form.no_data) });
     },
   },
-  colour: { hint: "Click a colour to add it at the legend's strong end, or to take it out.", tap: (pixel) => toggleColour(colourAt(pixel), "colours") },
-  background: { hint: "Click a colour that means dry. Click it again to take it out.", tap: (pixel) => toggleColour(colourAt(pixel), "background") },
+  colour: { hint: "Click a colour to add it at the legend's strong end.", tap: addToLegend },
+  background: groundTool("background", "dry"),
+  no_data: groundTool("no_data", "that no radar sees there"),
   hide: { hint: "Drag a box over what never shows weather.", box: (box) => change({ hide: [...form.hide, box] }) },
   map: { hint: "Drag a box over the map, leaving out its frame and panels.", box: (map) => change({ map }) },
   place0: placeTool(0),
@@ -107,7 +134,7 @@ function describe(pixel) {
   const colour = colourAt(pixel);
   const level = form.colours.indexOf(colour);
   const dry = form.background.includes(colour) || (form.background.includes("other") && !form.no_data.includes(colour));
-  const rate = shown.rates?.[level] === undefined ? "" : `, from ${Number(shown.rates[level].toPrecision(2))} ${shown.unit}`;
+  const rate = shown.rates?.[level] === undefined ? "" : `, from ${rateText(shown.rates[level])} ${shown.unit}`;
   return `Row ${pixel.row}, column ${pixel.col}: ${colour}, ${level >= 0 ? `level ${level + 1}${rate}` : dry ? "dry" : "hidden"}`;
 }
 
@@ -125,10 +152,8 @@ function swatch(colour, title, onclick) {
 
 function levelItem(colour, level) {
   const pixels = shown.counts?.[level];
-  const button = swatch(colour, `Level ${level + 1}: ${colour}${pixels === undefined ? "" : `, ${count(pixels)} pixels`}`, ({ shiftKey }) => {
-    const beyond = 2 * level < form.colours.length ? form.colours.slice(level + 1) : form.colours.slice(0, level);
-    change({ colours: shiftKey ? beyond : without(form.colours, colour) });
-  });
+  const button = swatch(colour, `Level ${level + 1}: ${colour}${pixels === undefined ? "" : `, ${count(pixels)} pixels`}`, () => select(colour === selected ? null : colour));
+  button.ariaPressed = colour === selected;
   const [item, decoded] = [element("li", { draggable: true, className: pixels ? "" : "unused" }), element("i")];
   decoded.style.background = `#${shown.ramp?.[level]}`;
   item.append(button, decoded, shown.printed?.[level] === undefined ? "?" : Number(shown.printed[level].toPrecision(3)));
@@ -162,19 +187,22 @@ function draw() {
   if (shown.km) scale.value = shown.km;
   form.landmarks.forEach((place, number) => Object.assign(byId(`position${number}`), { disabled: !place, value: place?.position ?? "" }));
   byId("levels").replaceChildren(...form.colours.map(levelItem));
-  byId("background").replaceChildren(
-    ...form.background.map((colour) => {
-      const button = swatch(colour, `${colour}: click to take it out`, () => toggleColour(colour, "background"));
-      return colour === "other" ? Object.assign(button, { className: "", textContent: "every other colour ×" }) : button;
-    }),
-  );
+  byId("take-out").disabled = byId("take-out-to-end").disabled = !form.colours.includes(selected);
+  for (const list of ["background", "no_data"]) {
+    byId(list).replaceChildren(
+      ...form[list].map((colour) => {
+        const button = swatch(colour, `${colour}: click to take it out`, () => toggleColour(colour, list));
+        return colour === "other" ? Object.assign(button, { className: "", textContent: "every other colour ×" }) : button;
+      }),
+    );
+  }
   byId("boxes").replaceChildren(
     ...form.hide.map((box) => {
       const textContent = `${box.rows.join("–")}, ${box.cols.join("–")} ×`;
       return element("button", { type: "button", textContent, title: "Rows and columns. Click to take it out", onclick: () => change({ hide: without(form.hide, box) }) });
     }),
   );
-  const others = Object.entries(start.colours).filter(([colour]) => !form.colours.includes(colour) && !form.background.includes(colour));
+  const others = Object.entries(start.colours).filter(([colour]) => ![...form.colours, ...form.background, ...form.no_data].includes(colour));
   byId("others").replaceChildren(...others.map(([colour, pixels]) => swatch(colour, `${colour}, ${count(pixels)} pixels: click to add it to the legend`, () => giveColour(colour, "colours"))));
   byId("undo").disabled = !earlier.length;
   drawMarks();
@@ -242,6 +270,11 @@ for (const number of [0, 1]) {
 }
 byId("form").onsubmit = (event) => event.preventDefault();
 byId("reverse").onclick = () => change({ colours: form.colours.toReversed() });
+byId("take-out").onclick = () => change({ colours: without(form.colours, selected) });
+byId("take-out-to-end").onclick = () => {
+  const level = form.colours.indexOf(selected);
+  change({ colours: 2 * level < form.colours.length ? form.colours.slice(level + 1) : form.colours.slice(0, level) });
+};
 byId("undo").onclick = () => show(earlier.pop().form, 0);
 byId("save").onclick = async () => {
   try {
@@ -263,6 +296,10 @@ new MutationObserver(() => {
 
 const units = byId("form").elements.unit;
 if (![...units.options].some((option) => option.value === form.unit)) units.append(new Option(form.unit));
+for (const [names, date] of Object.entries(start.name_choices)) {
+  byId("name-choices").hidden = false;
+  byId("name-choices").append(element("button", { type: "button", textContent: date, onclick: () => change({ names }) }));
+}
 byId("pictures").append(...start.pictures.map((name, number) => new Option(name, number)));
 byId("pictures").onchange = () => openPicture().catch((error) => tell(explain(error)));
 choose("look");
