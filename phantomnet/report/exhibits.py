@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from sqlalchemy import Connection
 
 from db.radar.cleaner import graded
 from db.store.grids import read_grids
@@ -11,7 +12,7 @@ from db.workspace import Workspace
 from phantomnet.data.crops import Crops
 from phantomnet.data.folds import UNSEEN
 from phantomnet.data.points import EVERYTHING, Points
-from phantomnet.frame_evaluation import blind_calls, count_pairs, find_pairs
+from phantomnet.frame_evaluation import Pair, blind_calls, count_pairs, find_pairs
 from phantomnet.model.classifier import Model
 from phantomnet.model.judge import Judge
 from phantomnet.report.pictures import levels_picture, saliency_picture
@@ -45,7 +46,7 @@ def point_exhibit(judge: Judge, point: Points, probability: float) -> dict[str, 
 def frame_exhibits(workspace: Workspace, model: Model) -> list[dict[str, Any]]:
     """Of frames with a twin, those with most rain erased, then those with most phantom left.
 
-    They are cleaned as in use, by all members, and no two are of one site and day.
+    They are cleaned as in use, by all members, and no two of one kind are of one site and day.
     """
     if not model.cleaner:
         return []
@@ -58,25 +59,33 @@ def frame_exhibits(workspace: Workspace, model: Model) -> list[dict[str, Any]]:
             for pair, own in counted
             if own is not None
         }
-        shown: dict[tuple[str, int], dict[str, Any]] = {}
+        worst = []
         for kind in ("erased", "left"):
-            enough = len(shown) + FRAMES_SHOWN_OF_EACH_KIND
+            by_day: dict[tuple[str, int], Pair] = {}
             for pair in sorted(mistakes, key=lambda pair: -mistakes[pair][kind]):
-                series, day = pair.series, (pair.series.site, pair.time // DAY)
-                if day in shown or not mistakes[pair][kind] or len(shown) == enough:
-                    continue
-                ids, area = [pair.frame_id, pair.twin_id], series.picture.area.slices
-                raw, twin = read_grids(connection, ids, series.picture.shape)
-                pixel, called = blind_calls(model, workspace.settings, pair, raw)
-                cleaned = np.array(raw)
-                cleaned.put(pixel[called], 0)
-                views = {"Before": raw, "After": cleaned, "Filtered twin": twin}
-                shown[day] = mistakes[pair] | {
-                    "series": series.name,
-                    "time": _minute(pair.time),
-                    "pictures": {name: levels_picture(views[name][area], series) for name in views},
-                }
-    return list(shown.values())
+                if mistakes[pair][kind]:
+                    by_day.setdefault((pair.series.site, pair.time // DAY), pair)
+            worst += list(by_day.values())[:FRAMES_SHOWN_OF_EACH_KIND]
+        return [
+            mistakes[pair] | _before_and_after(workspace, connection, model, pair)
+            for pair in dict.fromkeys(worst)
+        ]
+
+
+def _before_and_after(
+    workspace: Workspace, connection: Connection, model: Model, pair: Pair
+) -> dict[str, Any]:
+    series, area = pair.series, pair.series.picture.area.slices
+    raw, twin = read_grids(connection, [pair.frame_id, pair.twin_id], series.picture.shape)
+    pixel, called = blind_calls(model, workspace.settings, pair, raw)
+    cleaned = np.array(raw)
+    cleaned.put(pixel[called], 0)
+    views = {"Before": raw, "After": cleaned, "Filtered twin": twin}
+    return {
+        "series": series.name,
+        "time": _minute(pair.time),
+        "pictures": {name: levels_picture(views[name][area], series) for name in views},
+    }
 
 
 def _minute(seconds: int) -> str:

@@ -5,8 +5,9 @@ import phantomnet
 from db.support.errors import UserError
 from phantomnet.cli import main
 from phantomnet.report.audit import PER_FRAME
+from tests.curate.exports.kit import night
 from tests.phantomnet.scenes import rows, simulated, twinned
-from tests.pictures import run
+from tests.pictures import grid, run, workspace_with
 
 
 def test_the_audit_counts_verdicts_and_links_the_worst_disagreements(trained):
@@ -46,6 +47,14 @@ def test_the_worst_frames_are_shown_before_after_and_beside_their_twins(tmp_path
     page = result.path.read_text()
     assert sorted(result.worst_frames) == [f"CASFT/CAPPI_RAIN 2024-07-0{d} 04:00" for d in (1, 2)]
     assert [page.count(f'alt="{view}"') for view in ("Before", "After", "Filtered twin")] == [2] * 3
+
+
+def test_a_day_with_erased_rain_also_shows_its_frame_with_most_phantom_left(tmp_path):
+    smoke, drizzle = grid((150, 150, 12, 1), (152, 152, 8, 6)), grid((170, 170, 140, 1))
+    workspace_with(tmp_path, {0: drizzle, 6: grid()}, product="DPQPE_RAIN")
+    workspace = workspace_with(tmp_path, {0: night() * (drizzle > 0), 6: smoke})
+    times = [frame[-5:] for frame in phantomnet.audit(workspace).worst_frames]
+    assert times == ["00:00", "00:06"]
 
 
 def test_the_audit_replaces_nothing_that_it_did_not_write(ottawa):
