@@ -6,9 +6,9 @@ from .data.dataset import Dataset as Dataset
 from .data.download import fetch as fetch
 from .data.sources import BuildSettings as BuildSettings
 from .errors import RaincheckError as RaincheckError
-from .gradients.objectives import Attribution as Attribution
-from .gradients.saliency import attribute as attribute
-from .gradients.totals import segment_totals as segment_totals
+from .gradients import Attribution as Attribution
+from .gradients import attribute as attribute
+from .gradients import segment_totals as segment_totals
 from .model.keras_files import load_model as load_model
 from .model.training import TrainSettings as TrainSettings
 from .model.training import train as train

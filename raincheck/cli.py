@@ -137,6 +137,11 @@ def fetch(folder: Path, as_json: bool, **options: Any) -> None:
     "--history", type=click.IntRange(1, 100), default=1, help="NetCDF, Zarr: frames of each field."
 )
 @click.option("--mean-over", help="NetCDF, Zarr: average the rain over this long, such as 1h.")
+@click.option(
+    "--period",
+    help="NetCDF, Zarr: the time in which each amount of rain fell, such as 1h. "
+    "[default: what the file says, or else the time between frames]",
+)
 @scheduler_option
 @json_option
 def build(
@@ -226,8 +231,8 @@ def sensitivity(dataset: Path, as_json: bool, **options: Any) -> None:
 @click.option(
     "--max-rain",
     type=_Number(0, 1e6),
-    default=3.5,
-    help="Leave out samples whose mean rain is over this.",
+    help="Leave out samples whose mean rain is over this, in the dataset's units. "
+    "[default: what equals 3.5 mm/h]",
 )
 @click.option(
     "--steps", type=click.IntRange(1, 100_000), help="From the baseline. [default: by the size]"

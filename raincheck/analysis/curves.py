@@ -59,6 +59,11 @@ def shape_of(curves: np.ndarray, *, usual_rain: float) -> np.ndarray:
     return np.select(list(rules.values()), list(rules), "falling")
 
 
+def is_dry(rain_at_baseline: float, usual_rain: float) -> bool:
+    """Whether the model predicts next to no rain at the baseline."""
+    return abs(rain_at_baseline) <= FLAT * abs(usual_rain)
+
+
 def verdict(shape: str, expected: str | None) -> str | None:
     """agrees, ignored (the model is flat in it) or against; None where nothing is expected."""
     if expected is None:

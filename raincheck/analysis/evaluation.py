@@ -15,15 +15,15 @@ from raincheck.reports import terminal
 from raincheck.results import Result
 from raincheck.tasks import workers
 
-THRESHOLDS = (0.1, 1.0, 2.5)
+THRESHOLDS_MM_H = (0.1, 1.0, 2.5)
 PIXELS, SQUARED, ABSOLUTE, FORECAST, TRUTH, EVENTS = range(6)
 
 
-def tally(forecast: np.ndarray, truth: np.ndarray) -> np.ndarray:
+def tally(forecast: np.ndarray, truth: np.ndarray, thresholds: list[float]) -> np.ndarray:
     """Sums that add up across samples: the five above, then hits and non-hits per threshold."""
     error = forecast.astype(float) - truth
     sums = [error.size, (error**2).sum(), abs(error).sum(), forecast.sum(), truth.sum()]
-    for threshold in THRESHOLDS:
+    for threshold in thresholds:
         said, fell = forecast >= threshold, truth >= threshold
         sums += [(said & fell).sum(), (said ^ fell).sum()]
     return np.array(sums, float)
@@ -36,7 +36,7 @@ def scores(sums: np.ndarray) -> dict[str, Any]:
         "mse": plain(ratio(sums[SQUARED], sums[PIXELS])),
         "mae": plain(ratio(sums[ABSOLUTE], sums[PIXELS])),
         "bias": plain(ratio(sums[FORECAST], sums[TRUTH])),
-        "csi": dict(zip(map(str, THRESHOLDS), plain(ratio(hits, hits + wrong)), strict=True)),
+        "csi": dict(zip(map(str, THRESHOLDS_MM_H), plain(ratio(hits, hits + wrong)), strict=True)),
     }
 
 
@@ -44,11 +44,13 @@ def evaluate(dataset: Dataset | Path | str, model: Any = None, *, split: str = "
     """Scores of the model, of zero rain and of the rival, with 95% intervals.
 
     All are scored where both the rain and the rival's forecast are known. `model_skill` is
-    1 - the model's MSE / that forecast's MSE: above 0, the model is the better.
+    1 - the model's MSE / that forecast's MSE: above 0, the model is the better. The thresholds of
+    `csi` are in mm/h, also where the rain is an amount.
     """
     experiment = Experiment.of(dataset, model)
     data = experiment.dataset
     numbers = data.split(split)
+    thresholds = [data.from_rate(rate) for rate in THRESHOLDS_MM_H]
 
     def tallies(number: int) -> np.ndarray:
         sample, rival = data.sample(number), data.rival(number)
@@ -59,7 +61,9 @@ def evaluate(dataset: Dataset | Path | str, model: Any = None, *, split: str = "
         ]
         known = np.isfinite(sample.rain)
         places = (known & np.isfinite(rival), known)
-        return np.array([[tally(f[at], sample.rain[at]) for f in forecasts] for at in places])
+        return np.array(
+            [[tally(f[at], sample.rain[at], thresholds) for f in forecasts] for at in places]
+        )
 
     with workers(None) as pool:
         found = np.array(list(pool.map(tallies, numbers.tolist(), doing="Scoring")))

@@ -1,33 +1,52 @@
 """Rank features by their segment totals over many samples, and say which could go."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from db.support.intervals import interval
 from db.support.scores import plain, ratio
+from raincheck.analysis.geometry import SEGMENT
 from raincheck.analysis.sampling import is_sure, score_draws
 
-#: Each class of a segment's mean true rain, and where it begins.
-INTENSITIES = {"dry": 0.0, "light": 0.1, "moderate": 1.0, "heavy": 2.5}
+#: Each class of a segment's mean true rain, and the rate at which it begins.
+INTENSITIES_MM_H = {"dry": 0.0, "light": 0.1, "moderate": 1.0, "heavy": 2.5}
 #: A feature is idle if its share of all attribution is under this part of an even share.
 IDLE = 0.1
 LEADING = 5
 PIXELS, UNSIGNED, PREDICTION, ERROR = range(4)
+#: What `totals` sums, by the names that the means have in the findings.
+TOTALS = ("mean_rain", "rain_at_baseline", "true_rain", "mean_error", "error_at_baseline")
 
 
-def tally(prediction: np.ndarray, error: np.ndarray, rain: np.ndarray) -> np.ndarray:
+def tally(
+    prediction: np.ndarray, error: np.ndarray, rain: np.ndarray, classes: list[float]
+) -> np.ndarray:
     """One sample's totals as sums that add up: (intensities, the four above, features).
 
-    `rain` is the truth as `geometry.by_segment` gives it. Pixels are those of known rain, and
-    a segment's prediction counts in proportion to them.
+    `rain` is the truth as `geometry.by_segment` gives it, and `classes` are the values at which
+    the intensities begin. Only pixels of known rain count, so a segment's prediction is weighted by
+    its share of them.
     """
     known = np.isfinite(rain).sum((1, 3))
     mean = np.nansum(rain, (1, 3)) / np.maximum(known, 1)
-    kind = np.digitize(mean, list(INTENSITIES.values())[1:])
+    kind = np.digitize(mean, classes[1:])
     counted = prediction * (known / (rain.shape[1] * rain.shape[3]))[..., None]
     parts = np.array([np.broadcast_to(known[..., None], error.shape), abs(counted), counted, error])
-    return np.array([parts[:, kind == index].sum(1) for index in range(len(INTENSITIES))])
+    return np.array([parts[:, kind == index].sum(1) for index in range(len(classes))])
+
+
+def totals(sample: Mapping[str, np.ndarray]) -> np.ndarray:
+    """The TOTALS that one sample's attributions explain, and last the number of known pixels.
+
+    `sample` has the arrays of `segment_sums`. Predictions are weighted as in `tally`, so that the
+    features' parts add up to these totals.
+    """
+    share = sample["known"] / SEGMENT**2
+    sums = [sample["predicted_rain"] * share, sample["baseline_rain"] * share]
+    sums += [sample[name] for name in ("true_rain", "predicted_error", "baseline_error", "known")]
+    return np.sum(sums, axis=(1, 2))
 
 
 def rank(
@@ -58,7 +77,7 @@ def rank(
     leaders_sure = _lead_alike(-shares, -_share(total)) and _lead_alike(errors, _error(total))
     by_intensity = {
         kind: {"pixels": int(sums[PIXELS, 0]), **_means(sums), **_orders(sums, names)}
-        for kind, sums in zip(INTENSITIES, tallies.sum(0), strict=True)
+        for kind, sums in zip(INTENSITIES_MM_H, tallies.sum(0), strict=True)
         if sums[PIXELS, 0]
     }
     orders = _orders(overall.sum(0), names)

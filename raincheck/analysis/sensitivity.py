@@ -73,7 +73,9 @@ def sensitivity(
         values = np.array([seen["values"] for seen in shown])
         for experiment in experiments:
             usual = _usual_rain(experiment, numbers, pool)
-            swept = _swept(experiment, numbers, values, usual, pool, stopping=samples is None)
+            swept = _swept(
+                experiment, numbers, values, usual["mean_rain"], pool, stopping=not samples
+            )
             used = max(curve.samples for curve in swept)
             settled = all(curve.settled for curve in swept)
             run = {
@@ -160,18 +162,26 @@ def _cells(number: int, *, data: Dataset, count: int) -> np.ndarray:
     return distribution.some_cells(data.sample(number), count, np.random.default_rng(number))
 
 
-def _usual_rain(experiment: Experiment, numbers: list[int], pool: Workers) -> float:
-    """Over every sample that the run may take, so that "flat" means the same whenever it stops."""
+def _usual_rain(experiment: Experiment, numbers: list[int], pool: Workers) -> dict[str, float]:
+    """The mean predicted and true rain, at the cells where the true rain is known.
+
+    They are taken over every sample that the run may take, so that a "flat" curve means the same
+    whenever the run stops.
+    """
     numbers = sorted(numbers)
-    path = experiment.results / f"usual-{digest(numbers)[:8]}.npz"
+    path = experiment.results / f"usual-rain-{digest(numbers)[:8]}.npz"
     if not path.exists():
-        means = pool.map(partial(_mean_rain, experiment=experiment), numbers, doing="Predicting")
-        write_arrays(path, {"mean": np.mean(list(means))})
-    return float(read_arrays(path)["mean"])
+        sums = pool.map(partial(_rain_sums, experiment=experiment), numbers, doing="Predicting")
+        predicted, true, cells = np.sum(list(sums), axis=0)
+        write_arrays(path, {"mean_rain": predicted / cells, "true_rain": true / cells})
+    return {name: float(mean) for name, mean in read_arrays(path).items()}
 
 
-def _mean_rain(number: int, *, experiment: Experiment) -> float:
-    return float(experiment.predict(experiment.dataset.sample(number).x[None]).mean())
+def _rain_sums(number: int, *, experiment: Experiment) -> list[float]:
+    sample = experiment.dataset.sample(number)
+    known = np.isfinite(sample.rain)
+    predicted = experiment.predict(sample.x[None])[0]
+    return [predicted[known].sum(), sample.rain[known].sum(dtype=float), known.sum()]
 
 
 def _swept(
@@ -207,7 +217,7 @@ def _swept(
 
 @lru_cache(maxsize=2)
 def _sweeper(model: Any, _key: str) -> Any:
-    from raincheck.gradients.sweeps import Sweeper
+    from raincheck.gradients import Sweeper
 
     return Sweeper(model)
 
@@ -232,7 +242,7 @@ def _sweep(
 def _judged(
     experiment: Experiment,
     swept: list[curves.Curve],
-    usual: float,
+    usual: dict[str, float],
     shown: list[dict[str, Any]],
     table: curves.Expectations,
 ) -> dict[str, Any]:
@@ -268,10 +278,10 @@ def _judged(
         "format": FORMAT,
         "model": experiment.name,
         **data.about(),
-        "mean_rain": usual,
+        **usual,
         "rain_at_baseline": float(rain.mean()),
         "most_rain_at_baseline": float(rain.max()),
-        "baseline_is_dry": bool(abs(rain.mean()) <= curves.FLAT * abs(usual)),
+        "baseline_is_dry": curves.is_dry(float(rain.mean()), usual["mean_rain"]),
         "against": [f["name"] for f in features if f["verdict"] == "against"],
         "ignored": [f["name"] for f in features if f["verdict"] == "ignored"],
         "unsettled": [f["name"] for f in features if not f["settled"]],

@@ -59,6 +59,10 @@ def build(
         if out.exists() and (out.is_file() or any(out.iterdir())):
             built = Dataset(out).manifest if (out / MANIFEST).is_file() else {}
             if (built.get("fingerprint"), built.get("units")) == (fingerprint, opened.units):
+                if opened.period_minutes != built.get("period_minutes"):
+                    built["period_minutes"] = opened.period_minutes
+                    built["settings"]["period"] = settings.period
+                    write_json(out / MANIFEST, built)
                 return Result(built, terminal.built)
             raise UserError(
                 f"{out} exists and was not built from these files and settings. "
@@ -84,7 +88,7 @@ def _open(source: Path, settings: BuildSettings, pool: Workers) -> SampleSource:
     if not (gribs or grids):
         raise UserError(f"{source} holds no GRIB2 or NetCDF file. `raincheck fetch` brings some.")
     is_grib = bool(gribs)
-    others = ("label", "rival", "history", "mean_over") if is_grib else ("coverage",)
+    others = ("label", "rival", "history", "mean_over", "period") if is_grib else ("coverage",)
     for name in others:
         if getattr(settings, name) != getattr(BuildSettings(), name):
             kind = "a folder of GRIB files" if is_grib else "NetCDF or Zarr"
@@ -160,6 +164,7 @@ def _build(
         "tiling": source.tiling.coverage(),
         "label": source.label,
         "units": source.units,
+        "period_minutes": source.period_minutes,
         "rival": source.rival,
         "credit": source.credit,
         "simulated": source.simulated,

@@ -42,7 +42,10 @@ class Sample:
 
 
 class Dataset:
-    """A folder that `build` made. Samples are numbered in time order."""
+    """A folder that `build` made. Samples are numbered in time order.
+
+    The rain's `units` are mm/h, or mm that fell in `period_minutes`.
+    """
 
     def __init__(self, path: Path | str) -> None:
         self.path = Path(path).resolve()
@@ -54,6 +57,7 @@ class Dataset:
             self.id: str = manifest["id"]
             self.features = [Feature(**feature) for feature in manifest["features"]]
             self.units: str = manifest["units"]
+            self.period_minutes: float | None = manifest.get("period_minutes")
             self.label: str = manifest["label"]
             self.rival_name: str | None = manifest["rival"]
             self.spacing_km: float | None = manifest["spacing_km"]
@@ -96,7 +100,12 @@ class Dataset:
 
     def about(self) -> dict[str, Any]:
         """What every result says of its data."""
-        return {"units": self.units, "simulated": self.simulated, "credit": self.credit}
+        names = {"units": self.units, "period_minutes": self.period_minutes}
+        return names | {"simulated": self.simulated, "credit": self.credit}
+
+    def from_rate(self, rate_mm_h: float) -> float:
+        """The value that steady rain at this rate has in the dataset's units."""
+        return rate_mm_h * ((self.period_minutes or 60) / 60)
 
     def is_rain(self, feature: Feature) -> bool:
         """Whether a feature measures rain, as an amount or as a radar's echo."""

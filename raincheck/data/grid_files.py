@@ -40,7 +40,10 @@ class GridVariable:
 
 @dataclass(frozen=True, eq=False)
 class GridFile:
-    """What a file holds. `stamp` changes when the file is replaced."""
+    """What a file holds. `stamp` changes when the file is replaced.
+
+    `period` is the time that each frame covers, if the file says so.
+    """
 
     path: Path
     stamp: str
@@ -49,6 +52,7 @@ class GridFile:
     variables: dict[str, GridVariable]
     credit: str
     simulated: bool
+    period: np.timedelta64 | None
 
 
 @dataclass(frozen=True)
@@ -104,7 +108,9 @@ def describe_file(path: Path) -> GridFile:
     owner = next((about[key] for key in CREDITS if about.get(key)), None)
     credit = "; ".join(filter(None, [owner, about.get("license"), about.get("licence")]))
     simulated = about.get("simulated") == "yes"
-    return GridFile(path, state, times, _grid(data), variables, credit, simulated)
+    return GridFile(
+        path, state, times, _grid(data), variables, credit, simulated, data.attrs["period"]
+    )
 
 
 def _stamp(path: Path) -> str:
@@ -155,7 +161,19 @@ def _on_named_axes(data: xr.Dataset, path: Path) -> xr.Dataset:
     axes = {name: data[name].variable for name in (time, y, x) if name in data.variables}
     mapping = example.attrs.get("grid_mapping")
     attrs = data.attrs | {"grid_mapping": data[mapping].attrs if mapping in data.variables else {}}
+    attrs["period"] = _period(data, time)
     return xr.Dataset(kept, axes, attrs).rename({time: "time", y: "y", x: "x"})
+
+
+def _period(data: xr.Dataset, time: Any) -> np.timedelta64 | None:
+    """The length of the first frame, from the bounds of its time or from a `start_time`."""
+    if (bounds := data[time].attrs.get("bounds")) in data.variables:
+        start, end = data[bounds].to_numpy().ravel()[:2]
+    elif "start_time" in data.variables and data["start_time"].dtype.kind == "M":
+        start, end = (data[name].to_numpy().ravel()[0] for name in ("start_time", time))
+    else:
+        return None
+    return (end - start).astype("timedelta64[s]") if end > start else None
 
 
 def _is_weather(array: xr.DataArray) -> bool:

@@ -130,8 +130,12 @@ def open_source(
     label, lead = held.label(settings.label), parse_duration(settings.lead)
     rival = held.named(settings.rival) if settings.rival else None
     cadence = np.median(np.diff(held.times)).astype("timedelta64[s]")
+    period = parse_duration(settings.period) if settings.period else files[0].period or cadence
+    if not period:
+        raise UserError(f"{argument('period')} must be longer than nothing, such as 1h.")
+    label_units = rain_units(held.variables[label].units)[1]
     if rival:
-        _check_comparable(held.variables[label].units, held.variables[rival].units, cadence)
+        _check_comparable(held.variables[label].units, held.variables[rival].units, period)
     averaged = _lags_averaged(settings, cadence, lead)
     lagged = [
         (variable, step * cadence)
@@ -172,7 +176,8 @@ def open_source(
         before=max(lag for _, lag in lagged),
         after=lead,
         label=f"{label}{mean} {settings.lead} later",
-        units=rain_units(held.variables[label].units)[1],
+        units=label_units,
+        period_minutes=float(period / MINUTE) if label_units == "mm" else None,
         rival=rival or ("persistence" if lead else None),
         credit=". ".join(dict.fromkeys(file.credit for file in files if file.credit)),
         stamp=files[0].stamp if paths == [source] else digest([file.stamp for file in files]),
@@ -194,10 +199,10 @@ def _described(path: Path) -> GridFile | str:
         return str(error)
 
 
-def _check_comparable(label: str, rival: str, cadence: np.timedelta64) -> None:
-    """From their units. An amount equals a rate only in hourly frames."""
+def _check_comparable(label: str, rival: str, period: np.timedelta64) -> None:
+    """`label` and `rival` are units. An amount equals a rate only if its period is an hour."""
     (factor, ours), (_, theirs) = rain_units(label), rain_units(rival)
-    if (ours != theirs and cadence != HOUR) if rival else factor != 1:
+    if (ours != theirs and period != HOUR) if rival else factor != 1:
         raise UserError(
             f"The rain is in {label or 'mm'!r} and the rival forecast in {rival!r}, so they cannot "
             "be compared. Give both the same units."

@@ -182,6 +182,7 @@ def open_source(files: list[Path], settings: BuildSettings, pool: Workers) -> Sa
         after=lead,
         label=f"MRMS {PRODUCTS[code]} rain in the hour ending {settings.lead} later",
         units="mm",
+        period_minutes=60.0,
         rival="HRRR forecast" if held.forecasts else None,
         credit=CREDIT,
         stamp=digest(fields, [(str(path), stamp(path)) for path in files]),

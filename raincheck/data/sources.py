@@ -45,6 +45,8 @@ class BuildSettings:
     rival: str | None = None
     history: int = 1
     mean_over: str | None = None
+    # It changes no sample, so it is left out of the text that identifies a build.
+    period: str | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)
@@ -172,7 +174,10 @@ class Tiling:
 
 @dataclass(frozen=True)
 class SampleSource:
-    """A sample at a job's time reads from `before` that time to `after` it."""
+    """A sample at a job's time reads from `before` that time to `after` it.
+
+    If the rain is an amount, `period_minutes` is the time in which it fell. A rate has None.
+    """
 
     features: list[Feature]
     jobs: list[TileReader]
@@ -181,6 +186,7 @@ class SampleSource:
     after: np.timedelta64
     label: str
     units: str
+    period_minutes: float | None
     rival: str | None
     credit: str
     #: Changes when any file that the jobs read is replaced.

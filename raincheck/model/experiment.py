@@ -61,7 +61,7 @@ class Experiment:
 
     @property
     def model(self) -> Any:
-        from raincheck.gradients.objectives import check_input_shape
+        from raincheck.gradients import check_input_shape
 
         with _loading:
             model = _loaded(self.source, self.key) if self.on_disk else self.source
@@ -81,7 +81,7 @@ class Experiment:
 
     def predict(self, x: np.ndarray) -> np.ndarray:
         """(batch, rows, cols, features) -> (batch, rows, cols)."""
-        from raincheck.gradients.network import as_rain
+        from raincheck.gradients import as_rain
 
         rain = as_rain(_compiled(self.model)(x))
         if rain.shape[1:] != self.dataset.shape[:2] or not np.isfinite(rain).all():
@@ -94,7 +94,7 @@ class Experiment:
 
 def _key_of(model: Any, dataset: Dataset) -> str:
     """From the weights, and from one output, since the same weights can be wired otherwise."""
-    from raincheck.gradients.objectives import check_input_shape
+    from raincheck.gradients import check_input_shape
 
     check_input_shape(model, dataset.shape)
     arrays = [np.asarray(model(dataset.sample(0).x[None], training=False)), *model.get_weights()]

@@ -1,6 +1,6 @@
 """Each colour has one meaning, in the reports and the viewer alike."""
 
-#: Amounts of rain, predicted, measured or given as an input: where each shade begins.
+#: Rain that is predicted, measured or given as an input: the mm/h at which each shade begins.
 RAIN = {
     0.03: "#dbe9f6",
     0.1: "#b3d3ec",

@@ -33,78 +33,83 @@ def png(figure: Figure, credit: str) -> bytes:
     return content.getvalue()
 
 
-def curves(features: list[Feature], models: list[Findings]) -> Figure:
-    """A panel for each feature, those against expectation first."""
+def curves(
+    features: list[Feature], models: list[Findings], *, beside_true_rain: bool = False
+) -> Figure:
+    """A panel for each feature, those against expectation first. Each has one vertical axis."""
     flagged = [any(f.name in model["against"] for model in models) for f in features]
     cols = min(len(features), 2 if len(features) == 4 else 3)
     rows = -(-len(features) // cols)
     height = PANEL_INCHES[1] * rows + 0.5
     figure = Figure((PANEL_INCHES[0] * max(cols, 2.6), height))
-    figure.set_layout_engine("none")  # Solving one for 112 axes takes far longer than drawing.
+    figure.set_layout_engine("none")  # Solving one for 56 axes takes far longer than drawing.
     grid = figure.add_gridspec(
-        rows, cols, left=0.07, right=0.94, top=1 - 1.1 / height, bottom=0.45 / height,
-        hspace=0.85, wspace=0.16 * cols,
+        rows, cols, left=0.07, right=0.98, top=1 - 1.1 / height, bottom=0.45 / height,
+        hspace=0.85, wspace=0.1 * cols,
     )  # fmt: skip
     for place, index in enumerate(np.argsort(np.logical_not(flagged), kind="stable")):
         axes = figure.add_subplot(grid[place])
-        _panel(axes, features[index], index, models)
+        values = _panel(axes, features[index], index, models)
+        if beside_true_rain:
+            _add_true_rain(axes, values, models[0]["features"][index]["observed_rain"])
         title = textwrap.fill(_label(features[index], 84), 44)
         verdicts = " / ".join(words.verdict(model["features"][index]) for model in models)
         text = f"{title}\n{textwrap.fill(f'Higher: {verdicts}', 50)}"
         axes.set_title(text, loc="left", size=SMALL, color=FAULT if flagged[index] else INK)
     keys = [
-        Line2D(
-            [], [], color=INK, ls=line, marker=marker, ms=4, label=f"{model['model']} (left axis)"
-        )
+        Line2D([], [], color=INK, ls=line, marker=marker, ms=4, label=model["model"])
         for model, line, marker in zip(models, cycle(LINES), cycle(MARKERS))
     ]
-    keys += [Line2D([], [], color=RAIN_LINE, ls=":", label="true rain at such cells (right axis)")]
+    if beside_true_rain:
+        keys += [Line2D([], [], color=RAIN_LINE, ls=":", lw=2, label="true rain at such cells")]
     keys += [Line2D([], [], color=INK, marker="^", ls="", mfc="white", ms=9, label="baseline")]
     spread = [Patch(color="0.93", label="98% of cells")] * models[0]["even"]
     figure.legend(handles=[*keys, *spread], loc="upper center", ncols=4, fontsize=SMALL)
     return figure
 
 
-def _panel(axes: Any, feature: Feature, index: int, models: list[Findings]) -> None:
-    """The models' curves have the left axis to themselves, so nothing else can flatten them."""
+def _panel(axes: Any, feature: Feature, index: int, models: list[Findings]) -> np.ndarray:
+    """Draw each model's curve for one feature, and return the values along the horizontal axis."""
     seen, (factor, units) = models[0]["features"][index], words.everyday_units(feature.units)
     values, on_axis = factor * np.array(seen["physical_values"]), axes.get_xaxis_transform()
     for model, line, marker in zip(models, cycle(LINES), cycle(MARKERS)):
         row = model["features"][index]
         colour = FAULT if row["verdict"] == "against" else INK
         axes.plot(values, row["curve"], color=colour, ls=line, marker=marker, ms=3, lw=1.8)
+        band = np.array(row["curve_interval"], float)
+        axes.fill_between(values, *band.T, color=INK, alpha=0.12, lw=0)
         axes.plot(
             factor * row["baseline_value"], 0, "^", c=INK, mfc="white", ms=9, transform=on_axis,
             clip_on=False, zorder=4,
         )  # fmt: skip
     drawn = np.array([model["features"][index]["curve"] for model in models])
-    # A curve that counts as flat should look flat.
+    # The vertical range is kept wide enough that a curve which counts as flat also looks flat.
     half = max(0.65 * np.ptp(drawn), 2 * FLAT * abs(models[0]["mean_rain"])) or 1
     middle = (drawn.min() + drawn.max()) / 2
-    for model in models:
-        band = np.array(model["features"][index]["curve_interval"], float)
-        axes.fill_between(values, *band.T, color=INK, alpha=0.12, lw=0)
     axes.set_ylim(max(middle - half, min(drawn.min(), 0) - 0.1 * half), middle + half)
     axes.locator_params(nbins=4)
     if models[0]["even"]:
         axes.axvspan(*factor * feature.physical(seen["percentiles"]), color="0.93", zorder=0)
-    else:
-        _stretch_low_values(axes, values)
+    elif np.median(values) < values[0] + np.ptp(values) / 5:
+        _use_square_root_axis(axes, values)
+        units = f"{units} (square-root scale)".strip()
     axes.set_xlabel(units, size=SMALL, labelpad=1)
-    axes.set_ylabel(f"mean rain, {models[0]['units']}", size=SMALL, labelpad=2)
+    axes.set_ylabel(f"mean rain, {words.rain_units(models[0])}", size=SMALL, labelpad=2)
     axes.tick_params(labelsize=SMALL - 1)
-    truth = axes.twinx()
-    truth.plot(values, np.array(seen["observed_rain"], float), ":", color=RAIN_LINE)
-    truth.set_ylim(0, 1.15 * max(filter(None, seen["observed_rain"]), default=1))
-    truth.locator_params(axis="y", nbins=3)
-    truth.tick_params(labelsize=SMALL - 1, colors=RAIN_LINE)
+    return values
 
 
-def _stretch_low_values(axes: Any, values: np.ndarray) -> None:
-    """A square-root axis, where half of the points would crowd into its first fifth."""
+def _add_true_rain(axes: Any, values: np.ndarray, observed: list[float | None]) -> None:
+    """It shares the models' axis, which then starts at zero, so that heights can be compared."""
+    axes.plot(values, np.array(observed, float), ":", color=RAIN_LINE, lw=2)
+    lowest, highest = axes.get_ylim()
+    highest = max(highest, 1.1 * max(filter(None, observed), default=0))
+    axes.set_ylim(min(lowest, -0.04 * highest), highest)
+
+
+def _use_square_root_axis(axes: Any, values: np.ndarray) -> None:
+    """For values of which half would crowd into the first fifth of an even axis."""
     low, spread = values[0], np.ptp(values)
-    if np.median(values) >= low + spread / 5:
-        return
     axes.set_xscale(
         "function",
         functions=(
@@ -140,7 +145,7 @@ def rankings(features: list[Feature], found: Findings) -> Figure:
     right.hlines(places, *ends.T, color=INK)
     right.axvline(0, color=GREY, lw=1)
     right.set_title("What it does to the error")
-    right.set_xlabel(f"reduces it  ←   {words.squared(found['units'])}   →  raises it")
+    right.set_xlabel(f"reduces it  ←   {words.squared(words.rain_units(found))}   →  raises it")
     right.locator_params(axis="x", nbins=5)
     return figure
 

@@ -35,7 +35,7 @@ def built(manifest: Findings) -> Iterator[str]:
     at = f" at {spacing:.3g} km" if spacing else ""
     yield f"Samples of {size}x{size}x{len(manifest['features'])}{at}: {counts}."
     yield _cropping(manifest) if "tiling" in manifest else ""
-    yield f"To predict: {manifest['label']}, in {manifest['units']}."
+    yield f"To predict: {manifest['label']}, in {words.rain_units(manifest)}."
     yield f"Rival forecast: {manifest['rival'] or 'none'}."
     yield from (f"{n:,} times left out: {why}." for why, n in manifest["times_left_out"].items())
     yield manifest.get("credit", "")
@@ -67,7 +67,7 @@ def trained(found: Findings) -> Iterator[str]:
 def evaluated(found: Findings) -> Iterator[str]:
     yield (
         f"{found['model']} on {found['samples']:,} {found['split']} samples "
-        f"({found['pixels']:,} pixels), in {found['units']}, with 95% intervals."
+        f"({found['pixels']:,} pixels), in {words.rain_units(found)}, with 95% intervals."
     )
     if found["samples_without_rival"]:
         yield f"{found['samples_without_rival']:,} more have no rival forecast and are left out."
@@ -85,7 +85,7 @@ def evaluated(found: Findings) -> Iterator[str]:
         ]
         for name, row in found["scores"].items()
     ]
-    yield table(["", "MSE", "MAE", "Bias", f"CSI at {thresholds}", "Model's skill"], rows)
+    yield table(["", "MSE", "MAE", "Bias", f"CSI at {thresholds} mm/h", "Model's skill"], rows)
     yield from words.of_data(found)
     yield found["credit"]
 
@@ -96,6 +96,7 @@ def swept(found: Findings) -> Iterator[str]:
             [row["name"], row["long_name"], words.verdict(row), words.baseline(row), row["samples"]]
             for row in model["features"]
         )
+        yield f"The model {model['model']}:" if len(found["models"]) > 1 else ""
         yield table(["Feature", "", "Higher values give", "Baseline", "Samples"], rows) + "\n"
         yield from words.of_sensitivity(model)
     yield found["models"][0]["credit"]
@@ -104,7 +105,7 @@ def swept(found: Findings) -> Iterator[str]:
 
 def attributed(found: Findings) -> Iterator[str]:
     features = {feature["name"]: feature for feature in found["features"]}
-    rows = (
+    rows = [
         [
             row["name"],
             words.baseline(row),
@@ -114,8 +115,10 @@ def attributed(found: Findings) -> Iterator[str]:
             words.EFFECTS[row["effect"]],
         ]
         for row in (features[name] for name in found["by_prediction"])
-    )
-    units = found["units"]
+    ]
+    for name, rain, error in words.total_rows(found):
+        rows.append([name, "", "", number(rain, "+.3g"), number(error, "+.3g"), ""])
+    units = words.rain_units(found)
     headings = [f"Rain added, {units}", f"Error added, {words.squared(units)} (95%)"]
     yield table(["Feature", "Baseline", "Share", *headings, "Effect"], rows) + "\n"
     yield f"Each feature is compared with its baseline. {found['note']}"

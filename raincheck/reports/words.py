@@ -39,6 +39,14 @@ def span(interval: list[float] | None, spec: str = ".3g") -> str:
     return " to ".join(number(end, spec) for end in interval) if interval else "n/a"
 
 
+def rain_units(found: Findings) -> str:
+    """The units of the rain, which for an amount include its period: `mm in 10 min`."""
+    if not (minutes := found.get("period_minutes")):
+        return found["units"]
+    period = f"{minutes:g} min" if minutes % 60 else f"{minutes / 60:g} h"
+    return f"{found['units']} in {period}"
+
+
 def squared(units: str) -> str:
     return f"{units}²" if units.isalpha() else f"({units})²"
 
@@ -74,15 +82,34 @@ def verdict(feature: Findings) -> str:
     return ", ".join(filter(None, [SHAPES[feature["shape"]], *notes]))
 
 
+def total_rows(found: Findings) -> list[tuple[str, float, float]]:
+    """The rows under the table of features: a name, the rain and the squared error.
+
+    The first three add up to the last.
+    """
+    added = np.sum([[row["prediction"], row["error"]] for row in found["features"]], axis=0)
+    at_baseline = np.array([found["rain_at_baseline"], found["error_at_baseline"]])
+    whole = np.array([found["mean_rain"], found["mean_error"]])
+    rows = {
+        "Added by all features": added,
+        "At the baseline": at_baseline,
+        "Not shared out, as the steps are finite": whole - at_baseline - added,
+        "The model's rain, and its error": whole,
+    }
+    return [(name, float(rain), float(error)) for name, (rain, error) in rows.items()]
+
+
 def of_sweeps(found: Findings, *, long_names: bool = False) -> Iterator[str]:
     for model in found["models"]:
-        yield from of_sensitivity(model, long_names=long_names)
+        prefix = f"{model['model']}: " if len(found["models"]) > 1 else ""
+        yield from (prefix + line for line in of_sensitivity(model, long_names=long_names))
 
 
 def of_sensitivity(found: Findings, *, long_names: bool = False) -> Iterator[str]:
     named = partial(_names, found, long_names)
     yield f"Against physical expectation: {named(found['against'])}."
     yield f"Expected to matter, but next to no change: {named(found['ignored'])}."
+    yield _beside_true_rain(found)
     yield _rain_at_baseline(found)
     alike = len({feature["samples"] for feature in found["features"]}) == 1
     yield from _run(found, "swept on" if alike else "swept on up to", named)
@@ -92,6 +119,7 @@ def of_attribution(found: Findings, *, long_names: bool = False) -> Iterator[str
     named = partial(_names, found, long_names)
     effects = {feature["name"]: feature["effect"] for feature in found["features"]}
     helpful = [name for name in found["by_error"] if effects[name] == "helps"]
+    yield _beside_true_rain(found)
     yield f"The prediction leans most on: {named(found['by_prediction'][:5])}."
     yield f"The error is reduced most by: {named(helpful[:5])}."
     yield f"Could be pruned because they raise the error: {named(found['hurt'])}."
@@ -100,7 +128,7 @@ def of_attribution(found: Findings, *, long_names: bool = False) -> Iterator[str
     yield _rain_at_baseline(found)
     yield from _run(found, "explained on", named)
     if too_wet := found["left_out_too_wet"]:
-        limit = f"{found['max_rain']:g} {found['units']}"
+        limit = quantity(found["max_rain"], rain_units(found))
         yield f"{too_wet:,} more were left out for mean rain over {limit}."
     yield (
         "The features' parts add up to the change from the baseline within "
@@ -120,6 +148,11 @@ def of_data(found: Findings) -> Iterator[str]:
         yield "The samples span under five days, so the intervals are too narrow."
     if found["units"] not in ("mm", "mm/h"):
         yield f"Rain and its thresholds are in {found['units']}. Build a new dataset to have mm."
+    if found["units"] == "mm" and not found["period_minutes"]:
+        yield (
+            "The dataset does not record the period of its amounts, so they are classed as hourly. "
+            "Run the same `raincheck build` again to record it."
+        )
     if found["simulated"]:
         yield SIMULATED
 
@@ -146,8 +179,16 @@ def _run(found: Findings, done: str, named: Callable[[list[str]], str]) -> Itera
     yield from of_data(found)
 
 
+def _beside_true_rain(found: Findings) -> str:
+    predicted, true = found["mean_rain"], found["true_rain"]
+    ours, theirs = (quantity(mean, rain_units(found)) for mean in (predicted, true))
+    share = f": {rounded(100 * predicted / true)}% of the true rain" if true else ""
+    return f"On average the model predicts {ours} where {theirs} fell{share}."
+
+
 def _rain_at_baseline(found: Findings) -> str:
-    dry, usual = (quantity(found[key], found["units"]) for key in ("rain_at_baseline", "mean_rain"))
+    units = rain_units(found)
+    dry, usual = (quantity(found[key], units) for key in ("rain_at_baseline", "mean_rain"))
     sentence = f"At the baseline the model predicts {dry}, against {usual} on real samples"
     if found["baseline_is_dry"]:
         return f"{sentence}: about zero, as it should be."

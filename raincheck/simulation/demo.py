@@ -49,6 +49,7 @@ def demo(folder: Path | str = "raincheck-demo", *, quick: bool = False) -> Resul
         fields=",".join(weather.FIELDS),
         label="rain",
         rival="forecast",
+        period="1h",
         train=first,
         validation=second,
         holdout=third,

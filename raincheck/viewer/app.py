@@ -12,7 +12,7 @@ from fastapi.staticfiles import StaticFiles
 from db.support.errors import UserError
 from db.support.progress import note
 from db.support.server import Guard, run_server
-from raincheck.analysis.attribution import AttributionStore
+from raincheck.analysis.attribution_store import AttributionStore
 from raincheck.model.experiment import Experiment
 from raincheck.viewer import pictures
 from raincheck.viewer.maps import MapCache, MapRequest
@@ -58,7 +58,7 @@ def _add_samples(app: FastAPI, views: SampleViews) -> None:
 
     @app.get("/api/samples/{key}/rain/{which}.png")
     def rain(key: str, which: Literal["predicted", "rain"]) -> Response:
-        return _png(pictures.rain(views[key][which]))
+        return _png(views.rain_picture(views[key][which]))
 
     @app.get("/api/samples/{key}/inputs/{feature}.png")
     def input_picture(key: str, feature: int) -> Response:
@@ -78,12 +78,7 @@ def _add_maps(app: FastAPI, views: SampleViews, maps: MapCache) -> None:
             raise HTTPException(500, job.problem)
         if ready := maps.ready(selection):
             sums = dict(zip(OBJECTIVES, ready["sums"].tolist(), strict=True))
-            return {
-                "done": True,
-                "gap": float(ready["gap"]),
-                "steps": float(ready["steps"]),
-                **sums,
-            }
+            return {"done": True, **sums}
         return {"done": False, "progress": job.progress}
 
     @app.get("/api/samples/{key}/maps/{objective}/{feature}.png")

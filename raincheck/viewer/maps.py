@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from db.support.errors import UserError
-from raincheck.analysis.attribution import AttributionStore
+from raincheck.analysis.attribution_store import AttributionStore
 from raincheck.analysis.geometry import region_of
 from raincheck.storage import digest, read_arrays, write_arrays
 
@@ -56,7 +56,7 @@ class MapCache:
         self._pool.submit(lambda: self.store.experiment.model)
 
     def ready(self, request: MapRequest) -> dict[str, np.ndarray] | None:
-        """The maps `prediction` and `error`, with their `peaks`, `sums`, `gap`, `steps`."""
+        """The maps `prediction` and `error`, with each feature's `peaks` and `sums`."""
         with self._lock, suppress(FileNotFoundError):
             return self._read(self._path(request))
         return None
@@ -69,7 +69,7 @@ class MapCache:
                 self._jobs[request] = MapJob()
                 self._pool.submit(self._run, request, self._jobs[request])
             job = self._jobs.get(request, MapJob(progress=1.0))
-            if job.problem:  # Told once; asking again tries again.
+            if job.problem:  # The problem is reported once, and the next request tries again.
                 del self._jobs[request]
             return job
 
@@ -105,7 +105,7 @@ class MapCache:
 
         shape = self.store.experiment.dataset.shape
         region = region_of(shape, *request.box)
-        means, gaps, steps = np.zeros((2, *shape), np.float32), [], []
+        means = np.zeros((2, *shape), np.float32)
         for done, number in enumerate(request.numbers):
             advance(done, 0.0)
             found = self.store.maps(
@@ -116,13 +116,11 @@ class MapCache:
                 on_progress=partial(advance, done),
             )
             means += np.stack([found.prediction, found.error]) / len(request.numbers)
-            gaps.append(found.gap)
-            steps.append(found.steps)
-        # Pictures need three digits, not seven: half the size, as shares of each map's peak.
+        # Three digits are enough for a picture, so each map is stored in 16 bits, as shares of its
+        # peak.
         peaks = np.abs(means).max((1, 2), keepdims=True)
         shares = (means / np.where(peaks, peaks, 1)).astype(np.float16)
-        summary = {"peaks": peaks[:, 0, 0], "gap": np.max(gaps), "steps": np.mean(steps)}
-        summary["sums"] = means.sum((1, 2), dtype=float)
+        summary = {"peaks": peaks[:, 0, 0], "sums": means.sum((1, 2), dtype=float)}
         return {"prediction": shares[0], "error": shares[1], **summary}
 
     def _trim(self) -> None:

@@ -11,11 +11,11 @@ from raincheck.reports import colours
 SHADES = 255
 
 
-def rain(values: np.ndarray) -> bytes:
-    """In fixed classes, so that one shade is one amount in every picture."""
-    classes = np.digitize(values, list(colours.RAIN))
+def rain(rate_mm_h: np.ndarray) -> bytes:
+    """In fixed classes, so that one shade is one rate in every picture."""
+    classes = np.digitize(rate_mm_h, list(colours.RAIN))
     palette = [ImageColor.getrgb(colour) for colour in ("white", *colours.RAIN.values())]
-    return _png(np.where(np.isnan(values), SHADES, classes), np.array(palette))
+    return _png(np.where(np.isnan(rate_mm_h), SHADES, classes), np.array(palette))
 
 
 def feature(values: np.ndarray, low_mean_high: Sequence[float]) -> bytes:

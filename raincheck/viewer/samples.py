@@ -8,17 +8,21 @@ import numpy as np
 from fastapi import HTTPException
 
 from db.support.scores import plain, ratio
-from raincheck.analysis.attribution import SIGN_NOTE, AttributionStore
-from raincheck.analysis.geometry import SEGMENT, by_segment
+from raincheck.analysis.attribution import SIGN_NOTE
+from raincheck.analysis.attribution_store import AttributionStore
+from raincheck.analysis.geometry import SEGMENT
 from raincheck.data.sources import Feature
 from raincheck.reports import colours, words
-from raincheck.storage import digest, read_arrays
+from raincheck.storage import digest
 from raincheck.viewer import pictures
 from raincheck.viewer.maps import MapRequest
 
 AGGREGATE = "mean"
 OBJECTIVES = ("prediction", "error")
 KM_A_DEGREE = 111.2
+#: The sums over each segment that the page is sent as they are.
+SENT = (*OBJECTIVES, "known", "inputs_known", "true_rain")
+SENT += ("predicted_rain", "baseline_rain", "predicted_error", "baseline_error")
 
 
 class SampleViews:
@@ -33,6 +37,8 @@ class SampleViews:
 
     def overview(self) -> dict[str, Any]:
         data, found = self.data, self.found
+        units = words.rain_units(data.about())
+        classes = [(data.from_rate(rate), colour) for rate, colour in colours.RAIN.items()]
         return {
             "run": self.run,
             "model": found["model"],
@@ -41,13 +47,11 @@ class SampleViews:
             "label": data.label,
             "simulated": data.simulated,
             "credit": data.credit,
-            "units": {"prediction": data.units, "error": words.squared(data.units)},
+            "units": {"prediction": units, "error": words.squared(units)},
             "note": SIGN_NOTE,
             "segment": SEGMENT,
             "segments": [size // SEGMENT for size in data.shape[:2]],
-            "rain_at_baseline": found["rain_at_baseline"],
-            "colours": {"rain": list(colours.RAIN.items()), "other": colours.NEUTRAL}
-            | colours.SIGNED,
+            "colours": {"rain": classes, "other": colours.NEUTRAL} | colours.SIGNED,
             "features": list(map(self._about, data.features, found["baseline"])),
             "samples": [
                 {"key": str(n), "time": str(data.time[n]), "valid": str(data.time[n] + data.lead)}
@@ -60,21 +64,22 @@ class SampleViews:
         """Sums over each segment. `inputs` and `ranges` are in each feature's everyday units."""
         view = self[key]
         features = self.data.features
-        inputs = np.stack(list(map(_everyday, features, np.moveaxis(view["x"], -1, 0))), axis=-1)
-        grids: dict[str, Any] = {name: view[name] for name in (*OBJECTIVES, "gap", "steps")} | {
-            "predicted": _segment_sums(view["predicted"])[0],
-            **dict(zip(("truth", "known"), _segment_sums(view["rain"]), strict=True)),
-            **dict(zip(("inputs", "inputs_known"), _segment_sums(inputs), strict=True)),
-            "ranges": list(map(_everyday, features, view["ranges"])),
-        }
+        means = np.moveaxis(ratio(view["inputs"], view["inputs_known"]), -1, 0)
+        inputs = np.stack(list(map(_everyday, features, means)), axis=-1) * view["inputs_known"]
+        grids: dict[str, Any] = {name: view[name] for name in SENT}
+        grids["inputs"] = np.nan_to_num(inputs)
+        grids["ranges"] = list(map(_everyday, features, view["ranges"]))
         return {name: plain(values) for name, values in grids.items()} | self._place(key)
 
     def input_picture(self, key: str, index: int) -> bytes:
         view, feature = self[key], self.data.features[index]
         values = view["x"][..., index]
         if self._drawn_as_rain(feature):
-            return pictures.rain(feature.physical(values))
+            return self.rain_picture(feature.physical(values))
         return pictures.feature(values, view["ranges"][index])
+
+    def rain_picture(self, values: np.ndarray) -> bytes:
+        return pictures.rain(values / self.data.from_rate(1))
 
     def request(self, key: str, top: int, left: int, bottom: int, right: int) -> MapRequest:
         rows, cols = (size // SEGMENT for size in self.data.shape[:2])
@@ -93,26 +98,21 @@ class SampleViews:
         return tuple(found)
 
     def _read(self, key: str) -> dict[str, Any]:
-        view: dict[str, Any] = {}
-        if key == AGGREGATE:
-            view |= read_arrays(self.store.aggregate(self.all))
-        else:
-            (number,) = self._numbers(key)
-            sample = self.data.sample(number)
-            view |= read_arrays(self.store.record(number))
-            view |= {"x": np.where(sample.missing, np.nan, sample.x), "rain": sample.rain}
+        numbers = list(self._numbers(key))
+        view = self.store.mean(numbers) if key == AGGREGATE else self.store.read(numbers[0])
         flat = view["x"].reshape(-1, len(self.data.features))
         mean = ratio(np.nansum(flat, 0, float), np.isfinite(flat).sum(0))
         view["ranges"] = np.stack([np.fmin.reduce(flat), mean, np.fmax.reduce(flat)], axis=1)
         return view
 
     def _about(self, feature: Feature, baseline: float) -> dict[str, Any]:
+        is_rain, (_, units) = self._drawn_as_rain(feature), words.everyday_units(feature.units)
         return {
             "name": feature.name,
             "long_name": feature.long_name,
-            "units": words.everyday_units(feature.units)[1],
+            "units": words.rain_units(self.data.about()) if is_rain else units,
             "baseline": float(_everyday(feature, np.array(baseline))),
-            "is_rain": self._drawn_as_rain(feature),
+            "is_rain": is_rain,
         }
 
     def _drawn_as_rain(self, feature: Feature) -> bool:
@@ -141,8 +141,3 @@ class SampleViews:
 
 def _everyday(feature: Feature, scaled: np.ndarray) -> np.ndarray:
     return words.everyday_units(feature.units)[0] * feature.physical(scaled)
-
-
-def _segment_sums(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each segment's sum and count of known cells."""
-    return np.nansum(by_segment(cells), (1, 3)), np.isfinite(by_segment(cells)).sum((1, 3))

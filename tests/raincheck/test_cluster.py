@@ -14,7 +14,7 @@ from tests.raincheck import toys
 distributed = pytest.importorskip("distributed", reason="the cluster extra is not installed")
 
 
-#: The victim dies holding a task of this function: _stage, _store, _sweep or _explain.
+#: The victim dies holding a task of this function: _stage, _store, _sweep or explain.
 KILLED_IN = "_store"
 
 

@@ -9,6 +9,7 @@ NAMES = ["humidity", "mslp", "x<b>$odd$"]
 SETTINGS = raincheck.BuildSettings(
     lead="0h",
     rival="forecast",
+    period="1h",
     train="2021-01-01..2021-01-08",
     validation="2021-01-09..2021-01-10",
     holdout="2021-01-11..2021-01-16",

@@ -1,7 +1,7 @@
 // One card for each feature: its input, where it had an effect, and how much.
 
 import { drawClasses, drawRamp } from "./legends.js";
-import { plain, signed } from "./numbers.js";
+import { plain, signed, withUnits } from "./numbers.js";
 
 export class Cards {
   constructor(container, { features, colours }) {
@@ -28,14 +28,14 @@ export class Cards {
     });
   }
 
-  /** `effects` and `inputs` are means over the selected cells, one for each feature. */
+  /** `effects` and `inputs` are means over the selected cells, one for each feature, or NaN if unknown. */
   showEffects({ effects, inputs, units, colours, meanings, sorted }) {
     const largest = Math.max(...effects.map(Math.abs)) || 1;
     this.cards.forEach((card, index) => {
       const { baseline, units: own } = this.features[index];
       const amount = (value) => (Number.isFinite(value) ? `${plain(value)} ${own}`.trim() : "missing");
-      const effect = effects[index];
-      card.querySelector(".sum").textContent = `${signed(effect)} ${units}`;
+      const effect = effects[index] || 0;
+      card.querySelector(".sum").textContent = withUnits(signed, effects[index], units);
       card.querySelector(".here").textContent = amount(inputs[index]);
       card.querySelector(".baseline").textContent = amount(baseline);
       card.querySelector(".bar div").style.width = `${(100 * Math.abs(effect)) / largest}%`;

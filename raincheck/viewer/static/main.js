@@ -1,11 +1,16 @@
 import { Cards } from "./cards.js";
 import { drawClasses, drawScaleBar } from "./legends.js";
-import { degrees, plain, roundDown, signed, sum, when } from "./numbers.js";
+import { degrees, plain, roundDown, signed, sum, when, withUnits } from "./numbers.js";
 import { boxOf, clamp, insets, makePicker, within } from "./selection.js";
 import { get, getOverview, picture, post } from "./server.js";
 
 const POLL_MS = 200;
 const MEANINGS = { prediction: ["less rain", "more rain"], error: ["less error", "more error"] };
+// For each objective: what it is called, and the sums that the features' parts lie between.
+const ACCOUNTS = {
+  prediction: { name: "Predicted rain", start: "baseline_rain", end: "predicted_rain" },
+  error: { name: "Squared error", start: "baseline_error", end: "predicted_error" },
+};
 const SWITCHES = ["sorted", "own-scale", "zoom"];
 const EDGES = ["top", "left", "bottom", "right"];
 const $ = (selector) => document.querySelector(selector);
@@ -65,24 +70,34 @@ function showTotals() {
   const [cells, known] = [within(view.known, box).length * size * size, total(view.known)];
 
   const sums = mapSums?.[objective()] ?? byFeature(view[objective()]);
-  const effects = sums.map((value) => value / (objective() === "error" ? known || 1 : cells));
+  // The error exists only where the true rain is known. With no such cell it is NaN: unknown.
+  const counted = objective() === "error" ? known || NaN : cells;
+  const effects = sums.map((value) => value / counted);
   const counts = byFeature(view.inputs_known);
   const inputs = byFeature(view.inputs).map((value, index) => value / counts[index]);
   const units = overview.units[objective()];
   const [colours, meanings] = [overview.colours[objective()], MEANINGS[objective()]];
   cards.showEffects({ effects, inputs, units, colours, meanings, sorted: $("#sorted").checked });
 
-  const rain = (value) => `${plain(value)} ${overview.units.prediction}`;
+  const rain = (value) => withUnits(plain, value, overview.units.prediction);
   $("#position").textContent = `Selected: ${position(box)}`;
   $("#chosen").textContent =
     `Rows ${box.top * size} to ${(box.bottom + 1) * size - 1}, ` +
     `columns ${box.left * size} to ${(box.right + 1) * size - 1}. Figures are means per cell.`;
-  $("#true-rain").textContent = known ? rain(total(view.truth) / known) : "unknown";
-  $("#predicted-rain").textContent = rain(total(view.predicted) / cells);
-  $("#baseline-rain").textContent = rain(overview.rain_at_baseline);
-  $("#total-name").textContent = `${objective() === "error" ? "Squared error" : "Rain"} added by all features`;
-  $("#total").textContent = `${signed(sum(effects))} ${units}`;
-  $("#gap").textContent = `${(100 * (mapSums ?? view).gap).toFixed(1)}%`;
+  const share = Math.min(99, Math.max(1, Math.round((100 * known) / cells)));
+  const partly = known > 0 && known < 0.9999 * cells;
+  $("#true-name").textContent = partly ? `True rain, known in ${share}% of the cells` : "True rain";
+  $("#true-rain").textContent = rain(total(view.true_rain) / known);
+  $("#predicted-rain").textContent = rain(total(view.predicted_rain) / cells);
+
+  const account = ACCOUNTS[objective()];
+  const [start, end] = [account.start, account.end].map((name) => total(view[name]) / counted);
+  $("#baseline-name").textContent = `${account.name} at the baseline`;
+  $("#at-baseline").textContent = withUnits(plain, start, units);
+  $("#total").textContent = withUnits(signed, sum(effects), units);
+  $("#rest").textContent = withUnits(signed, end - start - sum(effects), units);
+  $("#whole-name").textContent = account.name;
+  $("#whole").textContent = withUnits(plain, end, units);
   $("#note").hidden = objective() !== "error";
   saveToAddress();
 }
@@ -130,7 +145,7 @@ function choose(chosen, settled = true) {
 }
 
 function wettestSegment() {
-  const totals = view.predicted.flat();
+  const totals = view.predicted_rain.flat();
   const index = totals.indexOf(Math.max(...totals));
   const place = [Math.floor(index / view.shape[1]), index % view.shape[1]];
   return { anchor: place, head: place };

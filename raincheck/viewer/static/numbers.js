@@ -7,6 +7,7 @@ const tidy = (value) => (Math.abs(value) < 1e-6 ? 0 : value);
 
 export const plain = (value) => (Math.abs(value) >= 999.5 ? four : three)(tidy(value));
 export const signed = (value) => threeSigned(tidy(value));
+export const withUnits = (format, value, units) => (Number.isFinite(value) ? `${format(value)} ${units}` : "unknown");
 export const sum = (values) => values.reduce((a, b) => a + b, 0);
 export const when = (time) => `${time.slice(0, 16).replace("T", " ")} UTC`;
 

@@ -14,13 +14,14 @@ export function within(grid, { top, left, bottom, right }) {
   return grid.slice(top, bottom + 1).flatMap((row) => row.slice(left, right + 1));
 }
 
-const CONTEXT_SEGMENTS = 2;
+// A zoom shows this share of the tile on each side of the selection.
+const CONTEXT = 1 / 8;
 
 /** CSS insets: of the box within the tile, and of the tile behind a lens that may zoom to it. */
 export function insets({ top, left, bottom, right }, [size], zoom) {
   const css = (edges, whole) => edges.map((edge) => `${(100 * edge) / whole}%`).join(" ");
   const longest = Math.max(bottom - top, right - left) + 1;
-  const shown = zoom ? Math.min(size, longest + 2 * CONTEXT_SEGMENTS) : size;
+  const shown = zoom ? Math.min(size, longest + 2 * CONTEXT * size) : size;
   const start = (first, last) => Math.max(0, Math.min(size - shown, (first + last + 1 - shown) / 2));
   const [row, col] = [start(top, bottom), start(left, right)];
   return {

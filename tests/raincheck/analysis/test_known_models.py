@@ -9,9 +9,11 @@ from sklearn.metrics import jaccard_score, mean_absolute_error
 import raincheck
 from raincheck import Dataset, RaincheckError
 from raincheck.analysis import attribution
+from raincheck.analysis.attribution_store import AttributionStore
 from raincheck.errors import FailedRun
 from raincheck.gradients.sweeps import Sweeper
 from raincheck.model.experiment import Experiment
+from raincheck.storage import read_arrays, write_arrays
 from raincheck.viewer.samples import SampleViews
 from tests.raincheck import toys
 from tests.raincheck.gradients import networks
@@ -79,11 +81,11 @@ def test_attribute_finds_what_helps_and_carries_on_where_it_stopped(dataset, mon
     raincheck.attribute_samples(dataset, model, samples=2, max_rain=means[3])
     explained = []
 
-    def explain(number, *, store, real=attribution._explain):
+    def explain(store, number, real=AttributionStore.explain):
         explained.append(number)
-        real(number, store=store)
+        real(store, number)
 
-    monkeypatch.setattr(attribution, "_explain", explain)
+    monkeypatch.setattr(AttributionStore, "explain", explain)
     found = raincheck.attribute_samples(dataset, model, max_rain=means[3])
     assert (found["samples"], found["left_out_too_wet"], len(explained)) == (4, 2, 2)
     assert found["by_prediction"] == ["humidity", "x<b>$odd$", "mslp"]
@@ -142,7 +144,12 @@ def test_results_of_the_first_release_still_serve(dataset, tmp_path):
     kept = ("format", "model", "baseline", "steps_asked", "sample_numbers", "sample_rain")
     old = {key: found[key] for key in (*kept, "rain_at_baseline")}
     (experiment.results / "attribution.json").write_text(json.dumps(old))
-    views = SampleViews(*attribution.AttributionStore.latest(experiment))
+    for path in experiment.results.glob("attributions-*/*.npz"):
+        arrays = read_arrays(path)
+        del arrays["at_baseline"]
+        path.unlink() if path.name.startswith("means") else write_arrays(path, arrays)
+    views = SampleViews(*AttributionStore.latest(experiment))
+    assert np.array(views.totals("mean")["baseline_rain"]) == pytest.approx(1.25 * 16**2)
     assert [feature["baseline"] for feature in views.overview()["features"]] == [0.25] * 3
     assert np.shape(views.totals("mean")["error"]) == (2, 2, 3)
 

@@ -11,11 +11,12 @@ import uvicorn
 import raincheck
 from raincheck.model.experiment import Experiment
 from raincheck.viewer.app import create_app
+from tests.raincheck import toys
 
 CHROMIUM = shutil.which("chromium")
 pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="chromium is not on PATH")
 playwright = pytest.importorskip("playwright.sync_api", reason="playwright is not installed")
-PATIENCE_MS = 300_000
+PATIENCE_MS = 180_000
 
 
 @contextmanager
@@ -160,6 +161,34 @@ def test_cards_speak_in_the_weathers_units_and_links_keep_the_view(page, wide):
         page.goto(link.replace(f"sample={number}", "sample=0"))
         shows(page, "#notice", "is not among those attributed")
         shows(page, "#status", "Maps ready")
+
+
+def test_totals_equal_their_parts_and_unknown_rain_counts_for_nothing(page, tmp_path):
+    humidity = np.random.default_rng(0).random((24, 32, 32))
+    rain = 3 * np.roll(humidity, 1, 0)
+    rain[:, :16, :16] = rain[::2, 16:, 16:] = np.nan
+    dataset = toys.dataset_of(tmp_path, {"r": (humidity, {})}, rain)
+    toys.linear_model([1, 0], 0.1, path=dataset / "unet.keras")
+    found = raincheck.attribute_samples(dataset)
+    samples = [raincheck.Dataset(dataset).sample(number) for number in found["sample_numbers"]]
+    errors = np.array([(one.x[..., 0] + 0.1 - one.rain)[16:, 16:] ** 2 for one in samples])
+    with serving(dataset) as url:
+        for objective in ("prediction", "error"):
+            page.goto(f"{url}#sample=mean&objective={objective}&top=1&left=1&bottom=1&right=1")
+            shows(page, "#whole-name", "error" if objective == "error" else "rain")
+            at_baseline, added, rest, whole = numbers(page, "#account dd")
+            assert sum(numbers(page, ".sum")) == pytest.approx(added, rel=0.01)
+            assert at_baseline + added == pytest.approx(whole, abs=0.01)
+            assert abs(rest) < 0.001
+        assert whole == pytest.approx(np.nanmean(errors), rel=0.006)
+        shows(page, "#true-name", f"known in {np.isfinite(errors).mean():.0%} of the cells")
+
+        page.click("#truth", position={"x": 5, "y": 5})
+        shows(page, "#whole", "unknown")
+        assert page.locator(".sum").all_inner_texts() == ["unknown"] * 2
+        before = page.locator(".input .selection").first.bounding_box()["width"]
+        page.check("#zoom")
+        assert page.locator(".input .selection").first.bounding_box()["width"] > 1.3 * before
 
 
 @pytest.mark.parametrize("which", [1, 2])

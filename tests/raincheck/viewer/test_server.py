@@ -1,5 +1,7 @@
 import io
 import socket
+import subprocess
+import sys
 import threading
 import time
 
@@ -9,7 +11,7 @@ from fastapi.testclient import TestClient
 from PIL import Image
 
 from raincheck import RaincheckError
-from raincheck.analysis.attribution import AttributionStore
+from raincheck.analysis.attribution_store import AttributionStore
 from raincheck.model.experiment import Experiment
 from raincheck.viewer import pictures
 from raincheck.viewer.app import create_app, serve
@@ -99,6 +101,27 @@ def test_work_stops_when_the_tab_moves_on_and_a_failure_is_told(experiment, monk
     assert "Broken." in until(lambda: job.problem)
     maps.close()
     assert finished == [2]
+
+
+def test_a_map_can_be_asked_for_while_tensorflow_loads(experiment):
+    """In a new process, since this one has loaded TensorFlow already."""
+    program = """if True:
+        import sys, time
+        from raincheck.analysis.attribution_store import AttributionStore
+        from raincheck.model.experiment import Experiment
+        from raincheck.viewer.maps import MapCache, MapRequest
+
+        store, found = AttributionStore.latest(Experiment.of(sys.argv[1]))
+        maps, request = MapCache(store), MapRequest((found["sample_numbers"][0],), (2,) * 4, 2)
+        maps.load_model()
+        while "keras" not in sys.modules and "tensorflow" not in sys.modules:
+            time.sleep(0.001)
+        job = maps.ask(request, tab="t")
+        while not (job.problem or maps.ready(request)):
+            time.sleep(0.05)
+        sys.exit(job.problem)
+    """
+    subprocess.run([sys.executable, "-c", program, experiment.dataset.path], check=True)
 
 
 def colours_of(png):
