@@ -1,6 +1,8 @@
 // Requests to the server.
 
 const TIMEOUT_MS = 20000;
+/** How often a page asks the server for news, and how soon it repeats a request that failed. */
+export const [NEWS_MS, RETRY_MS] = [2000, 400];
 
 /** The server's own refusal, as opposed to its being out of reach. */
 export class Refusal extends Error {}
@@ -24,6 +26,21 @@ export async function ask(path, body, options) {
 export const explain = (error) => (error instanceof Refusal ? error.message : "The server does not answer.");
 
 export const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+
+/**
+ * Call `work` again and again, each time after the milliseconds that it returns. The function that
+ * comes back cuts the wait short, also if it is called while `work` is running.
+ */
+export function poll(work) {
+  let wake;
+  (async () => {
+    for (;;) {
+      const woken = new Promise((resolve) => (wake = resolve));
+      await Promise.race([pause(await work()), woken]);
+    }
+  })();
+  return () => wake();
+}
 
 export function randomId() {
   const bytes = crypto.getRandomValues(new Uint8Array(12));

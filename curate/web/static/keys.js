@@ -1,29 +1,32 @@
 // From keys and buttons to actions. A button names its action in `data-do`.
 
 import { rename } from "./annotator.js";
-import { byId, tell } from "./dom.js";
+import { ANSWERS, byId, tell } from "./dom.js";
 
 // Between a bouncing finger (60 ms) and the quickest deliberate work (ten keys a second).
 const DOUBLE_TAP_MS = 80;
 
 const KEYS = { y: "y", n: "n", u: "unsure", z: "undo", backspace: "undo", "?": "help" };
 const SHIFTED = { y: "runY", n: "runN", u: "runUnsure", z: "redo", backspace: "redo" };
-const ANSWERING = ["y", "n", "unsure", "runY", "runN", "runUnsure", "confirm"];
+const RUNS = { runY: "y", runN: "n", runUnsure: "unsure" };
 
 /**
  * `keys` maps further keys, in lower case, to names in `actions`, each of which is given its event.
- * Only the `repeatable` ones go on while a key is held.
+ * Only the `repeatable` ones go on while a key is held. The keys and buttons for phantom, rain and
+ * unsure call `onAnswer(answer, event, isRun)`, where a run is an answer for several frames.
  */
-export function bindKeys(actions, { keys, repeatable }) {
+export function bindKeys(actions, { keys, repeatable, onAnswer }) {
   const all = { rename, help: () => (byId("help").open ? byId("help").close() : byId("help").showModal()), ...actions };
   let answeredAt = -Infinity;
 
   function act(action, event) {
-    if (ANSWERING.includes(action)) {
+    const answer = action in ANSWERS ? action : RUNS[action];
+    if (answer || action === "confirm") {
       if (event.timeStamp - answeredAt < DOUBLE_TAP_MS) return tell("A double tap counts once.");
       answeredAt = event.timeStamp;
     }
-    all[action]?.(event);
+    if (answer) onAnswer(answer, event, action in RUNS);
+    else all[action]?.(event);
   }
 
   addEventListener("keydown", (event) => {

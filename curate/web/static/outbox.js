@@ -1,11 +1,10 @@
 // Gestures on their way to the server. Each stays in the browser's storage until it is committed.
 
-import { ask, explain, pause } from "./api.js";
+import { ask, explain, pause, RETRY_MS } from "./api.js";
 import { say, tell } from "./dom.js";
 
 const MOST_GESTURES = 50;
 const MOST_CHARACTERS = 1 << 20;
-const RETRY_MS = 400;
 
 export class Outbox {
   /** Why the last delivery failed; empty if it did not. */
@@ -28,6 +27,7 @@ export class Outbox {
     }
     addEventListener("beforeunload", (event) => this.#durable || event.preventDefault());
     this.#show();
+    this.#send();
   }
 
   get gestures() {
@@ -51,7 +51,7 @@ export class Outbox {
     }
     this.#pending.set(key, entry);
     this.#show();
-    this.send();
+    this.#send();
   }
 
   /** Whether everything was delivered. It waits only while delivery is going well. */
@@ -60,7 +60,7 @@ export class Outbox {
     return !this.#pending.size;
   }
 
-  async send() {
+  async #send() {
     if (this.#sending) return;
     this.#sending = true;
     while (this.#pending.size) {

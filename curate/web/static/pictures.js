@@ -1,12 +1,11 @@
 // Pictures fetched ahead of need. Many are kept as files; the next few are kept decoded.
 
-import { pause } from "./api.js";
+import { pause, RETRY_MS } from "./api.js";
 
 // A browser opens six connections to a server, and labels must never wait for one.
 const CONNECTIONS = 3;
 const MOST_FILES = 800;
 const MOST_DECODED = 80;
-const RETRY_MS = 400;
 
 export class Pictures {
   #files = new Map();

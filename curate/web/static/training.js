@@ -1,24 +1,15 @@
 // The Retrain button, with the progress and outcome of the training that it starts.
 
-import { ask, explain, pause } from "./api.js";
+import { ask, explain, poll } from "./api.js";
 import { byId, say, tell } from "./dom.js";
 
 const RUNNING_MS = 700;
 const IDLE_MS = 10000;
 
-let wake = () => {};
-
-/** `outbox` is emptied first, so that the newest answers are learnt from too. */
-export async function retrain(outbox) {
-  byId("retrain").disabled = true;
-  await outbox.emptied();
-  await ask("/api/training", {}).catch((error) => tell(explain(error)));
-  wake();
-}
-
-/** Keep the display current. `onFinished` is called when a training has ended. */
-export async function followTraining(onFinished) {
-  for (let wasRunning = false; ; ) {
+/** Keep the display current, and call `onFinished` when a training ends. Returns the button's action. */
+export function followTraining(outbox, onFinished) {
+  let wasRunning = false;
+  const refresh = poll(async () => {
     const state = await ask("/api/training").catch(() => null);
     if (state) {
       const { running, share, text, failed } = state;
@@ -28,6 +19,12 @@ export async function followTraining(onFinished) {
       if (wasRunning && !running) onFinished();
       wasRunning = running;
     }
-    await Promise.race([pause(wasRunning ? RUNNING_MS : IDLE_MS), new Promise((resolve) => (wake = resolve))]);
-  }
+    return wasRunning ? RUNNING_MS : IDLE_MS;
+  });
+  return async () => {
+    byId("retrain").disabled = true;
+    await outbox.emptied(); // So that the newest answers are learnt from too.
+    await ask("/api/training", {}).catch((error) => tell(explain(error)));
+    refresh();
+  };
 }

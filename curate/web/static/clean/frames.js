@@ -4,7 +4,7 @@
 // `percent` and `traits`, and `lit` lists the pixels with echo. curate/web/clean/frames.py makes them.
 
 import { annotator } from "../annotator.js";
-import { explain, pause, request } from "../api.js";
+import { explain, pause, request, RETRY_MS } from "../api.js";
 
 export const HIDDEN = 255;
 export const NO_PERCENT = 255;
@@ -16,7 +16,6 @@ export const [SOLID, DISPUTED] = [1, 2];
 
 const CONNECTIONS = 2;
 const MOST_KEPT = 60;
-const RETRY_MS = 400;
 
 /** What people have said of a pixel: y, n, disputed if both, unsure, or none. */
 export function peoplesAnswer(state) {

@@ -1,13 +1,10 @@
 // /clean: playing cleaned frames, and answering for whole echoes.
 
 import { annotator } from "../annotator.js";
-import { ask, explain, pause, randomId } from "../api.js";
-import { byId, say, showLegend, tell, utc, warn } from "../dom.js";
-import { bindKeys } from "../keys.js";
-import { Outbox } from "../outbox.js";
+import { Answering } from "../answering.js";
+import { ask, explain, NEWS_MS, poll } from "../api.js";
+import { byId, say, showLegend, tell, utc } from "../dom.js";
 import { Pictures } from "../pictures.js";
-import { followTraining, retrain } from "../training.js";
-import { UndoStack } from "../undo.js";
 import { asShown, describe, describeDisagreement, fromRuns, toRegion, withStates } from "./answers.js";
 import { echoesBySize, echoPixels, isAmong, isWithin } from "./areas.js";
 import { drawFrame, drawOutline, drawPicture, showKey } from "./drawing.js";
@@ -18,7 +15,6 @@ import * as status from "./status.js";
 import { Tools } from "./tools.js";
 
 const PLAY_MS = 250;
-const HEARTBEAT_MS = 2000;
 // A frame that flashes by under a held key or a dragged slider has not been seen.
 const SEEN_MS = 60;
 const OUT_OF_VIEW = "Nothing was stored: the selection is out of view.";
@@ -40,10 +36,12 @@ let [settling, timer] = [[], 0];
 let question = null;
 const offered = [];
 let asking = false;
-let wakeHeartbeat = () => {};
+/** The server's version of the workspace, as of the frames that are kept. */
+let version;
+let refresh = () => {};
 
-const outbox = new Outbox(byId("app").dataset.workspace, { onChange: onDelivery, onRefused: () => frames.expire() });
-const undoStack = new UndoStack(outbox, { source: "clean", revisit, inMemory: 10 });
+const answering = new Answering({ source: "clean", inMemory: 10, revisit, onSaved: () => refresh(), onRefused: () => frames.expire() });
+const { outbox } = answering;
 const frames = new Frames(outbox, (id) => id === period.now.id && draw());
 const pictures = new Pictures((url) => [period.series.ground, period.now.twin].includes(url) && draw());
 const tools = new Tools({ frame: () => onScreen, onPick, onStroke, onHover, onMove });
@@ -257,15 +255,13 @@ function canAnswer(event, { carry = false } = {}) {
   const wasPlaying = playing;
   setPlaying(false);
   if (wasPlaying && !carry) return tell("Paused. Press again to answer for this frame.");
-  if (!onScreen || !byId("lack").hidden || asking || undoStack.busy || event.timeStamp < shownAt) {
-    return tell("That key did not count: the picture had not loaded.");
-  }
+  if (!answering.counts(event, onScreen && byId("lack").hidden && !asking ? shownAt : Infinity)) return false;
   if (!wasPlaying) selection.see(onScreen, tools.map.inView);
   selection.update();
   return true;
 }
 
-function answerSelection(answer, event, { carry }) {
+function answerSelection(answer, event, carry) {
   if (!canAnswer(event, { carry })) return;
   // Someone who steps away to see whether a question's echo moves is still answering that question.
   const meant = selection.parts.filter(({ frame }) => carry || frame.id === onScreen.id || frame.id === question?.frame);
@@ -302,7 +298,7 @@ function showWhatIsConfirmed() {
 }
 
 function give(parts, { confirming, inRun }) {
-  const [id, changes] = [randomId(), parts.map(withStates)];
+  const changes = parts.map(withStates);
   const was = { period, at: period.at, selection, question };
   const randomFrame = question?.reason === "random" && question.frame;
   const regions = changes.map((change) => toRegion(change, { reviewing, sampled: change.frame.id === randomFrame }));
@@ -320,45 +316,36 @@ function give(parts, { confirming, inRun }) {
   }
 
   const [text, where] = [describe(parts, { confirming }), { series: period.series.name, time: period.now.time }];
-  undoStack.add({ id, text, where, undo: () => paint("before"), redo: () => paint("after") });
   const source = reviewing ? "review" : confirming ? "confirm" : "clean";
-  outbox.add({ id, annotator, source, in_run: inRun, regions });
+  answering.give({ source, in_run: inRun, regions }, { text, where, undo: () => paint("before"), redo: () => paint("after") });
   paint("after");
   tell(`Answered ${text}.${describeDisagreement(changes)}`, { calm: true });
   if (was.question) nextQuestion();
 }
 
-async function revisit({ where }) {
+async function revisit(where) {
   frames.expire();
   await travel({ series: where.series, time: utc(where.time) });
 }
 
 // Keeping up with the server
 
-function onDelivery() {
-  warn(outbox.trouble);
-  if (!outbox.gestures.length) wakeHeartbeat();
-}
-
-async function keepFresh() {
-  for (let version; ; ) {
-    const woken = new Promise((resolve) => (wakeHeartbeat = resolve));
-    try {
-      const news = await ask(`/api/cleaning?${new URLSearchParams({ series: period.series.name })}`);
-      if (news.series.name === period.series.name && JSON.stringify(news.series) !== JSON.stringify(period.series)) {
-        tools.open(Object.assign(period.series, news.series));
-        draw();
-      }
-      if (version !== undefined && version !== news.version) frames.expire();
-      ({ version } = news);
-      status.showEstimates(news);
-      warn(outbox.trouble);
-    } catch (error) {
-      warn(explain(error));
-      version = "unknown";
+async function fetchNews() {
+  try {
+    const news = await ask(`/api/cleaning?${new URLSearchParams({ series: period.series.name })}`);
+    if (news.series.name === period.series.name && JSON.stringify(news.series) !== JSON.stringify(period.series)) {
+      tools.open(Object.assign(period.series, news.series));
+      draw();
     }
-    await Promise.race([pause(HEARTBEAT_MS), woken]);
+    if (version !== undefined && version !== news.version) frames.expire();
+    ({ version } = news);
+    status.showEstimates(news);
+    answering.showTrouble("");
+  } catch (error) {
+    answering.showTrouble(explain(error));
+    version = "unknown";
   }
+  return NEWS_MS;
 }
 
 // Start
@@ -366,15 +353,7 @@ async function keepFresh() {
 const actions = {
   ...Object.fromEntries(VIEWS.map((name) => [name, () => showView(name)])),
   ...Object.fromEntries(["echo", "brush", "lasso"].map((name) => [name, () => tools.choose(name)])),
-  y: (event) => answerSelection("y", event, { carry: false }),
-  n: (event) => answerSelection("n", event, { carry: false }),
-  unsure: (event) => answerSelection("unsure", event, { carry: false }),
-  runY: (event) => answerSelection("y", event, { carry: true }),
-  runN: (event) => answerSelection("n", event, { carry: true }),
-  runUnsure: (event) => answerSelection("unsure", event, { carry: true }),
   confirm: confirmShown,
-  undo: () => undoStack.undo(),
-  redo: () => undoStack.redo(),
   earlier: (event) => step(-1, event),
   later: (event) => step(1, event),
   play() {
@@ -393,7 +372,6 @@ const actions = {
   zoomIn: () => tools.map.zoomBy(1.5),
   zoomOut: () => tools.map.zoomBy(1 / 1.5),
   question: nextQuestion,
-  retrain: () => retrain(outbox),
 };
 
 const keys = {
@@ -406,7 +384,6 @@ const keys = {
 showView(view);
 if (reviewing) say("question-name", "Next dispute");
 byId("reviewing").hidden = byId("in-review").disabled = !reviewing;
-outbox.send();
 await outbox.emptied();
 const { series } = byId("app").dataset;
 const asked = [...query].filter(([name, value]) => value && ["time", "from", "to"].includes(name));
@@ -414,7 +391,8 @@ await travel({ series, ...Object.fromEntries(asked) }).catch((error) => {
   tell(explain(error));
   return travel({ series });
 });
-bindKeys(actions, { keys, repeatable: ["earlier", "later", "zoomIn", "zoomOut"] });
+refresh = poll(fetchNews);
+answering.listen({ actions, keys, repeatable: ["earlier", "later", "zoomIn", "zoomOut"], onAnswer: answerSelection, onTrained: refresh });
 document.querySelector("[name=series]").addEventListener("input", () => (byId("from").value = byId("to").value = ""));
 byId("position").addEventListener("input", (event) => {
   setPlaying(false);
@@ -423,5 +401,3 @@ byId("position").addEventListener("input", (event) => {
 addEventListener("scroll", onMove, { passive: true });
 addEventListener("visibilitychange", onMove);
 if (!asked.length && (reviewing || query.has("queue"))) nextQuestion();
-keepFresh();
-followTraining(() => wakeHeartbeat());

@@ -4,10 +4,8 @@
 // `members` of the filmstrip.
 
 import { annotator } from "../annotator.js";
-import { ask, explain, pause, randomId } from "../api.js";
+import { ask, explain, NEWS_MS, poll, randomId, RETRY_MS } from "../api.js";
 
-const HEARTBEAT_MS = 2000;
-const RETRY_MS = 400;
 const REFILL_AFTER = 6;
 const FIRST_CARDS = 4;
 const MORE_CARDS = 16;
@@ -22,13 +20,12 @@ export class Cards {
   /** The server's last word: {progress, held, listed}; and why it could not be had, if so. */
   news = null;
   trouble = "";
+  refill = () => {};
   #tab = sessionStorage.getItem("curate.tab") ?? randomId();
   #everAnswered = new Set();
   #series = new Map();
   #edition = null;
   #taken = 0;
-  #wake = () => {};
-  #again = false;
 
   constructor(outbox, answers, { mode, onChange }) {
     Object.assign(this, { outbox, answers, mode, onChange });
@@ -91,25 +88,14 @@ export class Cards {
     return this.#cardsOf(await ask(`/api/candidates/${encodeURIComponent(id) || "none"}?${who}`), complete())[0];
   }
 
-  refill() {
-    this.#again = true;
-    this.#wake();
-  }
-
-  async keepFilled() {
-    for (;;) {
-      this.#again = false;
+  /** Keep asking for cards and news. `refill` then asks at once. */
+  keepFilled() {
+    this.refill = poll(async () => {
       this.#taken = 0;
-      try {
-        await this.#renew();
-        this.trouble = "";
-      } catch (error) {
-        this.trouble = explain(error);
-      }
+      this.trouble = await this.#renew().then(() => "", explain);
       this.onChange();
-      if (this.trouble) await pause(RETRY_MS);
-      else if (!this.#again) await Promise.race([pause(HEARTBEAT_MS), new Promise((wake) => (this.#wake = wake))]);
-    }
+      return this.trouble ? RETRY_MS : NEWS_MS;
+    });
   }
 
   #open(card) {
@@ -148,7 +134,7 @@ export class Cards {
     const have = new Set(this.#held().map((card) => card.id));
     this.ahead.push(...dealt.filter((card) => this.#open(card) && !have.has(card.id)));
     this.#edition = reply.edition;
-    this.#again ||= reply.more && this.ahead.length > 0 && dealt.some((card) => this.#open(card));
+    if (reply.more && this.ahead.length > 0 && dealt.some((card) => this.#open(card))) this.refill();
     this.news = { progress: reply.progress, held: reply.held, listed: reply.listed };
   }
 

@@ -1,13 +1,10 @@
 // /label and /review: from keys to answers, and from cards to what is on screen.
 
 import { annotator } from "../annotator.js";
-import { ask, explain, randomId } from "../api.js";
-import { ANSWERS, byId, counted, tell, utc, warn } from "../dom.js";
-import { bindKeys } from "../keys.js";
-import { Outbox } from "../outbox.js";
+import { Answering } from "../answering.js";
+import { ask, explain } from "../api.js";
+import { ANSWERS, byId, counted, tell, utc } from "../dom.js";
 import { Pictures } from "../pictures.js";
-import { followTraining, retrain } from "../training.js";
-import { UndoStack } from "../undo.js";
 import { Answers } from "./answers.js";
 import { Cards } from "./cards.js";
 import { Filmstrip } from "./filmstrip.js";
@@ -20,10 +17,8 @@ const DWELL_MS = 150;
 const OPPOSITE = { y: "n", n: "y" };
 
 const query = new URLSearchParams(location.search);
-const { workspace } = byId("app").dataset;
 const reviewing = byId("app").dataset.mode === "review";
 const mode = reviewing ? "review" : query.has("settled") ? "settled" : "queue";
-const source = reviewing ? "review" : "page";
 
 /** `card` is the current one; `onScreen` is its member whose picture is drawn, or null while that loads. */
 let card;
@@ -41,9 +36,10 @@ const pictures = new Pictures((url) => {
 });
 const viewer = new Viewer(pictures);
 const film = new Filmstrip(pictures, { answers, reviewing, onMove: moveCursor });
-const outbox = new Outbox(workspace, { onChange: onDelivery, onRefused });
+const onSaved = () => (reviewing || !card) && cards.refill();
+const answering = new Answering({ source: reviewing ? "review" : "page", inMemory: 500, revisit, onSaved, onRefused });
+const { outbox } = answering;
 const cards = new Cards(outbox, answers, { mode, onChange: onNews });
-const undoStack = new UndoStack(outbox, { source, revisit, inMemory: 500 });
 
 function frameOf({ strip }, index) {
   return strip.frames[strip.members[index].frame].url;
@@ -125,13 +121,8 @@ async function showOpinion() {
   }
 }
 
-function onDelivery() {
-  warn(outbox.trouble || cards.trouble);
-  if ((reviewing || !card) && !outbox.gestures.length) cards.refill();
-}
-
 function onNews() {
-  warn(outbox.trouble || cards.trouble);
+  answering.showTrouble(cards.trouble);
   if (cards.news) status.showProgress(cards.news, mode);
   if (!card) return showCard();
   if (onScreen) status.showFacts(card, onScreen, answers.of(onScreen));
@@ -147,8 +138,7 @@ function onRefused(ids) {
 // Answers
 
 function canAnswer(event) {
-  if (!card) return false;
-  if (!onScreen || undoStack.busy || event.timeStamp < drawnAt) return tell("That key did not count: the picture had not loaded.");
+  if (!card || !answering.counts(event, onScreen ? drawnAt : Infinity)) return false;
   if (onScreen.id !== card.id || card.reason === "chosen" || card.overtaken || isOpen(onScreen) || cards.gave(card.id)) return true;
   // It was open when it was dealt. Whoever comes back to it has seen the newer answer.
   card.overtaken = true;
@@ -158,13 +148,9 @@ function canAnswer(event) {
   return false;
 }
 
-function answerOne(answer, event) {
-  if (canAnswer(event)) give([[film.cursor, answer]], { inRun: false, stay: walking });
-}
-
-function answerRun(answer, event) {
-  if (card?.strip.members.length === 1) return answerOne(answer, event);
+function onAnswer(answer, event, isRun) {
   if (!canAnswer(event)) return;
+  if (!isRun || card.strip.members.length === 1) return give([[film.cursor, answer]], { inRun: false, stay: walking });
   const given = film.run().map((index) => [index, film.exceptions.has(index) ? OPPOSITE[answer] : answer]).filter(([, one]) => one);
   if (given.length) give(given, { inRun: true, stay: Boolean(film.part) });
   else tell(`No frame for a run: ${reviewing ? "none of those in view is disputed" : "scroll the filmstrip into view"}.`);
@@ -177,7 +163,6 @@ function give(given, { inRun, stay }) {
     const before = answers.of(member);
     return { member, before, after: { ...before, mine: { answer, inRun }, waiting: false }, again: cards.answered.has(member.id) };
   });
-  const id = randomId();
   const sent = changes.map(({ member, before, after }) => ({
     candidate: member.id,
     stamp: member.stamp,
@@ -202,8 +187,7 @@ function give(given, { inRun, stay }) {
     film.marks = marks;
   }
 
-  undoStack.add({
-    id,
+  answering.give({ in_run: inRun, answers: sent }, {
     text: describe(sent, its.strip.frames[changes[0].member.frame].time),
     where: { candidate: sent[0].candidate, sampled: sent[0].sampled },
     undo() {
@@ -218,7 +202,6 @@ function give(given, { inRun, stay }) {
       apply();
     },
   });
-  outbox.add({ id, annotator, source, in_run: inRun, answers: sent });
   status.notePace(sent.length);
   apply();
 }
@@ -240,7 +223,7 @@ function goOn(stay) {
 }
 
 /** Show a gesture from before this page opened, after it has been undone or redone. */
-async function revisit({ where }) {
+async function revisit(where) {
   const earlier = await cards.fetch(where.candidate);
   for (const member of earlier.strip.members) {
     if (isOpen(member)) cards.answered.delete(member.id);
@@ -257,14 +240,6 @@ function step(by) {
 }
 
 const actions = {
-  y: (event) => answerOne("y", event),
-  n: (event) => answerOne("n", event),
-  unsure: (event) => answerOne("unsure", event),
-  runY: (event) => answerRun("y", event),
-  runN: (event) => answerRun("n", event),
-  runUnsure: (event) => answerRun("unsure", event),
-  undo: () => undoStack.undo(),
-  redo: () => undoStack.redo(),
   previous: () => step(-1),
   next: () => step(1),
   earlier: () => moveCursor(film.cursor - 1),
@@ -276,24 +251,21 @@ const actions = {
   clear: () => film.clearMarks(),
   pause: () => viewer.togglePause(),
   opinion: () => onScreen && showOpinion(),
-  retrain: () => retrain(outbox),
   again() {
     cards.passed.clear();
     cards.refill();
   },
 };
 
-bindKeys(actions, {
-  keys: {
-    arrowleft: "previous", arrowright: "next", ",": "earlier", ".": "later", arrowup: "up", arrowdown: "down",
-    x: "except", s: "mark", escape: "clear", " ": "pause", m: "opinion",
-  },
-  repeatable: ["previous", "next", "earlier", "later", "up", "down"],
-});
+const keys = {
+  arrowleft: "previous", arrowright: "next", ",": "earlier", ".": "later", arrowup: "up", arrowdown: "down",
+  x: "except", s: "mark", escape: "clear", " ": "pause", m: "opinion",
+};
+const repeatable = ["previous", "next", "earlier", "later", "up", "down"];
 
 // Start
 
-outbox.send();
+answering.listen({ actions, keys, repeatable, onAnswer, onTrained: () => cards.refill() });
 await outbox.emptied();
 const pending = outbox.gestures;
 for (const gesture of pending) {
@@ -307,4 +279,3 @@ if (query.has("candidate")) {
   await cards.fetch(query.get("candidate")).then((chosen) => cards.trail.push(chosen), (error) => tell(explain(error)));
 }
 cards.keepFilled();
-followTraining(() => cards.refill());
