@@ -7,6 +7,8 @@ from typing import TypeVar, cast
 
 import click
 
+from db.support.process import is_a_command
+
 Item = TypeVar("Item")
 
 
@@ -28,9 +30,11 @@ def argument(name: str, value: object = None, *, flag: str | None = None) -> str
     the flag is not the name with dashes.
     """
     context = click.get_current_context(silent=True)
-    if context is None:
+    # A command's other threads, such as those that serve its pages, have no click context.
+    if context is None and not is_a_command():
         return f"{name}=" if value is None else f"{name}={value!r}"
-    flags = (max(one.opts, key=len) for one in context.command.params if one.name == name)
+    options = context.command.params if context else []
+    flags = (max(one.opts, key=len) for one in options if one.name == name)
     flag = flag or next(flags, f"--{name.replace('_', '-')}")
     return flag if value is None or value is True else f"{flag} {shlex.quote(str(value))}"
 

@@ -23,6 +23,11 @@ def own_the_process() -> None:
     keep_freed_memory()
 
 
+def is_a_command() -> bool:
+    """Whether this process is one of our commands, and not a user's program."""
+    return _ours
+
+
 def keep_freed_memory() -> None:
     """Halves the time to decode a WebP.
 

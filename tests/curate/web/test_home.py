@@ -4,7 +4,7 @@ from playwright.sync_api import expect
 from curate.workspace.advice import next_step
 from curate.workspace.targets import list_targets, remove_target
 from db.workspace import Workspace
-from tests.curate.web.browser import needs_chromium, on_map, shown
+from tests.curate.web.browser import Server, needs_chromium, on_map, shown
 from tests.curate.web.client import serving
 from tests.curate.web.workspaces import episodes
 
@@ -54,6 +54,17 @@ def test_clicks_on_the_picture_add_move_and_remove_a_target(tmp_path, serve, new
     page.get_by_role("button", name="Undo").click()
     expect(page.locator("#targets li")).to_have_count(0)
     expect(page.get_by_role("button", name="Undo")).to_be_disabled()
+
+
+@needs_chromium
+def test_a_message_on_a_page_names_an_option_as_a_command_takes_it(tmp_path, new_page):
+    episodes(tmp_path, 2)
+    with Server(tmp_path) as server:
+        page = new_page(server.url)
+        page.mouse.click(*on_map(page, 2, 2))
+        page.get_by_label("Name").fill("Corner")
+        page.keyboard.press("Enter")
+        expect(page.locator("#refusal")).to_contain_text("The nearest visible place is --pixel ")
 
 
 @pytest.mark.parametrize("frames", [0, 2])
