@@ -103,8 +103,10 @@ def work_out(
         draft.fixed_pixels = 0 if sample.site else int(trial.fixed.sum())
         fixed = Bitmap.of(trial.fixed).pixels if draft.fixed_pixels else ""
         if unknown := trial.unknown_colours:
-            some = "; ".join(map(str, unknown[:5]))
-            draft.notes.append(f"{len(unknown)} colours move but are not in the legend: {some}.")
+            some = " ".join(one.colour for one in unknown[:5])
+            draft.notes.append(
+                f"{len(unknown)} colours move like echo but are not in the legend, such as {some}."
+            )
     else:
         draft.colours = colours_of(sample)
     positions = [found.positions[name] for name in draft.legend]

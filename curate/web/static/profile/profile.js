@@ -150,13 +150,18 @@ function swatch(colour, title, onclick) {
   return button;
 }
 
+function printedRate(rate) {
+  if (rate === undefined) return "?";
+  return form.unit === "dBZ" ? Number(rate.toFixed(1)) : rateText(rate);
+}
+
 function levelItem(colour, level) {
   const pixels = shown.counts?.[level];
   const button = swatch(colour, `Level ${level + 1}: ${colour}${pixels === undefined ? "" : `, ${count(pixels)} pixels`}`, () => select(colour === selected ? null : colour));
   button.ariaPressed = colour === selected;
   const [item, decoded] = [element("li", { draggable: true, className: pixels ? "" : "unused" }), element("i")];
   decoded.style.background = `#${shown.ramp?.[level]}`;
-  item.append(button, decoded, shown.printed?.[level] === undefined ? "?" : Number(shown.printed[level].toPrecision(3)));
+  item.append(button, decoded, printedRate(shown.printed?.[level]));
   item.ondragstart = (event) => event.dataTransfer.setData("text/plain", colour);
   item.ondragover = (event) => event.preventDefault();
   item.ondrop = (event) => {
