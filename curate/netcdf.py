@@ -48,16 +48,16 @@ def read_for_pysteps(
             raise UserError(f"{path} has no frame in that period. It covers {span}.")
         if not allow_gaps:
             _require_unbroken(path, times, file["frame_state"][:] == 0, period)
-        pixel, steps = float(x[1] - x[0]), np.diff(times[period])
+        width, height, steps = float(x[1] - x[0]), float(y[0] - y[1]), np.diff(times[period])
         return variable[period], {
             "projection": file["crs"].proj4 if "crs" in file.variables else None,
             "institution": file.attribution,
-            "x1": x[0] - pixel / 2,
-            "x2": x[-1] + pixel / 2,
-            "y1": y[-1] - pixel / 2,
-            "y2": y[0] + pixel / 2,
-            "xpixelsize": pixel,
-            "ypixelsize": pixel,
+            "x1": x[0] - width / 2,
+            "x2": x[-1] + width / 2,
+            "y1": y[-1] - height / 2,
+            "y2": y[0] + height / 2,
+            "xpixelsize": width,
+            "ypixelsize": height,
             "cartesian_unit": "m",
             "yorigin": "upper",
             "unit": "mm/h",

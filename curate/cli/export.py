@@ -81,7 +81,7 @@ def _summary(done: "Export") -> str:
     if done.unresolved:
         why = "; ".join(done.reasons)
         lines.append(f"{done.unresolved:,} pixels of echo were not judged, and are kept: {why}.")
-    return "\n".join(lines)
+    return "\n".join([*lines, *done.notes])
 
 
 @click.command()

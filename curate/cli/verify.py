@@ -8,22 +8,31 @@ from db.support.cli import json_option, report, some_lines
 
 
 @click.command()
-@click.argument("dataset", type=click.Path(path_type=Path))
+@click.argument("dataset", metavar="DATASET|STORE.zarr", type=click.Path(path_type=Path))
 @json_option
 def verify(dataset: Path, as_json: bool) -> None:
-    """Check a dataset's files against its hashes. The exit status is 1 if any is damaged.
+    """Check the files of a dataset or an exported Zarr store against their checksums.
+
+    The exit status is 1 if any is damaged.
 
     \b
     Example:
       curate verify rain-set
+      curate verify gore.zarr
     """
-    from rainsectors.dataset.manifest import verify_dataset
+    from rainsectors.dataset.manifest import MANIFEST, verify_dataset
 
-    found = verify_dataset(dataset)
+    named_zarr = dataset.suffix.lower() == ".zarr" and not (dataset / MANIFEST).exists()
+    if named_zarr or (dataset / ".zgroup").exists():
+        from curate.exports.zarr_store import verify_zarr
+
+        found, remedy = verify_zarr(dataset), "export to it again"
+    else:
+        found, remedy = verify_dataset(dataset), "build it again"
     parts = [
-        f"{dataset} is whole: its {found.files} files match their hashes."
+        f"{dataset} is whole: none of its {found.files:,} files is lost or damaged."
         if found.intact
-        else f"{dataset} is damaged. Copy it again, or build it again.",
+        else f"{dataset} is damaged. Copy it again, or {remedy}.",
         some_lines("Changed:", found.changed),
         some_lines("Missing:", found.missing),
         some_lines("Not part of it, and not checked:", found.extra),

@@ -15,7 +15,7 @@ from db.radar.cleaner import PROBABILITIES
 from db.radar.geography import pixel_centres, projection
 from db.radar.levels import Levels, rate_table
 from db.store.cleaning import CleanedFrame, Cleaning
-from db.store.frames import coverage, good_frames
+from db.store.frames import coarse_legend_notes, coverage, good_frames
 from db.store.masks import current_mask
 from db.store.series import find_series
 from db.support.arrays import Array, Floats, Ints
@@ -39,6 +39,7 @@ class Export:
 
     `cleaned` pixels of echo were set to 0 as phantom. `unresolved` ones were kept because nothing
     judged them, for the `reasons` given. `model` is the phantom model's SHA-256, if one was used.
+    `notes` say what else a user of the rates should know.
     """
 
     file: str
@@ -53,6 +54,7 @@ class Export:
     reasons: list[str]
     model: str | None
     unit: str
+    notes: list[str]
 
 
 class Variable(NamedTuple):
@@ -93,6 +95,9 @@ class Contents:
         self.mask = current_mask(workspace, self.series)
         self.cleaning = Cleaning(workspace, connection, self.series, self.frames)
         self.shape = self.mask.hidden[self.series.picture.area.slices].shape
+        self.notes = coarse_legend_notes(connection, self.series, *self.frames.time[[0, -1]])
+        if composites := int(self.frames.composite.sum()):
+            self.notes.append(f"{composites:,} frames are composites of neighbouring radars.")
 
     @cached_property
     def fields(self) -> dict[str, ExportField]:
@@ -127,15 +132,18 @@ class Contents:
         return fields
 
     def encoded(
-        self, encode: Callable[[Floats], Encoded], which: slice = slice(None)
-    ) -> Iterator[tuple[list[Encoded], tuple[int, int]]]:
+        self, encode: Callable[[Floats], Encoded], which: slice | Ints = slice(None)
+    ) -> Iterator[tuple[dict[str, Encoded], tuple[int, int]]]:
         """For each frame: every field encoded, and its cleaned and unresolved pixels counted."""
-        fields, area = self.fields.values(), self.series.picture.area.slices
+        fields, area = self.fields.items(), self.series.picture.area.slices
         visible = ~self.mask.hidden
 
-        def work(frame: CleanedFrame) -> tuple[list[Encoded], tuple[int, int]]:
-            values = (one.table.take(self.mask.apply(one.codes(frame))[area]) for one in fields)
-            return list(map(encode, values)), frame.counts(visible)
+        def work(frame: CleanedFrame) -> tuple[dict[str, Encoded], tuple[int, int]]:
+            encoded = {
+                name: encode(field.table.take(self.mask.apply(field.codes(frame))[area]))
+                for name, field in fields
+            }
+            return encoded, frame.counts(visible)
 
         with progress("Exporting", len(self.frames[which])) as advance:
             for result in self.cleaning.map(work, which):
@@ -143,9 +151,13 @@ class Contents:
                 advance(1)
 
     def attributes(self) -> Attributes:
-        """The global ones: no path, id or clock time, so that equal states give equal files."""
+        """The global attributes, of which those that do not apply are None.
+
+        They hold no path, id or clock time, so that equal workspaces give equal files.
+        """
         profile = self.series.profile
-        attributes = {
+        unjudged = [f"Some echo is not judged, as {why}." for why in self.cleaning.objections()]
+        return {
             "Conventions": "CF-1.9",
             "title": f"Precipitation rates of {self.series.name}",
             "source": "Weather-radar pictures",
@@ -153,13 +165,11 @@ class Contents:
             "attribution": profile.credit,
             "series": self.series.name,
             "mask_sha256": self.mask.sha256,
-        }
-        optional = {
-            "license": profile.licence,
-            "license_url": profile.licence_url,
+            "license": profile.licence or None,
+            "license_url": profile.licence_url or None,
+            "comment": " ".join([*self.notes, *unjudged]) or None,
             "phantom_model_sha256": self.model,
         }
-        return attributes | {name: value for name, value in optional.items() if value}
 
     @property
     def model(self) -> str | None:
@@ -210,6 +220,7 @@ class Contents:
             reasons=self.cleaning.objections() if unresolved else [],
             model=self.model,
             unit=self.series.scale.unit,
+            notes=self.notes,
         )
 
 

@@ -1,10 +1,11 @@
 """Writing Zarr to MLCast's specification for radar precipitation, and extending it."""
 
+import hashlib
 import re
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any
 
 import numpy as np
 import zarr
@@ -20,41 +21,50 @@ from curate.exports.contents import (
     Variable,
     time_variables,
 )
+from curate.exports.zarr_store import (
+    CHECKSUM,
+    CHECKSUM_ATTRIBUTE,
+    KEY,
+    METADATA,
+    ZarrStore,
+    checksum,
+    chunk_name,
+)
 from db.radar.cadence import Times, cadences, missing_times
-from db.support.arrays import Ints
+from db.store.series import find_series
+from db.support.arrays import Floats, Ints
 from db.support.errors import UserError, argument
-from db.support.files import scratch_folder, sync, whole
+from db.support.files import one_writer, scratch_folder, sync, whole
 from db.support.progress import note
-from db.support.times import When, iso
+from db.support.times import When, iso, period_seconds
 from db.workspace import Workspace
 
 SUFFIX = ".zarr"
 SPECIFICATION, VALIDATOR = "0.3.0", "0.4.0"
 UNKNOWN_CREATOR = "Unknown <unknown@example.invalid>"
 IDENTIFIER = "{country_code}-{entity}-{physical_variable}-{common_name}"
-KEY, MISSING = "frame_key", "missing_times"
+MISSING = "missing_times"
+COUNTS = ("cleaned_pixels", "unresolved_pixels")
+ALONG_TIME = ("time", "frame_state", *COUNTS, KEY, CHECKSUM, MISSING)
 ZSTD_LEVEL = 3
 TIMES_PER_CHUNK = 1 << 14
-# Readers find every array through this one file, so replacing it extends the store in one step.
-METADATA = ".zmetadata"
-# Frames from stores that differ in any of these do not belong together.
-SAME_THROUGHOUT = ("series", "mask_sha256", "phantom_model_sha256")
 
 
 @dataclass(frozen=True)
-class _Frames:
-    """The frames of a store. A `key` changes with the picture, the model or the labels."""
+class _Written:
+    """Of the frames whose chunks are written: their checksums, and their (frames, 2) counts of
+    cleaned and unresolved pixels.
+    """
 
-    NAMES: ClassVar = ("time", KEY, "frame_state", "cleaned_pixels", "unresolved_pixels")
-
-    time: Times
-    key: Ints
-    state: Ints
+    checksums: Ints
     counts: Ints
 
-    def then(self, later: Self) -> Self:
-        pairs = zip(vars(self).values(), vars(later).values(), strict=True)
-        return type(self)(*map(np.concatenate, pairs))
+    def __len__(self) -> int:
+        return len(self.checksums)
+
+
+class _CannotExtend(Exception):
+    """The text says why a store has to be written anew."""
 
 
 def export_zarr(
@@ -69,8 +79,9 @@ def export_zarr(
 ) -> Export:
     """Write the variables of `export_netcdf` as a Zarr store for the MLCast collection.
 
-    Missing frames are listed in `missing_times`. If `out` is an earlier export that these frames
-    continue, only the later ones are written. `created_by` is `Name <email>`; `created_with` is
+    Missing frames are listed in `missing_times`. If `out` is an earlier export of the series, it
+    is brought up to date from its own first frame, even if `start` is later. Where its frames are
+    still right, only the later ones are written. `created_by` is `Name <email>`; `created_with` is
     the address of the repository that MLCast keeps for your dataset.
     """
     out = Path(out)
@@ -81,93 +92,146 @@ def export_zarr(
     given = {"mlcast_created_by": created_by, "mlcast_created_with": created_with}
     given = {name: value.strip() for name, value in given.items() if value}
 
-    with workspace.read() as connection:
+    with one_writer(out), workspace.read() as connection:
+        name = find_series(connection, series, settings=workspace.settings).name
+        store = ZarrStore(out) if out.is_dir() and any(out.iterdir()) else None
+        if store and store.attributes.get("series") == name:
+            start, given = _start_of(store, start, end), _publishers_attributes(store) | given
         contents = Contents(workspace, connection, series, start, end)
-        if earlier := _continued(out, contents):
-            old, attributes = earlier
-            with scratch_folder(out.resolve().parent) as draft:
-                new = _write_chunks(draft, contents, after=old)
-                frames = old.then(new)
-                times = _write_metadata(draft, contents, frames, attributes | given)
+        try:
+            held = _frames_to_keep(store, contents) if store else None
+        except _CannotExtend as cause:
+            note(f"{out} is written anew, not extended: {cause}.")
+            held = None
+        with scratch_folder(out.resolve().parent) if held else whole(out) as draft:
+            frames = _write_chunks(draft, contents, held)
+            times = _write_metadata(draft, contents, frames, given)
+            if held:
                 _move_in(draft, out)
-        else:
-            with whole(out) as draft:
-                frames = new = _write_chunks(draft, contents, after=None)
-                times = _write_metadata(draft, contents, frames, given)
-    return contents.result(
-        out, times, frames.counts, frames=len(frames.time), written=len(new.time)
+    written = len(frames) - len(held or ())
+    return contents.result(out, times, frames.counts, frames=len(frames), written=written)
+
+
+def _start_of(store: ZarrStore, start: When | None, end: When | None) -> When | None:
+    """Where the export begins. One that reaches the store's end keeps the store's earlier days."""
+    (first, last), times = period_seconds(start, end), store.values("time")
+    if times is None or first is None or first <= times[0] or (last or times[-1]) < times[-1]:
+        return start
+    note(
+        f"{store.path} begins at {iso(times[0])}, and is brought up to date from there. "
+        "For the later period alone, export under another name."
     )
+    return iso(times[0])
 
 
-def _continued(out: Path, contents: Contents) -> tuple[_Frames, Attributes] | None:
-    """The frames and attributes of the store at `out`, if `contents` only add later frames."""
-    if not out.is_dir() or not any(out.iterdir()):
-        return None
-    try:
-        store = zarr.open_consolidated(out, mode="r", zarr_format=2)
-        arrays, attributes = dict(store.arrays()), dict(store.attrs)
-        time, key, state, *counts = (np.asarray(arrays[name]) for name in _Frames.NAMES)
-    except (OSError, ValueError, KeyError, RuntimeError):
-        raise UserError(f"{out} exists and is not a whole export. Choose another name.") from None
+def _publishers_attributes(store: ZarrStore) -> Attributes:
+    """The global attributes, but for a default that names the release which wrote the store."""
+    attributes = dict(store.attributes)
+    if str(attributes.get("mlcast_created_with")).startswith("radar-curate "):
+        del attributes["mlcast_created_with"]
+    return attributes
 
-    ours, times = contents.attributes(), contents.frames.time
-    shared, again = time >= (contents.period[0] or 0), times <= time[-1]
-    names = {*contents.fields, *contents.map_variables(), *_Frames.NAMES, MISSING}
-    if arrays.keys() != names or any(attributes.get(n) != ours.get(n) for n in SAME_THROUGHOUT):
-        cause = "it has another series, mask or phantom model, or other variables"
-    elif not np.array_equal(time[shared], times[again]) or (again.all() and not shared.all()):
-        cause = "it holds other frames of these days"
-    elif not np.array_equal(key[shared], _keys(contents)[again]):
-        cause = "some of its frames have been repaired or labelled since"
-    else:
-        return _Frames(time, key, state, np.stack(counts, axis=1)), attributes
-    note(f"{out} is written anew, not extended: {cause}.")
-    return None
+
+def _frames_to_keep(store: ZarrStore, contents: Contents) -> _Written:
+    """All frames of the store, if they are what a fresh export of `contents` would begin with.
+
+    A frame whose key is unchanged is right as it is. Any other is made again and compared, so a
+    change that leaves the values alone does not cost the whole store.
+    """
+    layout = store.attributes.get("series"), store.fields, store.shape
+    if layout != (contents.series.name, sorted(contents.fields), contents.shape):
+        raise _CannotExtend("it has another series, map or variables")
+    if store.arrays.keys() - {*store.fields, *contents.map_variables(), *ALONG_TIME}:
+        raise _CannotExtend("it has variables that a fresh export would not")
+    if not store.verify().intact:
+        raise _CannotExtend("some of its files are lost or damaged")
+    times, keys, *pixels = (np.asarray(store.arrays[name]) for name in ("time", KEY, *COUNTS))
+    if not np.array_equal(times, contents.frames.time[: store.frames]):
+        raise _CannotExtend("it holds other frames than the workspace has for this period")
+
+    checksums, counts = store.values(CHECKSUM), np.stack(pixels, axis=1)
+    doubtful = np.flatnonzero(keys != _keys(contents)[: store.frames])
+    if checksums is None:  # A store of release 0.2.
+        checksums, doubtful = np.zeros(store.frames, "u4"), np.arange(store.frames)
+    for frame, (fresh, counted) in zip(
+        doubtful, contents.encoded(_compress, doubtful), strict=True
+    ):
+        stored = store.frame_chunks(frame)
+        for name, chunk in zip(store.fields, stored, strict=True):
+            if zstandard.decompress(chunk) != zstandard.decompress(fresh[name]):
+                raise _CannotExtend(
+                    "its frames have changed since, through labels, the model, the mask, the "
+                    "profile or a repair"
+                )
+        checksums[frame], counts[frame] = checksum(stored), counted
+    return _Written(checksums, counts)
 
 
 def _keys(contents: Contents) -> Ints:
-    return np.ascontiguousarray(contents.cleaning.keys()[:, :8]).view("<i8").ravel()
+    """A number for each frame that changes whenever its chunks or its counts may."""
+    shared = hashlib.sha256(f"{contents.mask.sha256} {contents.series.picture.area}".encode())
+    for field in contents.fields.values():
+        shared.update(field.table.tobytes())  # These hold the profile's rates.
+    own = np.ascontiguousarray(contents.cleaning.keys()[:, :8]).view("<i8").ravel()
+    return own ^ np.frombuffer(shared.digest()[:8], "<i8")
 
 
-def _write_chunks(folder: Path, contents: Contents, *, after: _Frames | None) -> _Frames:
-    """Write the frames that are later than those `after`, and return them."""
-    held, last = (len(after.time), after.time[-1]) if after else (0, -1)
-    which = slice(int(np.searchsorted(contents.frames.time, last, "right")), None)
-    times = contents.frames.time[which]
-    counts = np.zeros((len(times), 2), int)
+def _compress(values: Floats) -> bytes:
+    return zstandard.compress(values.data, ZSTD_LEVEL)
+
+
+def _write_chunks(folder: Path, contents: Contents, held: _Written | None) -> _Written:
+    """Write the frames that follow those `held` already, and return them all."""
+    total, first = len(contents.frames), len(held or ())
+    frames = _Written(np.zeros(total, "u4"), np.zeros((total, 2), int))
+    if held:
+        frames.checksums[:first], frames.counts[:first] = held.checksums, held.counts
     for name in contents.fields:
         (folder / name).mkdir(parents=True)
-    encoded = contents.encoded(lambda values: zstandard.compress(values.data, ZSTD_LEVEL), which)
-    for number, (chunks, counted) in enumerate(encoded):
-        counts[number] = counted
-        for name, chunk in zip(contents.fields, chunks, strict=True):
-            (folder / name / f"{held + number}.0.0").write_bytes(chunk)
-    return _Frames(times, _keys(contents)[which], contents.states()[which], counts)
+    encoded = contents.encoded(_compress, slice(first, None))
+    for frame, (chunks, counted) in enumerate(encoded, first):
+        frames.checksums[frame] = checksum(chunks[name] for name in sorted(chunks))
+        frames.counts[frame] = counted
+        for name, chunk in chunks.items():
+            (folder / chunk_name(name, frame)).write_bytes(chunk)
+    return frames
 
 
-def _write_metadata(folder: Path, contents: Contents, frames: _Frames, kept: Attributes) -> Times:
-    """Write all but the fields' chunks. Returns every time, those of missing frames too."""
-    cadence = cadences(frames.time, usual_minutes=contents.series.profile.cadence_minutes)
-    missing = missing_times(frames.time, cadence, longest_gap=int(np.ptp(frames.time)))
-    times = np.union1d(frames.time, missing)
-    variables = contents.map_variables() | time_variables(frames.time, frames.state, frames.counts)
-    variables[KEY] = Variable(("time",), frames.key, {"long_name": "hash of the cleaned frame"})
-    variables[MISSING] = Variable((MISSING,), missing, {"long_name": "times with no frame", **TIME})
+def _write_metadata(folder: Path, contents: Contents, frames: _Written, kept: Attributes) -> Times:
+    """Write all but the fields' chunks. Returns every time, those of missing frames too.
 
-    attributes = _mlcast_attributes(contents) | kept | contents.attributes()
-    attributes |= {
+    Of the global attributes `kept`, those that follow from the workspace are replaced.
+    """
+    good = contents.frames.time
+    cadence = cadences(good, usual_minutes=contents.series.profile.cadence_minutes)
+    missing = missing_times(good, cadence, longest_gap=int(np.ptp(good)))
+    times = np.union1d(good, missing)
+    variables = contents.map_variables() | time_variables(good, contents.states(), frames.counts)
+    variables |= {
+        KEY: Variable(("time",), _keys(contents), {"long_name": "hash of the cleaned frame"}),
+        CHECKSUM: Variable(("time",), frames.checksums, {"long_name": "checksum of the chunks"}),
+        MISSING: Variable((MISSING,), missing, {"long_name": "times with no frame", **TIME}),
+    }
+    attributes = {
+        "mlcast_created_by": UNKNOWN_CREATOR,
+        "mlcast_created_with": f"radar-curate {version('radar-curate')}",
+        **kept,
+        **_mlcast_attributes(contents),
+        **contents.attributes(),
         # The specification allows no data variable but rates under a few names.
         "coordinates": " ".join(sorted({*variables, *contents.fields} - {RATE})),
         "consistent_timestep_start": iso(_regular_from(times)).removesuffix("Z"),
         # The clock would make equal exports differ.
         "mlcast_created_on": iso(times[-1]),
     }
+    attributes = {name: value for name, value in sorted(attributes.items()) if value is not None}
     store = zarr.open_group(folder, mode="a", zarr_format=2, attributes=attributes)
     for name, (dimensions, values, described) in variables.items():
         chunks = (TIMES_PER_CHUNK,) if dimensions in (("time",), (MISSING,)) else values.shape
         layout = {"shape": values.shape, "chunks": chunks, "dtype": values.dtype}
+        described = described | {CHECKSUM_ATTRIBUTE: checksum([values.tobytes()])}
         _create(store, name, dimensions, described, fill_value=None, **layout)[...] = values
-    layout = {"shape": (len(frames.time), *contents.shape), "chunks": (1, *contents.shape)}
+    layout = {"shape": (len(good), *contents.shape), "chunks": (1, *contents.shape)}
     for name, field in contents.fields.items():
         described = field.attributes
         if "standard_name" in described:  # The specification's name for a rate in mm/h.
@@ -180,19 +244,17 @@ def _write_metadata(folder: Path, contents: Contents, frames: _Frames, kept: Att
 
 
 def _mlcast_attributes(contents: Contents) -> Attributes:
-    profile, name = contents.series.profile, contents.series.name
-    attributes = {
-        "mlcast_created_by": UNKNOWN_CREATOR,
-        "mlcast_created_with": f"radar-curate {version('radar-curate')}",
+    """The identifier is None unless the profile names its country and agency."""
+    profile, identifier = contents.series.profile, None
+    if profile.country and profile.agency:
+        parts = (profile.country, profile.agency, RATE, contents.series.name)
+        identifier = "-".join("_".join(re.findall(r"[^\W_]+", part)) for part in parts)
+    return {
         "mlcast_dataset_version": SPECIFICATION,
         "mlcast_dataset_validator_version": VALIDATOR,
+        "mlcast_dataset_identifier": identifier,
+        "mlcast_dataset_identifier_format": identifier and IDENTIFIER,
     }
-    if profile.country and profile.agency:
-        parts = (profile.country, profile.agency, RATE, name)
-        words = ("_".join(re.findall(r"[^\W_]+", part)) for part in parts)
-        attributes["mlcast_dataset_identifier"] = "-".join(words)
-        attributes["mlcast_dataset_identifier_format"] = IDENTIFIER
-    return attributes
 
 
 def _regular_from(times: Times) -> int:
@@ -217,6 +279,12 @@ def _create(
 def _move_in(draft: Path, out: Path) -> None:
     """Until the last file is in, readers see the store as it was."""
     sync(draft)
+    before = ZarrStore(out).files()
     files = [path for path in draft.rglob("*") if path.is_file()]
     for path in sorted(files, key=lambda path: (path.name == METADATA, path.name.startswith("."))):
-        path.replace(out / path.relative_to(draft))
+        target = out / path.relative_to(draft)
+        target.parent.mkdir(exist_ok=True)
+        path.replace(target)
+    # The list of missing times can grow shorter, if new frames show another cadence.
+    for name in before - ZarrStore(out).files():
+        (out / name).unlink()

@@ -58,7 +58,8 @@ def _write(path: Path, contents: Contents, times: Times) -> Ints:
     states, counts = np.zeros(len(times), "i1"), np.zeros((len(times), 2), int)
     states[slots] = contents.states()
     with netCDF4.Dataset(path, "w") as file:
-        file.setncatts(contents.attributes())
+        attributes = contents.attributes().items()
+        file.setncatts({name: value for name, value in attributes if value is not None})
         for name, size in zip(("time", "y", "x"), (len(times), *contents.shape), strict=True):
             file.createDimension(name, size)
         _add(file, contents.map_variables())
@@ -77,12 +78,12 @@ def _write(path: Path, contents: Contents, times: Times) -> Ints:
 
     # HDF5 would compress on one core, with a slower zlib. So the workers make the chunks.
     with h5py.File(path, "r+", locking=False) as file:
-        fields = [file[name].id for name in contents.fields]
+        fields = {name: file[name].id for name in contents.fields}
         encoded = contents.encoded(lambda values: isal_zlib.compress(values.data, 1))
         for slot, (chunks, counted) in zip(slots.tolist(), encoded, strict=True):
             counts[slot] = counted
-            for field, chunk in zip(fields, chunks, strict=True):
-                field.write_direct_chunk((slot, 0, 0), chunk)
+            for name, chunk in chunks.items():
+                fields[name].write_direct_chunk((slot, 0, 0), chunk)
 
     with netCDF4.Dataset(path, "a") as file:
         _add(file, time_variables(times, states, counts))

@@ -12,6 +12,7 @@ from db.radar.cadence import Times, cadences, long_gaps, missing_times
 from db.radar.series import Series
 from db.store.columns import Columns, read_columns
 from db.support.arrays import Bools, Ints
+from db.support.times import iso
 
 GOOD = "good"
 
@@ -59,6 +60,24 @@ def _read_frames(connection: Connection, wanted: list[ColumnElement[bool]]) -> F
     columns = read_columns(connection, query)
     columns["sha256"] = np.frombuffer(b"".join(columns["sha256"]), np.uint8).reshape(-1, 32)
     return Frames(**columns)
+
+
+def coarse_legend_notes(connection: Connection, series: Series, first: int, last: int) -> list[str]:
+    """Sentences on the frames of a period whose legend has fewer levels than the series' fullest.
+
+    Each colour of such a picture stands for several levels and is read as the lowest of them.
+    """
+    levels = {len(one.colours): len(set(one.level_of.values())) for one in series.profile.legends}
+    coarse = [colours for colours, count in levels.items() if count < max(levels.values())]
+    query = select(_frames.colours, func.count(), func.min(_frames.time), func.max(_frames.time))
+    query = query.where(_frames.series_id == series.id, _frames.time.between(int(first), int(last)))
+    query = query.where(_frames.colours.in_(coarse)).group_by(_frames.colours)
+    return [
+        f"{count:,} frames of {series.name}, from {iso(start)} to {iso(end)}, are {colours}-colour "
+        f"pictures. Their classes are wider, so their rates and totals are lower than "
+        f"{max(levels)}-colour pictures of the same rain would give."
+        for colours, count, start, end in connection.execute(query.order_by(_frames.colours))
+    ]
 
 
 def count_frames(connection: Connection) -> int:

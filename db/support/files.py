@@ -87,6 +87,28 @@ def scratch_folder(parent: Path) -> Iterator[Path]:
 
 
 @contextmanager
+def one_writer(path: Path) -> Iterator[None]:
+    """Waits until no other command is changing `path`, and keeps others waiting during the block.
+
+    The hidden lock file beside it stays. If it were removed, two writers could each hold their own.
+    """
+    from filelock import FileLock
+
+    path = path.resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(path.with_name(f".{path.name}.lock"))
+    try:
+        lock.acquire(blocking=False)
+    except TimeoutError:
+        note(f"Waiting for another command to finish with {path}.")
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+@contextmanager
 def _owning(scratch: Path, *, wait: bool) -> Iterator[Path]:
     """Removes `scratch` at the end. Without `wait`, an OSError if another writer has it."""
     from filelock import FileLock  # It loads asyncio, which a command that only reads is spared.

@@ -8,10 +8,12 @@ from sqlalchemy import Connection
 
 from db.radar.cadence import cadences, missing_times
 from db.radar.cleaner import ARCH, BUILT_IN
+from db.radar.levels import HIDDEN
 from db.radar.series import Series
 from db.settings import Settings
 from db.store.cleaning import current_cleaner
-from db.store.frames import Frames, good_frames
+from db.store.frames import Frames, coarse_legend_notes, good_frames
+from db.store.grids import read_grids
 from db.store.labels import LabelCount, label_counts
 from db.store.masks import Mask, current_mask
 from db.store.models import current_model
@@ -23,6 +25,7 @@ from rainsectors.dataset.manifest import Manifest
 from rainsectors.dataset.splits import Ranges, assign
 
 LONGEST_GAPS = 3
+FRAMES_FOR_HIDDEN_SHARE = 64
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,7 @@ class SourceFacts:
     """A series' `frames` from the first split's start to the last one's end, and each one's split.
 
     `expected` counts the missing ones too. `gaps` has the frames on either side of the longest.
+    `hidden_share` is the part of the map that no frame shows.
     """
 
     series: Series
@@ -40,10 +44,15 @@ class SourceFacts:
     expected: int
     gaps: list[tuple[int, int]]
     labels: list[LabelCount]
+    hidden_share: float
 
     @property
-    def hidden_share(self) -> float:
-        return float(self.mask.hidden[self.series.picture.area.slices].mean())
+    def pixel_size(self) -> str:
+        picture = self.series.picture
+        if picture.pixel_metres and len(set(picture.pixel_metres)) > 1:
+            width, height = picture.pixel_metres
+            return f"{width:,.0f} m wide and {height:,.0f} m high in the map's projection"
+        return f"{picture.km_per_pixel:g} km wide"
 
 
 @dataclass(frozen=True)
@@ -88,7 +97,7 @@ def find_provenance(workspace: Workspace, connection: Connection, manifest: Mani
         _models(workspace, connection, sources),
         dict(sorted(labels.items())),
         sorted({one.annotator for one in counts if not one.derived}),
-        [limit for source in sources for limit in _limits(workspace, source)],
+        [limit for source in sources for limit in _limits(workspace, connection, source)],
         workspace.settings,
     )
 
@@ -107,16 +116,28 @@ def _source(
     missing = missing_times(times, cadence, longest_gap=max(ends) - min(ends))
     before = np.unique(np.searchsorted(times, missing) - 1)
     longest = before[np.argsort(-steps[before], kind="stable")[:LONGEST_GAPS]]
+    mask = current_mask(workspace, series)
     return SourceFacts(
         series,
-        current_mask(workspace, series),
+        mask,
         cleaned,
         frames,
         splits=assign(times, times, ranges),
         expected=len(times) + len(missing),
         gaps=[(int(times[at]), int(times[at + 1])) for at in longest],
         labels=label_counts(connection, series, min(ends), max(ends)),
+        hidden_share=_hidden_share(connection, series, mask, frames),
     )
+
+
+def _hidden_share(connection: Connection, series: Series, mask: Mask, frames: Frames) -> float:
+    """Pictures hide pixels of their own, such as a border, which an even sample of them shows."""
+    count = min(len(frames), FRAMES_FOR_HIDDEN_SHARE)
+    sample = frames.id[np.linspace(0, len(frames) - 1, count).astype(int)]
+    in_every_frame = np.full(series.picture.shape, count > 0)
+    for levels in read_grids(connection, sample, series.picture.shape):
+        in_every_frame &= levels == HIDDEN
+    return float((mask.hidden | in_every_frame)[series.picture.area.slices].mean())
 
 
 def _models(
@@ -136,10 +157,12 @@ def _models(
     return models
 
 
-def _limits(workspace: Workspace, source: SourceFacts) -> list[str]:
+def _limits(workspace: Workspace, connection: Connection, source: SourceFacts) -> list[str]:
     series, frames, limits = source.series, source.frames, []
     if series.scale.note:
         limits.append(series.scale.note)
+    if len(frames):
+        limits += coarse_legend_notes(connection, series, *frames.time[[0, -1]])
     if stand_ins := int(frames.composite.sum()):
         limits.append(
             f"{stand_ins:,} frames of {series.name} are composites of other radars. "

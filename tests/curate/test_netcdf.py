@@ -7,7 +7,9 @@ from pysteps import motion, nowcasts, utils
 from curate.demo.weather import Weather
 from curate.netcdf import read_for_pysteps
 from db.support.errors import UserError
+from db.workspace import Workspace
 from tests.curate.exports.kit import export
+from tests.curate.workspace.sites import bring_in, showers, write_pictures, write_profile
 from tests.pictures import START, grid, workspace_with
 
 
@@ -55,3 +57,15 @@ def test_the_manuals_recipe_beats_persistence(gappy):
 def test_a_period_outside_the_file_is_refused(gappy):
     with pytest.raises(UserError, match="covers 2024-07-01T00:00:00Z to 2024-07-01T01:10:00Z"):
         read_for_pysteps(gappy, start="2025")
+
+
+def test_oblong_pixels_keep_their_height(tmp_path):
+    profile = write_profile(tmp_path / "oblong.toml")
+    grid_lines = 'projection = "EPSG:3857"\ncorner = [0, 96000]\npixel_metres = [4000, 2000]'
+    profile.write_text(profile.read_text().replace("centre = [24, 24]", grid_lines))
+    pictures = write_pictures(tmp_path / "pictures", {0: showers(0)})
+    bring_in(Workspace(tmp_path, create=True), pictures, "EAST/CLEAN", profile)
+    export(tmp_path)
+    _, metadata = read_for_pysteps(tmp_path / "out.nc")
+    names = "xpixelsize", "ypixelsize", "x1", "x2", "y1", "y2"
+    assert [metadata[name] for name in names] == [4000, 2000, 0, 192_000, 0, 96_000]

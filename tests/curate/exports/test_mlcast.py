@@ -94,7 +94,7 @@ def test_a_change_to_old_days_gives_a_new_store_and_keeps_the_old(tmp_path, chan
         answer(workspace, SPECKLE, "n")
     if change == "late frame":
         import_pictures(workspace, write_frames(tmp_path / "late", {20: night(3)}))
-    options = ("--from", "2024-07-01T00:10") if change == "shorter period" else ()
+    options = ("--to", "2024-07-01T00:10") if change == "shorter period" else ()
     export_zarr(tmp_path, *options)
     export_zarr(tmp_path, *options, name="once.zarr")
     assert contents(tmp_path / "out.zarr") == contents(tmp_path / "once.zarr") != old

@@ -124,3 +124,16 @@ def test_a_disk_with_no_room_at_all_is_called_full(tmp_path, monkeypatch):
     workspace_with(tmp_path, {0: night()})
     monkeypatch.setattr("netCDF4.Dataset", no_room)
     assert "disk is full" in run(main, "export", tmp_path / "out.nc", "-w", tmp_path, fails=True)
+
+
+@needs_data
+@pytest.mark.parametrize("name", ["out.nc", "out.zarr"])
+def test_an_export_of_eight_colour_frames_says_so(tmp_path, name):
+    full, coarse = sorted(RADAR.glob("variants/202407132330_CASCV_CAPPI_1.5_RAIN*"))
+    run(main, "import", coarse, "-w", tmp_path)
+    done, data = export(tmp_path, name=name)
+    assert "are 8-colour pictures" in done["notes"][0] and done["notes"][0] in data.comment
+    run(main, "import", full, "-w", tmp_path)
+    done, finer = export(tmp_path, name=name)
+    assert (done["notes"], "comment" in finer.attrs) == ([], False)
+    assert data.rain_rate.sum() < 0.95 * finer.rain_rate.sum()

@@ -35,9 +35,9 @@ WEST = {{ lat = 46.0, lon = -66.0 }}
 """
 
 
-def write_profile(path, *, hide="", colours=COLOURS[1:]):
-    rates = [0.1, 1, 2, 8][: len(colours)]
-    path.write_text(PROFILE.format(hide=hide, colours=colours, rates=rates))
+def write_profile(path, *, hide="", colours=COLOURS[1:], rates=(0.1, 1, 2, 8), east_lat=45.0):
+    text = PROFILE.format(hide=hide, colours=colours, rates=list(rates[: len(colours)]))
+    path.write_text(text.replace("lat = 45.0", f"lat = {east_lat}"))
     return path
 
 

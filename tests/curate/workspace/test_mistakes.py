@@ -1,11 +1,15 @@
 """Random work with mistakes in it, beside the same work without them.
 
 Mistakes stay uncorrected while other commands run. Whenever none is left, the two workspaces must
-give the same exports and datasets. For a long run: MISTAKE_SEEDS=300 pytest THIS_FILE.
+give the same exports and datasets. After each change of profile, and every few steps, one Zarr
+store is exported to again and must equal a fresh one.
+
+For a long run: MISTAKE_SEEDS=300 pytest THIS_FILE.
 """
 
 import os
 import random
+import shutil
 from collections import Counter
 from contextlib import suppress
 from functools import partial
@@ -23,6 +27,7 @@ from db.store.files.integrity import count_stored_labels
 from db.support.errors import UserError
 from db.support.times import iso
 from db.workspace import Workspace
+from tests.curate.exports.kit import contents
 from tests.curate.workspace.sites import (
     COLOURS,
     bring_in,
@@ -71,9 +76,11 @@ class Work:
         self.wrong_profiles = [
             write_profile(root / "boxed.toml", hide="{ rows = [0, 23], cols = [0, 23] }"),
             write_profile(root / "swapped.toml", colours=COLOURS[:0:-1]),
+            write_profile(root / "tenfold.toml", rates=(1, 10, 20, 80)),
+            write_profile(root / "moved.toml", east_lat=44.0),
         ]
         self.imported, self.open, self.numbers = set(), {}, count(1)
-        self.answers, self.compared = 0, Counter()
+        self.answers, self.compared, self.store_begins = 0, Counter(), None
         self.bring(next(iter(archive)))
         self.both(add_target, "home", site="EAST", pixel=PIXELS[0])
 
@@ -270,15 +277,34 @@ class Work:
         assert curate.check_workspace(self.messy).ok
         self.compared.update(rounds=1, datasets="set/train.npy" in clean)
 
+    def export_to_the_store(self):
+        """At times from the last frame only, as a nightly job would."""
+        minutes = list(stored_frames(self.messy).get(SERIES[0], ()))
+        if not minutes:
+            return
+        store, fresh = self.root / "rain.zarr", self.root / "fresh.zarr"
+        since = None
+        if self.store_begins == minutes[0] and self.rng.random() < 0.5:
+            since = iso(START + 60 * minutes[-1])
+        done = curate.export_zarr(self.messy, store, series=SERIES[0], start=since)
+        curate.export_zarr(self.messy, fresh, series=SERIES[0])
+        assert contents(store) == contents(fresh)
+        shutil.rmtree(fresh)
+        self.store_begins = minutes[0]
+        self.compared.update(["rewritten" if done.written == done.frames else "kept"])
+
     def run(self, steps):
         choices = [*self.RIGHT, *self.MISTAKES, Work.err_and_restore, *[Work.correct] * 6]
         while steps or self.open:
             step = self.rng.choice(choices) if steps else Work.correct
+            edited = "profile" in self.open
             if step(self):
                 print(step.__name__, list(self.open))  # Shown if the test fails.
                 steps = max(steps - 1, 0)
                 before, self.answers = self.answers, self.stored_answers(self.messy)
                 assert self.answers >= before
+                if edited != ("profile" in self.open) or steps % 4 == 1:
+                    self.export_to_the_store()
         self.compare()
 
 
@@ -286,4 +312,4 @@ class Work:
 def test_a_corrected_mistake_leaves_no_trace_and_no_answer_is_lost(tmp_path, archive, seed):
     work = Work(tmp_path, archive, seed)
     work.run(STEPS)
-    assert work.compared["datasets"]
+    assert work.compared["datasets"] and work.compared["kept"] and work.compared["rewritten"] > 1

@@ -13,8 +13,10 @@ from curate.workspace.importing import import_pictures
 from curate.workspace.targets import add_target
 from db.radar.cleaner import load_cleaner
 from db.settings import Settings
+from db.workspace import Workspace
 from rainsectors import build_dataset, build_sequences
 from tests.curate.exports.kit import JANUARY, SPECKLE, STORM, answer, contents, night
+from tests.curate.workspace.sites import COLOURS, bring_in, showers, write_pictures, write_profile
 from tests.pictures import grid, run, workspace_with, write_frames
 
 BUILDS = {
@@ -109,3 +111,15 @@ def test_verify_finds_a_change_to_any_file_and_any_that_is_missing(dataset, tmp_
         (copy / name).write_bytes(data)
     (copy / "notes.txt").write_text("mine")
     assert run(main, "verify", copy)["extra"] == ["notes.txt"]
+
+
+def test_the_hidden_share_counts_what_the_pictures_hide_themselves(tmp_path):
+    frames = {minute: showers(minute) for minute in range(0, 400, 10)}
+    for levels in frames.values():
+        levels[:12] = 4  # A quarter of the map, in a colour that the legend below lacks.
+    profile = write_profile(tmp_path / "small.toml", colours=COLOURS[1:4])
+    profile.write_text(profile.read_text().replace("hide = []", f'no_data = ["{COLOURS[4]}"]'))
+    workspace = Workspace(tmp_path, create=True)
+    bring_in(workspace, write_pictures(tmp_path / "pictures", frames), "EAST/CLEAN", profile)
+    build_sequences(workspace, tmp_path / "set", inputs=2, outputs=1, crop=16)
+    assert "25.0% of the map is always hidden" in (tmp_path / "set/README.md").read_text("utf-8")
