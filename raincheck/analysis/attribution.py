@@ -65,8 +65,8 @@ def attribute_samples(
         raise UserError("Give at least 1 sample and 1 step.")
     experiment = Experiment.of(dataset, model, results)
     data = experiment.dataset
-    max_rain = data.from_rate(MAX_RAIN_MM_H) if max_rain is None else max_rain
     order = data.shuffled(split, seed).tolist()
+    max_rain = _default_max_rain(data, order) if max_rain is None else max_rain
     wanted = max(samples or 0, SAMPLES_FOR_THE_BORDER)
     drawn = _not_too_wet(data, order, wanted, max_rain)
     swept = stored_sensitivity(experiment) or _sweep_first(data, model, split, results, scheduler)
@@ -84,7 +84,7 @@ def attribute_samples(
     means = store.mean(numbers)
     mean_x = ratio(means["inputs"].sum((0, 1)), means["inputs_known"].sum((0, 1)))
     for row, feature, start, mean in zip(
-        ranked["features"], data.features, baseline, mean_x, strict=True
+        ranked["features"], words.features_of(data), baseline, mean_x, strict=True
     ):
         row |= feature.with_baseline(start) | {"mean_value": plain(feature.physical(mean))}
     found = {
@@ -148,6 +148,16 @@ def _sweep_first(
     split = "validation" if data.in_split("validation").any() else split
     swept = sensitivity(data, [model], split=split, results=results, scheduler=scheduler)
     return swept["models"][0]
+
+
+def _default_max_rain(data: Dataset, numbers: list[int]) -> float:
+    """If every sample is over the usual limit, none outweighs the others, and all are taken."""
+    limit, means = data.from_rate(MAX_RAIN_MM_H), []
+    for number in numbers:
+        means.append(float(np.nanmean(data.rain(number))))
+        if means[-1] <= limit:
+            return limit
+    return max(means)
 
 
 def _not_too_wet(data: Dataset, order: list[int], count: int, max_rain: float) -> list[int]:

@@ -249,7 +249,7 @@ def _judged(
     data, features = experiment.dataset, []
     if not any(curve.rain.any() for curve in swept):
         raise FailedRun(f"{experiment.name} predicts no rain whatever it is given: it is dead.")
-    for feature, curve, seen in zip(data.features, swept, shown, strict=True):
+    for feature, curve, seen in zip(words.features_of(data), swept, shown, strict=True):
         is_rain = data.is_rain(feature)
         expected = table.shape_for(feature.name, feature.variable, *["rain"] * is_rain)
         baseline, reason = curves.baseline_of(

@@ -109,8 +109,12 @@ class Dataset:
 
     def is_rain(self, feature: Feature) -> bool:
         """Whether a feature measures rain, as an amount or as a radar's echo."""
-        is_label = self.label.startswith((f"{feature.variable} ", f"{feature.variable},"))
-        return is_label or bool(RAIN_NAME.match(feature.variable)) or feature.units.lower() == "dbz"
+        named = RAIN_NAME.match(feature.variable)
+        return self.is_label(feature) or bool(named) or feature.units.lower() == "dbz"
+
+    def is_label(self, feature: Feature) -> bool:
+        """Whether a feature is an earlier frame of the very rain that is predicted."""
+        return self.label.startswith((f"{feature.variable} ", f"{feature.variable},"))
 
     def in_split(self, name: str) -> np.ndarray:
         """For each sample, whether it is in that split."""

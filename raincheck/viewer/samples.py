@@ -38,7 +38,6 @@ class SampleViews:
     def overview(self) -> dict[str, Any]:
         data, found = self.data, self.found
         units = words.rain_units(data.about())
-        classes = [(data.from_rate(rate), colour) for rate, colour in colours.RAIN.items()]
         return {
             "run": self.run,
             "model": found["model"],
@@ -51,8 +50,9 @@ class SampleViews:
             "note": SIGN_NOTE,
             "segment": SEGMENT,
             "segments": [size // SEGMENT for size in data.shape[:2]],
-            "colours": {"rain": classes, "other": colours.NEUTRAL} | colours.SIGNED,
-            "features": list(map(self._about, data.features, found["baseline"])),
+            "colours": {"rain": list(colours.RAIN.items()), "other": colours.NEUTRAL}
+            | colours.SIGNED,
+            "features": list(map(self._about, words.features_of(data), found["baseline"])),
             "samples": [
                 {"key": str(n), "time": str(data.time[n]), "valid": str(data.time[n] + data.lead)}
                 | {"rain": rain, "row": int(data.row[n]), "col": int(data.col[n])}
@@ -106,17 +106,17 @@ class SampleViews:
         return view
 
     def _about(self, feature: Feature, baseline: float) -> dict[str, Any]:
-        is_rain, (_, units) = self._drawn_as_rain(feature), words.everyday_units(feature.units)
         return {
             "name": feature.name,
             "long_name": feature.long_name,
-            "units": words.rain_units(self.data.about()) if is_rain else units,
+            "units": words.everyday_units(feature.units)[1],
             "baseline": float(_everyday(feature, np.array(baseline))),
-            "is_rain": is_rain,
+            "is_rain": self._drawn_as_rain(feature),
         }
 
     def _drawn_as_rain(self, feature: Feature) -> bool:
-        return self.data.is_rain(feature) and feature.units == self.data.units
+        is_rate = self.data.is_rain(feature) and feature.units == self.data.units == "mm/h"
+        return is_rate or self.data.is_label(feature)
 
     def _place(self, key: str) -> dict[str, Any]:
         """The tile's corner and width and each segment's centre, as far as they are known."""

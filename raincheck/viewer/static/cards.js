@@ -10,7 +10,8 @@ export class Cards {
       const card = document.querySelector("#card").content.firstElementChild.cloneNode(true);
       card.title = card.querySelector(".long-name").textContent = feature.long_name;
       card.querySelector(".name").textContent = feature.name;
-      card.querySelector(".input-caption").textContent = feature.units ? `Input, ${feature.units}` : "Input";
+      const units = feature.is_rain ? "as mm/h" : feature.units;
+      card.querySelector(".input-caption").textContent = units ? `Input, ${units}` : "Input";
       card.querySelector(".saliency img").alt = `Where ${feature.long_name} had an effect`;
       return card;
     });

@@ -9,7 +9,7 @@ function span(textContent, colour) {
 /** `classes` are [where it begins, colour]. */
 export function drawClasses(legend, classes) {
   legend.className = "legend classes";
-  legend.replaceChildren(...classes.map(([from, colour]) => span(String(Number(from.toPrecision(2))).replace(/^0\./, "."), colour)));
+  legend.replaceChildren(...classes.map(([from, colour]) => span(String(from).replace(/^0\./, "."), colour)));
 }
 
 export function drawRamp(legend, colours, labels) {

@@ -279,7 +279,6 @@ async function start() {
   overview = await getOverview();
   cards = new Cards($("#features"), overview);
   drawClasses($("#rain-legend"), overview.colours.rain);
-  $("#rain-units").textContent = overview.units.prediction;
   $("#note").textContent = overview.note;
   $("#about").textContent = `The model ${overview.model} predicts ${overview.label}, on the dataset ${overview.dataset}.`;
   $("#credit").textContent = overview.simulated ? "The data are simulated." : overview.credit;

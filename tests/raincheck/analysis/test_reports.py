@@ -90,9 +90,8 @@ def test_amounts_are_classed_by_their_rate(tmp_path):
     dataset, model = tmp_path / "set", toys.linear_model([0.1], 0.5)
     built = raincheck.build(ten_minute_amounts(tmp_path), dataset, BuildSettings(lead="10min"))
     assert "in mm in 10 min." in repr(built)
-    with pytest.raises(raincheck.RaincheckError, match=r"mean rain over 0\.583 mm in 10 min"):
-        raincheck.attribute_samples(dataset, model)
-    found = raincheck.attribute_samples(dataset, model, max_rain=10)
+    found = raincheck.attribute_samples(dataset, model)
+    assert (found["left_out_too_wet"], found["features"][0]["units"]) == (0, "mm in 10 min")
     assert list(found["by_intensity"]) == ["heavy"]
     # The model gives 0.55 mm, or 3.3 mm/h, so it reaches every threshold too.
     assert list(raincheck.evaluate(dataset, model)["scores"]["model"]["csi"].values()) == [1, 1, 1]
