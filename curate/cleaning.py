@@ -22,7 +22,7 @@ from curate.pictures.inspection import read_picture
 from curate.workspace.finding import FileFinder
 from db.radar.cleaner import BUILT_IN, load_cleaner
 from db.store.cleaning import CleanedFrame, clean_picture
-from db.support.errors import UserError, argument, listed
+from db.support.errors import UserError, argument
 from db.support.files import whole
 from db.support.progress import progress
 from db.support.times import When, parse_time, to_seconds, utc_text
@@ -73,8 +73,7 @@ def clean_pictures(
     given_time = None if time is None else to_seconds(parse_time(time))
     if out.is_file():
         raise UserError(f"{out} is a file. Give {argument('out')} a folder for the drawings.")
-    given: list[str | Path] = listed(paths)
-    finder = FileFinder(given, SUFFIXES)
+    finder = FileFinder(paths, SUFFIXES)
     files = [Path(path) for path, _ in finder if not path.endswith(ENDING)]
     if not files:
         raise UserError("There is no picture to clean. Give GIF, PNG or WebP files, or folders.")
@@ -128,7 +127,7 @@ def _names(files: Sequence[Path]) -> list[str]:
 def draw_before_and_after(
     original: Image.Image, frame: CleanedFrame, title: str, reason: str | None, credit: str
 ) -> Image.Image:
-    """The picture, and beside it the same with ground in place of phantom echo."""
+    """The picture, and beside it the same with its phantom echo painted out."""
     before = Image.alpha_composite(
         Image.new("RGBA", original.size, "white"), original.convert("RGBA")
     )
@@ -149,7 +148,7 @@ def draw_before_and_after(
 
 
 def _without_phantoms(picture: Image.Image, frame: CleanedFrame) -> Image.Image:
-    """The ground under echo is unknown: it is drawn like any close by, or else like most ground."""
+    """Paint phantom echo in the colour of a dry pixel beside it, or else the commonest dry one."""
     pixels, dry = np.array(picture).view(np.uint32)[..., 0], frame.raw == 0
     if frame.removed.any() and dry.any():
         distance, nearest = distance_transform_edt(~dry, return_indices=True)

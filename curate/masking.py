@@ -18,7 +18,7 @@ from db.store.masks import (
     LEARNT,
     Mask,
     always_lit,
-    learn_mask,
+    learn_overlays,
     mask_versions,
     save_mask,
     series_mask,
@@ -63,11 +63,11 @@ def make_mask(
     keep_lit: bool = False,
     picture: str | Path | None = None,
 ) -> MaskReport:
-    """Fix the series' mask as its next version, and draw it. One equal to the latest makes none.
+    """Save a mask as the series' next version, unless it equals the latest, and draw it.
 
     It hides what the transparent `overlays` (files or folders) draw on. With none, or with `learn`
     as well, it hides the pixels hidden in at least half of some month's archive frames. Unless
-    `keep_lit`, it also hides echo that never goes out. Datasets and models keep their own mask.
+    `keep_lit`, it also hides echo that is in every frame. Datasets and models keep their own mask.
     """
     _check_picture_name(picture)
     files = _overlay_files(overlays)
@@ -75,7 +75,7 @@ def make_mask(
         chosen = find_series(connection, series, site=site, settings=workspace.settings)
         layers = [(file.name, read_overlay(file, chosen)) for file in files]
         if learn or not files:
-            layers.append((LEARNT, learn_mask(connection, chosen)))
+            layers.append((LEARNT, learn_overlays(connection, chosen)))
         if not keep_lit:
             layers.append((ALWAYS_LIT, always_lit(connection, chosen)))
         origins = [name for name, layer in layers if layer.any()]
@@ -86,7 +86,7 @@ def make_mask(
             )
     hidden = np.logical_or.reduce([chosen.picture.unobserved(), *(layer for _, layer in layers)])
     wanted = Mask(0, hidden, ", ".join(origins) or "empty")
-    return _store(workspace, chosen, wanted, picture)
+    return _save_if_new(workspace, chosen, wanted, picture)
 
 
 def use_mask(
@@ -103,7 +103,7 @@ def use_mask(
         chosen = find_series(connection, series, site=site, settings=workspace.settings)
         automatic = Mask(0, chosen.picture.unobserved())
         wanted = _version(connection, chosen, version) if version else automatic
-    return _store(workspace, chosen, wanted, picture)
+    return _save_if_new(workspace, chosen, wanted, picture)
 
 
 def show_mask(
@@ -126,7 +126,7 @@ def show_mask(
             )
         if version not in (None, mask.version):
             mask = _version(connection, chosen, version)
-    return _describe(workspace, chosen, mask, picture, new=False)
+    return _draw_and_report(workspace, chosen, mask, picture, new=False)
 
 
 def _version(connection: Connection, series: Series, version: int | None) -> Mask:
@@ -135,19 +135,19 @@ def _version(connection: Connection, series: Series, version: int | None) -> Mas
     raise unknown_choice("mask version", str(version), map(str, mask_versions(connection, series)))
 
 
-def _store(
+def _save_if_new(
     workspace: Workspace, series: Series, wanted: Mask, picture: str | Path | None
 ) -> MaskReport:
     with workspace.write() as connection:
         new = True
-        with suppress(UserError):  # A damaged mask is one to be replaced.
+        with suppress(UserError):  # If the latest mask is damaged, the new one replaces it.
             latest = stored_mask(connection, series) or Mask(0, series.picture.unobserved())
             same_kind = (latest.origin == AUTOMATIC) == (wanted.origin == AUTOMATIC)
             new = not (same_kind and np.array_equal(latest.hidden, wanted.hidden))
         if new:
             save_mask(connection, series, wanted.hidden, origin=wanted.origin)
         mask = series_mask(connection, series)
-    return _describe(workspace, series, mask, picture, new=new)
+    return _draw_and_report(workspace, series, mask, picture, new=new)
 
 
 def read_overlay(path: Path, series: Series) -> Bools:
@@ -220,7 +220,7 @@ def _check_picture_name(picture: str | Path | None) -> None:
         raise UserError(f"{picture} cannot be the picture. Give a file name that ends in .png.")
 
 
-def _describe(
+def _draw_and_report(
     workspace: Workspace, series: Series, mask: Mask, picture: str | Path | None, *, new: bool
 ) -> MaskReport:
     with workspace.read() as connection:

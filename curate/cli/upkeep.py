@@ -1,4 +1,4 @@
-"""`curate check`, `curate backup` and `curate restore`."""
+"""`curate check`, `curate verify`, `curate backup` and `curate restore`."""
 
 from pathlib import Path
 
@@ -35,6 +35,41 @@ def check(mend: bool, folder: Path | None, as_json: bool) -> None:
     report(found, "\n".join(filter(None, parts)), as_json=as_json)
     if not found.ok:
         raise click.ClickException(f"{workspace.root} has {len(found.problems):,} problems.")
+
+
+@click.command()
+@click.argument("dataset", metavar="DATASET|STORE.zarr", type=click.Path(path_type=Path))
+@json_option
+def verify(dataset: Path, as_json: bool) -> None:
+    """Check the files of a dataset or an exported Zarr store against their checksums.
+
+    The exit status is 1 if any is damaged.
+
+    \b
+    Example:
+      curate verify rain-set
+      curate verify gore.zarr
+    """
+    from rainsectors.dataset.manifest import MANIFEST, verify_dataset
+
+    named_zarr = dataset.suffix.lower() == ".zarr" and not (dataset / MANIFEST).exists()
+    if named_zarr or (dataset / ".zgroup").exists():
+        from curate.exports.zarr_store import verify_zarr
+
+        found, remedy = verify_zarr(dataset), "export to it again"
+    else:
+        found, remedy = verify_dataset(dataset), "build it again"
+    parts = [
+        f"{dataset} is whole: none of its {found.files:,} files is lost or damaged."
+        if found.intact
+        else f"{dataset} is damaged. Copy it again, or {remedy}.",
+        some_lines("Changed:", found.changed),
+        some_lines("Missing:", found.missing),
+        some_lines("Not part of it, and not checked:", found.extra),
+    ]
+    report(found, "\n".join(filter(None, parts)), as_json=as_json)
+    if not found.intact:
+        raise SystemExit(1)
 
 
 @click.command()
@@ -86,4 +121,4 @@ def restore(source: Path, folder: Path | None, as_json: bool) -> None:
     report(done, "\n".join(lines), as_json=as_json)
 
 
-commands = [check, backup, restore]
+commands = [check, verify, backup, restore]

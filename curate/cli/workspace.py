@@ -136,7 +136,7 @@ def _placed(found: "TargetReport") -> str:
     )
 
 
-def _way_back(verb: str, found: "TargetReport", place: tuple[int, int, int]) -> str:
+def _undo_advice(verb: str, found: "TargetReport", place: tuple[int, int, int]) -> str:
     row, col, size = place
     options = f"--site {found.site} --pixel {row},{col} --size {size}"
     return f"To take this back: `curate target {verb} {shlex.quote(found.name)} {options}`."
@@ -221,8 +221,8 @@ def move(
     workspace = Workspace(folder)
     done = move_target(workspace, name, site=site, pixel=pixel, position=position, size=size)
     assert done.was
-    way_back = workspace.advice(_way_back("move", done, done.was))
-    report(done, f"{_placed(done)}\n{way_back}", as_json=as_json)
+    undo = workspace.advice(_undo_advice("move", done, done.was))
+    report(done, f"{_placed(done)}\n{undo}", as_json=as_json)
 
 
 @target.command()
@@ -242,8 +242,8 @@ def remove(name: str, site: str | None, folder: Path | None, as_json: bool) -> N
 
     workspace = Workspace(folder)
     done = remove_target(workspace, name, site=site)
-    way_back = workspace.advice(_way_back("add", done, (done.row, done.col, done.size)))
-    report(done, f"Target '{done.name}' of {done.site} is removed.\n{way_back}", as_json=as_json)
+    undo = workspace.advice(_undo_advice("add", done, (done.row, done.col, done.size)))
+    report(done, f"Target '{done.name}' of {done.site} is removed.\n{undo}", as_json=as_json)
 
 
 commands = [init, status, target]

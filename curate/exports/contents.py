@@ -175,12 +175,12 @@ class Contents:
     def model(self) -> str | None:
         return None if self.series.filtered else self.cleaning.model.sha256
 
-    def states(self) -> Ints:
+    def frame_states(self) -> Ints:
         """Each frame's index in STATES."""
         return np.where(self.frames.composite, 3, 1 + self.frames.archive).astype("i1")
 
     def map_variables(self) -> dict[str, Variable]:
-        """The coordinates of the pixels: on the Earth too, where the profile places the map."""
+        """The pixels' coordinates, with latitude and longitude if the profile places the map."""
         rows, cols = (
             np.arange(p.start, p.stop, dtype="i4") for p in self.series.picture.area.slices
         )
@@ -205,7 +205,7 @@ class Contents:
     def result(
         self, out: object, times: Times, counts: Ints, *, frames: int, written: int
     ) -> Export:
-        """`times` are all that the file speaks of, the missing ones too."""
+        """`times` are those of all frames in the file's period, missing ones included."""
         cleaned, unresolved = counts.sum(axis=0).tolist()
         return Export(
             file=str(out),

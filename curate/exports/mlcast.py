@@ -206,7 +206,9 @@ def _write_metadata(folder: Path, contents: Contents, frames: _Written, kept: At
     cadence = cadences(good, usual_minutes=contents.series.profile.cadence_minutes)
     missing = missing_times(good, cadence, longest_gap=int(np.ptp(good)))
     times = np.union1d(good, missing)
-    variables = contents.map_variables() | time_variables(good, contents.states(), frames.counts)
+    variables = contents.map_variables() | time_variables(
+        good, contents.frame_states(), frames.counts
+    )
     variables |= {
         KEY: Variable(("time",), _keys(contents), {"long_name": "hash of the cleaned frame"}),
         CHECKSUM: Variable(("time",), frames.checksums, {"long_name": "checksum of the chunks"}),

@@ -56,7 +56,7 @@ def _write(path: Path, contents: Contents, times: Times) -> Ints:
     """Returns the counts of each time. Chunks that are never written read as NaN."""
     slots = np.searchsorted(times, contents.frames.time)
     states, counts = np.zeros(len(times), "i1"), np.zeros((len(times), 2), int)
-    states[slots] = contents.states()
+    states[slots] = contents.frame_states()
     with netCDF4.Dataset(path, "w") as file:
         attributes = contents.attributes().items()
         file.setncatts({name: value for name, value in attributes if value is not None})

@@ -32,7 +32,7 @@ LABELS, MODELS = "labels.csv", "models"
 
 @dataclass(frozen=True)
 class Restoration:
-    """What was in the workspace is `kept` in that folder, which is a backup if `kept_is_sound`."""
+    """`kept` is the folder with what the workspace held. If `kept_is_sound`, it can be restored."""
 
     workspace: Path
     frames: int
@@ -58,7 +58,7 @@ def back_up(
         raise UserError(f"{out} is among the models that it would hold. Choose another folder.")
     with whole(out) as draft:
         draft.mkdir()
-        # Written as deep in the tree as it will lie, so that its relative paths hold.
+        # The file's paths are relative, so it is written at the depth that it will have in the end.
         beside = draft.with_name(f"{draft.name}.csv")
         export_labels(workspace, beside, paths=True)
         beside.rename(draft / LABELS)
@@ -79,15 +79,23 @@ def restore_backup(backup: str | Path, folder: str | Path | Workspace | None = N
     backup = Path(backup).expanduser().resolve()
     if backup in (root, root / DATABASE):
         raise UserError(f"{backup} is the workspace itself. Name one of its backups.")
-    if not any((root / name).exists() for name in (DATABASE, LOG, SETTINGS)):
-        _require_no_other_models(root, backup)
+    is_workspace = any((root / name).exists() for name in (DATABASE, LOG, SETTINGS))
+    if (
+        not is_workspace
+        and _files_in(root / MODELS)
+        and not holds_all(root / MODELS, backup / MODELS)
+    ):
+        raise UserError(
+            f"{root} is not a workspace, and has files of its own in {MODELS}/. Nothing has "
+            f"changed. Name the workspace, or a new folder, with {argument('folder')}."
+        )
     with _opened(backup, root) as source:
         with source.read() as connection:
             counts = count_frames(connection), count_stored_labels(connection)
         present, kept = _if_sound(root), _dated_folder(root, "before-restore-")
         own_models = _own_models(present) if present else []
         _keep(root, present, kept)
-        # Models are only added until the database is in place, so either finds all of its own.
+        # No model is removed yet, so that both the old and the new database find all their files.
         _copy(backup, root, [MODELS])
         if present:
             present.replace_database(source)
@@ -105,15 +113,6 @@ def restore_backup(backup: str | Path, folder: str | Path | Workspace | None = N
     return Restoration(root, *counts, kept if kept.exists() else None, present is not None)
 
 
-def _require_no_other_models(root: Path, backup: Path) -> None:
-    """A folder that is no workspace may have a `models` folder of the user's own."""
-    if _files_in(root / MODELS) and not holds_all(root / MODELS, backup / MODELS):
-        raise UserError(
-            f"{root} is not a workspace, and has files of its own in {MODELS}/. Nothing has "
-            f"changed. Name the workspace, or a new folder, with {argument('folder')}."
-        )
-
-
 def _own_models(workspace: Workspace) -> list[Path]:
     """The workspace's model files, relative to it. Others in `models` may be the user's."""
     paths = [version.path for version in ModelStore.phantom(workspace).versions()]
@@ -123,11 +122,11 @@ def _own_models(workspace: Workspace) -> list[Path]:
 
 
 def _keep(root: Path, sound: Workspace | None, kept: Path) -> None:
-    """Back up a sound workspace, and copy whatever is left of any other."""
+    """Save what the restore will replace: as a backup if it is sound, or else as plain copies."""
     parts = [DATABASE, LOG, SETTINGS, MODELS]
     if sound:
         sound.require_writable()
-        with sound.undisturbed():  # An answer given meanwhile would be in neither.
+        with sound.undisturbed():  # An answer given meanwhile would be lost by the restore.
             back_up(sound, kept)
     elif any((root / name).exists() for name in parts):
         with whole(kept) as draft:
@@ -162,7 +161,7 @@ def _opened(backup: Path, root: Path) -> Iterator[Workspace]:
 
 
 def _if_sound(root: Path) -> Workspace | None:
-    """One that is merely locked or out of reach is an error, and must not be taken for damaged."""
+    """The workspace, or None if it is damaged or missing. A locked one is an error instead."""
     try:
         with suppress(UserError):
             workspace = Workspace(root)

@@ -47,10 +47,14 @@ def good_frames(
     return _read_frames(connection, wanted)
 
 
+def even_sample(values: Ints, count: int) -> Ints:
+    """Up to `count` of the values, evenly spaced from the first to the last."""
+    return values[np.linspace(0, len(values) - 1, min(count, len(values))).round().astype(int)]
+
+
 def spread_frames(connection: Connection, series: Series, count: int) -> Frames:
     """Up to `count` frames, evenly from the first to the last."""
-    times = frame_times(connection, series)
-    some = times[np.linspace(0, len(times) - 1, min(count, len(times))).round().astype(int)]
+    some = even_sample(frame_times(connection, series), count)
     wanted = [_frames.series_id == series.id, _frames.time.in_(some.tolist())]
     return _read_frames(connection, wanted)
 
@@ -100,7 +104,7 @@ _BETWEEN = (
 
 
 def frames_between(connection: Connection, series: Series, start: int, end: int) -> list[FrameRow]:
-    """The few frames from `start` to `end` seconds, both included, one by one."""
+    """The frames from `start` to `end` seconds. For a few, it is quicker than `good_frames`."""
     rows = connection.execute(_BETWEEN, {"series": series.id, "start": start, "end": end})
     return list(map(FrameRow._make, rows))
 
@@ -118,7 +122,7 @@ def frame_times(connection: Connection, series: Series) -> Times:
 
 
 def damaged_files(connection: Connection, series: Series | None) -> list[Row[Any]]:
-    """Rows of `files` that are not good, at times with no good frame. None: those of no series."""
+    """The damaged files of times that have no good frame; with None, those of no known series."""
     files, frames = schema.files, schema.frames
     covered = exists().where(frames.c.series_id == files.c.series_id, frames.c.time == files.c.time)
     query = select(files).where(
@@ -132,7 +136,7 @@ def damaged_files(connection: Connection, series: Series | None) -> list[Row[Any
 
 @dataclass(frozen=True)
 class Coverage:
-    """The times of a series by their state. `cadence` holds after each of `known`."""
+    """The times of a series by their state. `cadence` is the step in seconds after each `known`."""
 
     good: Times
     damaged: Times

@@ -15,7 +15,7 @@ from db.radar.fixed_echo import fixed_echo
 from db.radar.levels import HIDDEN, Levels
 from db.radar.places import Place, Target
 from db.radar.series import Series
-from db.store.frames import Frames, frame_times, good_frames, spread_frames
+from db.store.frames import Frames, even_sample, frame_times, good_frames, spread_frames
 from db.store.grids import pack, read_grids, unpack
 from db.support.arrays import Bools
 from db.support.errors import UserError, argument
@@ -24,10 +24,12 @@ from db.workspace import Workspace
 FRAMES_PER_MONTH = 48
 FRAMES_FOR_FIXED_ECHO = 24
 
-# The origin of a version that stores no pixels, and hands the series back to what is learnt.
+# A version with this origin stores no pixels: the mask is learnt from the frames whenever needed.
 AUTOMATIC = "follows the frames"
-# Beside the names of overlay files, the origin of any other lists these.
+# Any other version's origin lists its layers: the names of overlay files, and these two.
 LEARNT, ALWAYS_LIT = "learnt from archive frames", "lit in every frame"
+
+Learnt = dict[str, Bools]
 
 _masks = schema.masks.c
 
@@ -57,58 +59,56 @@ class Mask:
 
 
 def current_mask(workspace: Workspace, series: Series) -> Mask:
-    """As `series_mask`, and keeps what it had to learn for the next time."""
+    """The same as `series_mask`, but overlays that had to be learnt are cached in the database."""
     with workspace.read() as connection:
-        learnt: dict[str, Bools] = {}
-        mask = _series_mask(connection, series, learnt)
-    for stamp, overlays in () if workspace.read_only else learnt.items():
+        to_cache: Learnt = {}
+        mask = series_mask(connection, series, to_cache)
+    for cache_key, overlays in () if workspace.read_only else to_cache.items():
         with workspace.write() as connection:
-            _store(connection, series, 0, overlays, stamp)
+            _store(connection, series, 0, overlays, cache_key)
     return mask
 
 
-def series_mask(connection: Connection, series: Series) -> Mask:
+def series_mask(connection: Connection, series: Series, to_cache: Learnt | None = None) -> Mask:
     """The mask that new datasets, exports and models take.
 
     It is the latest that the user made, or else is learnt from the frames as they are now.
     """
-    return _series_mask(connection, series, {})
-
-
-def _series_mask(connection: Connection, series: Series, learnt: dict[str, Bools]) -> Mask:
     latest = stored_mask(connection, series)
     if latest and latest.origin != AUTOMATIC:
         return latest
-    hidden = _overlays(connection, series, learnt) | always_lit(connection, series)
+    hidden = learn_overlays(connection, series, to_cache) | always_lit(connection, series)
     unobserved = series.picture.unobserved()
     version = latest.version if latest else int((hidden & ~unobserved).any())
     return Mask(version, hidden | unobserved)
 
 
-def learn_mask(connection: Connection, series: Series) -> Bools:
-    """What the overlays of the series' archive frames hide."""
-    return _overlays(connection, series, {})
+def learn_overlays(connection: Connection, series: Series, to_cache: Learnt | None = None) -> Bools:
+    """The pixels under the towns, roads and rings that the series' archive frames have drawn in.
 
-
-def _overlays(connection: Connection, series: Series, learnt: dict[str, Bools]) -> Bools:
-    """What is not in the cache is added to `learnt`, under the stamp of the frames it came from."""
+    Version 0 in the table caches them. If it is out of date, the result is added to `to_cache`.
+    """
     frames, shape = schema.frames.c, series.picture.shape
     counts = select(func.count().filter(frames.archive), func.count())
     own = counts.where(frames.series_id == series.id, ~frames.composite)
     archive, total = connection.execute(own).one()
     if not archive:
         return np.zeros(shape, bool)
-    # Among live frames, one that somebody drew on must not pass for the archive's style.
+    # If most frames are live, a single one with overlays may just have been drawn on by somebody.
     fewest = 1 if 2 * archive >= total else 2
     changes = select(schema.series.c.archive_changes).where(schema.series.c.id == series.id)
-    stamp = f"{connection.scalar(changes)} {fewest}"
-    cached = (_masks.series_id == series.id, _masks.version == 0, _masks.origin == stamp)
+    cache_key = f"{connection.scalar(changes)} {fewest}"
+    cached = (_masks.series_id == series.id, _masks.version == 0, _masks.origin == cache_key)
     if data := connection.scalar(select(_masks.data).where(*cached)):
         with suppress(UserError):  # A damaged cache is learnt again.
             return unpack(data, shape) > 0
     found = good_frames(connection, series)
-    found = found[found.archive & ~found.composite]
-    return learnt.setdefault(stamp, often_hidden(connection, series, found, fewest=fewest))
+    hidden = often_hidden(
+        connection, series, found[found.archive & ~found.composite], fewest=fewest
+    )
+    if to_cache is not None:
+        to_cache[cache_key] = hidden
+    return hidden
 
 
 def always_lit(connection: Connection, series: Series) -> Bools:
@@ -132,13 +132,11 @@ def often_hidden(
     months = frames.time.astype("datetime64[s]").astype("datetime64[M]")
     hidden = np.zeros(shape, bool)
     for month in np.unique(months):
-        ids = frames.id[months == month]
-        count = min(len(ids), FRAMES_PER_MONTH)
-        sample = ids[np.linspace(0, len(ids) - 1, count).round().astype(int)]
+        sample = even_sample(frames.id[months == month], FRAMES_PER_MONTH)
         votes = np.zeros(shape, np.uint8)
         for levels in read_grids(connection, sample, shape):
             votes += (levels == HIDDEN).view(np.uint8)
-        hidden |= votes >= max(count / 2, fewest)
+        hidden |= votes >= max(len(sample) / 2, fewest)
     return hidden
 
 
@@ -205,13 +203,10 @@ def require_visible(target: Target, hidden: Bools) -> None:
     if nearest != target.place:
         advice = "No place of its size is clear."
         if nearest:
-            advice = f"The nearest visible place is {_as_pixel(nearest)}."
+            option = argument("pixel")  # `pixel=` in Python, and `--pixel` under a command.
+            value = nearest[:2] if option.endswith("=") else f" {nearest.row},{nearest.col}"
+            advice = f"The nearest visible place is {option}{value}."
         raise UserError(
             f"Target '{target.name}' at pixel {target.place.row},{target.place.col} is wholly "
             f"hidden: under an overlay, off the map or out of the radar's range. {advice}"
         )
-
-
-def _as_pixel(place: Place) -> str:
-    option = argument("pixel")
-    return f"{option}{place[:2]}" if option.endswith("=") else f"{option} {place.row},{place.col}"

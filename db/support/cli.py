@@ -24,7 +24,7 @@ class Commands(click.Group):
     """A group that turns the errors a user can put right into one plain message."""
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        """Reached only as a program of its own, never through `main`."""
+        """Runs for the installed program only. Tests and scripts that call `main` skip it."""
         own_the_process()
         return super().__call__(*args, **kwargs)
 

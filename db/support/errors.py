@@ -40,7 +40,7 @@ def argument(name: str, value: object = None, *, flag: str | None = None) -> str
 
 
 def listed(given: Item | Iterable[Item] | None) -> list[Item]:
-    """Names or paths as a list, so that one by itself is not taken for its letters."""
+    """One name or path, or several, as a list. A string is one item, not a row of letters."""
     if given is None:
         return []
     if isinstance(given, str | PathLike) or not isinstance(given, Iterable):

@@ -1,4 +1,4 @@
-"""Outputs that appear whole or not at all and destroy nothing, and the hashes of files."""
+"""Writing outputs so that they appear whole or not at all, and never destroy an earlier file."""
 
 import errno
 import hashlib
@@ -32,7 +32,9 @@ def holds_all(old: Path, new: Path) -> bool:
     """Whether `new` has the bytes of `old`, or for folders, of every file in `old`."""
     if old.is_dir():
         return new.is_dir() and all(holds_all(part, new / part.name) for part in old.iterdir())
-    return old.is_file() and new.is_file() and _same_bytes(old, new)
+    if not (old.is_file() and new.is_file() and old.stat().st_size == new.stat().st_size):
+        return False
+    return sha256_of(old) == sha256_of(new)
 
 
 @contextmanager
@@ -72,7 +74,7 @@ def whole(path: Path, *, supersedes: Supersedes = holds_all) -> Iterator[Path]:
 
 @contextmanager
 def scratch_folder(parent: Path) -> Iterator[Path]:
-    """A hidden folder that goes when the block ends. Those that killed commands left go too."""
+    """A hidden folder that is removed after the block, as are those left by killed commands."""
     if not os.access(parent, os.W_OK):  # Or the error would name a hidden file.
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(parent))
     for name in {left.stem for left in parent.glob(f"{SCRATCH_PREFIX}*")}:
@@ -110,8 +112,8 @@ def one_writer(path: Path) -> Iterator[None]:
 
 @contextmanager
 def _owning(scratch: Path, *, wait: bool) -> Iterator[Path]:
-    """Removes `scratch` at the end. Without `wait`, an OSError if another writer has it."""
-    from filelock import FileLock  # It loads asyncio, which a command that only reads is spared.
+    """Lock `scratch`, and remove it at the end. Without `wait`, OSError if it is in use."""
+    from filelock import FileLock  # It is slow to load, and commands that only read don't need it.
 
     lock = scratch.with_suffix(".lock")
     with FileLock(lock, blocking=wait):
@@ -140,10 +142,6 @@ def _swap(draft: Path, path: Path) -> Path:
             kept.unlink(missing_ok=True)
         raise
     return kept
-
-
-def _same_bytes(one: Path, other: Path) -> bool:
-    return one.stat().st_size == other.stat().st_size and sha256_of(one) == sha256_of(other)
 
 
 def sync(draft: Path) -> None:

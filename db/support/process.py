@@ -12,7 +12,7 @@ _ours = False
 
 
 def own_the_process() -> None:
-    """For a command's entry point. It spares a quarter of a short command's time."""
+    """Tune the process for one of our commands. It saves a quarter of a short command's time."""
     global _ours
     _ours = True
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Our workers already fill the cores.
@@ -29,20 +29,19 @@ def is_a_command() -> bool:
 
 
 def keep_freed_memory() -> None:
-    """Halves the time to decode a WebP.
+    """Allocate and free one large block, which halves the time to decode a WebP.
 
-    Once it has freed one large block, glibc keeps picture-sized ones instead of handing each back
-    to the kernel.
+    After that, glibc keeps picture-sized blocks instead of handing each back to the kernel.
     """
     bytes(30 << 20)
 
 
 @contextmanager
 def loading_tensorflow() -> Iterator[None]:
-    """Around the import of TensorFlow or Keras. Outside our own commands it does nothing.
+    """Makes importing TensorFlow or Keras quiet and quicker, in our own commands only.
 
-    TensorFlow's C++ side greets stderr whatever its log level. It also makes many lasting objects
-    as it loads, and searching them for garbage is slow.
+    TensorFlow's C++ side writes to stderr whatever its log level. It also makes many lasting
+    objects as it loads, and searching them for garbage is slow.
     """
     if not _ours:
         yield

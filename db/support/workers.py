@@ -57,8 +57,10 @@ def parallel_map(work: Callable[[Job], Result], jobs: Iterable[Job]) -> Iterator
 
     pool: ProcessPoolExecutor | ThreadPoolExecutor
     if _may_fork():
-        pool = ProcessPoolExecutor(cores, multiprocessing.get_context("fork"), _adopt, (work,))
-        work = _call
+        pool = ProcessPoolExecutor(
+            cores, multiprocessing.get_context("fork"), _start_worker, (work,)
+        )
+        work = _do_job
     else:
         pool = ThreadPoolExecutor(cores)
     pending: deque[Future[Result]] = deque()
@@ -86,7 +88,7 @@ def _may_fork() -> bool:
     )
 
 
-def _adopt(work: Callable[[Any], Any]) -> None:
+def _start_worker(work: Callable[[Any], Any]) -> None:
     global _work
     _work = work
     gc.freeze()  # An inherited database connection must never be finalised here.
@@ -102,5 +104,5 @@ def _exit_with_parent() -> None:
     os._exit(1)
 
 
-def _call(job: Any) -> Any:
+def _do_job(job: Any) -> Any:
     return _work(job)

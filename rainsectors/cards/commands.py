@@ -16,13 +16,13 @@ OPPOSITES = {"--clean": "--raw"}
 
 @dataclass
 class RebuildCommands:
-    """Shell `lines`. The files that they need are `variables`, each with its meaning."""
+    """Shell `lines`, and the meaning of the `variables` that stand for the reader's own paths."""
 
     lines: list[str] = field(default_factory=list)
     variables: dict[str, str] = field(default_factory=dict)
 
     def variable(self, name: str, meaning: str) -> str:
-        """A new shell variable for this, ready to use."""
+        """Declare a shell variable with a name that is still free, and return it in quotes."""
         taken = sum(known.startswith(name) for known in self.variables)
         name = f"{name}_{taken + 1}" if taken else name
         self.variables[name] = meaning
@@ -63,7 +63,7 @@ def _import(commands: RebuildCommands, sources: list[SourceFacts]) -> None:
 
 
 def _mask(commands: RebuildCommands, source: SourceFacts) -> None:
-    """An automatic mask needs no command. One that the user made lists its layers as its origin."""
+    """Add the command that makes the mask from the layers in its `origin`, unless automatic."""
     if source.mask.origin == AUTOMATIC:
         return
     name, layers = source.series.name, set(source.mask.origin.split(", "))
@@ -87,7 +87,7 @@ def _target(commands: RebuildCommands, target: dict[str, Any], sources: list[Sou
 
 
 def _build(manifest: Manifest, name_annotators: bool) -> str:
-    """The manifest's settings have the names of the options."""
+    """The command that builds the dataset. Each setting in the manifest is one of its options."""
     options: list[tuple[str, Any]] = [("series", one["series"]) for one in manifest["sources"]]
     options += dict.fromkeys(("target", one["name"]) for one in manifest.get("targets", ()))
     options += [*manifest["settings"].items(), ("name_annotators", name_annotators or None)]

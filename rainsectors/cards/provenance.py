@@ -12,7 +12,7 @@ from db.radar.levels import HIDDEN
 from db.radar.series import Series
 from db.settings import Settings
 from db.store.cleaning import current_cleaner
-from db.store.frames import Frames, coarse_legend_notes, good_frames
+from db.store.frames import Frames, coarse_legend_notes, even_sample, good_frames
 from db.store.grids import read_grids
 from db.store.labels import LabelCount, label_counts
 from db.store.masks import Mask, current_mask
@@ -32,7 +32,7 @@ FRAMES_FOR_HIDDEN_SHARE = 64
 class SourceFacts:
     """A series' `frames` from the first split's start to the last one's end, and each one's split.
 
-    `expected` counts the missing ones too. `gaps` has the frames on either side of the longest.
+    `expected` also counts missing frames. `gaps` has the times before and after the longest gaps.
     `hidden_share` is the part of the map that no frame shows.
     """
 
@@ -57,7 +57,7 @@ class SourceFacts:
 
 @dataclass(frozen=True)
 class ModelFacts:
-    """`own` says that it is a file of the workspace's, not the built-in model."""
+    """A phantom model. It is `own` if it is the workspace's, and not the built-in one."""
 
     name: str
     sha256: str
@@ -132,9 +132,8 @@ def _source(
 
 def _hidden_share(connection: Connection, series: Series, mask: Mask, frames: Frames) -> float:
     """Pictures hide pixels of their own, such as a border, which an even sample of them shows."""
-    count = min(len(frames), FRAMES_FOR_HIDDEN_SHARE)
-    sample = frames.id[np.linspace(0, len(frames) - 1, count).astype(int)]
-    in_every_frame = np.full(series.picture.shape, count > 0)
+    sample = even_sample(frames.id, FRAMES_FOR_HIDDEN_SHARE)
+    in_every_frame = np.full(series.picture.shape, len(sample) > 0)
     for levels in read_grids(connection, sample, series.picture.shape):
         in_every_frame &= levels == HIDDEN
     return float((mask.hidden | in_every_frame)[series.picture.area.slices].mean())
@@ -163,9 +162,9 @@ def _limits(workspace: Workspace, connection: Connection, source: SourceFacts) -
         limits.append(series.scale.note)
     if len(frames):
         limits += coarse_legend_notes(connection, series, *frames.time[[0, -1]])
-    if stand_ins := int(frames.composite.sum()):
+    if composites := int(frames.composite.sum()):
         limits.append(
-            f"{stand_ins:,} frames of {series.name} are composites of other radars. "
+            f"{composites:,} frames of {series.name} are composites of other radars. "
             "They serve as inputs only."
         )
     if source.cleaned and not series.filtered:
