@@ -23,10 +23,6 @@ from .labels.importing import LabelImport as LabelImport
 from .labels.importing import import_labels as import_labels
 from .labels.review import LabelReport as LabelReport
 from .labels.review import label_report as label_report
-from .labels.studio.pull import Pulled as Pulled
-from .labels.studio.pull import pull as pull
-from .labels.studio.push import Pushed as Pushed
-from .labels.studio.push import push as push
 from .live.forecasting import follow as follow
 from .live.forecasting import forecast as forecast
 from .live.outlook import Outlook as Outlook
@@ -46,6 +42,10 @@ from .queue.lanes import Queue as Queue
 from .queue.lanes import labelling_queue as labelling_queue
 from .queue.regions import RegionOffer as RegionOffer
 from .queue.regions import RegionQueue as RegionQueue
+from .studio.pull import Pulled as Pulled
+from .studio.pull import pull as pull
+from .studio.push import Pushed as Pushed
+from .studio.push import push as push
 from .web.profile import edit_profile as edit_profile
 from .web.serving import serve as serve
 from .workspace.backup import Restoration as Restoration

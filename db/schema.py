@@ -46,19 +46,6 @@ def _place() -> list[Column[int]]:
     return [_required(name, Integer) for name in ("row", "col", "size")]
 
 
-def _answer() -> list[Column[Any]]:
-    return [
-        _required("answer", Text),
-        _required("annotator", Text),
-        _required("derived", Boolean),
-        _required("source", Text),
-        _required("given_at", Float),
-        _required("in_run", Boolean),
-        _required("sampled", Boolean),
-        Column("file_id", Integer, ForeignKey("files.id")),
-    ]
-
-
 def _model_version() -> list[Column[Any]]:
     return [
         _required("path", Text),
@@ -176,10 +163,8 @@ targets = Table(
     UniqueConstraint("site", "name"),
 )
 
-# `pixels` holds the levels at the place, row by row. The level is 0 only where a labelled
-# candidate's echo went away with a better frame. An id is never used twice. One that exists only
-# `for_label` is out of sight while all its labels are undone. One with no frame holds labels that
-# are set aside, as their picture is forgotten.
+# `pixels` holds the levels at the place, row by row. An id is never used twice. A candidate that
+# exists only `for_label` is out of sight while all the labels of its place are undone.
 candidates = Table(
     "candidates",
     metadata,
@@ -207,38 +192,31 @@ label_batches = Table(
     Index("label_batches_by_kind", "kind"),
 )
 
-# Append-only, which triggers enforce, but for the links that let a label follow its picture's file.
-# `pixels` is the echo that the answer was given for. A derived one also rests on a twin's file.
+# One answer for a set of pixels: a square, or a packed `mask` with 0 for `row`, `col` and `size`.
+# Triggers forbid any change but those that let a label follow its picture's file: it has no frame
+# while that is forgotten, and is `changed` while its frame does not show the `echo` that it was
+# given for. Labels of release 0.1 have no batch.
 labels = Table(
     "labels",
     metadata,
     _id(),
-    _link("candidate_id", "candidates"),
-    *_answer(),
-    _required("pixels", LargeBinary),
-    Column("key", Text, unique=True),
     Column("batch_id", Integer, ForeignKey("label_batches.id")),
+    Column("frame_id", Integer, ForeignKey("frames.id", ondelete="SET NULL")),
+    *_place(),
+    Column("mask", LargeBinary),
+    *(_required(name, Text) for name in ("answer", "annotator", "source")),
+    *(_required(name, Boolean) for name in ("derived", "in_run", "sampled")),
+    _required("given_at", Float),
+    Column("key", Text, unique=True),
+    Column("file_id", Integer, ForeignKey("files.id")),
     Column("twin_file_id", Integer, ForeignKey("files.id")),
+    _required("echo", LargeBinary),
+    _required("changed", Boolean),
     CheckConstraint("answer IN ('y', 'n', 'unsure', 'withdrawn')", name="known_answer"),
-    Index("labels_by_candidate", "candidate_id", "derived", "annotator"),
+    Index("labels_by_place", "frame_id", "row", "col", "size"),
     Index("labels_by_batch", "batch_id"),
 )
-
-# Append-only too. `mask` is the packed set of pixels, `echo` a checksum of their levels then.
-regions = Table(
-    "regions",
-    metadata,
-    _id(),
-    Column("frame_id", Integer, ForeignKey("frames.id", ondelete="SET NULL")),
-    _link("batch_id", "label_batches"),
-    *_answer(),
-    _required("mask", LargeBinary),
-    _required("echo", Integer),
-    CheckConstraint("answer IN ('y', 'n', 'unsure')", name="known_region_answer"),
-    Index("regions_by_frame", "frame_id"),
-    Index("regions_by_file", "file_id"),
-    Index("regions_by_batch", "batch_id"),
-)
+Index("regions", labels.c.frame_id, sqlite_where=labels.c.mask.is_not(None))
 
 # Phantom models. At most one is current; it calls phantom from `threshold` up.
 models = Table(
@@ -251,14 +229,12 @@ models = Table(
 )
 Index("one_current_model", models.c.current, unique=True, sqlite_where=models.c.current == 1)
 
-# The candidates that shaped a model, and how: these are no test of it.
-model_candidates = Table(
-    "model_candidates",
+# The labels that a model learnt from, and must not be tested on.
+model_labels = Table(
+    "model_labels",
     metadata,
     _link("model_id", "models", key=True, cascade=True),
-    _link("candidate_id", "candidates", key=True, cascade=True),
-    _required("role", Text),
-    Index("model_candidates_by_candidate", "candidate_id"),
+    _link("label_id", "labels", key=True),
 )
 
 verdicts = Table(
@@ -282,21 +258,11 @@ state = Table(
 
 
 def triggers() -> Iterator[str]:
-    """The statements that make answers append-only, and by default those of their frame's file."""
-    for table, frame_id in (
-        (labels, "(SELECT frame_id FROM candidates WHERE id = new.candidate_id)"),
-        (regions, "new.frame_id"),
-    ):
+    """The statements that make labels append-only."""
+    movable = {"frame_id", "file_id", "twin_file_id", "changed"}
+    fixed = ", ".join(sorted(set(labels.c.keys()) - movable))
+    for name, change in (("update", f"UPDATE OF {fixed}"), ("delete", "DELETE")):
         yield (
-            f"CREATE TRIGGER {table}_file AFTER INSERT ON {table} WHEN new.file_id IS NULL BEGIN "
-            f"UPDATE {table} SET file_id = (SELECT file_id FROM frames WHERE id = {frame_id}) "
-            "WHERE id = new.id; END"
+            f"CREATE TRIGGER labels_no_{name} BEFORE {change} ON labels "
+            "BEGIN SELECT RAISE(ABORT, 'labels are append-only'); END"
         )
-    links = ("candidate_id", "frame_id", "file_id", "twin_file_id")
-    for table in (labels, regions):
-        fixed = ", ".join(sorted(name for name in table.c.keys() if name not in links))  # noqa: SIM118
-        for name, change in (("update", f"UPDATE OF {fixed}"), ("delete", "DELETE")):
-            yield (
-                f"CREATE TRIGGER {table}_no_{name} BEFORE {change} ON {table} "
-                f"BEGIN SELECT RAISE(ABORT, '{table} are append-only'); END"
-            )

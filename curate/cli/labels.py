@@ -74,8 +74,8 @@ def import_(
         ]
         if done.outdated:
             lines.append(
-                f"{done.outdated:,} of the known ones were answered otherwise since, and the newer "
-                "answer stands."
+                f"{done.outdated:,} of the known ones were answered otherwise or undone since, and "
+                "stay as they are now. `curate labels history` lists what can be taken back."
             )
         if done.imported and done.annotator and not (annotator or derived):
             lines.append(

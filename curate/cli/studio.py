@@ -46,7 +46,7 @@ def push(
     Example:
       curate studio push --url http://127.0.0.1:8765 --limit 200
     """
-    from curate.labels.studio.push import push as push_queue
+    from curate.studio.push import push as push_queue
     from db.workspace import Workspace
 
     done = push_queue(Workspace(folder), url=url, project=project, limit=limit)
@@ -71,7 +71,7 @@ def pull(
     Example:
       curate studio pull --url http://127.0.0.1:8765
     """
-    from curate.labels.studio.pull import pull as pull_answers
+    from curate.studio.pull import pull as pull_answers
     from db.workspace import Workspace
 
     done = pull_answers(Workspace(folder), url=url, project=project, full=full)

@@ -33,7 +33,7 @@ from curate.live.forecasting import forecast
 from db.radar.series import Series
 from db.store.cleaning import Cleaning
 from db.store.frames import frames_between, good_frames
-from db.store.labels import Region, add_regions
+from db.store.labels import Label, add_labels
 from db.store.masks import current_mask
 from db.store.series import ensure_series
 from db.store.truth import Basis, load_candidates
@@ -179,7 +179,7 @@ def _label(workspace: Workspace, series: Series, archive: SimulatedArchive) -> d
     swarm[:, :SIDE] = archive.truth(NIGHT)[1]
     with workspace.write() as connection:
         [frame] = frames_between(connection, series, NIGHT, NIGHT)
-        add_regions(connection, [Region(frame.id, swarm, "y", "simulator", "demo", derived=True)])
+        add_labels(connection, [Label(frame.id, swarm, "y", "simulator", "demo", derived=True)])
 
     _step(5, "phantomnet train", "teaching the built-in model this site's phantom rain")
     phantomnet.train(workspace, quiet=True)

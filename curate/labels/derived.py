@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -14,12 +14,11 @@ from db.radar.levels import HIDDEN, Levels
 from db.radar.places import Place
 from db.radar.series import Series
 from db.radar.twins import NEAREST_KM, twin_answers
-from db.store.candidates import Echo, Scope, add_candidates, candidate_ids, pixels_at
+from db.store.candidates import Scope, candidate_places
 from db.store.frames import good_frames
 from db.store.grids import read_packed, unpack
-from db.store.labels import Answer, Label, add_labels
+from db.store.labels import Answer, Label, StoredLabel, add_labels, read_labels
 from db.store.labels.history import AUTOLABEL, new_batch, read_batches
-from db.store.labels.points import read_labels, read_places
 from db.store.masks import current_mask
 from db.store.series import all_series, matching_series
 from db.store.twins import paired_frames, twin_of
@@ -30,7 +29,8 @@ from db.support.times import DAY, When, period_seconds
 from db.support.workers import chunks, parallel_map
 from db.workspace import Workspace
 
-# Further out the beam is high and wide, and rain breaks up like a flock: a poor lesson for a model.
+# Further out, the beam is so high and wide that rain breaks up into specks and looks like birds.
+# Labels from there would mislead a model.
 FURTHEST_DRAWN_KM = 150
 
 PER_DAY = 480
@@ -89,7 +89,7 @@ def autolabel(
             "for the same days. Contingency pictures do not count."
         )
 
-    # What a run with other options said is said again, so that it holds if that run is undone.
+    # Labels from a run with other options are stored once more, in case that run is undone later.
     other_runs = {run.id for run in runs if not asked.items() <= run.details.items()}
     names = [raw.name for raw, _ in twins]
     counts, unsaved, batch = Counter[str](), list[_Finding](), None
@@ -107,8 +107,8 @@ def autolabel(
             if unsaved and (len(unsaved) >= _LABELS_PER_COMMIT or done == total):
                 with workspace.write() as connection:
                     batch = batch or new_batch(connection, AUTOLABEL, asked | {"series": names})
-                    _save(connection, unsaved, batch)
-                counts.update(one.answer for one in unsaved if one.new)
+                    add_labels(connection, [one.label for one in unsaved], batch)
+                counts.update(one.label.answer for one in unsaved if one.new)
                 unsaved = []
     return Autolabelling(
         names, counts["pairs"], counts["y"], counts["n"], counts["withdrawn"], dict(left_out)
@@ -123,20 +123,15 @@ class _Pair(NamedTuple):
     quota: float
 
 
-class _Known(NamedTuple):
-    """A candidate's standing derived label. It is `changed` if its echo is, since."""
-
-    answer: Answer = "withdrawn"
-    source: str = AUTOLABEL
-    changed: bool = False
-    batch_id: int = 0
-
-
 class _Finding(NamedTuple):
-    echo: Echo
-    answer: Answer
-    twin_file_id: int
+    """A label to store. It is `new` unless it repeats what another run found."""
+
+    label: Label
     new: bool
+
+
+# The places in a frame to look at, each with its standing derived label if it has one.
+_Known = dict[Place, StoredLabel | None]
 
 
 def _find_twins(connection: Connection, names: Sequence[str]) -> list[tuple[Series, Series]]:
@@ -185,7 +180,7 @@ def _compare(
     raw_mask, twin_mask = current_mask(workspace, raw), current_mask(workspace, twin)
     km = picture.distance_km() if picture.centre else np.full(picture.shape, NEAREST_KM)
     usable, drawable = km >= NEAREST_KM, km <= FURTHEST_DRAWN_KM
-    Job = list[tuple[_Pair, bytes, bytes, dict[Place, _Known]]]
+    Job = list[tuple[_Pair, bytes, bytes, _Known]]
 
     def jobs() -> Iterator[Job]:
         for some in chunks(pairs, _PAIRS_PER_JOB):
@@ -195,11 +190,9 @@ def _compare(
                 theirs = read_packed(connection, [pair.twin_id for pair in some])
             yield list(zip(some, ours, theirs, [known[key] for key in ids], strict=True))
 
-    def one(
-        pair: _Pair, ours: bytes, theirs: bytes, known: dict[Place, _Known]
-    ) -> list[_Finding] | None:
-        stored = unpack(ours, picture.shape)
-        levels, filtered = raw_mask.apply(stored), twin_mask.apply(unpack(theirs, picture.shape))
+    def one(pair: _Pair, ours: bytes, theirs: bytes, known: _Known) -> list[_Finding] | None:
+        levels = raw_mask.apply(unpack(ours, picture.shape))
+        filtered = twin_mask.apply(unpack(theirs, picture.shape))
         answers = twin_answers(levels, filtered, km_per_pixel=picture.km_per_pixel)
         if answers is None:
             return None
@@ -208,12 +201,15 @@ def _compare(
         weak, pools = levels <= weak_level, (phantom & drawable, rain & drawable)
         drawn = [place for pool in pools for place in _draw(pool, weak, pair.quota, rng)]
         findings = []
-        for place, before in (dict.fromkeys(drawn, _Known()) | known).items():
+        for place, before in (dict.fromkeys(drawn) | known).items():
+            if before and before.source != AUTOLABEL:
+                continue
             answer = _answer_at(place, levels, phantom, rain)
-            new = answer != before.answer or before.changed
-            if before.source == AUTOLABEL and (new or before.batch_id in other_runs):
-                echo = Echo(pair.raw_id, place, pixels_at(stored, place))
-                findings.append(_Finding(echo, answer, pair.twin_file_id, new))
+            new = (answer != before.answer or before.changed) if before else answer != "withdrawn"
+            if new or (before and before.batch_id in other_runs):
+                origin: dict[str, Any] = {"derived": True, "twin_file_id": pair.twin_file_id}
+                label = Label(pair.raw_id, place, answer, AUTOLABEL, AUTOLABEL, **origin)
+                findings.append(_Finding(label, new))
         return findings
 
     for results in parallel_map(lambda job: [one(*item) for item in job], jobs()):
@@ -239,31 +235,13 @@ def _answer_at(place: Place, levels: Levels, phantom: Bools, rain: Bools) -> Ans
     return "y" if echo.any() and phantom[place.slices][echo > 0].all() else "withdrawn"
 
 
-def _known_places(connection: Connection, frame_ids: list[int]) -> dict[int, dict[Place, _Known]]:
-    """By frame, the places of its candidates."""
-    scope = Scope(frame_ids=frame_ids)
-    labels = read_labels(connection, scope, derived=True).standing()
-    rows = labels.rows("candidate_id", *_Known._fields)
-    standing = {one: _Known(*label) for one, *label in rows}
-    known: dict[int, dict[Place, _Known]] = defaultdict(dict)
-    places = (column.tolist() for column in read_places(connection, scope).values())
-    for one, frame_id, *place in zip(*places, strict=True):
-        known[frame_id][Place(*place)] = standing.get(one, _Known())
+def _known_places(connection: Connection, frame_ids: list[int]) -> dict[int, _Known]:
+    """By frame, the places of its candidates and of its derived points."""
+    known: dict[int, _Known] = defaultdict(dict)
+    candidates = candidate_places(connection, Scope(frame_ids=frame_ids))
+    for frame_id, *place in candidates.rows("frame_id", *Place._fields):
+        known[frame_id][Place(*place)] = None
+    labels = read_labels(connection, frame_ids=frame_ids, derived=True)
+    for label in labels[labels.size > 0].standing():
+        known[label.frame_id][label.place] = label
     return known
-
-
-def _save(connection: Connection, findings: Sequence[_Finding], batch: int) -> None:
-    add_candidates(connection, [one.echo for one in findings], for_label=True)
-    ids = candidate_ids(connection, sorted({one.echo.frame_id for one in findings}))
-    labels = (
-        Label(
-            ids[one.echo.frame_id, one.echo.place],
-            one.answer,
-            AUTOLABEL,
-            AUTOLABEL,
-            derived=True,
-            twin_file_id=one.twin_file_id,
-        )
-        for one in findings
-    )
-    add_labels(connection, labels, batch)

@@ -2,28 +2,23 @@
 
 import csv
 import os
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
 from itertools import chain, groupby
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from sqlalchemy import Connection
 
-from curate.labels.files import region_cell
+from curate.labels.cells import RowId, label_token, region_cell, region_checksum
 from curate.pictures.names import NameReader
 from db.radar.places import Place
-from db.store.candidates import Scope
-from db.store.columns import positions
-from db.store.labels import REVIEW, StoredRegion
+from db.store.labels import REVIEW, Labels, StoredLabel, read_labels
 from db.store.labels.frames import named_frames
-from db.store.labels.history import name_key
-from db.store.labels.points import read_labels, read_places
-from db.store.labels.regions import read_regions
 from db.store.series import all_series
-from db.support.arrays import Bools, Ints
+from db.support.arrays import Bools
 from db.support.errors import UserError
 from db.support.files import whole
 from db.support.spreadsheets import as_text
@@ -32,29 +27,11 @@ from db.workspace import DATABASE, SETTINGS, Workspace
 
 COLUMNS = [
     *("file", "row", "col", "label", "size", "annotator", "derived", "given_at", "series", "time"),
-    *("in_run", "sampled", "reviewed", "first_label", "exported_as", "region"),
+    *("in_run", "sampled", "reviewed", "first_label", "exported_as", "region", "id"),
 ]
 # A spreadsheet's cell holds 32,767 characters.
 LONGEST_CELL = 32_000
 
-
-class _Entry(NamedTuple):
-    frame_id: int
-    row: int
-    col: int
-    size: int
-    answer: str
-    annotator: str
-    derived: bool
-    given_at: float
-    in_run: bool
-    sampled: bool
-    source: str
-    first_label: str
-    region: str = ""
-
-
-_SAID = _Entry._fields[4:11]  # What points and regions have alike.
 _FLAGS = ("false", "true")
 _iso = lru_cache(1024)(iso)
 
@@ -95,22 +72,27 @@ def _rows(
 ) -> Iterator[list[Any]]:
     """By series: its points in order of time and place, then its regions in order of time."""
     for series in all_series(connection):
-        scope, reader = Scope([series]), None if paths else NameReader(series.profile)
-        places, regions = read_places(connection, scope), read_regions(connection, scope)
-        ids = np.append(places["frame_id"], [region.frame_id for region in regions])
+        labels, reader = read_labels(connection, series), NameReader(series.profile)
         frames = {
-            one.id: (one.time, _name(workspace.full_path(one.path), folder, reader), iso(one.time))
-            for one in named_frames(connection, ids=ids)
+            one.id: (one.time, _name(workspace.full_path(one.path), folder, reader, paths))
+            for one in named_frames(connection, ids=labels.frame_id)
         }
-        time = np.array([frames[one][0] for one in places["frame_id"].tolist()], np.int64)
-        regions.sort(key=lambda region: frames[region.frame_id][0])
-        for one in chain(_points(connection, scope, places, time), _regions(regions)):
-            _, file, frame_time = frames[one.frame_id]
+        firsts, labels = _before_review(labels), labels.standing()
+        time = np.array([frames[one][0] for one in labels.frame_id.tolist()], np.int64)
+        keys = labels.id, labels.given_at, labels.size, labels.col, labels.row, time
+        labels = labels[np.lexsort(keys)]
+        points = ((one, one.place, "", None) for one in labels[labels.size > 0])
+        for one, place, cell, checksum in chain(points, _regions(labels[labels.size == 0])):
+            frame_time, file = frames[one.frame_id]
+            first = firsts.get((one.frame_id, one.place, one.annotator))
+            first = first if one.source == REVIEW and not one.derived else None
+            sampled = one.sampled or bool(first and first.sampled)
+            row_id = RowId(label_token(one, one.annotator, one.derived), one.given_at, checksum)
             yield [
-                *(file, one.row, one.col, one.answer, one.size, _annotator(one.annotator)),
-                *(_FLAGS[one.derived], _iso(int(one.given_at)), series.name, frame_time),
-                *(_FLAGS[one.in_run], _FLAGS[one.sampled], _FLAGS[one.source == REVIEW]),
-                *(one.first_label, one.answer, one.region),
+                *(file, place.row, place.col, one.answer, place.size, _annotator(one.annotator)),
+                *(_FLAGS[one.derived], _iso(int(one.given_at)), series.name, _iso(frame_time)),
+                *(_FLAGS[one.in_run], _FLAGS[sampled], _FLAGS[one.source == REVIEW]),
+                *(first.answer if first else "", one.answer, cell, row_id),
             ]
 
 
@@ -119,9 +101,9 @@ def _annotator(name: str) -> str:
     return as_text(" ".join(name.splitlines()))
 
 
-def _name(picture: Path, folder: Path, reader: NameReader | None) -> str:
-    """Its path from `folder`. If that leads outside, only what `reader` needs for the time."""
-    if reader and not picture.is_relative_to(folder):
+def _name(picture: Path, folder: Path, reader: NameReader, paths: bool) -> str:
+    """Its path from `folder`. Unless `paths`, one outside is cut to what gives its time."""
+    if not (paths or picture.is_relative_to(folder)):
         ends = ("/".join(picture.parts[-depth:]) for depth in range(1, len(picture.parts)))
         return as_text(next(filter(reader.read, ends), picture.name))
     with suppress(ValueError):  # On another Windows drive, no relative path leads there.
@@ -129,45 +111,33 @@ def _name(picture: Path, folder: Path, reader: NameReader | None) -> str:
     return as_text(picture.as_posix())
 
 
-def _points(
-    connection: Connection, scope: Scope, places: dict[str, Ints], time: Ints
-) -> Iterator[_Entry]:
-    labels = read_labels(connection, scope)
-    # What a person said before review counts for agreement, and may have been a random pick.
-    reviewed = np.isin(labels.candidate_id, labels.candidate_id[labels.source == REVIEW])
-    blind = labels[reviewed & (labels.source != REVIEW) & ~labels.derived].standing()
-    firsts = {
-        row[:2]: row[2:] for row in blind.rows("candidate_id", "annotator", "answer", "sampled")
-    }
+def _before_review(labels: Labels) -> dict[tuple[int, Place, str], StoredLabel]:
+    """By frame, square and person, the point that they gave outside review, in reviewed frames.
 
-    labels = labels.standing()
-    at = positions(places["id"], labels.candidate_id)
-    where = [places[name][at] for name in ("frame_id", *Place._fields)]
-    order = np.lexsort((labels.id, labels.given_at, *where[:0:-1], time[at]))
-    said = [getattr(labels, name) for name in _SAID]
-    for some in np.array_split(order, len(order) // 10_000 + 1):
-        columns = (column[some].tolist() for column in (labels.candidate_id, *where, *said))
-        for candidate_id, *values in zip(*columns, strict=True):
-            entry = _Entry._make((*values, "", ""))
-            if entry.source == REVIEW and (first := firsts.get((candidate_id, entry.annotator))):
-                entry = entry._replace(first_label=first[0], sampled=entry.sampled or first[1])
-            yield entry
+    It counts for agreement, and may have been a random pick, so it goes into the export too.
+    """
+    reviewed = np.isin(labels.frame_id, labels.frame_id[labels.source == REVIEW])
+    blind = labels[reviewed & (labels.source != REVIEW) & ~labels.derived & (labels.size > 0)]
+    return {(one.frame_id, one.place, one.annotator): one for one in blind.standing()}
 
 
-def _regions(regions: list[StoredRegion]) -> Iterator[_Entry]:
-    """What stands of each, so that an edit changes no other row. Its place is its first pixel."""
+def _regions(regions: Labels) -> Iterator[tuple[StoredLabel, Place, str, int | None]]:
+    """Each region with its first pixel, its cell and that cell's checksum.
+
+    A region is written without the pixels that its voter answered again later, so that editing one
+    row changes no other. What review overruled is kept, as it counts for agreement.
+    """
     for _, of_frame in groupby(regions, lambda one: one.frame_id):
-        standing, covered = [], dict[Hashable, Bools]()
+        standing, covered = [], dict[object, Bools]()
         for one in reversed(list(of_frame)):
-            voter = None if one.derived else name_key(one.annotator), one.source == REVIEW
-            later = covered.get(voter, np.False_)
-            standing.append((one, one.mask & ~later))
-            covered[voter] = one.mask | later
+            voter = one.derived or one.annotator, one.source == REVIEW
+            mask, later = one.mask, covered.get(voter, np.False_)
+            standing.append((one, mask & ~later))
+            covered[voter] = mask | later
         for one, left in reversed(standing):
-            said = [getattr(one, name) for name in _SAID]
             for mask, cell in _parts(left) if left.any() else ():
-                row, col = divmod(int(mask.argmax()), mask.shape[1])
-                yield _Entry._make((one.frame_id, row, col, 1, *said, "", cell))
+                first_pixel = Place(*divmod(int(mask.argmax()), mask.shape[1]))
+                yield one, first_pixel, cell, region_checksum(mask)
 
 
 def _parts(mask: Bools) -> Iterator[tuple[Bools, str]]:

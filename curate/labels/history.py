@@ -13,7 +13,7 @@ from db.store.labels.history import (
     RENAME,
     UNDO,
     Batch,
-    batch_sizes,
+    batch_size,
     new_batch,
     read_batches,
 )
@@ -98,7 +98,6 @@ def rename_annotator(workspace: Workspace, old: str, new: str) -> LabelChange:
 
 def _history(connection: Connection) -> list[LabelChange]:
     batches = read_batches(connection, _KINDS)
-    sizes = batch_sizes(connection, [batch.id for batch in batches])
     changes: dict[int, LabelChange] = {}
     for number, batch in enumerate(batches, 1):
         if batch.kind == UNDO:
@@ -107,7 +106,8 @@ def _history(connection: Connection) -> list[LabelChange]:
             what = f"{verb} {target.number} ({target.kind} {target.what})"
             rest = what, target.labels, target.frames, target.undone != undone
         else:
-            rest = _what(batch), sizes[batch.id], batch.details.get("frames", 0), batch.undone
+            size = batch_size(connection, batch.id)
+            rest = _what(batch), size, batch.details.get("frames", 0), batch.undone
         changes[batch.id] = LabelChange(number, to_datetime(batch.created_at), batch.kind, *rest)
     return list(changes.values())
 

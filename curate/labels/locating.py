@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection
 
-from curate.labels.files import LabelRow
+from curate.labels.parsing import LabelRow
 from curate.pictures.names import NameReader, identify
 from curate.workspace.finding import absolute
 from curate.workspace.importing import import_pictures, name_readers

@@ -1,110 +1,301 @@
-"""What a row of a label file adds to what its annotator has already said of that place."""
+"""What the rows of a label file add to the labels that a frame has already.
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+There are three kinds of row:
 
-from curate.labels.files import LabelRow
-from db.store.labels import REVIEW, Answer
+- A row that this workspace exported is known by its `id`, and adds nothing unless it was edited.
+- A row with a date, such as one of another workspace's export, takes its place by that date.
+- Any other row, and an edited one, counts from now, unless the same file has said the same before.
+"""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+
+import numpy as np
+
+from curate.labels.cells import label_token
+from curate.labels.parsing import LabelRow, Rejection
+from db.radar.places import Place
+from db.store.labels import REVIEW, Label, StoredLabel
+from db.store.labels.history import Names, name_key
+from db.store.labels.records import NO_PLACE, unpack_mask
+from db.support.arrays import Bools, Ints
 from db.support.errors import UserError
 from db.support.spreadsheets import time_spans
 
 # The sources of a file's answers, and of those that were edited in an export.
 SOURCE, EDIT = "file", "edit"
+# Release 0.1 gave this name to all rows that named no one.
+RELEASED_ANNOTATOR = "imported"
+
+_unpacked = lru_cache(128)(unpack_mask)
 
 
-class Earlier(NamedTuple):
-    """A label on record, of the row's annotator and place."""
+@dataclass(slots=True)
+class Claim:
+    """A row with the `pixels` that it is about, and what it needs to become a `Label`.
 
-    answer: Answer
-    given_at: float
-    source: str
-    batch_id: int
-
-
-class Decision(NamedTuple):
-    """A row is `new`, or `known` as the standing answer, or `outdated` by a later one.
-
-    One that is not new may still be stored, so that it holds if what outranks it is undone.
-    `given_at` is None for an answer that counts from now.
+    `redrawn` says that its region is not the one that was exported. The `Merger` fills in the
+    rest: the label that the row was `exported` from, and its voter's labels of the same square or,
+    for a region, all their regions in the frame. That `record` is oldest first.
     """
 
-    news: Literal["new", "known", "outdated"]
-    store: bool
-    given_at: float | None = None
-    source: str = SOURCE
+    row: LabelRow
+    pixels: Place | Bools
+    file_id: int
+    echo: bytes | None = None
+    redrawn: bool = False
+    annotator: str = ""
+    exported: StoredLabel | None = None
+    record: Sequence[StoredLabel] = ()
+
+    @property
+    def from_export(self) -> bool:
+        return bool(self.row.id or self.row.exported_as)
+
+    @property
+    def edited(self) -> bool:
+        before = self.exported.answer if self.exported else self.row.exported_as
+        return self.redrawn or before not in (None, self.row.answer)
+
+    @property
+    def live(self) -> list[StoredLabel]:
+        return [one for one in self.record if not one.undone]
+
+    def dates(self) -> Sequence[tuple[float, float]]:
+        """The periods in which the row may have been given: two if day and month can be swapped."""
+        if self.row.id:
+            return [(self.row.id.given_at, self.row.id.given_at)]
+        # An export that has lost its dates is older than any other answer.
+        return time_spans(self.row.given_at) or ([(1, 1)] if self.from_export else [])
+
+    def earliest_date(self) -> float:
+        return min(self.dates(), default=(0, 0))[0]
+
+    def said_by(self, labels: Sequence[StoredLabel]) -> bool:
+        """Whether these labels of the `record`, applied in turn, leave the row's answer."""
+        if isinstance(self.pixels, Place):
+            return bool(labels) and labels[-1].answer == self.row.answer
+        agrees = np.array([*(one.answer == self.row.answer for one in labels), False])
+        return bool(agrees[_last_covering(labels, self.pixels)].all())
 
 
-@dataclass(frozen=True)
+@dataclass
 class Merger:
-    """`brought_in` has the time of each import and pull that is not undone, by batch.
+    """Decides on the rows of one file, a frame at a time.
 
-    `again` says that one of them was this very file.
+    `annotator` is the name for rows that give none, and `named` says that the user chose it.
+    `imports` are the batches of all imports, and `this_file` those of a file with this path or
+    these contents, undone ones included. `repeat_of` is the batch, if any, that the import repeats
+    with the same contents and options; it is `unchanged` if no other version came in since.
     """
 
-    brought_in: Mapping[int, float]
-    again: bool
+    annotator: str
+    named: bool
+    derived: bool
+    names: Names
+    imports: set[int]
+    this_file: set[int]
+    repeat_of: int | None
+    unchanged: bool
+    counts: Counter[str] = field(default_factory=Counter)
+    problems: list[Rejection] = field(default_factory=list)
 
-    def decide(self, row: LabelRow, past: Sequence[Earlier]) -> Decision:
-        """`past` is oldest first. A UserError says that the row's date is needed and unclear."""
-        then = at_its_time(row, past)
-        if row.exported_as:
-            edited = row.answer != row.exported_as
-        else:
-            edited = bool(then) and all(one.answer != row.answer for one in then)
-        if edited:
-            return self._edited(row, past, then)._replace(source=EDIT)
-        if not (row.exported_as or time_spans(row.given_at)):
-            return self._just_given(row, past, [one for one in past if one.source == SOURCE])
-        return self._given_before(row, past, then)
+    def merge(
+        self, frame_id: int, claims: Sequence[Claim], record: Sequence[StoredLabel]
+    ) -> Iterator[Label]:
+        """The labels to add. `record` has all those of the frame, undone ones included."""
+        by_place = defaultdict(list)
+        for label in record:
+            by_place[label.place].append(label)
+        for claim in claims:
+            place = claim.pixels if isinstance(claim.pixels, Place) else NO_PLACE
+            self._identify(claim, by_place.get(place, []))
+        drawn: dict[str | None, Bools] = {}
+        for claim in claims:
+            if not isinstance(claim.pixels, Place):
+                voter = self._voter(claim)
+                drawn[voter] = claim.pixels | drawn.get(voter, False)
+        for claim in self._last_rows(claims):
+            try:
+                yield from self._additions(frame_id, claim, drawn)
+            except UserError as fault:
+                self.problems.append(Rejection(claim.row.line, str(fault)))
 
-    def _edited(self, row: LabelRow, past: Sequence[Earlier], then: Sequence[Earlier]) -> Decision:
-        """What was imported before the export was made cannot have been this edit."""
-        exported = [one for one in then if one.answer != row.answer]
-        since = past[past.index(exported[-1]) + 1 :] if exported and not self.again else past
-        return self._just_given(
-            row, past, [one for one in since if one.batch_id in self.brought_in]
+    def _identify(self, claim: Claim, there: Sequence[StoredLabel]) -> None:
+        """Find the row's voter. A name that was changed since must not become a second one."""
+        row, name = claim.row, claim.row.annotator or self.annotator
+        claim.annotator = self.names.now(name, self.repeat_of) if self.repeat_of else name
+        if not there:
+            return
+        renamed, dates = name_key(self.names.now(name, 0)), claim.dates()
+        for one in there:
+            token = row.id and label_token(one, row.annotator or one.annotator, row.derived)
+            if row.id and row.id.token == token:
+                claim.exported, claim.annotator = one, one.annotator
+                break
+            then = any(start <= one.given_at <= end for start, end in dates)
+            released = one.annotator == RELEASED_ANNOTATOR and not one.batch_id
+            if (then and name_key(one.annotator) == renamed) or (
+                released and one.answer == row.answer and not (self.named or row.annotator)
+            ):
+                claim.annotator = one.annotator
+        voter = self._voter(claim)
+        claim.record = [
+            one for one in there if voter == (None if one.derived else name_key(one.annotator))
+        ]
+
+    def _voter(self, claim: Claim) -> str | None:
+        """None for derived labels, which have one vote together."""
+        derived = self.derived or claim.row.derived
+        return None if derived else name_key(self.names.now(claim.annotator))
+
+    def _last_rows(self, claims: Sequence[Claim]) -> list[Claim]:
+        """The rows in order, each without the pixels that its voter answers again further down."""
+        squares, covered, kept = set(), dict[object, Bools](), []
+        for claim in reversed(claims):
+            voter = self._voter(claim)
+            if isinstance(claim.pixels, Place):
+                if (voter, claim.pixels) in squares:
+                    continue
+                squares.add((voter, claim.pixels))
+            elif claim.edited or not claim.from_export:  # An export's own regions do not overlap.
+                later = covered.get((voter, claim.row.reviewed), np.False_)
+                covered[voter, claim.row.reviewed] = claim.pixels | later
+                claim.pixels = claim.pixels & ~later
+                if not claim.pixels.any():
+                    continue
+            kept.append(claim)
+        return kept[::-1]
+
+    def _additions(
+        self, frame_id: int, claim: Claim, drawn: dict[str | None, Bools]
+    ) -> Iterator[Label]:
+        """`drawn` has, by voter, all the pixels of the file's regions in this frame."""
+        row, live, voter = claim.row, claim.live, self._voter(claim)
+        label = Label(
+            frame_id,
+            claim.pixels,
+            row.answer,
+            claim.annotator,
+            REVIEW if row.reviewed else EDIT if claim.edited else SOURCE,
+            derived=voter is None,
+            in_run=row.in_run,
+            sampled=row.sampled,
+            file_id=claim.file_id,
+            echo=claim.echo,
         )
+        known = claim.said_by(live)
+        if claim.dates() and not claim.edited:
+            store = not self._is_on_record(claim)
+            newer, given_at = _place_in_time(claim, known) if store else (False, None)
+        elif (erased := self._erased(claim, drawn.get(voter))) is not None:
+            yield replace(label, pixels=erased, answer="withdrawn")
+            known, store, newer, given_at = False, True, True, None
+        else:
+            repeated = self._repeated(claim, known)
+            store = not (repeated and self.repeat_of)
+            # A row goes just behind the label that it repeats, and counts if that one is undone.
+            newer, given_at = not repeated, repeated and math.nextafter(repeated.given_at, 0)
+        self.counts["known" if known else "new" if newer else "outdated"] += 1
+        if store:
+            label = replace(label, given_at=given_at) if given_at else label
+            if row.reviewed and row.first_label and not live:
+                yield replace(label, answer=row.first_label, source=SOURCE)
+            yield label
 
-    def _just_given(
-        self, row: LabelRow, past: Sequence[Earlier], alike: Sequence[Earlier]
-    ) -> Decision:
-        """`alike` came in as this row does. Repeating the last takes back no later change."""
-        if past and past[-1].answer == row.answer:
-            return Decision("known", self._may_be_undone(past[-1]))
-        if alike and alike[-1].answer == row.answer:
-            return Decision("outdated", False)
-        return Decision("new", True)
+    def _repeated(self, claim: Claim, known: bool) -> StoredLabel | None:
+        """The label that an undated or edited row only repeats, if there is one."""
+        before = self._said_before(claim)
+        if isinstance(claim.pixels, Place):
+            if claim.said_by(before):
+                return before[-1]
+            return claim.live[-1] if known and not claim.live[-1].in_run else None
+        return before[_last_covering(before, claim.pixels).min()] if claim.said_by(before) else None
 
-    def _given_before(
-        self, row: LabelRow, past: Sequence[Earlier], then: Sequence[Earlier]
-    ) -> Decision:
-        starts = [start for start, _ in time_spans(row.given_at)]
-        if not past:
-            return Decision("new", True, min(starts, default=None))
-        standing = past[-1]
-        if same := [one for one in (then if starts else past) if one.answer == row.answer]:
-            # An export's row is the label itself, unless that too came here from a dated file.
-            copied = same[-1].given_at < self.brought_in.get(same[-1].batch_id, 0)
-            store = copied and same[-1] == standing and self._may_be_undone(standing)
-            news: Literal["known", "outdated"]
-            news = "known" if standing.answer == row.answer else "outdated"
-            return Decision(news, store, same[-1].given_at)
-        if standing.answer == row.answer:
-            return Decision("known", self._may_be_undone(standing), min(starts))
-        newer = {start > standing.given_at for start in starts}
-        if len(newer) != 1:
-            raise UserError(
-                f"given_at '{row.given_at}' does not show whether it is newer than the annotator's "
-                "other answer; write it as 2027-01-31 05:43"
+    def _said_before(self, claim: Claim) -> list[StoredLabel]:
+        """The labels that this row may have given already, in an earlier import."""
+        if claim.edited:
+            since = claim.earliest_date()
+            imported = (one for one in claim.live if one.batch_id in self.imports)
+            return [one for one in imported if one.source != SOURCE and one.given_at >= since]
+        return [
+            one
+            for one in claim.live
+            if one.batch_id in self.this_file or (one.source == SOURCE and not one.batch_id)
+            if (one.source == REVIEW) == claim.row.reviewed
+        ]
+
+    def _erased(self, claim: Claim, drawn: Bools | None) -> Bools | None:
+        """The pixels that were taken out of a region since it was exported or imported, if any."""
+        if isinstance(claim.pixels, Place) or drawn is None or self.unchanged:
+            return None
+        live = claim.live
+        earlier = [
+            index
+            for index, one in enumerate(live)
+            if (claim.redrawn and one == claim.exported)
+            or (
+                one.batch_id in self.this_file
+                and one.answer == claim.row.answer
+                and _unpacked(one.packed)[claim.pixels].any()
             )
-        return Decision("new" if True in newer else "outdated", True, min(starts))
+        ]
+        erased = np.zeros_like(drawn)
+        if earlier:
+            erased[~drawn] = np.isin(_last_covering(live, ~drawn), earlier)
+        return erased if erased.any() else None
 
-    def _may_be_undone(self, standing: Earlier) -> bool:
-        return not self.again and standing.batch_id in self.brought_in and standing.source != REVIEW
+    def _is_on_record(self, claim: Claim) -> bool:
+        """Whether a dated row's label is stored already, or was stored and has been undone.
+
+        A label that came from another dated file does not count, so that the row's own copy still
+        holds if that import is undone.
+        """
+        if claim.exported:
+            return True
+        since = claim.earliest_date()
+        same = [one for one in claim.record if one.given_at >= since if claim.said_by([one])]
+        for one in same:
+            if one.undone:  # The exports of release 0.2 have no ids, and may be this workspace's.
+                if claim.row.exported_as and not (claim.row.id or one.batch_id in self.this_file):
+                    return True
+            elif (
+                self.repeat_of or one.batch_id not in self.imports or one.given_at >= one.stored_at
+            ):
+                return True
+        return False
 
 
-def at_its_time(row: LabelRow, past: Sequence[Earlier]) -> list[Earlier]:
-    """The labels that were given when the row says that it was."""
-    spans = time_spans(row.given_at)
-    return [one for one in past if any(start <= one.given_at < end for start, end in spans)]
+def _place_in_time(claim: Claim, known: bool) -> tuple[bool, float | None]:
+    """Whether a dated row is its voter's newest answer there, and its time; None means now."""
+    dates, pixels = claim.dates(), claim.pixels
+    start = claim.earliest_date()
+    rivals = [
+        one.given_at
+        for one in claim.live
+        if isinstance(pixels, Place) or _unpacked(one.packed)[pixels].any()
+    ]
+    if known or not rivals:
+        return True, start
+    if any(first <= rivals[-1] <= last for first, last in dates):
+        # The row has the other answer's own date, so it corrects that answer. Only an export's
+        # untouched row is known not to.
+        return (False, start) if claim.from_export else (True, None)
+    newer = {first > rivals[-1] for first, _ in dates}
+    if len(newer) != 1:
+        raise UserError(
+            f"given_at '{claim.row.given_at}' does not show whether it is newer than the "
+            "annotator's other answer; write it as 2027-01-31 05:43"
+        )
+    return True in newer, start
+
+
+def _last_covering(regions: Sequence[StoredLabel], pixels: Bools) -> Ints:
+    """For each of the `pixels`, the index of the last region that covers it, or -1."""
+    last = np.full(np.count_nonzero(pixels), -1)
+    for index, region in enumerate(regions):
+        last[_unpacked(region.packed)[pixels]] = index
+    return last

@@ -2,20 +2,24 @@
 
 import math
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, product
+from typing import NamedTuple
 
 import numpy as np
 from sqlalchemy import Connection
 
-from curate.labels.regions import pixel_agreement, region_disputes
-from curate.queue.pool import Pool, load_pool
-from db.store.candidates import Scope
-from db.store.labels import REVIEW, standing_votes
-from db.store.labels.answers import unseen_random_picks
+from db.radar.levels import HIDDEN
+from db.store.candidates import Scope, candidate_places
+from db.store.columns import Ids
+from db.store.grids import read_grids
+from db.store.labels import REVIEW, Labels, read_labels, same_name
 from db.store.labels.history import name_key
-from db.store.labels.regions import read_regions
-from db.store.truth import Basis
+from db.store.labels.queries import unseen_random_picks
+from db.store.labels.votes import PixelVotes, PlaceVotes, pixel_keys, place_votes
+from db.store.models import current_model
+from db.store.truth import Basis, Candidates, load_candidates
 from db.store.verdicts import give_verdicts
 from db.support.arrays import Bools, Ints
 from db.workspace import Workspace
@@ -74,65 +78,124 @@ def label_report(workspace: Workspace) -> LabelReport:
     """The figures that /label and /review show."""
     give_verdicts(workspace)
     with workspace.read() as connection:
-        pool = load_pool(connection, workspace.settings)
+        candidates = load_candidates(connection, workspace.settings)
+        regions, model = read_labels(connection, regions_only=True), current_model(connection)
         return LabelReport(
-            answered=int(np.count_nonzero(pool.answers)),
-            review=len(review_order(connection, pool)),
-            regions=sum(not one.derived for one in read_regions(connection, Scope())),
+            answered=int(np.count_nonzero(candidates.answers)),
+            review=len(review_order(connection, candidates)),
+            regions=int(np.count_nonzero(~regions.standing().derived)),
             frames_to_review=sum(1 for _ in region_disputes(connection)),
             agreement=agreements(connection),
-            model=pool.model_id,
-            accuracy=model_accuracy(connection, pool),
+            model=model.id if model else None,
+            accuracy=model_accuracy(connection, candidates),
         )
 
 
-def contradicted(pool: Pool) -> Bools:
-    """Labelled candidates whose other answer the model gives at least 90%, and calls for."""
-    sure_of_rain = (pool.probability <= 1 - CONFIDENT) & (pool.probability < pool.threshold)
-    sure_of_phantom = pool.probability >= max(CONFIDENT, pool.threshold)
-    return pool.labelled & np.where(pool.phantom, sure_of_rain, sure_of_phantom)
+def review_order(connection: Connection, candidates: Candidates) -> Ints:
+    """Indices of the candidates that need a second look: undecided, outvoted, then contradicted.
 
-
-def review_order(connection: Connection, pool: Pool) -> Ints:
-    """Indices of what needs a second look: undecided, then outvoted, then contradicted.
-
-    A candidate leaves once its newest answer was given in review and people's answers settle it.
+    A label is contradicted if the model gives the other answer, with at least 90%. A candidate
+    leaves the list once review has settled it (see `PixelVotes.settled`).
     """
-    doubted = pool.disputed | contradicted(pool)
-    votes = standing_votes(connection, Scope(ids=pool.id[doubted]), derived=False)
-    votes = votes[np.lexsort((-votes.id, -votes.given_at))]
-    newest = votes[np.unique(votes.candidate_id, return_index=True)[1]]
-    reviewed = (newest.source == REVIEW) & (newest.answer != "unsure") & ~newest.changed
-    by_people = pool.basis == Basis.PEOPLE
-    listed = np.flatnonzero(doubted & ~(by_people & pool.among(newest.candidate_id[reviewed])))
-    urgency = np.where(pool.disputed, by_people, 3 - by_people)
-    gap = np.where(pool.disputed, 0, np.abs(pool.probability - pool.phantom))
+    model, probability = current_model(connection), candidates.probability
+    called = probability >= (model.threshold if model else 0.5)
+    sure = np.where(called, probability >= CONFIDENT, probability <= 1 - CONFIDENT)
+    contradicted = candidates.labelled & sure & (called != candidates.phantom)
+    doubted = candidates.disputed | contradicted
+    places = candidate_places(connection, Scope(ids=candidates.id[doubted]))
+    votes = place_votes(connection, places)
+    settled = votes.settled()
+    done = votes.anywhere(settled) & ~votes.anywhere(votes.disputed() & ~settled)
+    listed = np.flatnonzero(doubted & ~np.isin(candidates.id, places.id[done]))
+    by_people = candidates.basis == Basis.PEOPLE
+    urgency = np.where(candidates.disputed, by_people, 3 - by_people)
+    gap = np.where(candidates.disputed, 0, np.abs(probability - candidates.phantom))
     return listed[np.lexsort((-gap[listed], urgency[listed]))]
+
+
+class Dispute(NamedTuple):
+    frame_id: int
+    mask: Bools
+
+
+def region_disputes(
+    connection: Connection, annotator: str = "", frame_ids: Ids | None = None
+) -> Iterator[Dispute]:
+    """By frame, the pixels of people's regions that are disputed and that review has not settled.
+
+    Pixels that `annotator` has reviewed are left out. So are those that someone answered singly as
+    a point, since they come up as that candidate and no region could overrule the answer.
+    """
+    regions = read_labels(connection, frame_ids=frame_ids, regions_only=True)
+    people = read_labels(connection, frame_ids=regions.frame_id, derived=False)
+    for labels in _by_frame(people.standing()):
+        split = len(set(labels.voter)) > 1 and len(set(labels.answer)) > 1
+        doubted = split or (labels.changed | (labels.answer == "unsure")).any()
+        if not (doubted and (labels.size == 0).any()):
+            continue
+        mask, votes = _region_votes(labels)
+        own = np.array([same_name(name, annotator) for name in labels.annotator])
+        reviewed = own & (labels.source == REVIEW) & ~labels.changed
+        single = (labels.size > 0) & ~labels.in_run
+        mask[mask.copy()] = (
+            votes.disputed() & ~votes.settled() & (votes.count(reviewed | single) == 0)
+        )
+        if mask.any():
+            (levels,) = read_grids(connection, labels.frame_id[:1], mask.shape)
+            if (mask := mask & (levels > 0) & (levels != HIDDEN)).any():
+                yield Dispute(int(labels.frame_id[0]), mask)
+
+
+def _by_frame(standing: Labels) -> Iterator[Labels]:
+    _, starts, counts = np.unique(standing.frame_id, return_index=True, return_counts=True)
+    return (standing[start : start + count] for start, count in zip(starts, counts, strict=True))
+
+
+def _region_votes(labels: Labels) -> tuple[Bools, PixelVotes]:
+    """The pixels that the regions among one frame's labels cover, and all the votes for them."""
+    mask = np.any([one.mask for one in labels[labels.size == 0]], axis=0)
+    return mask, PixelVotes(labels, pixel_keys(int(labels.frame_id[0]), *np.nonzero(mask)))
 
 
 def agreements(connection: Connection) -> list[Agreement]:
     """Each pair of annotators. Answers given in review, with the others' in view, do not count."""
-    votes = standing_votes(connection, Scope(), derived=False, blind=True)
-    votes = votes[votes.answer != "unsure"]
-    _, of_vote, voters = np.unique(votes.candidate_id, return_inverse=True, return_counts=True)
-    votes = votes[voters[of_vote] > 1]
-    answers = defaultdict(list)  # Each candidate's votes come in the order of their names.
-    for candidate_id, *vote in votes.rows("candidate_id", "annotator", "answer"):
-        answers[candidate_id].append(vote)
-    tables: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
-    for given in answers.values():
-        for (first, one), (second, other) in combinations(given, 2):
-            tables[first, second][one + other] += 1
-    by_pixel, pairs = pixel_agreement(connection), {}
-    for first, second in (*by_pixel, *tables):
-        pairs[name_key(first), name_key(second)] = first, second
-    by_pixel = {(name_key(one), name_key(other)): table for (one, other), table in by_pixel.items()}
+    labels = read_labels(connection, derived=False)
+    labels = labels[labels.source != REVIEW].standing()
+    two_voters = (np.diff(labels.frame_id) == 0) & (np.diff(labels.voter) != 0)
+    labels = labels[np.isin(labels.frame_id, labels.frame_id[1:][two_voters])]
+
+    places = candidate_places(connection, Scope(frame_ids=labels.frame_id))
+    place, given = PlaceVotes(labels, places).by_voter()
+    by_candidate = _pair_counts(place, given, np.arange(len(given)))
+    by_pixel: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+    for regions in _by_frame(labels[labels.size == 0]):
+        _, votes = _region_votes(regions)
+        for pair, table in _pair_counts(votes.pixel, regions, votes.label).items():
+            by_pixel[pair] += table
+    pairs = sorted({*by_candidate, *by_pixel}, key=lambda pair: [*map(name_key, pair)])
     return [
-        Agreement(
-            first, second, *_figures(tables[first, second]), *_figures(by_pixel.get(key, Counter()))
-        )
-        for key, (first, second) in sorted(pairs.items())
+        Agreement(*pair, *_figures(by_candidate.get(pair, Counter())), *_figures(by_pixel[pair]))
+        for pair in pairs
     ]
+
+
+def _pair_counts(item: Ints, labels: Labels, label: Ints) -> dict[tuple[str, str], Counter[str]]:
+    """For each pair of people, how many items they called `yy`, `yn`, `ny` and `nn`.
+
+    Each entry of `item` numbers a candidate or pixel, and that of `label` says who voted for it.
+    """
+    names = dict(zip(labels.voter.tolist(), labels.annotator, strict=True))
+    voter, vote = labels.voter[label], labels.vote[label]
+    said = {
+        name: {"y": item[(voter == one) & (vote > 0)], "n": item[(voter == one) & (vote < 0)]}
+        for one, name in sorted(names.items())
+    }
+    tables: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+    for first, second in combinations(said, 2):
+        for one, other in product("yn", repeat=2):
+            if count := int(np.isin(said[first][one], said[second][other]).sum()):
+                tables[first, second][one + other] = count
+    return tables
 
 
 def _figures(table: Counter[str]) -> tuple[int, int, float | None]:
@@ -149,13 +212,15 @@ def cohen_kappa(table: Counter[str]) -> float | None:
     return 2 * (yy * nn - yn * ny) / spread if spread else None
 
 
-def model_accuracy(connection: Connection, pool: Pool) -> Accuracy | None:
-    """None until people have settled a random pick that did not shape the current model."""
-    picks = pool.among(unseen_random_picks(connection, pool.model_id))
-    fair = picks & (pool.basis == Basis.PEOPLE) & ~np.isnan(pool.probability)
+def model_accuracy(connection: Connection, candidates: Candidates) -> Accuracy | None:
+    """None until people have settled a random pick that the current model did not learn from."""
+    if not (model := current_model(connection)):
+        return None
+    picks = np.isin(candidates.id, unseen_random_picks(connection, model.id))
+    fair = picks & (candidates.basis == Basis.PEOPLE) & ~np.isnan(candidates.probability)
     if not (count := int(fair.sum())):
         return None
-    phantom, called = pool.phantom[fair], pool.probability[fair] >= pool.threshold
+    phantom, called = candidates.phantom[fair], candidates.probability[fair] >= model.threshold
     right = int((phantom == called).sum())
     rain, erased = int((~phantom).sum()), int((~phantom & called).sum())
     return Accuracy(count, right / count, *wilson_interval(right, count), rain, erased)

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from sqlalchemy import Connection
 
-from curate.labels.regions import region_disputes
+from curate.labels.review import region_disputes
 from curate.queue.estimates import CleaningEstimates, cleaning_estimates, pick_counts
 from curate.queue.survey import Survey, asking_order, survey_echoes
 from curate.queue_order import tickets
@@ -18,13 +18,11 @@ from db.radar.cleaner import Cleaner
 from db.radar.levels import Levels
 from db.radar.regions import echoes
 from db.radar.series import Series
-from db.store.candidates import Scope
 from db.store.cleaning import Cleaning, current_cleaner
 from db.store.frames import count_frames, good_frames
 from db.store.grids import read_grids
-from db.store.labels import StoredRegion, frame_answers, revision
+from db.store.labels import StoredLabel, frame_answers, revision, standing_regions
 from db.store.labels.frames import NamedFrame, named_frames
-from db.store.labels.regions import read_regions
 from db.store.models import current_model
 from db.store.series import all_series
 from db.support.arrays import Bools, Floats, Ints
@@ -86,7 +84,7 @@ class RegionQueue:
         self._seen: dict[str, object] = {}
         self._series: dict[int, Series] = {}
         self._sample: list[int] = []
-        self._regions: dict[int, list[StoredRegion]] = {}
+        self._regions: dict[int, list[StoredLabel]] = {}
         self._surveyed: dict[int, _Surveyed] = {}
 
     def __repr__(self) -> str:
@@ -148,7 +146,9 @@ class RegionQueue:
             self._surveyed = {one: self._surveyed[one] for one in sorted(kept)}
         if changed("labels", revision(connection)) or frames_changed:
             self._regions = {}
-            for region in read_regions(connection, Scope(self._unfiltered)):
+            for region in (
+                r for one in self._unfiltered for r in standing_regions(connection, series=one)
+            ):
                 if not region.derived:
                     self._regions.setdefault(region.frame_id, []).append(region)
 
@@ -253,7 +253,7 @@ class RegionQueue:
         return offers
 
 
-def _picks(regions: Iterable[StoredRegion]) -> Iterable[Bools]:
+def _picks(regions: Iterable[StoredLabel]) -> Iterable[Bools]:
     """One key press may answer a pick in two parts, and a second person's answer is no new pick."""
     by_batch: dict[int, Bools] = {}
     for one in regions:

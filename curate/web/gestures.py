@@ -17,18 +17,9 @@ from curate.web.clean.frames import SeriesCleaner
 from curate.web.label.answers import CandidateAnswer, checked_labels
 from curate.web.pages import CurrentWorkspace, Name, Token
 from curate.web.pictures import MOST_TILES
-from db.store.labels import (
-    Batch,
-    add_labels,
-    add_regions,
-    batch_candidates,
-    candidate_answers,
-    find_batch,
-    latest_batch,
-    open_batch,
-    same_name,
-    set_undone,
-)
+from db.store.labels import add_labels, read_labels, same_name, set_undone
+from db.store.labels.history import Batch, find_batch, latest_batch, new_batch
+from db.store.labels.queries import batch_labels
 from db.store.pages import locate_frames
 from db.store.state import recall, remember
 from db.support.times import utc_text
@@ -79,25 +70,31 @@ def require_same_workspace(request: Request, given: str) -> None:
 
 @router.post("/api/gestures")
 def deliver(request: Request, delivery: Delivery, workspace: CurrentWorkspace) -> dict[str, Any]:
-    """Answers once the labels are committed, with the candidates `refused` and a `message` why."""
+    """Replies once the labels are committed.
+
+    The reply lists the candidates whose answers were `refused` and the undos and redos that
+    `failed`, with a `message` that says why.
+    """
     require_same_workspace(request, delivery.workspace)
     regions = (region for gesture in delivery.gestures for region in gesture.regions)
     cleaners = frame_cleaners(workspace, request.app.state.cleaners, regions)
     candidates: dict[int, str] = {}
     frames: dict[int, str] = {}
+    failed: dict[str, str] = {}
     with workspace.write() as connection:
         for gesture in delivery.gestures:
             batch = find_batch(connection, gesture.id)
             if gesture.undo or gesture.redo:
-                if batch and same_name(batch.annotator or "", gesture.annotator):
-                    set_undone(connection, batch.id, gesture.undo)
-            elif not batch and gesture.regions:
-                frames |= _store_regions(connection, gesture, cleaners)
+                if cause := _undo_or_redo(connection, gesture, batch):
+                    failed[gesture.id] = cause
             elif not batch:
-                candidates |= _store_points(connection, gesture)
+                refused_points, refused_regions = _store(connection, gesture, cleaners)
+                candidates |= refused_points
+                frames |= refused_regions
     causes = Counter([*candidates.values(), *frames.values()]).items()
-    message = " ".join(f"{count} not stored: {cause}." for cause, count in causes)
-    return {"refused": list(candidates), "message": message}
+    messages = [f"{count} not stored: {cause}." for cause, count in causes]
+    message = " ".join([*messages, *dict.fromkeys(failed.values())])
+    return {"refused": list(candidates), "failed": list(failed), "message": message}
 
 
 @router.get("/api/gestures/last")
@@ -112,45 +109,57 @@ def last(
         return _as_step(connection, batch) if batch and batch.key else None
 
 
-def _store_points(connection: Connection, gesture: Gesture) -> dict[int, str]:
-    name, source = gesture.annotator, gesture.source
-    labels, refused = checked_labels(
-        connection, gesture.answers, name, source, in_run=gesture.in_run
-    )
-    if labels:
-        add_labels(
-            connection, labels, open_batch(connection, source, key=gesture.id, annotator=name)
-        )
-    return refused
-
-
-def _store_regions(
+def _store(
     connection: Connection, gesture: Gesture, cleaners: dict[int, SeriesCleaner]
-) -> dict[int, str]:
-    name, source = gesture.annotator, gesture.source
-    regions, refused = checked_regions(
-        connection, gesture.regions, cleaners, name, source, in_run=gesture.in_run
+) -> tuple[dict[int, str], dict[int, str]]:
+    """Store a gesture's answers. Returns why any were refused, by candidate and by frame."""
+    name, source, in_run = gesture.annotator, gesture.source, gesture.in_run
+    points, candidates = checked_labels(connection, gesture.answers, name, source, in_run=in_run)
+    regions, frames = checked_regions(
+        connection, gesture.regions, cleaners, name, source, in_run=in_run
     )
-    if regions:
-        details = {"frames": sorted({region.frame_id for region in regions})}
-        batch = open_batch(connection, CLEAN, key=gesture.id, annotator=name, details=details)
-        add_regions(connection, regions, batch)
-    return refused
+    if points or regions:
+        kind = CLEAN if regions else source
+        batch = new_batch(connection, kind, {}, key=gesture.id, annotator=name)
+        add_labels(connection, points + regions, batch)
+    return candidates, frames
+
+
+def _undo_or_redo(connection: Connection, gesture: Gesture, batch: Batch | None) -> str | None:
+    """Take a stored gesture back, or put it back. Returns why not, if that cannot be done."""
+    if not (batch and same_name(batch.annotator or "", gesture.annotator)):
+        return (
+            f"That answer was never stored, so it cannot be {'un' if gesture.undo else 're'}done."
+        )
+    if gesture.redo and batch.undone and _answered_again(connection, batch):
+        return "That answer was not put back, as you have answered for its echo again since."
+    set_undone(connection, batch.id, gesture.undo)
+    return None
+
+
+def _answered_again(connection: Connection, batch: Batch) -> bool:
+    frame_ids = [frame_id for frame_id, _, _ in batch_labels(connection, batch.id) if frame_id]
+    labels = read_labels(connection, frame_ids=frame_ids, derived=False, with_undone=True)
+    later = list(labels[(labels.batch_id > batch.id) & ~labels.undone])
+    return any(
+        new.annotator == old.annotator and new.overlaps(old)
+        for old in labels[labels.batch_id == batch.id]
+        for new in later
+    )
 
 
 def _as_step(connection: Connection, batch: Batch) -> dict[str, Any]:
-    """The gesture as the page's undo stack holds it. It is nowhere if its frames have gone."""
+    """The gesture as the page's undo stack holds it. `where` is None if its frames have gone."""
+    labels = batch_labels(connection, batch.id)
+    frame_ids = sorted({frame_id for frame_id, _, _ in labels if frame_id})
+    _, candidate, sampled = labels[0] if labels else (None, None, False)
     where: dict[str, Any] | None = None
-    if frames := batch.details.get("frames"):
-        count = len(frames)
-        for series, time in locate_frames(connection, frames[:1]).values():
+    if candidate:
+        where = {"candidate": candidate, "sampled": sampled}
+    elif batch.kind == CLEAN:
+        for series, time in locate_frames(connection, frame_ids[:1]).values():
             where = {"series": series.name, "time": time}
-    else:
-        candidates = batch_candidates(connection, batch.id)
-        count = len(candidates)
-        for candidate, votes in candidate_answers(connection, candidates[:1]).items():
-            sampled = any(vote.sampled and vote.batch_id == batch.id for vote in votes)
-            where = {"candidate": candidate, "sampled": sampled}
+    count = len(frame_ids)
     what = f"a run of {count} frames" if count > 1 else "an answer for one frame"
     return {
         "id": batch.key,

@@ -8,7 +8,14 @@ from functools import cached_property
 
 import numpy as np
 
-from curate.labels.review import Accuracy, Agreement, agreements, model_accuracy, review_order
+from curate.labels.review import (
+    Accuracy,
+    Agreement,
+    agreements,
+    model_accuracy,
+    region_disputes,
+    review_order,
+)
 from curate.queue.lanes import Isolation, Queue, Shares, build_queue, ordered
 from curate.queue.pool import Pool, load_pool
 from db.store.pages import ChangeWatcher
@@ -33,6 +40,7 @@ class Snapshot:
     pool: Pool
     queue: Queue
     review: Ints
+    disputed_frames: list[int]
     agreements: list[Agreement]
     accuracy: Accuracy | None
 
@@ -104,6 +112,7 @@ class Snapshots:
                 pool,
                 build_queue(connection, pool, self._isolation, self._shares),
                 review_order(connection, pool),
+                [dispute.frame_id for dispute in region_disputes(connection)],
                 agreements(connection),
                 model_accuracy(connection, pool),
             )

@@ -7,9 +7,8 @@ from curate.pictures.misreads import UnknownColour, unknown_colours
 from db.radar.levels import highest_level
 from db.radar.profile import Profile
 from db.store.files import repeated_files
-from db.store.grids import unpack
+from db.store.grids import file_grid, unpack
 from db.store.masks import always_lit, series_mask
-from db.store.pictures import file_grid
 from db.store.series import all_series, series_by_id
 from db.support.times import MINUTE, iso
 from db.workspace import Workspace
@@ -70,7 +69,8 @@ def repeated_pictures(workspace: Workspace, span: tuple[int, int] | None = None)
             by_time = {record.time or 0: record for record in reversed(group)}
             early, late = sorted(by_time)[:2]
             first = by_time[early]
-            if len(by_time) > 2 and (packed := file_grid(connection, first)):
+            packed = file_grid(connection, first.series_id, first.time, first.grid_sha256)
+            if len(by_time) > 2 and packed:
                 levels = unpack(packed, known[first.series_id or 0].picture.shape)
                 if not highest_level(levels.tobytes()):
                     continue

@@ -6,17 +6,26 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from sqlalchemy import Connection, Select, delete, exists, select, update
+from sqlalchemy import Connection, Select, and_, delete, exists, select, update
 from sqlalchemy.dialects.sqlite import insert
 
 from db import schema
 from db.radar.levels import Levels, highest_level
 from db.radar.places import Place
 from db.radar.series import Series
-from db.store.columns import Ids, positions, read_columns
+from db.store.columns import Columns, Ids, positions, read_columns
 from db.store.grids import read_grids
-from db.support.arrays import Array
+from db.support.arrays import Array, Ints
 from db.support.workers import chunks
+
+_candidates, _labels, _batches = schema.candidates.c, schema.labels.c, schema.label_batches.c
+
+# SQL conditions: that a label is a point on just a candidate's place, and that a candidate is
+# wanted for itself or has such a label that is not undone.
+AT_CANDIDATE = and_(*(_labels[name] == _candidates[name] for name in ("frame_id", *Place._fields)))
+IN_SIGHT = ~_candidates.for_label | exists().where(
+    AT_CANDIDATE, ~exists().where(_batches.id == _labels.batch_id, _batches.undone)
+)
 
 
 class Echo(NamedTuple):
@@ -54,6 +63,23 @@ class Scope:
         if self.frame_ids is not None:
             return read_columns(connection, query, among=(frames.id, self.frame_ids))
         return read_columns(connection, query)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Places(Columns):
+    """Candidates' places as parallel arrays. `pixels` holds the levels of each, as bytes."""
+
+    id: Ints
+    frame_id: Ints
+    row: Ints
+    col: Ints
+    size: Ints
+    pixels: Array
+
+
+def candidate_places(connection: Connection, scope: Scope) -> Places:
+    query = select(*schema.candidates.c["id", "frame_id", "row", "col", "size", "pixels"])
+    return Places(**scope.read(connection, query.join(schema.frames).where(IN_SIGHT)))
 
 
 def candidate_contents(connection: Connection, ids: Ids) -> tuple[Array, Array]:
@@ -94,52 +120,37 @@ def add_candidates(
         connection.execute(statement, rows)
 
 
-def candidate_ids(
-    connection: Connection, frame_ids: Sequence[int], *, lasting: bool = False
-) -> dict[tuple[int, Place], int]:
-    """The id of each candidate in these frames, by frame and place.
-
-    `lasting` leaves out those that exist only for a label.
-    """
-    table = schema.candidates
-    columns = select(table.c.id, table.c.frame_id, table.c.row, table.c.col, table.c.size)
-    columns = columns.where(~table.c.for_label) if lasting else columns
+def candidate_ids(connection: Connection, frame_ids: Sequence[int]) -> dict[tuple[int, Place], int]:
+    """The id of each candidate in these frames, by frame and place."""
+    columns = select(*schema.candidates.c["id", "frame_id", "row", "col", "size"])
     return {
         (frame_id, Place(*place)): candidate_id
         for some in chunks(frame_ids, 10_000)
         for candidate_id, frame_id, *place in connection.execute(
-            columns.where(table.c.frame_id.in_(some))
+            columns.where(_candidates.frame_id.in_(some))
         )
     }
 
 
 def ensure_candidates(
-    connection: Connection,
-    series: Series,
-    wanted: Iterable[tuple[int, Place]],
-    *,
-    for_label: bool = False,
+    connection: Connection, series: Series, wanted: Iterable[tuple[int, Place]]
 ) -> dict[tuple[int, Place], int]:
     """Candidate ids by frame and place, made where needed. Places without echo get none."""
-    wanted = list(wanted)
-    frame_ids = sorted({frame_id for frame_id, _ in wanted})
-    known = candidate_ids(connection, frame_ids, lasting=not for_label)
-    lacking = defaultdict(list)
+    by_frame = defaultdict(list)
     for frame_id, place in wanted:
-        if (frame_id, place) not in known:
-            lacking[frame_id].append(place)
-    grids = read_grids(connection, list(lacking), series.picture.shape)
+        by_frame[frame_id].append(place)
+    grids = read_grids(connection, list(by_frame), series.picture.shape)
     echoes = (
         Echo(frame_id, place, pixels_at(levels, place))
-        for (frame_id, places), levels in zip(lacking.items(), grids, strict=True)
+        for (frame_id, places), levels in zip(by_frame.items(), grids, strict=True)
         for place in places
     )
-    add_candidates(connection, echoes, for_label=for_label)
-    return known | candidate_ids(connection, list(lacking))
+    add_candidates(connection, echoes)
+    return candidate_ids(connection, list(by_frame))
 
 
 def refresh_candidates(connection: Connection, frame_id: int, levels: Levels) -> None:
-    """Bring a frame's candidates in line with its new grid. Verdicts go; labels stay."""
+    """Bring a frame's candidates in line with its new grid. Their verdicts go."""
     table, verdicts = schema.candidates, schema.verdicts
     in_frame = table.c.frame_id == frame_id
     for (_, place), candidate_id in candidate_ids(connection, [frame_id]).items():
@@ -148,5 +159,4 @@ def refresh_candidates(connection: Connection, frame_id: int, levels: Levels) ->
         connection.execute(change.where(table.c.id == candidate_id))
     stale = verdicts.c.candidate_id.in_(select(table.c.id).where(in_frame))
     connection.execute(delete(verdicts).where(stale))
-    labelled = exists().where(schema.labels.c.candidate_id == table.c.id)
-    connection.execute(delete(table).where(in_frame, table.c.level == 0, ~labelled))
+    connection.execute(delete(table).where(in_frame, table.c.level == 0))

@@ -51,6 +51,23 @@ def read_packed(connection: Connection, frame_ids: FrameIds) -> list[bytes]:
     return [found.get(frame_id, b"") for frame_id in ids]
 
 
+def file_grid(
+    connection: Connection, series_id: int | None, time: int | None, sha256: bytes | None
+) -> bytes | None:
+    """The packed grid with this hash, of a picture that need not be the frame of its time."""
+    frames, spares = schema.frames.c, schema.spare_grids.c
+    of_frame = select(schema.grids.c.data).join_from(schema.frames, schema.grids)
+    for table, query in (
+        (frames, of_frame.where(frames.grid_sha256 == sha256)),
+        (spares, select(spares.data).where(spares.sha256 == sha256)),
+    ):
+        if packed := connection.scalar(
+            query.where(table.series_id == series_id, table.time == time)
+        ):
+            return bytes(packed)
+    return None
+
+
 def read_grids(
     connection: Connection, frame_ids: FrameIds, shape: tuple[int, int]
 ) -> Iterator[Levels]:

@@ -6,6 +6,7 @@ from sqlalchemy import ColumnElement, Connection, delete, exists, func, insert, 
 
 from db import schema
 from db.radar.places import Place, Target
+from db.store.candidates import AT_CANDIDATE
 from db.support.errors import UserError, argument, unknown_choice
 
 
@@ -45,7 +46,7 @@ def delete_target(connection: Connection, target: Target) -> None:
     connection.execute(delete(schema.targets).filter_by(site=target.site, name=target.name))
     if all(other.place != target.place for other in site_targets(connection, target.site)):
         table = schema.candidates
-        labelled = exists().where(schema.labels.c.candidate_id == table.c.id)
+        labelled = exists().where(AT_CANDIDATE)
         connection.execute(delete(table).where(*_candidates_of(target), ~labelled))
         connection.execute(update(table).where(*_candidates_of(target)).values(for_label=True))
 

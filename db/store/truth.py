@@ -1,11 +1,11 @@
 """The rule that says whether a candidate is rain or phantom.
 
 A pixel goes by the same one, in `db.store.cleaning`: both take people's and derived answers from
-`db.store.labels.answers`, and the model's part from `db.radar.cleaner.called_phantom`.
+`db.store.labels.votes`, and the model's part from `db.radar.cleaner.called_phantom`.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields
 from enum import IntEnum
 
 import numpy as np
@@ -17,10 +17,9 @@ from db.radar.levels import Levels
 from db.radar.places import Place
 from db.radar.series import Series
 from db.settings import Settings
-from db.store.candidates import Scope
+from db.store.candidates import IN_SIGHT, Places, Scope
 from db.store.columns import Columns, Ids, positions
-from db.store.labels import Labels, standing_votes
-from db.store.labels.points import in_sight
+from db.store.labels import tally
 from db.store.models import current_model
 from db.store.series import all_series
 from db.support.arrays import Array, Bools, Floats, Ints
@@ -92,12 +91,10 @@ def load_candidates(
     `labelled` keeps those whose truth comes from a label.
     """
     scope = Scope(None if series is None else listed(series), place, start, end, ids, frame_ids)
-    labels = standing_votes(connection, scope)
-    if labelled:
-        scope = replace(scope, ids=labels.candidate_id)
     model = current_model(connection)
     found = _read_candidates(connection, scope, model.id if model else None)
-    people, derived, answers, disputed = _tally(found["id"], labels)
+    said = tally(connection, Places(*(found[field.name] for field in fields(Places))))
+    del found["pixels"]
     known = all_series(connection)
     of_series = positions(np.array([one.id for one in known]), found["series_id"])
     filtered = np.array([one.filtered for one in known], bool)[of_series]
@@ -107,8 +104,8 @@ def load_candidates(
     trusted = np.array([strongest_phantom(one, settings, arch) for one in known])[of_series]
     called = called_phantom(probability, level, model.threshold if model else 1, trusted)
     rules = {
-        Basis.PEOPLE: (people != 0, people > 0),
-        Basis.DERIVED: (derived != 0, derived > 0),
+        Basis.PEOPLE: (said.people != 0, said.answer > 0),
+        Basis.DERIVED: (said.answer != 0, said.answer > 0),
         Basis.FILTERED: (filtered, False),
         Basis.STRONG: (level > np.where(judged, trusted, weak), False),
         Basis.MODEL: (judged, called),
@@ -118,8 +115,8 @@ def load_candidates(
         **found,
         basis=np.select(applies, list(map(int, rules)), Basis.UNRESOLVED.value),
         phantom=np.select(applies, says_phantom, False),
-        answers=answers,
-        disputed=disputed,
+        answers=said.answers,
+        disputed=said.disputed,
     )
     return candidates[candidates.labelled] if labelled else candidates
 
@@ -130,33 +127,16 @@ def _read_candidates(
     table, frames, verdicts = schema.candidates, schema.frames, schema.verdicts
     query = (
         select(*table.c["id", "frame_id", "row", "col", "size", "level"], verdicts.c.probability)
-        .add_columns(*frames.c["series_id", "time", "composite"])
+        .add_columns(*frames.c["series_id", "time", "composite"], table.c.pixels)
         .join_from(table, frames)
         .outerjoin(
             verdicts, (verdicts.c.candidate_id == table.c.id) & (verdicts.c.model_id == model_id)
         )
-        .where(table.c.level > 0, in_sight())
+        .where(IN_SIGHT)
     )
     found = scope.read(connection, query)
     order = np.lexsort([found[name] for name in ("time", "size", "col", "row", "series_id")])
     return {name: column[order] for name, column in found.items()}
-
-
-def _tally(ids: Ints, labels: Labels) -> tuple[Ints, Ints, Ints, Bools]:
-    """For each candidate: people's lead for phantom, the same of its derived label, how many people
-    answered, and whether it is disputed.
-    """
-    at, people = positions(ids, labels.candidate_id), ~labels.derived
-
-    def count(which: Bools) -> Ints:
-        return np.bincount(at[which & (at >= 0)], minlength=len(ids))
-
-    said_y, said_n = labels.answer == "y", labels.answer == "n"
-    y, n, answers = count(people & said_y), count(people & said_n), count(people)
-    # Once a person has answered, a derived label's older echo no longer calls for review.
-    changed = np.where(answers > 0, count(people & labels.changed), count(labels.changed))
-    disputed = (y * n > 0) | (answers > y + n) | (changed > 0)
-    return y - n, count(~people & said_y) - count(~people & said_n), answers, disputed
 
 
 def may_be_phantom(levels: Levels, series: Series, settings: Settings) -> Bools:

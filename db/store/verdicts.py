@@ -212,10 +212,3 @@ def count_verdicts(connection: Connection) -> dict[int, tuple[int, int]]:
 
 def thresholds(connection: Connection) -> dict[int, float]:
     return {row.id: row.threshold for row in connection.execute(select(schema.models))}
-
-
-def record_training(connection: Connection, model_id: int, candidate_ids: Ints) -> None:
-    """Note the candidates that shaped a model, which are no test of it."""
-    if rows := [{"candidate_id": one} for one in candidate_ids.tolist()]:
-        link = insert(schema.model_candidates).prefix_with("OR IGNORE")
-        connection.execute(link.values(model_id=model_id, role="train"), rows)

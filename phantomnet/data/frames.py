@@ -16,8 +16,7 @@ from db.radar.series import Series
 from db.radar.twins import count_around, twin_answers
 from db.store.frames import Frames, good_frames
 from db.store.grids import read_packed, unpack
-from db.store.labels import FrameAnswers, frame_answers
-from db.store.labels.points import RULE
+from db.store.labels import RULE, FrameAnswers, frame_answers
 from db.store.series import all_series
 from db.store.twins import paired_frames, twin_of
 from db.support.arrays import Bools, Ints

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from db.radar.cleaner import ARCH, BUILT_IN, PACKAGE, load_cleaner, model_path
+from db.store.labels import record_training
 from db.store.models import BUILT_IN_ID, ModelStore
-from db.store.verdicts import count_verdicts, record_training, thresholds
+from db.store.verdicts import count_verdicts, thresholds
 from db.support.errors import UserError
 from db.support.models.versions import ModelChoice, Version, file_named
 from db.workspace import Workspace

@@ -17,7 +17,7 @@ import numpy as np
 from curate.queue.regions import RegionQueue
 from curate.workspace.importing import import_pictures
 from db.store.grids import pack
-from db.store.labels import Region, add_regions
+from db.store.labels import Label, add_labels
 from db.workspace import Workspace
 from tests.pictures import frame_name, grid, workspace_with
 from tests.shared import RADAR
@@ -64,7 +64,7 @@ def region_queue(workspace, frames):
         (offer,), seconds = timed(queue.offers)
         later.append(seconds)
         with workspace.write() as connection:
-            add_regions(connection, [Region(offer.frame_id, offer.mask, "n", "someone", "clean")])
+            add_labels(connection, [Label(offer.frame_id, offer.mask, "n", "someone", "clean")])
     print(
         f"{frames:,} frames: first offer {first:.2f} s, whole survey {whole:.0f} s, "
         f"next offer after an answer {1000 * np.median(later):.0f} ms"

@@ -21,7 +21,7 @@ from db.radar.cleaner import load_cleaner
 from db.radar.twins import comparable, twin_classes
 from db.store.cleaning import clean_picture
 from db.store.grids import read_grids
-from db.store.labels import Region, add_regions
+from db.store.labels import Label, add_labels
 from db.store.labels.frames import named_frames
 from db.store.series import all_series
 from db.store.twins import paired_frames, twin_of
@@ -89,7 +89,7 @@ def replay(folder, frames, *, start, step, random_share, seed):
         for _ in range(step):
             for offer in queue.offers():
                 answer = by_slot[sites[offer.series_id], offer.time].answer(offer.mask)
-                region = Region(
+                region = Label(
                     offer.frame_id,
                     offer.mask,
                     answer,
@@ -98,7 +98,7 @@ def replay(folder, frames, *, start, step, random_share, seed):
                     sampled=offer.sampled and random_share < 1,
                 )
                 with workspace.write() as connection:
-                    add_regions(connection, [region])
+                    add_labels(connection, [region])
         try:
             model = phantomnet.train(
                 workspace, start_from=start, twins=False, seed=seed, quiet=True

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from curate.demo.server import RadarServer
 from tests.benchmarks.archive import last_hours, make_archive
-from tests.curate.labels.studio.server import ENVIRONMENT, label_studio
+from tests.curate.studio.server import ENVIRONMENT, label_studio
 from tests.shared import RADAR
 
 

@@ -7,7 +7,6 @@ import numpy as np
 
 from curate.demo.weather import Weather
 from db.radar.places import Place
-from db.store.candidates import ensure_candidates
 from db.store.frames import good_frames
 from db.store.labels import Label, add_labels
 from db.store.series import find_series
@@ -36,8 +35,7 @@ def simulated(folder, days, *, site="CASFT", per_class=12, flip=False, seed=0, a
                 pixels = np.argwhere((side & (levels == 1))[90:390, 90:390]) + 90
                 for row, col in rng.permutation(pixels)[:per_class].tolist():
                     answers[ids[START + 60 * minute], Place(row, col)] = answer
-        found = ensure_candidates(connection, series, answers)
-        labels = (Label(found[key], answer, annotator, "test") for key, answer in answers.items())
+        labels = (Label(*key, answer, annotator, "test") for key, answer in answers.items())
         add_labels(connection, labels)
     return workspace
 

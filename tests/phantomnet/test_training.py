@@ -6,7 +6,7 @@ import pytest
 import phantomnet
 from db.store.cleaning import current_cleaner
 from db.store.frames import good_frames
-from db.store.labels import Region, add_regions
+from db.store.labels import Label, add_labels
 from db.store.masks import save_mask
 from db.store.series import find_series
 from db.store.truth import Basis
@@ -28,7 +28,7 @@ def test_a_model_is_calibrated_and_knows_its_labels(first_training):
     assert result.held_out.accuracy > 0.95
     [(labels,)] = rows(workspace, "SELECT count(*) FROM labels")
     assert result.phantom_labels + result.rain_labels == result.held_out.count == labels
-    assert rows(workspace, "SELECT count(*) FROM model_candidates") == [(labels,)]
+    assert rows(workspace, "SELECT count(*) FROM model_labels") == [(labels,)]
 
 
 def test_the_same_seed_gives_the_same_model_and_out_destroys_nothing(trained, model, tmp_path):
@@ -87,7 +87,7 @@ def test_regions_of_one_class_teach_a_new_phantom_and_the_rest_is_not_forgotten(
     with workspace.write() as connection:
         frames, lower = good_frames(connection, find_series(connection)), np.zeros((480, 580), bool)
         lower[250:] = True
-        add_regions(connection, [Region(one, lower, "y", "ann", "t") for one in frames.id.tolist()])
+        add_labels(connection, [Label(one, lower, "y", "ann", "t") for one in frames.id.tolist()])
     result = phantomnet.train(workspace, epochs=2)
     assert result.current and "Model 1 is now current" in result.outcome
 

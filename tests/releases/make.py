@@ -19,7 +19,7 @@ import phantomnet
 import raincheck
 import rainsectors
 from db.store.frames import good_frames
-from db.store.labels import Region, add_regions
+from db.store.labels import Label, add_labels
 from db.store.series import find_series
 from raincheck.cli import main as raincheck_cli
 from tests.pictures import frame_name, grid, run, write_frames
@@ -47,7 +47,7 @@ def make(folder):
         first = good_frames(connection, find_series(connection))[:1]
         speckle = np.zeros((480, 580), bool)
         speckle[230:260, 240:300] = True
-        add_regions(connection, [Region(int(first.id[0]), speckle, "y", "simulator", "page")])
+        add_labels(connection, [Label(int(first.id[0]), speckle, "y", "simulator", "page")])
     phantomnet.train(workspace, epochs=1, make_current=True)
     phantomnet.relabel(workspace)
     rainsectors.build_dataset(workspace, folder / "classic")

@@ -14,7 +14,7 @@ from curate.web.clean.frames import (
     latest_answers,
 )
 from curate.web.pages import ANSWERED_ELSEWHERE, REPLACED, Id
-from db.store.labels import REVIEW, Region, standing_regions
+from db.store.labels import REVIEW, Label, standing_regions
 from db.store.pages import locate_frames
 from db.workspace import Workspace
 
@@ -54,7 +54,7 @@ def checked_regions(
     source: str,
     *,
     in_run: bool,
-) -> tuple[list[Region], dict[int, str]]:
+) -> tuple[list[Label], dict[int, str]]:
     """The regions to store, and by frame why each of the other answers is refused."""
     regions, refused = [], {}
     for one in answers:
@@ -68,7 +68,7 @@ def checked_regions(
         if (states if source == REVIEW else states & MINE).sum() != one.seen:
             refused[one.frame] = ANSWERED_ELSEWHERE
         regions.append(
-            Region(
+            Label(
                 one.frame, mask, one.answer, annotator, source, in_run=in_run, sampled=one.sampled
             )
         )

@@ -21,7 +21,7 @@ from db.radar.series import Series
 from db.store.cleaning import Cleaning
 from db.store.frames import good_frames
 from db.store.grids import read_grids
-from db.store.labels import StoredRegion, same_name, standing_regions
+from db.store.labels import StoredLabel, same_name, standing_regions
 from db.store.masks import Mask, current_mask
 from db.store.pages import ChangeWatcher
 from db.support.arrays import Bools
@@ -136,7 +136,7 @@ class SeriesCleaners:
         return kept
 
 
-def latest_answers(regions: Iterable[StoredRegion], lit: Bools) -> dict[str, States]:
+def latest_answers(regions: Iterable[StoredLabel], lit: Bools) -> dict[str, States]:
     """By person, their latest answer for each lit pixel as a value of SAID, or else 0."""
     said: dict[str, States] = defaultdict(lambda: np.zeros(lit.shape, np.uint8))
     for region in regions:

@@ -8,7 +8,8 @@ from pydantic import BaseModel
 from sqlalchemy import Connection, Row
 
 from curate.web.pages import ANSWERED_ELSEWHERE, REPLACED, Id
-from db.store.labels import Label, Vote, candidate_answers, same_name
+from db.radar.places import Place
+from db.store.labels import Label, StoredLabel, candidate_answers, same_name
 from db.store.pages import lit_candidates
 
 
@@ -43,11 +44,12 @@ def answer_states(
     `waiting` is None outside review, and there holds the ids that wait for this reviewer.
     """
     votes, states = candidate_answers(connection, ids), {}
+    places = {row.id: _place(row) for row in lit_candidates(connection, list(votes))}
     for one in ids:
         mine, others = _split(votes.get(one, []), annotator)
         states[one] = {
-            "mine": _own(mine),
-            "others": [] if waiting is None else [_shown(vote) for vote in others],
+            "mine": _own(mine, places.get(one)),
+            "others": [] if waiting is None else [_shown(vote, places[one]) for vote in others],
             "check": None if waiting is None else _check(others),
             "waiting": one in (waiting or ()),
         }
@@ -64,42 +66,49 @@ def checked_labels(
 ) -> tuple[list[Label], dict[int, str]]:
     """The labels to store, and by candidate why each of the other answers is refused."""
     ids = [one.candidate for one in answers]
-    stamps = {row.id: stamp(row) for row in lit_candidates(connection, ids)}
+    rows = {row.id: row for row in lit_candidates(connection, ids)}
     votes = candidate_answers(connection, ids)
     labels, refused = [], {}
     for one in answers:
-        mine, others = _split(votes.get(one.candidate, []), annotator)
-        if stamps.get(one.candidate) != one.stamp:
+        row, (mine, others) = (
+            rows.get(one.candidate),
+            _split(votes.get(one.candidate, []), annotator),
+        )
+        if not row or stamp(row) != one.stamp:
             refused[one.candidate] = REPLACED
         elif one.seen and (
-            one.seen.mine != _own(mine) or one.seen.others not in (None, _check(others))
+            one.seen.mine != _own(mine, _place(row))
+            or one.seen.others not in (None, _check(others))
         ):
             refused[one.candidate] = ANSWERED_ELSEWHERE
         else:
-            labels.append(
-                Label(
-                    one.candidate, one.answer, annotator, source, in_run=in_run, sampled=one.sampled
-                )
-            )
+            how: dict[str, Any] = {"in_run": in_run, "sampled": one.sampled}
+            labels.append(Label(row.frame_id, _place(row), one.answer, annotator, source, **how))
     return labels, refused
 
 
-def _split(votes: Sequence[Vote], annotator: str) -> tuple[Vote | None, list[Vote]]:
+def _place(candidate: Row[Any]) -> Place:
+    return Place(candidate.row, candidate.col, candidate.size)
+
+
+def _split(
+    votes: Sequence[StoredLabel], annotator: str
+) -> tuple[StoredLabel | None, list[StoredLabel]]:
     own = (vote for vote in votes if not vote.derived and same_name(vote.annotator, annotator))
     mine = next(own, None)
     return mine, [vote for vote in votes if vote is not mine]
 
 
-def _own(vote: Vote | None) -> dict[str, str | bool] | None:
-    return {"answer": vote.answer, "inRun": vote.in_run or vote.by_region} if vote else None
+def _own(vote: StoredLabel | None, place: Place | None) -> dict[str, str | bool] | None:
+    return {"answer": vote.answer, "inRun": vote.in_run or vote.place != place} if vote else None
 
 
-def _check(others: Sequence[Vote]) -> int:
+def _check(others: Sequence[StoredLabel]) -> int:
     return zlib.crc32(repr([(vote.answer, vote.source) for vote in others]).encode())
 
 
-def _shown(vote: Vote) -> dict[str, str]:
-    how = ", for a region" if vote.by_region else ", in a run" * vote.in_run
+def _shown(vote: StoredLabel, place: Place) -> dict[str, str]:
+    how = ", for a region" if vote.place != place else ", in a run" * vote.in_run
     return {
         "annotator": "Derived by rule" if vote.derived else vote.annotator,
         "answer": vote.answer,

@@ -9,6 +9,7 @@ from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field
 from sqlalchemy import Connection
 
+from curate.labels.review import region_disputes
 from curate.queue.lanes import Reason
 from curate.queue.pool import Pool
 from curate.web.gestures import require_same_workspace
@@ -86,6 +87,10 @@ def renew(
         waiting = set(pool.id[offer].tolist()) if reviewing else None
         reply = cards(connection, pool, offers, asked.annotator, waiting=waiting)
         shown = answer_states(connection, asked.shown, asked.annotator, waiting=waiting)
+        frames = len(snapshot.disputed_frames)
+        if reviewing and frames:
+            disputes = region_disputes(connection, asked.annotator, snapshot.disputed_frames)
+            frames = sum(1 for _ in disputes)
         on_screen = pool.series.keys() & {asked.series}
         reply["series"] |= series_facts(connection, pool, on_screen - reply["series"].keys())
     reply |= {
@@ -97,7 +102,7 @@ def renew(
         "listed": [_listed(pool, index) for index in offer[:LISTED]] if reviewing else None,
     }
     to_do = snapshot.queue.waiting if asked.mode == "queue" else offer
-    return JSONResponse(reply | {"progress": _progress(snapshot, to_do, answered)})
+    return JSONResponse(reply | {"progress": _progress(snapshot, to_do, answered, frames)})
 
 
 @router.post("/api/leave")
@@ -189,12 +194,14 @@ def _listed(pool: Pool, index: int) -> dict[str, Any]:
     }
 
 
-def _progress(snapshot: Snapshot, to_do: Ints, answered: Bools) -> dict[str, Any]:
+def _progress(snapshot: Snapshot, to_do: Ints, answered: Bools, frames: int) -> dict[str, Any]:
+    """`review` counts candidates and disputed frames. `frames` of those wait for this user."""
     pool = snapshot.pool
     return {
         "labelled": int(np.count_nonzero(answered | (pool.answers > 0))),
         "waiting": int(np.count_nonzero(~answered[to_do])),
-        "review": int(np.count_nonzero(~answered[snapshot.review])),
+        "review": int(np.count_nonzero(~answered[snapshot.review])) + len(snapshot.disputed_frames),
+        "frames": frames,
         "candidates": len(pool),
         "model": _model(pool),
         "accuracy": snapshot.accuracy and asdict(snapshot.accuracy),

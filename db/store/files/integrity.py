@@ -86,5 +86,4 @@ def stale_frames(connection: Connection, series: Series) -> list[str]:
 
 def count_stored_labels(connection: Connection) -> int:
     """Superseded and undone ones included."""
-    tables = schema.labels, schema.regions
-    return sum(connection.execute(select(func.count(one.c.id))).scalar_one() for one in tables)
+    return connection.execute(select(func.count(schema.labels.c.id))).scalar_one()

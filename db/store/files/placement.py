@@ -11,15 +11,16 @@ from dataclasses import fields
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Table, delete, func, select, update
+from sqlalchemy import Connection, Table, delete, func, select
 
 from db import schema
 from db.radar.places import Place
 from db.radar.series import Series
 from db.store.candidates import Echo, add_candidates, pixels_at, refresh_candidates
-from db.store.files.answers import drop_unlabelled, follow_pictures
+from db.store.files.answers import follow_pictures
 from db.store.files.records import FileRecord, at_times, files_at, files_by_id
 from db.store.grids import read_packed, unpack
+from db.store.labels.records import compare_echoes
 from db.store.series import note_archive_change, retire_if_empty, series_by_id
 from db.store.state import recall, remember
 from db.store.targets import site_targets
@@ -186,7 +187,9 @@ class _Change:
             if frame.time in self.held:
                 refresh_candidates(connection, frame.id, unpack(grid.packed, shape))
         composites = [frame.id for frame in changed if frame.composite]
-        drop_unlabelled(connection, _candidates.frame_id.in_(composites))
+        connection.execute(delete(schema.candidates).where(_candidates.frame_id.in_(composites)))
+        replaced = [frame.id for frame, _ in self.written if frame.time in self.held]
+        compare_echoes(connection, replaced + composites)
 
     def add_target_candidates(self) -> None:
         shape = self.series.picture.shape
@@ -207,12 +210,8 @@ def _frame_of(file: FileRecord, frame_id: int) -> _Frame:
 
 
 def _delete_frames(connection: Connection, ids: list[int]) -> None:
-    """Their labelled candidates are set aside."""
-    theirs = _candidates.frame_id.in_(ids)
-    drop_unlabelled(connection, theirs)
-    judged = schema.verdicts.c.candidate_id.in_(select(_candidates.id).where(theirs))
-    connection.execute(delete(schema.verdicts).where(judged))
-    connection.execute(update(schema.candidates).where(theirs).values(frame_id=None, level=0))
+    """Their labels stay, with no frame."""
+    connection.execute(delete(schema.candidates).where(_candidates.frame_id.in_(ids)))
     connection.execute(delete(schema.frames).where(_frames.id.in_(ids)))
 
 

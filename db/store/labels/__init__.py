@@ -1,58 +1,50 @@
-"""Labels: answers for candidates (points) and for sets of pixels (regions), and their history."""
+"""Labels: answers for sets of pixels, how their votes are counted, and their history."""
 
-from db.store.labels.answers import (
-    FrameAnswers,
+from db.store.labels.history import revision, same_name, set_undone
+from db.store.labels.queries import (
     LabelCount,
-    Vote,
     answered_since,
-    batch_candidates,
     candidate_answers,
     count_labels,
-    frame_answers,
     label_counts,
+    record_training,
     reviewed_by,
-    standing_votes,
 )
-from db.store.labels.history import (
-    Batch,
-    find_batch,
-    is_live,
-    latest_batch,
-    open_batch,
-    revision,
-    same_name,
-    set_undone,
+from db.store.labels.records import (
+    REVIEW,
+    RULE,
+    Answer,
+    Label,
+    Labels,
+    StoredLabel,
+    add_labels,
+    read_labels,
+    standing_regions,
 )
-from db.store.labels.points import REVIEW, Answer, Label, Labels, add_labels
-from db.store.labels.regions import Region, StoredRegion, add_regions, standing_regions
+from db.store.labels.votes import FrameAnswers, Tally, frame_answers, tally
 
 __all__ = [
     "REVIEW",
+    "RULE",
     "Answer",
-    "Batch",
     "FrameAnswers",
     "Label",
     "LabelCount",
     "Labels",
-    "Region",
-    "StoredRegion",
-    "Vote",
+    "StoredLabel",
+    "Tally",
     "add_labels",
-    "add_regions",
     "answered_since",
-    "batch_candidates",
     "candidate_answers",
     "count_labels",
-    "find_batch",
     "frame_answers",
-    "is_live",
     "label_counts",
-    "latest_batch",
-    "open_batch",
+    "read_labels",
+    "record_training",
     "reviewed_by",
     "revision",
     "same_name",
     "set_undone",
     "standing_regions",
-    "standing_votes",
+    "tally",
 ]

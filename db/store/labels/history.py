@@ -7,12 +7,12 @@ date as labels are read, so that what is left is what there would be without the
 import math
 import time
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from sqlalchemy import ColumnElement, Connection, FromClause, exists, func, select, update
+from sqlalchemy import ColumnElement, Connection, exists, func, select, update
 from sqlalchemy.dialects.sqlite import insert
 
 from db import schema
@@ -34,20 +34,6 @@ class Batch(NamedTuple):
     created_at: float
     undone: bool
     details: dict[str, Any]
-
-
-def open_batch(
-    connection: Connection,
-    kind: str,
-    *,
-    key: str | None = None,
-    annotator: str | None = None,
-    details: dict[str, Any] | None = None,
-) -> int | None:
-    """The id of a new batch, or None if `key` is stored already: a retry then doubles nothing."""
-    if key is not None and find_batch(connection, key):
-        return None
-    return new_batch(connection, kind, details or {}, key=key, annotator=annotator)
 
 
 def new_batch(
@@ -97,20 +83,14 @@ def revision(connection: Connection) -> int:
     return connection.scalar(select(func.max(_BATCHES.c.id))) or 0
 
 
-def is_live(table: FromClause) -> ColumnElement[bool]:
-    """The condition that a row of `labels` or `regions` has not been undone."""
-    return ~exists().where(_BATCHES.c.id == table.c.batch_id, _BATCHES.c.undone)
+def is_live() -> ColumnElement[bool]:
+    """The condition that a row of `labels` has not been undone."""
+    return ~exists().where(_BATCHES.c.id == schema.labels.c.batch_id, _BATCHES.c.undone)
 
 
-def batch_sizes(connection: Connection, batch_ids: Sequence[int]) -> dict[int, int]:
-    """How many labels, points and regions together, each of these batches holds."""
-    return {
-        batch_id: sum(
-            connection.scalar(select(func.count()).where(table.c.batch_id == batch_id)) or 0
-            for table in (schema.labels, schema.regions)
-        )
-        for batch_id in batch_ids
-    }
+def batch_size(connection: Connection, batch_id: int) -> int:
+    """How many labels a batch holds."""
+    return connection.scalar(select(func.count()).where(schema.labels.c.batch_id == batch_id)) or 0
 
 
 @lru_cache(1024)

@@ -5,7 +5,7 @@ import xarray as xr
 
 from curate.cli import main
 from db.store.frames import good_frames
-from db.store.labels import Region, add_regions
+from db.store.labels import Label, add_labels
 from db.store.series import find_series
 from tests.pictures import grid, run
 
@@ -27,7 +27,7 @@ def answer(workspace, where, answer, *, frame=0, annotator="someone", derived=Fa
         mask = np.zeros(series.picture.shape, bool)
         mask[where] = True
         frame_id = int(good_frames(connection, series).id[frame])
-        add_regions(connection, [Region(frame_id, mask, answer, annotator, "page", derived)])
+        add_labels(connection, [Label(frame_id, mask, answer, annotator, "page", derived)])
 
 
 def export(folder, *options, name="out.nc"):

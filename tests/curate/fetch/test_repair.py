@@ -7,7 +7,6 @@ from curate.cli import main
 from curate.demo.drawing import draw_frame
 from curate.demo.server import RadarServer
 from db import schema
-from db.store.labels import Label, add_labels
 from db.store.truth import load_candidates
 from db.workspace import Workspace
 from tests.curate.fetch.kit import (
@@ -22,6 +21,7 @@ from tests.curate.fetch.kit import (
     served,
     stored,
 )
+from tests.curate.web.workspaces import label_candidates
 from tests.pictures import frame_name, grid, run
 
 ALL = range(0, 61, 6)
@@ -169,7 +169,7 @@ def test_labels_are_kept_and_go_to_review_if_the_echo_changed(tmp_path, level, d
     workspace = Workspace(folder)
     with workspace.write() as connection:
         [candidate] = connection.scalars(select(schema.candidates.c.id))
-        add_labels(connection, [Label(candidate, "y", "someone", source="page")])
+        label_candidates(connection, "someone", {candidate: "y"}, source="page")
         model = {"path": "", "sha256": b"", "arch": "", "threshold": 0.5, "details": {}}
         connection.execute(insert(schema.models).values(current=False, created_at=0, **model))
         connection.execute(insert(schema.verdicts).values((candidate, 1, 0.9)))

@@ -4,8 +4,8 @@ import csv
 
 from curate.labels.exporting import export_labels
 from curate.labels.importing import import_labels
-from db.store.labels import Label, add_labels
 from db.store.truth import load_candidates
+from tests.curate.web.workspaces import label_candidates
 from tests.pictures import frame_name
 
 
@@ -22,7 +22,7 @@ def give(workspace, answers, *, name="l.csv", place="", **options):
 
 def press(workspace, candidate, answer, annotator, source="page", **facts):
     with workspace.write() as connection:
-        add_labels(connection, [Label(candidate, answer, annotator, source, **facts)])
+        label_candidates(connection, annotator, {candidate: answer}, source, **facts)
 
 
 def truths(workspace):
@@ -32,13 +32,13 @@ def truths(workspace):
     return "".join("-yn"[one] for one in (found.phantom + 2 * found.rain) * found.labelled)
 
 
-def exported(workspace, *, without=None):
+def exported(workspace, *, without=()):
     path = workspace.root / "exported.csv"
     export_labels(workspace, path)
     with path.open(encoding="utf-8", newline="") as stream:
         rows = list(csv.DictReader(stream))
     path.unlink()
-    return [{name: cell for name, cell in row.items() if name != without} for row in rows]
+    return [{name: cell for name, cell in row.items() if name not in without} for row in rows]
 
 
 def load_rows(workspace, rows):

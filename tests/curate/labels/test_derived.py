@@ -9,9 +9,9 @@ from curate.labels.importing import import_labels
 from curate.workspace.importing import import_pictures
 from db.radar.twins import twin_answers
 from db.store.grids import read_grids
-from db.store.labels import Label, add_labels
 from db.store.truth import Basis, load_candidates
 from db.workspace import Workspace
+from tests.curate.web.workspaces import label_candidates
 from tests.phantomnet.scenes import rows
 from tests.pictures import grid, run, workspace_with, write_frames
 from tests.shared import RADAR, needs_data
@@ -47,7 +47,7 @@ def test_labels_are_derived_for_pixels_and_targets_and_only_once(tmp_path):
 def test_peoples_answers_stay_on_top(tmp_path):
     workspace = with_twins(tmp_path, {0: grid(FLOCK)}, {0: grid()})
     with workspace.write() as connection:
-        add_labels(connection, [Label(1, "n", "ann", "page")])
+        label_candidates(connection, "ann", {1: "n"}, "page")
     assert autolabel(workspace, per_day=0).phantom == 1
     assert labelled(workspace).rain.item()
 

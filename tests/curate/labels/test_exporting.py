@@ -10,7 +10,7 @@ from curate.labels.exporting import export_labels
 from curate.labels.importing import import_labels
 from curate.labels.review import label_report
 from curate.workspace.backup import back_up
-from db.store.labels import Region, add_regions, frame_answers
+from db.store.labels import Label, add_labels, frame_answers
 from db.store.series import find_series
 from tests.curate.labels.conftest import DRIZZLE
 from tests.curate.labels.kit import exported, give, load_rows, press, truths
@@ -87,7 +87,9 @@ def test_settled_disputes_and_kappas_travel_and_local_paths_do_not(workspace, ot
     report = label_report(other)
     assert report == label_report(workspace)
     assert (report.review, report.agreement[0].agreed) == (0, 1)
-    assert exported(other, without="given_at") == exported(workspace, without="given_at")
+    assert exported(other, without=("given_at", "id")) == exported(
+        workspace, without=("given_at", "id")
+    )
 
 
 @pytest.mark.parametrize("longest_cell", [32_000, 190])
@@ -97,7 +99,7 @@ def test_regions_travel_like_other_labels(workspace, other, monkeypatch, longest
     speckle = np.random.default_rng(0).random((480, 580)) < 0.5
     with workspace.write() as connection:
         for mask, answer in ((everything, "y"), (speckle, "n")):
-            add_regions(connection, [Region(2, mask, answer, "ann", "clean")])
+            add_labels(connection, [Label(2, mask, answer, "ann", "clean")])
 
     def painted(where):
         with where.read() as connection:
@@ -128,7 +130,11 @@ def test_an_export_brings_the_pictures_below_it_and_holds_no_formula(tmp_path):
     assert import_labels(workspace, first).imported == 0
     assert run(main, "labels", "import", first, "-w", tmp_path / "new")["imported"] == 3
     run(main, "labels", "export", second, "-w", tmp_path / "new")
-    assert second.read_bytes() == first.read_bytes()
+    but_ids = (
+        [line.rpartition(",")[0] for line in one.read_text().splitlines()]
+        for one in (first, second)
+    )
+    assert next(but_ids) == next(but_ids)
 
 
 def test_an_export_with_paths_brings_its_pictures_from_anywhere(workspace, tmp_path):

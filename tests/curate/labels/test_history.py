@@ -65,11 +65,12 @@ def test_a_file_that_the_first_release_imported_is_not_a_second_vote(workspace):
         "in_run": False,
         "sampled": False,
         "given_at": 1,
-        "pixels": b"\1" * 4,
+        "echo": b"\1" * 4,
+        "changed": False,
     }
     old = insert(schema.labels).values(answer="y", annotator="imported", source="file", **facts)
     with workspace.write() as connection:
-        connection.execute(old.values(candidate_id=1))
+        connection.execute(old.values(frame_id=1, row=204, col=264, size=2))
     assert (give(workspace, "y").imported, voters(workspace)) == (0, ["imported"])
 
 
@@ -118,7 +119,11 @@ def test_undoing_an_autolabel_run_leaves_what_the_right_run_alone_gives(workspac
     assert autolabel(workspace, series="CASFT", start="2024-07-01T00:10").pairs == 1
     assert undo_labels(workspace, 1).what == "took back 1 (autolabel of CASFT/CAPPI_RAIN)"
     autolabel(other, start="2024-07-01T00:10")
-    assert exported(workspace, without="given_at") == exported(other, without="given_at") != []
+    assert (
+        exported(workspace, without=("given_at", "id"))
+        == exported(other, without=("given_at", "id"))
+        != []
+    )
 
 
 FILES = st.tuples(
@@ -144,5 +149,7 @@ def test_corrected_mistakes_leave_no_trace_in_an_export(drizzle, tmp_path_factor
             undo_labels(mistaken, at + 1)
         elif fate == "misnamed":
             rename_annotator(mistaken, f"typo{at}", name)
-    assert exported(mistaken, without="given_at") == exported(clean, without="given_at")
+    assert exported(mistaken, without=("given_at", "id")) == exported(
+        clean, without=("given_at", "id")
+    )
     assert truths(mistaken) == truths(clean)

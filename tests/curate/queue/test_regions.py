@@ -9,7 +9,7 @@ from curate.queue.regions import RegionQueue
 from curate.queue.survey import Survey, asking_order, survey_echoes
 from curate.workspace.forgetting import forget_pictures
 from db.radar.regions import echoes
-from db.store.labels import Region, add_regions, revision, set_undone
+from db.store.labels import Label, add_labels, revision, set_undone
 from db.support.times import DAY
 from db.workspace import Workspace
 from tests.pictures import grid, workspace_with
@@ -38,8 +38,8 @@ def workspace(nights, tmp_path):
 def answer(workspace, offer, said=None, name="ann"):
     said = said or ("n" if offer.mask[320, 280] else "y")
     with workspace.write() as connection:
-        region = Region(offer.frame_id, offer.mask, said, name, "clean", sampled=offer.sampled)
-        add_regions(connection, [region])
+        region = Label(offer.frame_id, offer.mask, said, name, "clean", sampled=offer.sampled)
+        add_labels(connection, [region])
 
 
 def test_each_echo_is_offered_once_with_a_fifth_at_random_and_returns_after_an_undo(workspace):

@@ -6,7 +6,9 @@ import numpy as np
 from sqlalchemy import insert, select, update
 
 from db import schema
-from db.store.labels import Label, add_labels, standing_regions
+from db.radar.places import Place
+from db.store.candidates import AT_CANDIDATE, Scope, candidate_places
+from db.store.labels import Label, add_labels, record_training, standing_regions
 from db.store.truth import Basis, load_candidates
 from tests.pictures import grid, workspace_with
 
@@ -49,16 +51,29 @@ def candidates(workspace):
     return [row.id for row in truths(workspace)]
 
 
+def label_candidates(connection, annotator, answers, source="file", **options):
+    """Store `answers`, a mapping from candidate id to answer, as labels of their places."""
+    rows = candidate_places(connection, Scope(ids=list(answers))).rows(
+        "id", "frame_id", *Place._fields
+    )
+    where = {one: (frame_id, Place(*place)) for one, frame_id, *place in rows}
+    labels = [
+        Label(*where[one], said, annotator, source, **options) for one, said in answers.items()
+    ]
+    return add_labels(connection, labels)
+
+
 def answer(workspace, annotator, answers, source="file", **options):
-    """Store `answers`, a mapping from candidate id to answer."""
-    labels = [Label(*one, annotator, source, **options) for one in answers.items()]
     with workspace.write() as connection:
-        add_labels(connection, labels)
+        label_candidates(connection, annotator, answers, source, **options)
 
 
 def stored_labels(workspace):
+    """All points, each with the `candidate_id` of its place."""
+    query = select(schema.labels, schema.candidates.c.id.label("candidate_id"))
+    query = query.outerjoin(schema.candidates, AT_CANDIDATE).where(schema.labels.c.size > 0)
     with workspace.read() as connection:
-        return connection.execute(select(schema.labels).order_by(schema.labels.c.id)).all()
+        return connection.execute(query.order_by(schema.labels.c.id)).all()
 
 
 def stored_regions(workspace):
@@ -77,6 +92,4 @@ def give_model(workspace, probabilities, *, threshold=0.5, trained_on=()):
             insert(schema.verdicts).values(model_id=model_id),
             [{"candidate_id": one, "probability": p} for one, p in probabilities.items()],
         )
-        for one in trained_on:
-            shaped = {"model_id": model_id, "candidate_id": one, "role": "train"}
-            connection.execute(insert(schema.model_candidates).values(shaped))
+        record_training(connection, model_id, np.array(trained_on, int))

@@ -8,8 +8,8 @@ import pytest
 from curate.cli import main
 from curate.workspace.backup import back_up, restore_backup
 from curate.workspace.status import workspace_status
-from db.store.labels import Label, add_labels
 from db.workspace import Workspace
+from tests.curate.web.workspaces import label_candidates
 from tests.pictures import grid, run, workspace_with
 
 
@@ -18,7 +18,7 @@ def workspace(tmp_path):
     frames = {0: grid((204, 264, 2, 1)), 10: grid((204, 264, 3, 1))}
     workspace = workspace_with(tmp_path / "w", frames)
     with workspace.write() as connection:
-        add_labels(connection, [Label(1, "y", "ann", "page")])
+        label_candidates(connection, "ann", {1: "y"}, "page")
     return workspace
 
 
@@ -33,7 +33,7 @@ def contents(folder):
 
 def test_a_backup_holds_what_was_committed_and_waits_for_no_writer(workspace, tmp_path):
     with workspace.write() as connection:
-        add_labels(connection, [Label(2, "n", "ann", "page")])
+        label_candidates(connection, "ann", {2: "n"}, "page")
         run(main, "backup", tmp_path / "copy", "-w", workspace.root)
     assert "exists already" in run(
         main, "backup", tmp_path / "copy", "-w", workspace.root, fails=True
@@ -153,7 +153,7 @@ def test_a_restore_gives_way_to_an_answer_that_arrives_meanwhile(workspace, monk
     def back_up_while_someone_answers(*arguments):
         back_up(*arguments)
         with workspace.write() as connection:
-            add_labels(connection, [Label(2, "n", "ann", "page")])
+            label_candidates(connection, "ann", {2: "n"}, "page")
 
     backup = back_up(workspace)
     monkeypatch.setattr("curate.workspace.backup.back_up", back_up_while_someone_answers)

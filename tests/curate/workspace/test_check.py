@@ -4,7 +4,7 @@ from sqlalchemy import delete, insert, update
 from curate.cli import main
 from curate.workspace.check import check_workspace
 from db import schema
-from db.store.labels import Label, add_labels
+from tests.curate.web.workspaces import label_candidates
 from tests.pictures import frame_name, grid, run, workspace_with
 
 
@@ -14,7 +14,7 @@ def workspace(tmp_path):
         tmp_path / "w", {0: grid((204, 264, 2, 1)), 10: grid((204, 264, 3, 1))}
     )
     with workspace.write() as connection:
-        add_labels(connection, [Label(1, "y", "ann", "page")])
+        label_candidates(connection, "ann", {1: "y"}, "page")
     return workspace
 
 

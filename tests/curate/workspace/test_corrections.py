@@ -16,7 +16,6 @@ from curate.workspace.targets import add_target
 from db.radar.levels import HIDDEN
 from db.radar.places import Place
 from db.store import labels as store
-from db.store.candidates import ensure_candidates
 from db.store.frames import good_frames
 from db.store.series import all_series, find_series
 from db.store.truth import load_candidates
@@ -65,9 +64,9 @@ def answer(workspace, name, answer, minutes):
         series = find_series(connection, name)
         frames = good_frames(connection, series)
         ids = frames.id[np.isin(frames.time, [START + 60 * one for one in minutes])].tolist()
-        found = ensure_candidates(connection, series, [(one, Place(1, 1)) for one in ids])
-        wanted = [found[one, Place(1, 1)] for one in ids]
-        store.add_labels(connection, [store.Label(one, answer, "ann", "page") for one in wanted])
+        store.add_labels(
+            connection, [store.Label(one, Place(1, 1), answer, "ann", "page") for one in ids]
+        )
 
 
 def answers(workspace):
@@ -235,7 +234,7 @@ def test_a_region_follows_its_picture(workspace, profile, tmp_path):
 
     with workspace.write() as connection:
         frame_id = int(good_frames(connection, find_series(connection)).id[0])
-        store.add_regions(connection, [store.Region(frame_id, EAST[0] == 1, "y", "ann", "page")])
+        store.add_labels(connection, [store.Label(frame_id, EAST[0] == 1, "y", "ann", "page")])
     forget_pictures(workspace, tmp_path / "east")
     bring_in(workspace, tmp_path / "west", "EAST/RAW", profile)
     assert regions() == {"EAST/RAW": 0}

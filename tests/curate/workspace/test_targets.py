@@ -11,8 +11,8 @@ from curate.workspace.targets import (
     move_target,
     remove_target,
 )
-from db.store.labels import Label, add_labels
 from db.support.errors import UserError
+from tests.curate.web.workspaces import label_candidates
 from tests.pictures import grid, run, workspace_with
 
 SHOWER = grid((101, 301, 1, 4))
@@ -73,7 +73,7 @@ def test_moving_and_removing_take_the_candidates_along_and_keep_the_labels(tmp_p
     workspace = workspace_with(tmp_path, {0: SHOWER, 10: grid((101, 301, 2, 1), (50, 250, 1, 1))})
     add_target(workspace, "farm", pixel=(100, 300))
     with workspace.write() as connection:
-        add_labels(connection, [Label(1, "y", "ann", "page")])
+        label_candidates(connection, "ann", {1: "y"}, "page")
 
     def counts():
         status = workspace_status(workspace)

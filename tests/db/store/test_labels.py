@@ -7,9 +7,11 @@ from db import schema
 from db.radar.places import Place
 from db.store import labels as store
 from db.store.candidates import ensure_candidates
-from db.store.labels import Label, Region, add_labels, add_regions
+from db.store.labels import Label, add_labels
+from db.store.labels.history import latest_batch, new_batch
 from db.store.series import find_series
 from db.store.truth import load_candidates
+from tests.curate.web.workspaces import label_candidates
 from tests.pictures import grid, workspace_with
 
 SHAPE = 480, 580
@@ -41,9 +43,11 @@ def say(connection, answers):
     for name, answer, where in (one.split(":") for one in answers.split()):
         derived = name == "rule"
         if where in AREAS:
-            add_regions(connection, [Region(1, mask(where), answer, name, "clean", derived)])
+            add_labels(connection, [Label(1, mask(where), answer, name, "clean", derived)])
         else:
-            add_labels(connection, [Label(1, answer, name, "page", derived, in_run=where == "run")])
+            label_candidates(
+                connection, name, {1: answer}, "page", derived=derived, in_run=where == "run"
+            )
     return store.revision(connection)
 
 
@@ -85,8 +89,8 @@ def test_points_and_regions_give_a_candidate_and_its_pixels_one_truth(
 
 
 def test_a_region_holds_only_visible_echo(connection):
-    dry = Region(1, ~mask("all"), "y", "ann", "clean")
-    assert add_regions(connection, [dry]) == store.revision(connection) == 0
+    dry = Label(1, ~mask("all"), "y", "ann", "clean")
+    assert add_labels(connection, [dry]) == store.revision(connection) == 0
     say(connection, "ann:y:all")
     [region] = store.standing_regions(connection, [1])
     assert (region.mask[:, :480] == ECHO).all() and region.mask.sum() == 100
@@ -95,11 +99,10 @@ def test_a_region_holds_only_visible_echo(connection):
 def test_an_undo_brings_back_what_was_covered_and_can_be_redone(connection):
     before = say(connection, "ann:y:all bo:n:run")
     key = answers_of(connection).key
-    batch = store.open_batch(connection, "clean", key="press", annotator="Bo")
-    assert store.open_batch(connection, "clean", key="press") is None
-    add_regions(connection, [Region(1, mask("all"), "y", "Bo", "clean")], batch)
+    batch = new_batch(connection, "clean", {}, key="press", annotator="Bo")
+    add_labels(connection, [Label(1, mask("all"), "y", "Bo", "clean")], batch)
     assert store.answered_since(connection, before).tolist() == [1]
-    assert store.latest_batch(connection, "clean", "bo").id == batch
+    assert latest_batch(connection, "clean", "bo").id == batch
 
     for undone, answer in ((True, "n"), (True, "n"), (False, "y")):
         store.set_undone(connection, batch, undone)
@@ -115,8 +118,7 @@ def test_an_undo_brings_back_what_was_covered_and_can_be_redone(connection):
 
 def test_a_candidate_made_for_a_label_goes_with_it_unless_it_is_wanted(workspace, connection):
     series, wanted = find_series(connection), [(1, Place(200, 260))]
-    made = ensure_candidates(connection, series, wanted, for_label=True)[wanted[0]]
-    add_labels(connection, [Label(made, "y", "ann", "file")])
+    add_labels(connection, [Label(*wanted[0], "y", "ann", "file")])
     assert len(load_candidates(connection, workspace.settings)) == 2
     store.set_undone(connection, store.revision(connection), True)
     assert len(load_candidates(connection, workspace.settings)) == 1
@@ -125,13 +127,13 @@ def test_a_candidate_made_for_a_label_goes_with_it_unless_it_is_wanted(workspace
 
 
 def test_a_new_answer_supersedes_one_that_is_dated_in_the_future(connection):
-    add_labels(connection, [Label(1, "y", "ann", "file", given_at=4e9)])
+    label_candidates(connection, "ann", {1: "y"}, "file", given_at=4e9)
     say(connection, "ann:n:one")
     assert [vote.answer for vote in store.candidate_answers(connection, [1])[1]] == ["n"]
 
 
 def test_regions_cannot_be_changed_or_deleted(connection):
     say(connection, "ann:y:all")
-    for change in (delete(schema.regions), update(schema.regions).values(answer="n")):
+    for change in (delete(schema.labels), update(schema.labels).values(answer="n")):
         with pytest.raises(IntegrityError, match="append-only"):
             connection.execute(change)

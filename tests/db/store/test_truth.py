@@ -10,6 +10,7 @@ from db.store.candidates import candidate_contents
 from db.store.labels import Label, add_labels
 from db.store.series import find_series
 from db.store.truth import Basis, load_candidates
+from tests.curate.web.workspaces import label_candidates
 from tests.pictures import START, grid, workspace_with
 
 
@@ -18,9 +19,7 @@ def truth(folder, answers="", *, level=1, product="CAPPI_RAIN", probability=None
     workspace = workspace_with(folder, {0: grid((204, 264, 1, level))}, product=product)
     with workspace.write() as connection:
         for name, answer in (pair.split(":") for pair in answers.split()):
-            add_labels(
-                connection, [Label(1, answer, name, "file", derived=name.startswith("rule"))]
-            )
+            label_candidates(connection, name, {1: answer}, "file", derived=name.startswith("rule"))
         if probability is not None:
             for model_id, verdict in ((1, 1 - probability), (2, probability)):
                 model = {"path": "", "sha256": b"", "arch": arch, "created_at": 0, "details": {}}
@@ -65,14 +64,14 @@ def test_a_changed_echo_keeps_its_label_and_goes_to_review(tmp_path):
     with workspace.write() as connection:
         found = load_candidates(connection, workspace.settings)
         assert found.phantom.item() and found.disputed.item() and np.isnan(found.probability.item())
-        add_labels(connection, [Label(1, "y", "ann", "page")])
+        label_candidates(connection, "ann", {1: "y"}, "page")
         assert not load_candidates(connection, workspace.settings).disputed.item()
 
 
 def test_labels_cannot_be_changed_deleted_or_doubled(tmp_path):
     workspace = workspace_with(tmp_path, {0: grid((204, 264, 1, 1))})
     with workspace.write() as connection:
-        label = Label(1, "y", "ann", "page", key="once")
+        label = Label(1, Place(204, 264, 2), "y", "ann", "page", key="once")
         assert [add_labels(connection, [label]) for _ in range(2)] == [1, 0]
         for change in (delete(schema.labels), update(schema.labels).values(answer="n")):
             with pytest.raises(IntegrityError, match="append-only"):
@@ -85,7 +84,7 @@ def test_candidates_are_narrowed_by_series_place_time_id_and_label(tmp_path, mon
     workspace_with(tmp_path, {0: echo, 10: echo, 20: echo})
     workspace = workspace_with(tmp_path, {0: echo}, product="DPQPE_RAIN")
     with workspace.write() as connection:
-        add_labels(connection, [Label(2, "y", "ann", "page")])
+        label_candidates(connection, "ann", {2: "y"}, "page")
 
         def ids(**options):
             return load_candidates(connection, workspace.settings, **options).id.tolist()

@@ -3,10 +3,10 @@ import numpy as np
 from curate.workspace.targets import add_target
 from db.radar.cleaner import load_cleaner
 from db.store.grids import read_grids
-from db.store.labels import Label, add_labels
 from db.store.series import find_series
 from db.store.truth import load_candidates
 from db.store.verdicts import give_verdicts
+from tests.curate.web.workspaces import label_candidates
 from tests.phantomnet.scenes import rows, weather
 from tests.pictures import START, grid, workspace_with
 
@@ -35,7 +35,7 @@ def test_only_candidates_that_wait_for_a_verdict_are_judged(tmp_path):
     speck, storm = grid((204, 264, 1, 1)), grid((200, 260, 20, 9))
     workspace = workspace_with(tmp_path, {0: speck, 6: speck.copy(), 12: storm, 1440 * 190: speck})
     with workspace.write() as connection:
-        add_labels(connection, [Label(int(candidates(workspace).id[0]), "n", "ann", "test")])
+        label_candidates(connection, "ann", {int(candidates(workspace).id[0]): "n"}, "test")
     give_verdicts(workspace)
     assert np.isnan(candidates(workspace).probability).tolist() == [True, False, True, True]
 

@@ -22,7 +22,10 @@ def test_the_audit_counts_verdicts_and_links_the_worst_disagreements(trained):
     )
 
     page = (trained.root / "audit.html").read_text()
-    flipped = "SELECT candidate_id FROM labels WHERE annotator = '<b>'"
+    flipped = (
+        "SELECT candidates.id FROM labels JOIN candidates USING (frame_id, row, col, size) "
+        "WHERE annotator = '<b>'"
+    )
     assert sum((one,) in rows(trained, flipped) for one in result["worst"]) == 2 * PER_FRAME
     assert all(f'/review?candidate={one}"' in page for one in result["worst"])
     assert page.count('alt="Saliency map"') == len(result["worst"]) >= 4

@@ -5,7 +5,7 @@ import pytest
 from playwright.sync_api import expect
 
 from curate.workspace.importing import import_pictures
-from db.store.labels import Region, add_regions
+from db.store.labels import Label, add_labels
 from db.workspace import Workspace
 from tests.curate.web.browser import (
     LAPTOP,
@@ -83,9 +83,9 @@ def drag(page, *pixels):
 
 def give(workspace, annotator, answer, mask, frame_id=1):
     with workspace.write() as connection:
-        add_regions(
+        add_labels(
             connection,
-            [Region(frame_id, np.pad(mask, [(0, 0), (0, 100)]), answer, annotator, "clean")],
+            [Label(frame_id, np.pad(mask, [(0, 0), (0, 100)]), answer, annotator, "clean")],
         )
 
 

@@ -1,24 +1,24 @@
 """Bringing annotations back from Label Studio."""
 
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
 from sqlalchemy import Connection
 
-from curate.labels.files import LabelRow, Rejection
-from curate.labels.studio.client import Project, connect, find_project, project_title
-from curate.labels.studio.exports import task_rows
-from curate.labels.studio.tasks import task_key
+from curate.labels.parsing import LabelRow, Rejection
+from curate.labels.studio_exports import task_rows
+from curate.studio.client import Project, connect, find_project, project_title
+from curate.studio.tasks import task_key
 from db.radar.places import Place
 from db.radar.series import Series
-from db.store.candidates import Scope, candidate_contents, ensure_candidates
+from db.store.candidates import pixels_at
 from db.store.frames import frames_between
-from db.store.labels import Label, add_labels, same_name
+from db.store.grids import read_grids
+from db.store.labels import Label, add_labels, read_labels, same_name
 from db.store.labels.history import PULL, Names, new_batch, read_batches
-from db.store.labels.points import keyed_labels, read_labels
+from db.store.labels.records import keyed_labels
 from db.store.series import all_series
 from db.store.state import recall, remember
 from db.support.errors import UserError, argument
@@ -103,25 +103,29 @@ def _follow(
         return f"{prefix}{record[-1].id if record else 0}:{name}"
 
     labels = [
-        Label(row.candidate_id, "withdrawn", name, SOURCE, key=key(name))
+        Label(row.frame_id, place, "withdrawn", name, SOURCE, key=key(name))
         for name, row in last.items()
-        if name not in answers and row.answer != "withdrawn"
-        if _latest(connection, row.candidate_id, name)[0] == row.answer
+        for place in [Place(row.row, row.col, row.size)]
+        if name not in answers and row.answer != "withdrawn" and row.frame_id
+        if _latest(connection, row.frame_id, place, name)[0] == row.answer
     ]
     news = [
         row for name, row in answers.items() if name not in last or last[name].answer != row.answer
     ]
+    if not news:
+        return labels, causes
     try:
-        candidate_id = _candidate(connection, series, news, task.data.get("key"))
+        frame_id, place = _locate(connection, series, news[0], task.data.get("key"))
     except UserError as fault:
         return labels, [*causes, str(fault)]
     for row in news:
         # An earlier annotation that returns is the answer from now on, old as it is.
         times = [start for start, _ in time_spans(row.given_at)]
-        newer = times and times[0] >= _latest(connection, candidate_id, row.annotator)[1]
+        newer = times and times[0] >= _latest(connection, frame_id, place, row.annotator)[1]
         labels.append(
             Label(
-                candidate_id,
+                frame_id,
+                place,
                 row.answer,
                 row.annotator,
                 SOURCE,
@@ -133,21 +137,21 @@ def _follow(
     return labels, causes
 
 
-def _latest(connection: Connection, candidate_id: int, name: str) -> tuple[str | None, float]:
-    """The user's newest answer for a candidate, wherever they gave it, and its time."""
-    labels = read_labels(connection, Scope(ids=[candidate_id]), derived=False).latest()
+def _latest(
+    connection: Connection, frame_id: int, place: Place, name: str
+) -> tuple[str | None, float]:
+    """The user's newest answer for a place, wherever they gave it, and its time."""
     name = Names(connection).now(name)
-    answers = labels.rows("annotator", "answer", "given_at")
-    return next(((said, at) for by, said, at in answers if same_name(by, name)), (None, 0))
+    for label in read_labels(connection, frame_ids=[frame_id], derived=False)[::-1]:
+        if label.place == place and same_name(label.annotator, name):
+            return label.answer, label.given_at
+    return None, 0
 
 
-def _candidate(
-    connection: Connection, known: dict[str, Series], rows: Sequence[LabelRow], key: str | None
-) -> int:
-    """The candidate that a task's rows are about; 0 if there are none."""
-    if not rows:
-        return 0
-    row = rows[0]
+def _locate(
+    connection: Connection, known: dict[str, Series], row: LabelRow, key: str | None
+) -> tuple[int, Place]:
+    """The frame id and the place of the task that has this row and this key."""
     if not time_spans(row.time) or row.pixel is None:
         raise UserError("`curate studio push` did not make it; use `curate labels import`")
     series, place = known.get(row.series), Place(*row.pixel, row.size or 1)
@@ -157,9 +161,7 @@ def _candidate(
         raise UserError(
             f"{row.file} is not in this workspace; import it and pull with {argument('full', True)}"
         )
-    wanted = frames[0].id, place
-    found = ensure_candidates(connection, series, [wanted], for_label=True).get(wanted)
-    pixels = candidate_contents(connection, [found])[0][0] if found else b""
-    if not found or key != task_key(series.name, time, place, pixels):
+    (levels,) = read_grids(connection, [frames[0].id], series.picture.shape)
+    if key != task_key(series.name, time, place, pixels_at(levels, place)):
         raise UserError(f"{row.file} now shows another echo there than the annotator saw")
-    return found
+    return frames[0].id, place

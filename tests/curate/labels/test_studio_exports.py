@@ -5,7 +5,7 @@ import pytest
 
 from curate.cli import main
 from curate.labels.importing import import_labels
-from curate.labels.studio.exports import is_export, parse_export
+from curate.labels.studio_exports import is_export, parse_export
 from db.support.errors import UserError
 from db.workspace import Workspace
 from tests.curate.web.workspaces import WEAK, episodes, stored_labels, truths

@@ -7,14 +7,14 @@ from hypothesis import strategies as st
 
 from curate.cli import main
 from curate.demo.drawing import draw_frame
-from curate.labels.files import LabelRow, parse_labels
 from curate.labels.importing import import_labels
+from curate.labels.parsing import LabelRow, parse_labels
 from curate.workspace.status import workspace_status
-from db.store.labels import Label, add_labels
 from db.store.truth import load_candidates
 from db.support.errors import UserError
 from db.workspace import Workspace
 from tests.curate.labels.conftest import DRIZZLE
+from tests.curate.labels.kit import press
 from tests.pictures import frame_name, run
 from tests.shared import RADAR, needs_data
 
@@ -120,8 +120,7 @@ def test_a_failed_import_leaves_no_workspace(tmp_path):
 
 def test_importing_again_does_not_undo_a_later_answer(workspace):
     load(workspace, f"{FIRST} y", annotator="ann")
-    with workspace.write() as connection:
-        add_labels(connection, [Label(1, "n", "ann", "page")])
+    press(workspace, 1, "n", "ann")
     assert load(workspace, f"{FIRST} y\n{SECOND} y", annotator="ann").imported == 1
     assert [row[-1] for row in labelled(workspace)] == ["rain", "phantom"]
 

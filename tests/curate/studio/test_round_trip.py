@@ -7,12 +7,12 @@ import pytest
 from PIL import Image
 
 from curate.cli import main
-from curate.labels.studio import pull
 from curate.queue.lanes import Reason, labelling_queue
+from curate.studio import pull
 from db.store.candidates import Scope
-from db.store.labels import standing_votes
+from db.store.labels.queries import candidate_votes
 from db.support.times import iso
-from tests.curate.labels.studio.server import label_studio, needs_studio, personal_token_of_new_user
+from tests.curate.studio.server import label_studio, needs_studio, personal_token_of_new_user
 from tests.curate.web.workspaces import candidates, episodes, give_model, stored_labels
 from tests.pictures import run
 
@@ -32,10 +32,8 @@ def choice(answer):
 
 def standing(workspace):
     with workspace.read() as connection:
-        votes = standing_votes(connection, Scope())
-    return dict(
-        zip(zip(votes.candidate_id, votes.annotator, strict=True), votes.answer, strict=True)
-    )
+        ids, votes = candidate_votes(connection, Scope())
+    return dict(zip(zip(ids, votes.annotator, strict=True), votes.answer, strict=True))
 
 
 def test_the_server_does_not_call_out_for_tips(server):

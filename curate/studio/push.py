@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from sqlalchemy import Connection
 
-from curate.labels.studio.client import Project, Studio, connect, find_project, project_title
-from curate.labels.studio.picture import context_picture
-from curate.labels.studio.tasks import CONFIG, GUIDE, prediction, task_key
 from curate.queue.lanes import Isolation, Queue, Reason, Shares, build_queue
 from curate.queue.pool import Pool, load_pool
+from curate.studio.client import Project, Studio, connect, find_project, project_title
+from curate.studio.picture import context_picture
+from curate.studio.tasks import CONFIG, GUIDE, prediction, task_key
 from curate.web.drawing import Painters, png
 from db.store.candidates import candidate_contents
 from db.store.labels.frames import named_frames

@@ -1,21 +1,15 @@
 """Reading a label file: a CSV table, or plain `PATH y` lines."""
 
-import base64
 import csv
-import io
 import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import chain, islice, tee
+from itertools import chain, islice, tee, zip_longest
 
-import numpy as np
-from PIL import Image
-from PIL.PngImagePlugin import PngImageFile
-
+from curate.labels.cells import RowId
 from db.store.labels import Answer
-from db.support.arrays import Bools
 from db.support.errors import UserError
 from db.support.spreadsheets import from_text
 
@@ -58,8 +52,9 @@ _PLAIN = re.compile(
 class LabelRow:
     """One answer as a file gives it. What the file leaves out is None or empty.
 
-    `time` and `given_at` are as the file spells them. An export adds `exported_as`, the label that
-    it wrote, and for an answer that was `reviewed`, the `first_label` before it.
+    `time` and `given_at` are as the file spells them. An export adds the row's `id`, `exported_as`
+    (the label that it wrote) and, for an answer that was `reviewed`, the `first_label` before it.
+    `region` is None if the file has no such column.
     """
 
     line: int
@@ -67,7 +62,7 @@ class LabelRow:
     answer: Answer
     pixel: tuple[int, int] | None
     size: int | None
-    region: str
+    region: str | None
     target: str
     series: str
     time: str
@@ -79,6 +74,7 @@ class LabelRow:
     reviewed: bool
     first_label: Answer | None
     exported_as: Answer | None
+    id: RowId | None
 
 
 @dataclass(frozen=True)
@@ -166,7 +162,7 @@ def _table(
         if any(cells[len(columns) :]):
             yield Rejection(number, f"it has {len(cells)} cells under {len(columns)} columns")
             continue
-        row = parse_row(number, dict(zip(columns, cells, strict=False)))
+        row = parse_row(number, dict(zip_longest(columns, cells, fillvalue="")))
         if isinstance(row, LabelRow) or _header(line, separator) != header:
             yield row
 
@@ -233,7 +229,7 @@ def parse_row(line: int, cells: Mapping[str, str]) -> LabelRow | Rejection:
             answer,
             pixel=_pixel(get("row", ""), get("col", "")),
             size=_number("size", cells["size"]) if get("size") else None,
-            region=get("region", ""),
+            region=get("region"),
             target=_text(get("target", "")),
             series=_text(get("series", "")),
             time=_text(get("time", "")),
@@ -245,6 +241,7 @@ def parse_row(line: int, cells: Mapping[str, str]) -> LabelRow | Rejection:
             reviewed=_flag("reviewed", get("reviewed", "")),
             first_label=_answer(get("first_label", "")),
             exported_as=_answer(get("exported_as", "")),
+            id=RowId.parse(get("id", "")),
         )
     except UserError as fault:
         return Rejection(line, str(fault))
@@ -276,23 +273,3 @@ def _number(name: str, cell: str) -> int:
     if not (match := re.fullmatch(r"([+-]?\d{1,9})(?:[.,]00?)?", from_text(cell))):
         raise UserError(f"{name} '{cell}' is not a whole number of pixels")
     return int(match[1])
-
-
-def region_cell(mask: Bools) -> str:
-    """A region as the text of one cell: a black-and-white PNG of the whole picture, in base64."""
-    stream = io.BytesIO()
-    Image.fromarray(mask).save(stream, "PNG")
-    return base64.b64encode(stream.getvalue()).decode()
-
-
-def region_mask(cell: str, shape: tuple[int, int]) -> Bools:
-    """Undoes `region_cell` for a picture of this shape."""
-    try:
-        with PngImageFile(io.BytesIO(base64.b64decode(cell))) as image:
-            if image.size[::-1] != shape:
-                raise UserError(
-                    f"its region is for pictures of {image.width}x{image.height} pixels"
-                )
-            return np.asarray(image.convert("L")) > 0
-    except (ValueError, OSError, SyntaxError):
-        raise UserError("its region is cut short, or is not a PNG picture in base64") from None

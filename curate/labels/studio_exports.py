@@ -8,7 +8,7 @@ from itertools import chain, islice
 from typing import Any
 from urllib.parse import unquote
 
-from curate.labels.files import (
+from curate.labels.parsing import (
     HEADER_WITHIN_LINES,
     MAX_LABEL_FILE_BYTES,
     LabelRow,

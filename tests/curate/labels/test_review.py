@@ -1,8 +1,8 @@
 import numpy as np
 
 from curate.cli import main
-from curate.labels.regions import region_disputes
-from db.store.labels import Region, add_regions
+from curate.labels.review import region_disputes
+from db.store.labels import Label, add_labels
 from tests.pictures import run
 
 
@@ -11,7 +11,7 @@ def draw(workspace, name, answer, rows, source="clean"):
     mask = np.zeros((480, 580), bool)
     mask[slice(*rows)] = True
     with workspace.write() as connection:
-        add_regions(connection, [Region(1, mask, answer, name, source)])
+        add_labels(connection, [Label(1, mask, answer, name, source)])
 
 
 def disputed(workspace, name=""):
