@@ -5,6 +5,7 @@ from .demo.pipeline import run_demo as run_demo
 from .exports.contents import Export as Export
 from .exports.mlcast import export_zarr as export_zarr
 from .exports.netcdf import export_netcdf as export_netcdf
+from .exports.zarr_store import verify_zarr as verify_zarr
 from .fetch.client import Access as Access
 from .fetch.download import Download as Download
 from .fetch.download import download as download
