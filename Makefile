@@ -7,7 +7,7 @@ setup: .venv/.ready
 
 .venv/.ready: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --editable ".[hrrr,cluster,notify,dev]"
+	$(BIN)/python -m pip install --quiet --editable ".[hrrr,numeric,cluster,notify,dev]"
 	touch $@
 
 demo: setup
