@@ -21,6 +21,7 @@ from db.options import RESTORE
 from db.settings import Settings
 from db.support.errors import UserError
 from db.support.files import always, whole
+from db.support.parts import split_part
 from db.support.toml import read_toml
 
 DATABASE = "curate.db"
@@ -149,7 +150,8 @@ class Workspace:
         return os.fspath(path).removeprefix(f"{self.root}{os.sep}")
 
     def full_path(self, stored: str) -> Path:
-        return self.root / stored
+        """The file itself, even where `stored` names one frame among several in it."""
+        return self.root / split_part(stored)[0]
 
     def copy_database(self, path: Path) -> None:
         """Write a consistent copy, taken while others work, to a new file."""

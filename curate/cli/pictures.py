@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -14,8 +14,15 @@ from db.support.cli import json_option, period_options, report, some_lines
 from db.support.errors import UserError
 
 if TYPE_CHECKING:
-    from curate.workspace.importing import ImportReport
+    from curate.workspace.requests import ImportReport
     from db.workspace import Workspace
+
+
+def _bbox(_: click.Context, __: click.Parameter, text: str | None) -> tuple[float, ...] | None:
+    try:
+        return None if text is None else tuple(map(float, text.replace(",", " ").split()))
+    except ValueError:
+        raise UserError(f"--bbox takes four numbers, such as -5,48,3,53, not '{text}'.") from None
 
 
 @click.command("import")
@@ -23,6 +30,22 @@ if TYPE_CHECKING:
 @site_option
 @product_option
 @profile_option
+@click.option("--variable", metavar="NAME", help="Numbers: which variable or band is the rain.")
+@click.option("--units", help="Numbers: such as mm/h, dBZ, mm or mm/5min, if the file lacks them.")
+@click.option(
+    "--stamp",
+    type=click.Choice(["start", "end"]),
+    help="Numbers: whether a time starts or ends its period, if the file does not say.",
+)
+@click.option("--gain", type=float, help="Numbers: a value is GAIN x what is stored + OFFSET.")
+@click.option("--offset", type=float, help="Numbers: see --gain.")
+@click.option("--nodata", type=float, help="Numbers: what is stored where nothing was observed.")
+@click.option("--bbox", metavar="W,S,E,N", callback=_bbox, help="Numbers: a region, in degrees.")
+@click.option(
+    "--filtered/--unfiltered",
+    default=None,
+    help="Numbers: whether phantom rain has been removed already. By default it has not.",
+)
 @workspace_option
 @json_option
 def import_(
@@ -32,8 +55,12 @@ def import_(
     profile: str | None,
     folder: Path | None,
     as_json: bool,
+    **numeric: Any,
 ) -> None:
-    """Check, decode and register pictures where they lie.
+    """Check, decode and register pictures and numeric radar where they lie.
+
+    Numeric radar needs no profile. It may be ODIM or KNMI HDF5, RADOLAN, GeoTIFF, MRMS GRIB2, or
+    NetCDF or Zarr with one time or many, also gzipped or in a tar.
 
     Your files are never changed. A second run skips what is known, so an interrupted import
     resumes. --site and --product fill in what a file's name lacks. To correct a wrong one, or
@@ -42,17 +69,23 @@ def import_(
     \b
     Example:
       curate import ~/radar --site XFT --product PRECIPET_RAIN
+      curate import opera/ --bbox -5,48,3,53
     """
     from curate.workspace.advice import next_step
     from curate.workspace.importing import import_pictures
     from db.workspace import open_or_create
 
     with open_or_create(folder) as workspace:
-        done = import_pictures(workspace, paths, site=site, product=product, profile=profile)
+        done = import_pictures(
+            workspace, paths, site=site, product=product, profile=profile, **numeric
+        )
         if not (done.good or done.skipped or done.damaged or done.forgotten):
             raise UserError(
                 some_lines("No frame was imported:", _unplaced(done), most=3)
-                or f"There is no GIF, PNG or WebP picture in {', '.join(map(str, paths))}."
+                or (done.forecasts and "No frame was imported: the files hold only forecasts.")
+                or (done.unobserved and "No frame was imported: none holds any data.")
+                or "There is no GIF, PNG or WebP picture, and no numeric radar, in "
+                f"{', '.join(map(str, paths))}."
             )
     text = "" if as_json else f"{_import_text(workspace, done)}\nNext: {next_step(workspace)}"
     report(done, text, as_json=as_json)
@@ -71,6 +104,17 @@ def _import_text(workspace: "Workspace", done: "ImportReport") -> str:
     sources = ", ".join(done.moved_from) or "other times"
     parts = [
         f"{done.good:,} good, {done.damaged:,} damaged, {done.skipped:,} known already.",
+        some_lines("Numeric radar:", [*map(str, done.numeric)]),
+        any(one.held.startswith("amounts") and not one.period_minutes for one in done.numeric)
+        and "The files do not say whether a time starts or ends its period, so the times are kept "
+        "as they are. If you know, import them again with --stamp start or --stamp end.",
+        done.forecasts and f"{done.forecasts:,} forecasts were left out.",
+        done.unobserved and f"{done.unobserved:,} frames hold no data, and count as missing.",
+        done.gone
+        and workspace.advice(
+            f"{done.gone:,} frames are no longer in their files, and were taken out. "
+            "`curate forget --undo` brings them back."
+        ),
         done.moved and f"{done.moved:,} moved from {sources}, with their labels.",
         done.decoded_again and f"{done.decoded_again:,} decoded again, as the profile has changed.",
         done.stale
@@ -83,14 +127,14 @@ def _import_text(workspace: "Workspace", done: "ImportReport") -> str:
         some_lines("The same picture under different times:", [*map(str, done.repeats)], most=3),
         done.repeats and workspace.advice(REPEAT_ADVICE),
         some_lines(
-            "Unknown colours (now hidden; add them to the profile's legend and import again):",
+            "Unknown colours (if they are echo, add them to the legend and import again):",
             [*map(str, done.unknown_colours)],
         ),
         workspace.advice(
             some_lines("Lit in every frame, like lettering:", [*map(str, done.always_lit)])
         ),
         some_lines("Not imported:", _unplaced(done), most=5),
-        ignored and f"Passed over, as they are no pictures: {ignored}.",
+        ignored and f"Passed over, as they are no radar: {ignored}.",
     ]
     return "\n".join(str(part) for part in parts if part)
 

@@ -67,6 +67,7 @@ def profiles_to_try(workspace: Workspace | None, given: str | Path | None) -> li
     stored: dict[str, Profile] = {}
     if workspace:
         with workspace.read() as connection:
-            stored = {series.profile.name: series.profile for series in all_series(connection)}
+            held = [series.profile for series in all_series(connection)]
+        stored = {profile.name: profile for profile in held if not profile.numbers}
     own = [profile for name, profile in stored.items() if name not in BUILT_IN_PROFILES]
     return own + [_built_in(name) for name in BUILT_IN_PROFILES]

@@ -2,17 +2,19 @@
 
 import hashlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache, lru_cache
+from pathlib import Path
 
 from sqlalchemy import Connection
 
-from curate.pictures.decoding import Decoder
-from curate.pictures.names import Identity
 from curate.workspace.finding import unreadable
-from curate.workspace.importing import ImportReport, decode_stale
-from curate.workspace.registration import check_file, read_ahead
+from curate.workspace.importing import read_again
+from curate.workspace.picture_import import decode_stale
+from curate.workspace.registration import read_ahead
 from curate.workspace.remarks import REPEAT_ADVICE, RIVAL_ADVICE, repeated_pictures
+from curate.workspace.requests import ImportReport
 from db.options import RESTORE
 from db.radar.levels import highest_level
 from db.radar.series import Series
@@ -25,6 +27,7 @@ from db.store.models import ModelStore
 from db.store.series import all_series, series_by_id
 from db.store.targets import site_targets
 from db.support.errors import UserError
+from db.support.parts import content_sha256, part_sha256, split_part
 from db.support.progress import progress
 from db.support.times import iso
 from db.support.workers import chunks, parallel_map
@@ -88,18 +91,16 @@ def mend_frames(workspace: Workspace, checkup: Checkup) -> int:
         decode_stale(workspace, ImportReport(), always=True)
     with workspace.read() as connection:
         known = series_by_id(connection)
-    decoders = {series.id: Decoder(series.profile) for series in known.values()}
+    digest = cache(_digest)
     for frame_id in sorted({problem.frame for problem in checkup.problems if problem.frame}):
         with workspace.write() as connection:
             record = integrity.file_of_frame(connection, frame_id)
             if not (record and record.slot):
                 continue
-            path, series = str(workspace.full_path(record.path)), known[record.slot[0]]
-            if _file_fault(path, record.sha256):
+            if _file_fault(_whole_name(workspace, record.path), record.sha256, digest):
                 continue
-            identity = Identity(series.site, series.product, record.slot[1], record.composite)
-            file = check_file(path, identity, decoders[series.id])
-            if file.grid_sha256:
+            file = read_again(workspace, known[record.slot[0]], record)
+            if file and file.grid_sha256:
                 record.grid_sha256 = file.grid_sha256
                 grids = {file.grid_sha256: PackedGrid(file.packed)}
                 record_files(connection, [record], grids, rebuild=True)
@@ -115,7 +116,7 @@ def _check(workspace: Workspace) -> Checkup:
             return Checkup(False, 0, 0, 0, found, [])
         found += _check_record(connection)
         for series in all_series(connection):
-            found += _check_frames(workspace, connection, series)
+            found += dict.fromkeys(_check_frames(workspace, connection, series))  # A file once.
             found += _check_masks(connection, series)
         frames, labels = count_frames(connection), integrity.count_stored_labels(connection)
     if not any(finding.kind == "grid" for finding in found):
@@ -155,15 +156,17 @@ def _check_frames(
     workspace: Workspace, connection: Connection, series: Series
 ) -> Iterator[Finding]:
     targets = [target.place for target in site_targets(connection, series.site)]
-    ids, root = frame_ids(connection, series).tolist(), os.fspath(workspace.root)
+    ids = frame_ids(connection, series).tolist()
+    digest = lru_cache(maxsize=8)(_digest)  # The frames of one file are stored side by side.
+    or_repair = "" if series.profile.numbers else ", or run `curate repair`"
+    remedy = f"Its grid is stored. Import it from where it lies now{or_repair}."
 
     def path_of(frame: integrity.StoredFrame) -> str:
-        return os.path.join(root, frame.path)  # noqa: PTH118 (a Path for each of 250,000 is slow)
+        return _whole_name(workspace, frame.path)
 
     def check(frame: integrity.StoredFrame) -> Iterator[Finding]:
-        if cause := _file_fault(path_of(frame), frame.sha256):
-            remedy = "Its grid is stored. Import it from where it lies now, or run `curate repair`."
-            yield Finding("file", frame.path, cause, remedy)
+        if cause := _file_fault(path_of(frame), frame.sha256, digest):
+            yield Finding("file", split_part(frame.path)[0], cause, remedy)
         try:
             levels = unpack(frame.packed or b"", series.picture.shape)
         except UserError:
@@ -207,12 +210,25 @@ def _check_models(workspace: Workspace) -> tuple[int, list[Finding]]:
     return len(phantom) + len(nowcasters.versions), found
 
 
-def _file_fault(path: str, sha256: bytes) -> str | None:
+def _whole_name(workspace: Workspace, stored: str) -> str:
+    """The absolute path, followed by the part if the frame is one of several in its file."""
+    return os.path.join(workspace.root, stored)  # noqa: PTH118 (a Path for each of 250,000 is slow)
+
+
+def _digest(path: str) -> bytes:
     try:
         with open(path, "rb", buffering=0) as stream:  # noqa: PTH123 (a Path for each is slow)
             digest = hashlib.sha256()
             while block := stream.read(1 << 16):
                 digest.update(block)
+    except IsADirectoryError:
+        return content_sha256(Path(path))
+    return digest.digest()
+
+
+def _file_fault(name: str, sha256: bytes, digest: Callable[[str], bytes] = _digest) -> str | None:
+    path, part = split_part(name)
+    try:
+        return None if part_sha256(digest(path), part) == sha256 else "it has changed"
     except OSError as error:
         return unreadable(error)
-    return None if digest.digest() == sha256 else "it has changed"

@@ -9,7 +9,8 @@ from pathlib import Path
 from sqlalchemy import Connection
 
 from curate.workspace.finding import absolute
-from curate.workspace.importing import ImportReport, decode_stale
+from curate.workspace.picture_import import decode_stale
+from curate.workspace.requests import ImportReport
 from db.radar.series import Series
 from db.store.files import (
     answers_set_aside,
@@ -23,6 +24,7 @@ from db.store.files.forgotten import last_forget, path_and_parents, record_forgo
 from db.store.frames import count_frames
 from db.store.series import matching_series, series_by_id
 from db.support.errors import UserError, argument, listed
+from db.support.parts import split_part
 from db.support.progress import progress
 from db.support.times import When, period_seconds
 from db.support.workers import chunks
@@ -77,6 +79,8 @@ def forget_pictures(
         if not ids:
             period = " in that period" if start or end else ""
             raise UserError(f"There is no {'forgotten ' * undo}file{period} to {_verb(undo)}.")
+        taken = set(ids)
+        files = len({split_part(row.path)[0] for row in rows if row.id in taken})
         before = count_frames(connection), answers_set_aside(connection)
         counts = _mark(connection, ids, None if undo else number + 1)
         if not undo:
@@ -88,7 +92,7 @@ def forget_pictures(
     decode_stale(workspace, ImportReport())
     with workspace.read() as connection:
         frames, labels = count_frames(connection), answers_set_aside(connection)
-    return Forgetting(len(ids), abs(frames - before[0]), abs(labels - before[1]), counts)
+    return Forgetting(files, abs(frames - before[0]), abs(labels - before[1]), counts)
 
 
 def _verb(undo: bool) -> str:
@@ -128,13 +132,17 @@ def _ids_below(
 
 
 def _mark(connection: Connection, ids: Sequence[int], number: int | None) -> dict[str, int]:
-    known, counts, marked = series_by_id(connection), Counter[str](), set(ids)
+    known, files, marked = series_by_id(connection), set[tuple[str, str]](), set(ids)
     with progress("Forgetting" if number else "Bringing back", len(ids)) as advance:
         for some in chunks(ids, FILES_AT_A_TIME):
             records = [
                 replace(one, forgotten=number) for one in files_by_id(connection, some).values()
             ]
-            counts.update(known[one.series_id].name for one in records if one.series_id)
+            files.update(
+                (known[one.series_id].name, split_part(one.path)[0])
+                for one in records
+                if one.series_id
+            )
             if number:
                 heirs = {
                     record.id: copy.id
@@ -144,4 +152,4 @@ def _mark(connection: Connection, ids: Sequence[int], number: int | None) -> dic
                 hand_over_answers(connection, heirs)
             record_files(connection, records)
             advance(len(some))
-    return dict(sorted(counts.items()))
+    return dict(Counter(name for name, _ in sorted(files)))

@@ -1,66 +1,48 @@
-"""Importing picture files where they lie."""
+"""Importing files where they lie, each by the reader of its kind."""
 
-import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
-from itertools import chain, islice
+from collections.abc import Iterable, Sequence
+from importlib import import_module
 from pathlib import Path
+from typing import Protocol, cast
 
-from curate.pictures.decoding import Decoder
-from curate.pictures.formats import NOT_AN_IMAGE, SUFFIXES, UNKNOWN_LEGEND, WRONG_SIZE
-from curate.pictures.misreads import UnknownColour
-from curate.pictures.names import Identity, NameReader, identify
-from curate.profiles import check_site, load_profile, profiles_to_try
-from curate.workspace.finding import FileFinder, other_format, unreadable
-from curate.workspace.registration import CheckedFile, Tally, check_file, read_ahead, register
-from curate.workspace.remarks import (
-    AlwaysLit,
-    Repeat,
-    always_lit_pixels,
-    colours_in_no_legend,
-    repeated_pictures,
-)
-from db.radar.places import Place
-from db.radar.profile import BUILT_IN_PROFILES, Profile
+from curate.numeric.options import NumericOptions
+from curate.pictures.names import NameReader
+from curate.profiles import check_site, profiles_to_try
+from curate.workspace.finding import FileFinder, Found, holds_numbers, other_format
+from curate.workspace.registration import CheckedFile
+from curate.workspace.requests import ImportReport, ImportRequest
 from db.radar.series import Series
-from db.store.files import FileRecord, files_by_path, frame_files, record_files, stale_files
+from db.store.files import FileRecord
 from db.store.files.forgotten import ReturnRule
-from db.store.files.integrity import misplaced_frames
-from db.store.frames import GOOD
-from db.store.series import all_series, ensure_series, series_by_id
-from db.store.targets import site_targets
-from db.support.errors import UserError, argument
-from db.support.progress import progress
-from db.support.workers import chunks, parallel_map
+from db.store.series import all_series
+from db.support.errors import UserError
 from db.workspace import Workspace
 
-FILES_PER_JOB = 128
-FILES_PER_COMMIT = 1024
-MISFITS = (WRONG_SIZE, UNKNOWN_LEGEND)
-_NEEDS_PROFILE = "Make a profile for it with `curate profile draft FOLDER --out FILE.toml`"
-
-Pending = tuple[str, Identity]
+# The module of each reader, which is loaded only when there are files for it. The formats that the
+# reader of numbers takes are in `db.support.grids.formats`.
+READERS = {"pictures": "curate.workspace.picture_import", "numbers": "curate.numeric.importing"}
 
 
-@dataclass(repr=False)
-class ImportReport(Tally):
-    """`unplaced` lists the files that were not recorded, each with the cause, and `ignored` counts
-    by suffix those that are no pictures. `stale` frames keep the grid of an earlier profile, as
-    their files are gone. `repeats` are pictures that stand under several times. `unknown_colours`
-    move like echo but are in no legend; they and the pixels that are `always_lit` are hidden.
-    """
+class Reader(Protocol):
+    """Turns files into times and levels. Nothing after it needs to know which reader that was."""
 
-    stale: int = 0
-    unplaced: list[dict[str, str]] = field(default_factory=list)
-    ignored: list[dict[str, str | int]] = field(default_factory=list)
-    repeats: list[Repeat] = field(default_factory=list)
-    unknown_colours: list[UnknownColour] = field(default_factory=list)
-    always_lit: list[AlwaysLit] = field(default_factory=list)
+    def import_files(
+        self, request: ImportRequest, found: Sequence[Found], report: ImportReport
+    ) -> None: ...
 
-    def leave_out(self, path: str, cause: str) -> None:
-        self.unplaced.append({"file": path.encode(errors="replace").decode(), "cause": cause})
+    def read_again(
+        self, workspace: Workspace, series: Series, record: FileRecord
+    ) -> CheckedFile | None: ...
+
+
+def _reader(*, numeric: bool) -> Reader:
+    return cast(Reader, import_module(READERS["numbers" if numeric else "pictures"]))
+
+
+def read_again(workspace: Workspace, series: Series, record: FileRecord) -> CheckedFile | None:
+    """The frame of a record, read from its file once more."""
+    return _reader(numeric=bool(series.profile.numbers)).read_again(workspace, series, record)
 
 
 def import_pictures(
@@ -71,46 +53,54 @@ def import_pictures(
     product: str | None = None,
     profile: str | Path | None = None,
     only_new: bool = False,
+    variable: str | None = None,
+    units: str | None = None,
+    stamp: str | None = None,
+    gain: float | None = None,
+    offset: float | None = None,
+    nodata: float | None = None,
+    bbox: tuple[float, float, float, float] | None = None,
+    filtered: bool | None = None,
 ) -> ImportReport:
-    """Check, decode and register the pictures at `paths`, files or folders, on all cores.
+    """Check, decode and register the pictures and numeric radar at `paths`, on all cores.
 
     Files that are known and unchanged are skipped, so an interrupted run resumes. `site` and
-    `product` fill in what a file's name lacks, and move a file that is on record elsewhere. A
+    `product` fill in what a picture's name lacks, and move a file that is on record elsewhere. A
     changed `profile` has its series decoded again. A forgotten picture comes back only if the path
     that was forgotten is named, not a folder above it. With `only_new`, nothing on record is moved
     and nothing forgotten comes back. The files themselves are only read.
+
+    The other options are for numeric radar, and supply what a file does not say: which `variable`
+    is the rain; its `units`; whether a time `stamp` is the `"start"` or `"end"` of its period; and
+    the `gain`, `offset` and `nodata` of its stored numbers. `bbox` cuts out a region, by its west,
+    south, east and north edges in degrees. `filtered` says that the product needs no cleaning.
     """
     workspace.require_writable()
+    names = [NameReader(one) for one in profiles_to_try(workspace, profile)]
+    suffixes = tuple({end for reader in names for end in reader.suffixes})
+    finder = FileFinder(paths, suffixes, numeric=True)
+    by_kind: dict[bool, list[Found]] = defaultdict(list)
+    for path, status in finder:
+        by_kind[not path.lower().endswith(suffixes) and holds_numbers(path)].append((path, status))
+
     report = ImportReport()
-    plan = _Plan(workspace, report, site=site, product=product, profile=profile, only_new=only_new)
-    finder = FileFinder(paths, {end for reader in plan.usual for end in reader.suffixes})
-    with workspace.read() as connection:
-        named = [] if only_new else [str(path) for path in finder.named]
-        returns = ReturnRule.for_import(connection, str(workspace.root), named)
-    found = iter(finder)
-    while some := list(islice(found, 5000)):
-        plan.consider(some, returns)
     for path, cause in finder.unreadable:
         report.leave_out(path, cause)
     report.ignored = [{"suffix": end, "files": n} for end, n in finder.ignored.most_common()]
-    other = None if plan.considered else finder.first_ignored
+    other = None if by_kind else finder.first_ignored
     if other and (why := other_format(other)):
         report.leave_out(other, why)
 
-    plan.adopt_profiles()
+    with workspace.read() as connection:
+        named = [] if only_new else [str(path) for path in finder.named]
+        returns = ReturnRule.for_import(connection, str(workspace.root), named)
+    options = NumericOptions(
+        site, product, variable, units, stamp, gain, offset, nodata, bbox, filtered
+    )
+    request = ImportRequest(workspace, options, profile, only_new, returns)
     with workspace.kept_open():
-        hidden = [
-            (chosen, counts)
-            for chosen, pending in plan.by_profile()
-            for counts in _import(workspace, chosen, pending, report, returns)
-        ]
-        register(workspace, plan.usual[0].profile, plan.nameless, report, returns=returns)
-        decode_stale(workspace, report)
-    if times := [identity.time for some in plan.pending.values() for _, identity in some]:
-        report.repeats = repeated_pictures(workspace, (min(times), max(times)))
-    if report.good and not only_new:
-        report.unknown_colours = colours_in_no_legend(hidden)
-        report.always_lit = always_lit_pixels(workspace, plan.pending)
+        for numeric in sorted(by_kind) or [False]:
+            _reader(numeric=numeric).import_files(request, by_kind[numeric], report)
     return report
 
 
@@ -140,251 +130,3 @@ def name_readers(
     if not readers:
         raise refusals[0]
     return readers
-
-
-def decode_stale(workspace: Workspace, report: ImportReport, *, always: bool = False) -> None:
-    """Decode the files that have yet to be decoded by their series' profile, where they exist.
-
-    If there were any, or `always`, frames that do not follow from the files are then put right.
-    """
-    with workspace.read() as connection:
-        stale, known = stale_files(connection), series_by_id(connection)
-    pending = defaultdict(list)
-    for record in stale:
-        assert record.slot
-        series, path = known[record.slot[0]], workspace.full_path(record.path)
-        if os.access(path, os.R_OK):
-            identity = Identity(series.site, series.product, record.slot[1], record.composite)
-            if not record.grid_sha256 and (named := NameReader(series.profile).read(str(path))):
-                identity = identity._replace(composite=named.composite)
-            pending[series].append((str(path), identity))
-    skipped = report.skipped
-    for series, files in pending.items():
-        _import(workspace, series.profile, files, report, ReturnRule())
-    report.skipped = skipped
-    if pending or always:
-        with workspace.write() as connection:
-            for slots in chunks(misplaced_frames(connection), FILES_PER_COMMIT):
-                record_files(connection, [], also=slots)
-            stale = stale_files(connection)
-    report.stale = sum(bool(record.grid_sha256) for record in stale)
-
-
-class _Plan:
-    """Sorts files into those known already, those to decode, and those that have no place."""
-
-    def __init__(
-        self,
-        workspace: Workspace,
-        report: ImportReport,
-        *,
-        site: str | None,
-        product: str | None,
-        profile: str | Path | None,
-        only_new: bool,
-    ) -> None:
-        self.workspace, self.report, self.only_new = workspace, report, only_new
-        self.usual = name_readers(workspace, site=site, product=product, profile=profile)
-        # The settings place new files only. It takes an option to move one that is on record.
-        self._given = name_readers(
-            workspace, site=site, product=product, profile=profile, settings=False
-        )
-        self._own_profile = profile is not None
-        with workspace.read() as connection:
-            self._by_id = series_by_id(connection)
-            self._series = {(one.site, one.product): one for one in all_series(connection)}
-        self.considered = 0
-        self.profiles: dict[tuple[str, str], Profile] = {}
-        self.pending: dict[tuple[str, str], list[Pending]] = defaultdict(list)
-        self.nameless: list[CheckedFile] = []
-        self._redecoded: set[tuple[str, str]] = set()
-        self._causes: dict[tuple[str, int], str] = {}
-
-    def consider(self, found: Sequence[tuple[str, os.stat_result]], returns: ReturnRule) -> None:
-        stored = {self.workspace.stored_path(path): (path, status) for path, status in found}
-        with self.workspace.read() as connection:
-            records = files_by_path(connection, stored)
-        self.considered += len(stored)
-        for key, (path, status) in stored.items():
-            record = records.get(key)
-            if record and record.forgotten and not returns.brings_back(path, record):
-                self.report.forgotten.append(path)
-            else:
-                self._consider(path, status, None if record and record.forgotten else record)
-
-    def _consider(self, path: str, status: os.stat_result, record: FileRecord | None) -> None:
-        known = None
-        if record and record.slot and (series := self._by_id.get(record.slot[0])):
-            known = Identity(series.site, series.product, record.slot[1], record.composite)
-        unchanged = (
-            record and record.size == status.st_size and record.mtime_ns == status.st_mtime_ns
-        )
-        readers = self._given if known else self.usual
-        index, identity = (0, None) if known and self.only_new else identify(path, readers)
-        if known and identity:
-            given = identity.site or known.site, identity.product or known.product
-            fits = given[1] in readers[index].profile.products
-            identity = Identity(*given, *identity[2:]) if fits else identity
-        elif known and (self.only_new or not self._own_profile):
-            identity = known
-        if identity and identity.site and identity.product:
-            key = identity.site, identity.product
-            if key not in self.profiles:
-                self._choose_profile(key, readers[index].profile)
-            stale = key in self._redecoded or (record and record.stale)
-            if unchanged and known and identity[:3] == known[:3] and not stale:
-                self.report.skipped += 1
-            else:
-                self.pending[key].append((path, identity))
-        elif unchanged and not identity and (known or not self._own_profile):
-            self.report.skipped += 1
-        else:
-            self._explain(path, identity)
-
-    def _choose_profile(self, key: tuple[str, str], reading: Profile) -> None:
-        """A series keeps its profile unless another is given. A built-in one is kept up to date."""
-        chosen = reading
-        if key in self._series and (self.only_new or not self._own_profile):
-            chosen = self._series[key].profile
-            chosen = load_profile(chosen.name) if chosen.name in BUILT_IN_PROFILES else chosen
-        self.profiles[key] = chosen
-        if key in self._series and self._series[key].profile.decoding != chosen.decoding:
-            self._redecoded.add(key)
-
-    def by_profile(self) -> list[tuple[Profile, list[Pending]]]:
-        groups: dict[int, tuple[Profile, list[Pending]]] = {}
-        for key, files in self.pending.items():
-            profile = self.profiles[key]
-            groups.setdefault(id(profile), (profile, []))[1].extend(files)
-        return list(groups.values())
-
-    def adopt_profiles(self) -> None:
-        """Give each series that has been met its new profile."""
-        for key, profile in self.profiles.items():
-            series = self._series.get(key)
-            if series and series.profile != profile:
-                _require_pictures(self.workspace, series, Series(series.id, *key, profile))
-                with self.workspace.write() as connection:
-                    ensure_series(connection, profile, *key, any_scale=True)
-
-    @cached_property
-    def _decoders(self) -> list[Decoder]:
-        return [Decoder(reader.profile) for reader in self.usual]
-
-    def _explain(self, path: str, identity: Identity | None) -> None:
-        """Leave out a file that has no place, with the cause. A damaged one goes on record."""
-        # Files of one folder whose names have one length are alike, and may be very many.
-        kind = path.rpartition(os.sep)[0], len(path)
-        try:
-            cause = (identity and self._causes.get(kind)) or self._cause(path, identity)
-        except OSError as error:
-            self.report.leave_out(path, unreadable(error))
-            return
-        if cause:
-            self._causes |= {kind: cause} if identity else {}
-            self.report.leave_out(path, cause)
-
-    def _cause(self, path: str, identity: Identity | None) -> str | None:
-        if cause := other_format(path):
-            return cause
-        for decoder in self._decoders:
-            file = check_file(path, None, decoder)
-            if file.health not in MISFITS:
-                break
-        else:
-            if self._own_profile:
-                return f"it does not fit the profile '{decoder.profile.name}': {file.detail}"
-            return f"no profile fits it. {_NEEDS_PROFILE}"
-        if identity:
-            lacking = [name for name in ("site", "product") if not getattr(identity, name)]
-            flags = " and ".join(map(argument, lacking))
-            return f"its name has no {' or '.join(lacking)}; give {flags}"
-        if file.health == GOOD:
-            return self.usual[self._decoders.index(decoder)].why_unread(path)
-        if file.health == NOT_AN_IMAGE and Path(path).suffix.lower() not in SUFFIXES:
-            return file.detail
-        self.nameless.append(file)
-        return None
-
-
-def _require_pictures(workspace: Workspace, stored: Series, offered: Series) -> None:
-    """Where the levels get new numbers, a grid that cannot be decoded again would be misread."""
-    if stored.top_level != offered.top_level:
-        with workspace.read() as connection:
-            paths = [record.path for record in frame_files(connection, stored, range(1 << 62))]
-        if gone := [path for path in paths if not workspace.full_path(path).exists()]:
-            raise UserError(
-                f"The profile gives {stored.name} another number of levels, so all its pictures "
-                f"must be decoded again, but {len(gone):,} are gone, such as {gone[0]}. Import "
-                "them from where they lie now, by the old profile, or `curate forget` them."
-            )
-
-
-def _import(
-    workspace: Workspace,
-    profile: Profile,
-    pending: list[Pending],
-    report: ImportReport,
-    returns: ReturnRule,
-) -> list[dict[str, int]]:
-    """Decode and record files. Returns how many pixels each hides, by series and style."""
-    decoder, places = Decoder(profile), {}
-    with workspace.read() as connection:
-        for site in {identity.site for _, identity in pending if identity.site}:
-            built_in = profile.sites[site].targets.values() if site in profile.sites else ()
-            known = [target.place for target in site_targets(connection, site)]
-            places[site] = known or [Place(*pixel, 2) for pixel in built_in]
-
-    def check(path: str, identity: Identity) -> CheckedFile | str:
-        try:
-            return check_file(path, identity, decoder, places[identity.site or ""])
-        except OSError as error:
-            return unreadable(error)
-
-    def jobs() -> Iterator[Sequence[Pending]]:
-        for job in chunks(pending, FILES_PER_JOB):
-            read_ahead(path for path, _ in job)
-            yield job
-
-    results = chain.from_iterable(parallel_map(lambda job: [check(*one) for one in job], jobs()))
-    batch, misfits = [], []
-    hidden: dict[tuple[object, ...], dict[str, int]] = defaultdict(dict)
-    with progress("Importing", len(pending)) as advance:
-        for (path, identity), file in zip(pending, results, strict=True):
-            if isinstance(file, str):
-                report.leave_out(path, file)
-            elif file.health in MISFITS:
-                misfits.append((identity, file))
-            else:
-                batch.append(file)
-                if file.health == GOOD and not identity.composite:
-                    hidden[identity[:2], file.archive][path] = file.hidden
-            if len(batch) == FILES_PER_COMMIT:
-                register(workspace, profile, batch, report, returns=returns)
-                batch = []
-            advance(1)
-    register(workspace, profile, batch, report, returns=returns)
-    _record_misfits(workspace, profile, misfits, report, returns)
-    return list(hidden.values())
-
-
-def _record_misfits(
-    workspace: Workspace,
-    profile: Profile,
-    misfits: Sequence[tuple[Identity, CheckedFile]],
-    report: ImportReport,
-    returns: ReturnRule,
-) -> None:
-    """A whole picture that does not fit is damaged only if its series exists without it."""
-    with workspace.read() as connection:
-        held = {(one.site, one.product) for one in all_series(connection)}
-    advice = _NEEDS_PROFILE if profile.name in BUILT_IN_PROFILES else "Correct the profile"
-    damaged = []
-    for identity, file in misfits:
-        if identity[:2] in held:
-            damaged.append(file)
-        else:
-            cause = f"it does not fit the profile '{profile.name}': {file.detail}. {advice}"
-            report.leave_out(file.path, cause)
-    for some in chunks(damaged, FILES_PER_COMMIT):
-        register(workspace, profile, some, report, returns=returns)

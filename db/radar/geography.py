@@ -6,6 +6,7 @@ from pyproj import CRS, Proj
 from db.radar.series import Series
 from db.support.arrays import Floats
 from db.support.errors import UserError, argument
+from db.support.grids.geometry import UNPLACED, Grid
 
 
 def projection(series: Series) -> CRS | None:
@@ -29,6 +30,30 @@ def pixel_centres(series: Series) -> tuple[Floats, Floats]:
     (row, col), (width, height) = _origin(series)
     rows, cols = (np.arange(part.start, part.stop) for part in series.picture.area.slices)
     return (cols - col) * width, (row - rows) * height
+
+
+def map_grid(series: Series) -> Grid:
+    """The map area as a grid, which converts many pixels or positions at once.
+
+    Its rows and columns count from the map's corner, not from the whole picture's.
+    """
+    (x, y), (_, (width, height)) = pixel_centres(series), _origin(series)
+    crs = projection(series)
+    text = series.picture.projection or (crs.srs if crs else UNPLACED)
+    west, north = series.picture.corner or (float(x[0]) - width / 2, float(y[0]) + height / 2)
+    return Grid(text, west, north, width, height, len(y), len(x))
+
+
+def pixel_km(series: Series, row: float, col: float) -> tuple[float, float]:
+    """The height and width of a pixel on the ground.
+
+    `km_per_pixel` is one figure for the map's middle. On a wide map in Mercator's projection, or
+    one in degrees, pixels elsewhere have another size, or are not square.
+    """
+    if not series.picture.projection:
+        return series.picture.km_per_pixel, series.picture.km_per_pixel
+    area = series.picture.area
+    return map_grid(series).cell_km(row - area.rows[0], col - area.cols[0])
 
 
 def check_position(lat: float, lon: float) -> None:

@@ -16,6 +16,8 @@ from db.support.times import MINUTE, to_datetime
 from db.support.toml import Section
 
 BUILT_IN_PROFILES = ("eccc", "arso")
+# The name of the profiles that an import makes for numeric radar.
+NUMERIC = "numeric"
 MAX_SIDE_PIXELS = 8192
 MAX_LEVELS = 254
 HEAVY_RATE_MM_H = 2.0
@@ -40,6 +42,14 @@ def _code(text: str) -> str:
     if not _CODE.fullmatch(text):
         raise ValueError(f"'{text}' is not a code of letters, digits, '_', '.' and '-'")
     return text.upper()
+
+
+def as_valid_code(text: str) -> str:
+    """A site's or product's code that a user gave, in capitals."""
+    try:
+        return _code(text.strip())
+    except ValueError as error:
+        raise UserError(f"{error}.") from None
 
 
 Colour = Annotated[str, AfterValidator(_colour)]
@@ -261,6 +271,18 @@ class Moves(Section):
         return None if old == new else old
 
 
+class Numbers(Section):
+    """Marks a series whose files hold numbers, not pictures. `held` says in words what they hold.
+
+    With `period_minutes`, each frame is the mean rate over that period, which ends at its time.
+    `exported` files were written by `curate export`.
+    """
+
+    held: str
+    period_minutes: int | None = Field(default=None, ge=1)
+    exported: bool = False
+
+
 class Profile(Section):
     """The whole of a profile's TOML file. `sources` is read by the downloader."""
 
@@ -270,7 +292,7 @@ class Profile(Section):
     licence_url: str = ""
     agency: str = ""
     country: str = Field(default="", pattern="^([A-Z]{2})?$")
-    names: tuple[str, ...] = Field(min_length=1)
+    names: tuple[str, ...] = ()
     names_timezone: str | None = None
     composite_marks: tuple[str, ...] = ()
     cadence_minutes: tuple[Step, ...] = Field(default=(10,), min_length=1)
@@ -281,9 +303,12 @@ class Profile(Section):
     sites: dict[Code, Site] = Field(default_factory=dict)
     moves: Moves | None = None
     sources: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    numbers: Numbers | None = None
 
     @model_validator(mode="after")
     def _agrees(self) -> Self:
+        if not (self.names or self.numbers):
+            raise ValueError("give `names`, with at least one way in which the files are named")
         top = max(max(legend.level_of.values()) for legend in self.legends)
         for name, product in self.products.items():
             if product.scale not in self.scales:

@@ -64,6 +64,19 @@ class Series:
         return self.profile.products[self.product].filtered
 
     @property
+    def estimates(self) -> bool:
+        """Whether a level's rate is a best estimate, as with numbers, and not its lowest rate."""
+        return self.profile.numbers is not None
+
+    @property
+    def period_minutes(self) -> int | None:
+        """If it is known that a frame is the mean over a period that ends at its time, its length.
+
+        Otherwise a frame is the rate at its time.
+        """
+        return self.profile.numbers and self.profile.numbers.period_minutes
+
+    @property
     def top_level(self) -> int:
         return len(self.scale.rates)
 

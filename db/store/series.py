@@ -72,7 +72,7 @@ def find_series(
 ) -> Series:
     """The one series meant. Among several that fit, the site and product of `settings` decide."""
     found = matching_series(connection, name, site=site, product=product)
-    found = [series for series in found if _has_frames(connection, series)] or found
+    found = [series for series in found if has_frames(connection, series)] or found
     if settings:
         found = [series for series in found if series.matches(settings.site, None)] or found
         found = [series for series in found if series.matches(None, settings.product)] or found
@@ -100,7 +100,7 @@ def ensure_series(
         stored = Series(row.id, site, row.product, _profile(row.profile))
         same_size = stored.picture.shape == offered.picture.shape
         fits = same_size and (row.product != product or any_scale or stored.kind == offered.kind)
-        if not fits and _has_frames(connection, stored):
+        if not fits and has_frames(connection, stored):
             raise UserError(
                 f"{stored.name} was imported with another {'scale' if same_size else 'size'} than "
                 f"the profile '{profile.name}' has. Give another {argument('site')}, or first "
@@ -136,5 +136,5 @@ def note_archive_change(connection: Connection, series: Series) -> None:
     connection.execute(change.where(table.c.id == series.id))
 
 
-def _has_frames(connection: Connection, series: Series) -> bool:
+def has_frames(connection: Connection, series: Series) -> bool:
     return bool(connection.scalar(select(exists().where(schema.frames.c.series_id == series.id))))

@@ -10,6 +10,7 @@ from db.store.files.records import (
     files_by_id,
     files_by_path,
     frame_files,
+    records_of_file,
     repeated_files,
     stale_files,
 )
@@ -26,6 +27,7 @@ __all__ = [
     "frame_files",
     "hand_over_answers",
     "record_files",
+    "records_of_file",
     "repeated_files",
     "stale_files",
 ]

@@ -13,6 +13,10 @@ from db import schema
 from db.radar.series import Series
 from db.store.files.records import IMPORTED, FileRecord
 from db.store.state import recall, remember
+from db.support.parts import split_part
+
+# The health of a record whose file has changed, and no longer holds its frame.
+GONE = "gone"
 
 _files = schema.files.c
 
@@ -50,6 +54,8 @@ class ReturnRule:
 
     def brings_back(self, path: str, forgotten: FileRecord) -> bool:
         """Whether the file found at `path`, which has the picture of `forgotten`, is taken in."""
+        if forgotten.health == GONE:  # Its file dropped it and has it again; no user forgot it.
+            return True
         named = self._forgotten.get(forgotten.forgotten or 0, set())
         allowed = max(_depths(self._absolute(forgotten.path), named), default=0)
         return any(depth <= allowed for depth in _depths(self._absolute(path), self._imported))
@@ -65,7 +71,7 @@ def _depths(path: str, named: Collection[str]) -> list[int]:
 
 def path_and_parents(path: str) -> list[str]:
     """An absolute path, then each folder above it."""
-    paths = [path]
+    paths = [split_part(path)[0]]
     while parent := paths[-1].rpartition(os.sep)[0]:
         paths.append(parent)
     return paths

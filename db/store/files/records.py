@@ -1,5 +1,6 @@
 """The picture files on record."""
 
+import sys
 from collections.abc import Collection, Iterator, Set
 from dataclasses import dataclass, fields
 from typing import Any
@@ -9,6 +10,7 @@ from sqlalchemy import ColumnElement, Connection, Row, exists, func, select
 from db import schema
 from db.radar.series import Series
 from db.store.frames import GOOD
+from db.support.parts import SEPARATOR
 from db.support.times import DAY, HOUR
 from db.support.workers import chunks
 
@@ -22,6 +24,9 @@ class FileRecord:
     `grid_sha256` names the grid that it decodes to. If the file is damaged later, that and `sha256`
     stay those of the good picture. A `stale` one has yet to be decoded by its series' profile.
     `forgotten` is the number of the `forget` that took it out.
+
+    A file of several frames has a record for each, whose `path` is as `db.support.parts` makes it.
+    `detail` says what is wrong with a damaged file, and how a good numeric one was read.
     """
 
     path: str
@@ -87,6 +92,12 @@ def files_by_path(connection: Connection, paths: Collection[str]) -> dict[str, F
     if not connection.scalar(select(exists().where(between))):  # A new folder, as is usual.
         return {}
     return {record.path: record for record in _records(connection, _files.path.in_(paths))}
+
+
+def records_of_file(connection: Connection, path: str) -> list[FileRecord]:
+    """The record of a stored path, and those of the frames within it, forgotten ones included."""
+    within = _files.path.between(path + SEPARATOR, path + SEPARATOR + chr(sys.maxunicode))
+    return _records(connection, (_files.path == path) | within)
 
 
 def at_times(column: ColumnElement[int], times: Collection[int]) -> ColumnElement[bool]:

@@ -118,7 +118,7 @@ def test_an_interrupted_import_resumes(tmp_path, stop):
     workspace = Workspace(tmp_path, create=True)
     program = (
         "import signal; signal.signal(signal.SIGINT, signal.default_int_handler);"
-        "from curate.workspace import importing; importing.FILES_PER_COMMIT = 128;"
+        "from curate.workspace import picture_import; picture_import.FILES_PER_COMMIT = 128;"
         "from curate.cli import main; main()"
     )
     command = [sys.executable, "-c", program, "import", tmp_path / "in", "-w", tmp_path]
@@ -137,15 +137,11 @@ def test_what_is_no_picture_of_a_profile_is_refused_and_not_called_damaged(tmp_p
     folder = tmp_path / "in"
     folder.mkdir()
     shutil.make_archive(str(folder / "a"), "zip", folder)
-    (folder / "b.h5").write_bytes(b"\x89HDF\r\n\x1a\n" + bytes(99))
-    (folder / "c.nc").write_bytes(b"CDF\x01" + bytes(99))
     (folder / "d.txt").write_text("notes")
     for name in ("other.png", "202407010000.gif", frame_name(0)):
         Image.new("RGB", (300, 200), "white").save(folder / name)
     for name, cause in [
         ("a.zip", "unpack it"),
-        ("b.h5", "HDF5"),
-        ("c.nc", "NetCDF"),
         ("d.txt", "no GIF, PNG or WebP"),
         ("other.png", "curate profile draft"),
         ("202407010000.gif", "curate profile draft"),
@@ -155,7 +151,7 @@ def test_what_is_no_picture_of_a_profile_is_refused_and_not_called_damaged(tmp_p
 
     write_frames(folder, {10: DRY})
     found = run(main, "import", folder, "-w", tmp_path / "w")
-    assert (counts(found), len(found["unplaced"]), len(found["ignored"])) == ((1, 1, 0), 2, 4)
+    assert (counts(found), len(found["unplaced"]), len(found["ignored"])) == ((1, 1, 0), 2, 2)
 
 
 def test_a_png_copy_and_a_numbered_download_are_taken(tmp_path):
