@@ -1,9 +1,8 @@
 """The `rainsectors` command."""
 
 import shlex
-from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -28,7 +27,7 @@ def _open(folder: Path | None) -> "Workspace":
 
 
 def _open_if_any(folder: Path | None, dataset: Path | None) -> "Workspace | None":
-    """A dataset can be used on its own. Unless one is named, the workspace it lies in will do."""
+    """The workspace named, else the default one or the one around the dataset; or none at all."""
     from db.workspace import DATABASE, locate
 
     if folder or dataset is None:
@@ -73,23 +72,8 @@ def main() -> None:
 @click.option("--seed", default=0, show_default=True, help="The same seed gives the same model.")
 @workspace_option
 @json_option
-def train(
-    dataset: Path | None,
-    series: tuple[str, ...],
-    arch: str,
-    out: Path | None,
-    epochs: int | None,
-    dense: int | None,
-    recurrent: int | None,
-    joined: int | None,
-    dropout: float | None,
-    batch_norm: bool,
-    members: int | None,
-    seed: int,
-    folder: Path | None,
-    as_json: bool,
-) -> None:
-    """Train a nowcaster. Forecasts then come from it, unless the current one is better.
+def train(dataset: Path | None, folder: Path | None, as_json: bool, **options: Any) -> None:
+    """Train a nowcaster. Forecasts come from it if it proves no worse than the model in use.
 
     With no DATASET, the best one is built from the workspace's frames. With no workspace and no
     --out, the model is saved beside the dataset.
@@ -99,25 +83,12 @@ def train(
       rainsectors train
       rainsectors train ottawa-set --arch classic --out classic.keras
     """
-    result = rainsectors.train(
-        dataset,
-        workspace=_open_if_any(folder, dataset),
-        series=series,
-        out=out,
-        arch=arch,
-        epochs=epochs,
-        dense=dense,
-        recurrent=recurrent,
-        joined=joined,
-        dropout=dropout,
-        batch_norm=batch_norm,
-        members=members,
-        seed=seed,
-    )
-    words = [dataset] * bool(dataset) + ["--model", result.id or result.model] * (
-        not result.current
-    )
-    words += ["-w", folder] * bool(folder)
+    result = rainsectors.train(dataset, workspace=_open_if_any(folder, dataset), **options)
+    words: list[object] = [dataset] if dataset else []
+    if not result.current:
+        words += ["--model", result.id or result.model]
+    if folder:
+        words += ["-w", folder]
     evaluate = shlex.join(["rainsectors", "evaluate", *map(str, words)])
     report(result, terminal.training(result, evaluate=evaluate), as_json=as_json)
 
@@ -173,13 +144,7 @@ def use(model: str, folder: Path | None, as_json: bool) -> None:
 @workspace_option
 @json_option
 def evaluate(
-    dataset: Path | None,
-    model: str | None,
-    split: str,
-    borrowed: bool,
-    page: Path | None,
-    folder: Path | None,
-    as_json: bool,
+    dataset: Path | None, page: Path | None, folder: Path | None, as_json: bool, **options: Any
 ) -> None:
     """Score a model beside always-dry, climatology, persistence and extrapolation.
 
@@ -190,11 +155,8 @@ def evaluate(
       rainsectors evaluate
       rainsectors evaluate rain-set --split holdout --report final.html
     """
-    workspace = _open_if_any(folder, dataset)
-    result = rainsectors.evaluate(
-        dataset, model=model, workspace=workspace, split=split, borrowed=borrowed
-    )
-    page = page or Path(f"{dataset.resolve() if dataset else 'nowcast'}-{split}.html")
+    result = rainsectors.evaluate(dataset, workspace=_open_if_any(folder, dataset), **options)
+    page = page or Path(f"{dataset.resolve() if dataset else 'nowcast'}-{result.split}.html")
     rainsectors.write_report(result, page)
     text = f"{terminal.evaluation(result)}\nPlots and training curves: {page}"
     report({**vars(result), "report": page}, text, as_json=as_json)
@@ -210,16 +172,7 @@ def evaluate(
 @click.option("--csv", type=click.Path(dir_okay=False), metavar="FILE", help="Write them here.")
 @workspace_option
 @json_option
-def predict(
-    model: str | None,
-    series: str | None,
-    targets: tuple[str, ...],
-    start: datetime | None,
-    end: datetime | None,
-    csv: str | None,
-    folder: Path | None,
-    as_json: bool,
-) -> None:
+def predict(csv: str | None, folder: Path | None, as_json: bool, **options: Any) -> None:
     """The chance of rain and heavy rain in each of five hours, now or for past times.
 
     \b
@@ -227,9 +180,7 @@ def predict(
       rainsectors predict --target ottawa
       rainsectors predict --from 2024-07-10 --to 2024-07-12 --csv forecasts.csv
     """
-    result = rainsectors.predict(
-        _open(folder), model=model, series=series, targets=targets, start=start, end=end
-    )
+    result = rainsectors.predict(_open(folder), **options)
     if csv:
         result.to_csv(csv)
     report(
@@ -251,25 +202,14 @@ def predict(
 @period_options
 @workspace_option
 @json_option
-def render(
-    out: Path,
-    series: str | None,
-    target: str | None,
-    recipe: str,
-    start: datetime | None,
-    end: datetime | None,
-    folder: Path | None,
-    as_json: bool,
-) -> None:
+def render(out: Path, folder: Path | None, as_json: bool, **options: Any) -> None:
     """Draw each feature of the dartboard beside the radar. Default: three wet hours.
 
     \b
     Example:
       rainsectors render --recipe nowcast --from 2024-07-11T12:00 --to 2024-07-11T18:00
     """
-    result = rainsectors.render(
-        _open(folder), out, series=series, target=target, recipe=recipe, start=start, end=end
-    )
+    result = rainsectors.render(_open(folder), out, **options)
     text = (
         f"{out} shows {result.pictures} windows of {result.series}, {result.start} to {result.end}."
     )

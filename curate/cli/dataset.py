@@ -1,7 +1,7 @@
 """`curate build-dataset`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -32,6 +32,15 @@ def split_options(command: Command) -> Command:
     return command
 
 
+def split_table(manifest: dict[str, Any], header: list[str], counts: dict[str, list[int]]) -> str:
+    """A row for each split of a dataset, with its `counts` and its periods."""
+    rows = [
+        [split, *counts[split], ", ".join(f"{start[:16]} to {end[:16]}" for start, end in spans)]
+        for split, spans in manifest["ranges"].items()
+    ]
+    return table(["split", *header, "UTC"], rows)
+
+
 @click.command("build-dataset")
 @click.argument("out", type=click.Path(path_type=Path))
 @several_series_option
@@ -59,30 +68,14 @@ def split_options(command: Command) -> Command:
     type=click.Choice(["stop", "rain", "drop"]),
     default="stop",
     show_default=True,
-    help="For echo that nothing settles: stop, call it rain, or drop the windows that hang on it.",
+    help="For echo that nothing has judged: stop, call it rain, or drop the windows it affects.",
 )
 @click.option("--keep-dry", default=1.0, help="The share of all-dry training windows to keep.")
 @click.option("--seed", default=0, type=click.IntRange(0), help="Decides which of those are kept.")
 @name_annotators_option
 @workspace_option
 @json_option
-def build_dataset(
-    out: Path,
-    series: tuple[str, ...],
-    targets: tuple[str, ...],
-    recipe: str,
-    clean: bool | None,
-    borrow: int,
-    train: str | None,
-    validation: str | None,
-    holdout: str | None,
-    unresolved: Literal["stop", "rain", "drop"],
-    keep_dry: float,
-    seed: int,
-    name_annotators: bool,
-    folder: Path | None,
-    as_json: bool,
-) -> None:
+def build_dataset(out: Path, folder: Path | None, as_json: bool, **options: Any) -> None:
     """Build the nowcaster's training set in the folder OUT.
 
     \b
@@ -93,23 +86,7 @@ def build_dataset(
     from db.workspace import Workspace
     from rainsectors.dataset import build
 
-    manifest = build.build_dataset(
-        Workspace(folder),
-        out,
-        series=series,
-        targets=targets,
-        recipe=recipe,
-        clean=clean,
-        borrow=borrow,
-        train=train,
-        validation=validation,
-        holdout=holdout,
-        unresolved=unresolved,
-        keep_dry=keep_dry,
-        seed=seed,
-        relabel=_relabel,
-        name_annotators=name_annotators,
-    )
+    manifest = build.build_dataset(Workspace(folder), out, relabel=_relabel, **options)
     report(manifest, _summary(out, manifest), as_json=as_json)
 
 
@@ -122,15 +99,10 @@ def _relabel(workspace: "Workspace") -> None:
 def _summary(out: Path, manifest: dict[str, Any]) -> str:
     from rainsectors.dataset.selection import REASONS
 
-    rows = [
-        [
-            split,
-            manifest["windows"][split],
-            *manifest["positives"][split][:2],
-            ", ".join(f"{start[:16]} to {end[:16]}" for start, end in spans),
-        ]
-        for split, spans in manifest["ranges"].items()
-    ]
+    counts = {
+        split: [count, *manifest["positives"][split][:2]]
+        for split, count in manifest["windows"].items()
+    }
     left_out = [f"{n:,}: {REASONS[name]}" for name, n in manifest["left_out"].items() if n]
     as_rain = manifest["settings"]["unresolved"] == "rain" and (
         manifest["unresolved"] + manifest["borrowed_unresolved"]
@@ -144,7 +116,7 @@ def _summary(out: Path, manifest: dict[str, Any]) -> str:
     partial = sum(manifest["partial_windows"].values())
     parts = [
         f"{out} holds the training set of {series}.",
-        table(["split", "windows", "rain in 1 h", "heavy in 1 h", "UTC"], rows),
+        split_table(manifest, ["windows", "rain in 1 h", "heavy in 1 h"], counts),
         f"{partial:,} more windows lack some of their five hours." if partial else "",
         some_lines("Windows left out:", left_out),
         f"The phantom correction changed {manifest['corrected']:,} y-values.",

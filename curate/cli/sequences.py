@@ -5,9 +5,14 @@ from typing import Any
 
 import click
 
-from curate.cli.dataset import name_annotators_option, several_series_option, split_options
+from curate.cli.dataset import (
+    name_annotators_option,
+    several_series_option,
+    split_options,
+    split_table,
+)
 from db.options import workspace_option
-from db.support.cli import json_option, report, table
+from db.support.cli import json_option, report
 
 
 @click.command("build-sequences")
@@ -49,17 +54,9 @@ def build_sequences(out: Path, folder: Path | None, as_json: bool, **options: An
 
 def _summary(out: Path, manifest: dict[str, Any]) -> str:
     sources, settings, (rows, cols) = manifest["sources"], manifest["settings"], manifest["shape"]
-    by_split = [
-        [
-            split,
-            manifest["sequences"][split],
-            manifest["crops"][split],
-            ", ".join(f"{start[:16]} to {end[:16]}" for start, end in spans),
-        ]
-        for split, spans in manifest["ranges"].items()
-    ]
+    counts = {split: [n, manifest["crops"][split]] for split, n in manifest["sequences"].items()}
     cleaned, unresolved = (
-        sum(counts[name] for counts in manifest["pixels"].values())
+        sum(pixels[name] for pixels in manifest["pixels"].values())
         for name in ("cleaned", "unresolved")
     )
     steps = sorted({step for source in sources for step in source["step_minutes"]})
@@ -68,7 +65,7 @@ def _summary(out: Path, manifest: dict[str, Any]) -> str:
         f"{out} holds sequences of {', '.join(source['series'] for source in sources)}: "
         f"{settings['inputs']} + {settings['outputs']} frames of {rows} x {cols} pixels, "
         f"{' or '.join(map(str, steps))} minutes apart.",
-        table(["split", "sequences", "crops", "UTC"], by_split),
+        split_table(manifest, ["sequences", "crops"], counts),
         f"{cleaned:,} pixels of phantom rain were set to 0." if cleaned else "",
         f"{unresolved:,} pixels of echo were not judged, and are kept: {why}."
         if unresolved

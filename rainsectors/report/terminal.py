@@ -1,5 +1,7 @@
 """Results as text for the terminal, and as the cells of the report's tables."""
 
+from collections.abc import Callable
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from db.support.cli import table
@@ -9,7 +11,7 @@ if TYPE_CHECKING:
     from rainsectors.forecast.forecaster import Forecasts
     from rainsectors.model.training import Training
     from rainsectors.model.versions import Nowcasters
-    from rainsectors.verify.evaluation import Evaluation
+    from rainsectors.verify.evaluation import Evaluation, OutputScore
 
 GREEN_UNDER, RED_OVER = 0.2, 0.8
 MOST_ROWS = 60
@@ -18,13 +20,13 @@ Table = tuple[str, list[str], list[list[str]]]
 
 
 def light(probability: float) -> str:
-    """By the whole percent that is shown, so that the colour and the number agree."""
+    """The traffic light's colour. It goes by the rounded percent, so the two always agree."""
     shown = round(probability, 2)
     return "green" if shown < GREEN_UNDER else "red" if shown > RED_OVER else "amber"
 
 
 def in_words(probability: float) -> str:
-    """The words change wherever the light does."""
+    """Such as `likely`. The wording changes at the same probabilities as the `light` does."""
     shown = round(probability, 2)
     if shown < GREEN_UNDER:
         return "very unlikely" if shown < 0.05 else "unlikely"
@@ -118,23 +120,30 @@ def tables(result: "Evaluation", *, every_interval: bool) -> list[Table]:
             _interval(one, form) if every_interval or name == "model" else _number(one.value, form)
         )
 
-    def of(title: str, score: str, form: str) -> Table:
+    def of(title: str, score: Callable[["OutputScore"], "Estimate"], form: str) -> Table:
         rows = [
-            [output, *(cell(name, getattr(scores[name], score), form) for name in names)]
+            [output, *(cell(name, score(scores[name]), form) for name in names)]
             for output, scores in result.scores.items()
         ]
         return title, ["output", *(name.replace("_", " ") for name in names)], rows
 
-    skill = of("Brier skill against climatology (1 is perfect, 0 no better)", "brier_skill", "z.2f")
+    title = "Brier skill against climatology (1 is perfect, 0 no better)"
+    skill = of(title, lambda one: one.brier_skill, "z.2f")
     skill[1].extend([f"model - {result.rival}", "happened"])
     for row in skill[2]:
         row += [_interval(result.lead[row[0]], "+z.2f"), f"{result.happened[row[0]]:.1%}"]
     found = [
         skill,
-        of("Critical success index, saying yes from 0.5 (1 is perfect)", "csi", ".2f"),
-        of("Reliability: squared gap from forecast to frequency (0 is best)", "reliability", ".3f"),
-        of("Accuracy, saying yes from 0.5", "accuracy", ".0%"),
-    ]  # fmt: skip
+        of(
+            "Critical success index, saying yes from 0.5 (1 is perfect)", lambda one: one.csi, ".2f"
+        ),
+        of(
+            "Reliability: squared gap from forecast to frequency (0 is best)",
+            lambda one: one.reliability,
+            ".3f",
+        ),
+        of("Accuracy, saying yes from 0.5", lambda one: one.accuracy, ".0%"),
+    ]
     for title, changes in [
         ("Rain starting (dry now, wet in that hour): warned of / false warnings", result.starts),
         ("Rain stopping (wet now, dry in that hour): foretold / false calls", result.stops),
@@ -163,8 +172,6 @@ def evaluation(result: "Evaluation") -> str:
 
 
 def forecasts(result: "Forecasts", *, csv: str | None) -> str:
-    from itertools import islice
-
     from rainsectors.dataset.outcomes import OUTPUTS
 
     if result.reason:
