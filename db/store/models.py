@@ -131,7 +131,7 @@ class ModelStore:
         if anyway or (errors and not errors.worse):
             self.make_current(model_id)
             return True, f"Model {model_id} is now current. {why}"
-        advice = f"To take it anyway: `{self.package} use {model_id}`."
+        advice = self.workspace.advice(f"To take it anyway: `{self.package} use {model_id}`.")
         return False, f"Model {model_id} does not take over. {why} {advice}"
 
     @property

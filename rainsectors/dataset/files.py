@@ -23,8 +23,8 @@ from rainsectors.dataset.manifest import (
 )
 from rainsectors.dataset.outcomes import OUTPUTS
 from rainsectors.dataset.splits import SPLITS
-from rainsectors.features.recipes import FORMAT_1_RECIPES
 from rainsectors.features.windows import SLOTS, season
+from rainsectors.release_0_1.datasets import upgrade_manifest
 
 FEATURES = "features.npy"
 _NEEDED = {
@@ -119,15 +119,11 @@ def place_of(described: dict[str, Any]) -> Place:
 
 
 def sector_manifest(folder: str | Path) -> Manifest:
-    """The manifest, with what format 2 says and format 1 left unsaid."""
+    """The manifest of a dataset of sector features, in today's format."""
     manifest = read_manifest(folder, SECTORS)
     try:
         if manifest[SECTORS.key] == 1:
-            recipe = manifest["settings"]["recipe"]
-            manifest["sources"] = [{key: manifest[key] for key in SOURCE_KEYS} | {"cleaning": None}]
-            manifest |= {"recipe": FORMAT_1_RECIPES.get(recipe, recipe), "cleaned": False}
-            for place in (*manifest["targets"], *manifest["borrowed"]):
-                place["series"] = manifest["series"]
+            manifest = upgrade_manifest(manifest)
     except (KeyError, TypeError):
         raise damaged(folder) from None
     if not manifest.keys() >= _NEEDED:
@@ -170,21 +166,23 @@ def load(
 
 
 def verify(folder: str | Path) -> None:
-    """Check the features and the masks against the manifest, which `load` is too quick to do."""
+    """Check the features and the masks against the manifest, which `load` skips for speed."""
     manifest = sector_manifest(folder)
-    require_intact(folder, manifest, [FEATURES, *map(_mask_file, range(len(manifest["sources"])))])
+    masks = (f"{mask_name(index)}.npy" for index in range(len(manifest["sources"])))
+    require_intact(folder, manifest, [FEATURES, *masks])
 
 
 def load_masks(folder: str | Path) -> dict[str, Bools]:
     """By series, (rows, cols): the pixels that were hidden when the features were made."""
     return {
-        source["series"]: np.asarray(np.load(Path(folder) / _mask_file(index)), bool)
+        source["series"]: np.asarray(np.load(Path(folder) / f"{mask_name(index)}.npy"), bool)
         for index, source in enumerate(sector_manifest(folder)["sources"])
     }
 
 
-def _mask_file(index: int) -> str:
-    return f"mask-{index + 1}.npy" if index else "mask.npy"
+def mask_name(index: int) -> str:
+    """What a dataset or a model file calls the mask of its series number `index`."""
+    return f"mask-{index + 1}" if index else "mask"
 
 
 def dataset_id(manifest: dict[str, Any]) -> str:
@@ -207,6 +205,6 @@ def write_arrays(
         for piece in features:
             stream.write(piece.tobytes())
     for index, hidden in enumerate(masks):
-        np.save(folder / _mask_file(index), hidden)
+        np.save(folder / f"{mask_name(index)}.npy", hidden)
     for index, split in enumerate(SPLITS):
         np.save(folder / f"{split}.npy", windows[windows["split"] == index])

@@ -32,27 +32,6 @@ GAINS = np.array([100, 200, 500], np.float32)
 UNSEEN = np.float32(0.1)
 
 
-class Precision(NamedTuple):
-    """How finely the features are worked out. A model must get what it was trained on.
-
-    A `cropped` frame ends with its map, at the right and below. A patch is blurred on a copy so
-    small that its sigma is about `blur_cells`, out to `blur_sigmas`. The tracked image has
-    `tracked_cells` to a pixel's side: with 1 it is the smallest patch, and with 2 that patch is a
-    bare cell. Up to so many `corners` are followed by a `window` of its pixels, in it and in its
-    `halvings`, for so many `rounds` or until they move less than `settled` pixels.
-    """
-
-    cropped: bool = True
-    blur_cells: int = 1
-    blur_sigmas: int = 2
-    tracked_cells: int = 2
-    corners: int = 130
-    window: int = 8
-    halvings: int = 2
-    rounds: int = 6
-    settled: float = 0.05
-
-
 class Sector(NamedTuple):
     """A Gaussian patch of `RADII_KM[scale]`, swept along the board's six ten-minute steps.
 

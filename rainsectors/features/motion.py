@@ -17,7 +17,6 @@ from numpy.typing import NDArray
 
 from db.radar.levels import HIDDEN, Levels
 from db.support.arrays import Array, Bools, Floats
-from rainsectors.features.boards import Precision
 
 CELL_KM = 2.0
 FASTEST_KM_A_STEP = 27.0
@@ -63,7 +62,7 @@ def to_cells(
 
 
 def _whole_bytes(plane: Bools) -> NDArray[np.uint8]:
-    """255 for true, in the same memory."""
+    """255 for true and 0 for false. It overwrites `plane`."""
     return np.negative(plane.view(np.uint8), out=plane.view(np.uint8))
 
 
@@ -85,7 +84,7 @@ def sample(field: Array, points: Floats) -> Array:
     return cv2.remap(field, points, no_second_map, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
 
 
-class Echo(NamedTuple):
+class TrackedFrame(NamedTuple):
     """What is tracked of a frame: an `image`, and its `corners` (n, 2) with their `strength`."""
 
     image: NDArray[np.uint8]
@@ -98,27 +97,31 @@ class Tracker:
     """Finds the wind in frames whose cells are `cell_km` wide."""
 
     cell_km: float
-    precision: Precision
 
-    def echo(self, cells: Floats) -> Echo:
-        """`cells` are those of `to_cells`, at `tracked_cells` to a pixel."""
-        # Dividing by the visible share closes the lines of an overlay.
+    TRACKED_CELLS = 2  # The side of a pixel of the tracked image.
+    # OpenCV's settings: how many corners are followed, and how each is searched for.
+    CORNERS, WINDOW, PYRAMID_LEVELS = 130, 8, 2
+    ITERATIONS, EPSILON = 6, 0.05
+
+    def prepare(self, cells: Floats) -> TrackedFrame:
+        """`cells` are those of `to_cells`, shrunk to TRACKED_CELLS a pixel."""
+        # Dividing by the visible share keeps an overlay's hidden lines from looking like dry ones.
         level = cells[..., 2] / np.maximum(cells[..., 3], 0.08 * 255)
         image = (255 * np.sqrt(np.minimum(level, 1))).astype(np.uint8)
-        apart, found = CORNER_CELLS // self.precision.tracked_cells, None
+        apart, found = CORNER_CELLS // self.TRACKED_CELLS, None
         if image.any():
-            found = cv2.goodFeaturesToTrack(image, self.precision.corners, 0.02, apart)
+            found = cv2.goodFeaturesToTrack(image, self.CORNERS, 0.02, apart)
         corners = np.asarray([] if found is None else found, np.float32).reshape(-1, 2)
         x, y = corners.astype(int).T
         around = cv2.blur(image, (apart + 1, apart + 1))
-        return Echo(image, corners, around[y, x] / np.float32(255))
+        return TrackedFrame(image, corners, around[y, x] / np.float32(255))
 
-    def track(self, earlier: Echo, later: Echo, *, steps: float) -> Floats:
-        """Evidence on the wind's grid: weighted sums of x and y a step upwind, and the weights.
+    def track(self, earlier: TrackedFrame, later: TrackedFrame, *, steps: float) -> Floats:
+        """For each cell of the wind's grid: weighted sums of x and y a step upwind, and the weight.
 
         Strong echo weighs more, so that faint clutter that stands still does not stop the rain.
         """
-        corners, how = later.corners, self.precision
+        corners, stop = later.corners, cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS
         rows, cols = (-(-side // WIND_PIXELS) for side in later.image.shape)
         evidence = np.zeros((rows, cols, 3), np.float32)
         if steps <= 0 or not len(corners) or not earlier.image.any():
@@ -128,12 +131,12 @@ class Tracker:
             earlier.image,
             corners,
             corners.copy(),
-            winSize=(how.window, how.window),
-            maxLevel=how.halvings,
-            criteria=(cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, how.rounds, how.settled),
+            winSize=(self.WINDOW, self.WINDOW),
+            maxLevel=self.PYRAMID_LEVELS,
+            criteria=(stop, self.ITERATIONS, self.EPSILON),
         )
         weighted = np.ones((len(corners), 3), np.float32)
-        vectors = np.divide(before - corners, steps / how.tracked_cells, out=weighted[:, :2])
+        vectors = np.divide(before - corners, steps / self.TRACKED_CELLS, out=weighted[:, :2])
         plausible = np.hypot(*vectors.T) * self.cell_km < FASTEST_KM_A_STEP
         weighted *= (found.ravel() * plausible * later.strength)[:, None]
         x, y = corners.astype(int).T // WIND_PIXELS
@@ -148,7 +151,7 @@ class Tracker:
         return np.divide(spread[..., :2], spread[..., 2:] + 1e-7, dtype=np.float32)
 
     def upwind_paths(self, field: Floats, starts: Floats, *, steps: int) -> Floats:
-        """(places, steps + 1, 2): where the air now is that reaches each start after so many."""
+        """(places, steps + 1, 2): where the air is now that reaches each start in 0 to `steps`."""
         path = [(starts[:, None] + np.float32(0.5)) / self._wind_cells - np.float32(0.5)]
         scaled = np.divide(field, self._wind_cells, dtype=np.float32)
         for _ in range(steps):
@@ -157,4 +160,4 @@ class Tracker:
 
     @property
     def _wind_cells(self) -> int:
-        return WIND_PIXELS * self.precision.tracked_cells
+        return WIND_PIXELS * self.TRACKED_CELLS

@@ -46,26 +46,22 @@ class BlurredFrame(NamedTuple):
 class Patches:
     """For frames whose cells, those of `motion.to_cells`, are `cell_km` wide."""
 
-    def __init__(self, cell_km: float, precision: boards.Precision) -> None:
-        self._cell_km, self._precision = cell_km, precision
-        self._sigmas = np.array(boards.RADII_KM) / cell_km
-        # All but the sharpest blur are done on a smaller copy.
-        halvings = np.rint(np.log2(self._sigmas[1:] / precision.blur_cells))
-        self._shrink = np.append(1, np.maximum(2**halvings, precision.tracked_cells)).astype(int)
+    TRACKED_CELLS = motion.Tracker.TRACKED_CELLS
+    # All but the smallest patch are blurred on a copy so small that their sigma is SIGMA_PIXELS.
+    SIGMA_PIXELS, REACH_SIGMAS = 1, 2
+
+    def __init__(self, cell_km: float) -> None:
+        self._cell_km, self._sigmas = cell_km, np.array(boards.RADII_KM) / cell_km
+        halvings = np.rint(np.log2(self._sigmas[1:] / self.SIGMA_PIXELS))
+        self._shrink = np.append(1, np.maximum(2**halvings, self.TRACKED_CELLS)).astype(int)
 
     def blur(self, cells: NDArray[np.uint8]) -> BlurredFrame:
-        padded, reach = _pad(cells), self._precision.blur_sigmas
-        if self._precision.tracked_cells == 1:
-            scales = [motion.blur(padded, self._sigmas[0], reach=reach)]
-            tracked, padded = scales[0][MARGIN:-MARGIN, MARGIN:-MARGIN], padded.astype(np.float32)
-        else:  # A cell is about as wide as the smallest patch, and so stands for it.
-            scales, tracked = [padded], _halve(padded)
-            padded = _pad(tracked)
-        shrunk = self._precision.tracked_cells
+        finest, tracked, padded = self._finest(_pad(cells))
+        scales, shrunk = [finest], self.TRACKED_CELLS
         for sigma, shrink in zip(self._sigmas[1:], self._shrink[1:], strict=True):
             while shrunk < shrink:
                 padded, shrunk = _pad(_halve(padded)), 2 * shrunk
-            scales.append(motion.blur(padded, sigma / shrink, reach=reach))
+            scales.append(motion.blur(padded, sigma / shrink, reach=self.REACH_SIGMAS))
         return BlurredFrame(scales, np.array(cv2.mean(cells), np.float32), tracked)
 
     def features(
@@ -86,6 +82,14 @@ class Patches:
         shares[:, :3] = boards.compress(shares[:, :3], shares[:, 3:])
         as_bytes = np.rint(255 * shares.clip(0, 1)).astype(np.uint8)
         return np.moveaxis(as_bytes.reshape(sums.shape), 0, 2)
+
+    def _finest(self, padded: Array) -> tuple[Array, Floats, Array]:
+        """The smallest patch, the image to track, and the padded image to blur for the others.
+
+        A cell is about as wide as the smallest patch, which therefore needs no blur.
+        """
+        tracked = _halve(padded)
+        return padded, tracked, _pad(tracked)
 
     def _centres(self, tracks: NDArray[np.complex64]) -> NDArray[np.complex64]:
         """(patches, steps, n, boards): the middle of each patch, with boards facing upwind."""

@@ -4,7 +4,7 @@ A new recipe on the classic dartboard is a function and a line there.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from math import prod
 from typing import Any
 
@@ -16,6 +16,8 @@ from db.support.errors import unknown_choice
 from rainsectors.features import boards
 from rainsectors.features.cache import Rows
 from rainsectors.features.sectors import SECTORS, Dartboard
+from rainsectors.features.upwind import Upwind
+from rainsectors.release_0_1.datasets import OLD_RECIPE, OldUpwind
 
 Tally = Callable[[Dartboard, Levels], Ints]
 
@@ -28,8 +30,8 @@ class Recipe:
     """What a recipe asks of its frames.
 
     With `physical`, features are in km and mm/h, so that any radar gives the same. With
-    `takes_gaps`, two frames are enough for a window, and one known hour. `cleaned` frames are its
-    default.
+    `takes_gaps`, two frames are enough for a window, and one known hour. With `cleaned`, it
+    reads cleaned frames unless told otherwise.
     """
 
     features: tuple[str, ...]
@@ -70,7 +72,7 @@ class UpwindRecipe(Recipe):
     """Features of the small `boards` that ride the wind."""
 
     features: tuple[str, ...] = boards.CHANNELS
-    precision: boards.Precision = field(default_factory=boards.Precision)
+    upwind: type[Upwind] = Upwind
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -107,23 +109,8 @@ RECIPES: dict[str, Recipe] = {
         tallies=(Dartboard.counts, Dartboard.interior_counts),
     ),
     BEST_RECIPE: UpwindRecipe(physical=True, takes_gaps=True, cleaned=True),
-    "nowcast-0.1": UpwindRecipe(
-        precision=boards.Precision(
-            cropped=False,
-            blur_cells=2,
-            blur_sigmas=3,
-            tracked_cells=1,
-            corners=200,
-            window=17,
-            halvings=3,
-            rounds=30,
-            settled=0.01,
-        )
-    ),
+    OLD_RECIPE: UpwindRecipe(upwind=OldUpwind),
 }
-
-# What a name meant in the datasets and models of format 1, where that differs.
-FORMAT_1_RECIPES = {BEST_RECIPE: "nowcast-0.1"}
 
 
 def find_recipe(name: str) -> Recipe:

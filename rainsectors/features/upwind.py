@@ -17,11 +17,11 @@ from rainsectors.features.windows import STEP, WindowRequest
 
 LEADS = np.arange(1, 31, dtype=np.float32)
 
-# Windows are measured together, which spares most calls of NumPy, until they have so many places
-# or their frames so many cells.
-LOT_PLACES, LOT_CELLS = 16, 2_000_000
+# Windows are measured in batches, which spares most calls of NumPy. A batch is full when it has
+# this many places, or when its frames have this many cells.
+BATCH_PLACES, BATCH_CELLS = 16, 2_000_000
 
-# The input slots that are tracked against each other, and their say in the wind. Over twenty
+# The input slots that are tracked against each other, and their weight in the wind. Over twenty
 # minutes echo moves far enough to measure well, and the latest motion foretells most.
 PAIRS = {(0, 2): 0.3, (1, 3): 0.5, (2, 4): 1.0, (3, 5): 2.0, (4, 5): 1.0}
 
@@ -30,11 +30,11 @@ PAIRS = {(0, 2): 0.3, (1, 3): 0.5, (2, 4): 1.0, (3, 5): 2.0, (4, 5): 1.0}
 class PreparedFrame:
     """One frame, made ready to be tracked and measured."""
 
-    echo: motion.Echo
+    tracked: motion.TrackedFrame
     blurred: BlurredFrame
 
 
-class Followed(NamedTuple):
+class TrackedWindow(NamedTuple):
     """A window's six `frames`, and where its boards lie in them.
 
     `tracks` is (places, frames, boards, steps), as x + iy in cells.
@@ -51,23 +51,21 @@ class Upwind:
     With the `rates` of its levels, the `level` channel follows the rate and not the level's number.
     """
 
+    tracker_type, patches_type = motion.Tracker, Patches
+
     def __init__(
         self,
-        map_end: tuple[int, int],
+        map_end: tuple[int | None, int | None],
         *,
         km_per_pixel: float,
         top_level: int,
         heavy_level: int,
-        precision: boards.Precision,
         rates: Sequence[float] = (),
     ) -> None:
         self.pixels = motion.cell_pixels(km_per_pixel)
         cell_km = self.pixels * km_per_pixel
-        self._tracker, self._patches = (
-            motion.Tracker(cell_km, precision),
-            Patches(cell_km, precision),
-        )
-        self._used = tuple(slice(end if precision.cropped else None) for end in map_end)
+        self._tracker, self._patches = self.tracker_type(cell_km), self.patches_type(cell_km)
+        self._used = tuple(map(slice, map_end))
         shades = np.zeros(256, np.uint8)
         if rates:
             shades[1 : len(rates) + 1] = np.ceil(255 * boards.rate_intensities(rates))
@@ -87,44 +85,46 @@ class Upwind:
         `read(time)` gives a frame. Windows in time order share the work on their frames, but a
         result depends on nothing except its own six.
         """
-        lot: list[Followed] = []
+        batch: list[TrackedWindow] = []
         for window in self.follow(read, wanted):
-            lot.append(window)
-            if _is_full(lot):
-                yield from self.features(lot)
-                lot = []
-        if lot:
-            yield from self.features(lot)
+            batch.append(window)
+            if _is_full(batch):
+                yield from self.features(batch)
+                batch = []
+        if batch:
+            yield from self.features(batch)
 
     def follow(
         self, read: Callable[[int], Levels], wanted: Iterable[WindowRequest]
-    ) -> Iterator[Followed]:
-        """The same windows, before they are measured."""
+    ) -> Iterator[TrackedWindow]:
+        """The first half of `windows`: it finds the wind, and so where each board lies."""
 
         @lru_cache(8)
         def prepared(time: int) -> PreparedFrame:
             blurred = self._patches.blur(self._to_cells(read(time)[self._used]))
-            return PreparedFrame(self._tracker.echo(blurred.tracked), blurred)
+            return PreparedFrame(self._tracker.prepare(blurred.tracked), blurred)
 
         @lru_cache(16)
         def track(earlier: int, later: int) -> Floats:
             steps = (later - earlier) / STEP
-            return self._tracker.track(prepared(earlier).echo, prepared(later).echo, steps=steps)
+            return self._tracker.track(
+                prepared(earlier).tracked, prepared(later).tracked, steps=steps
+            )
 
         for issued, times, places in wanted:
             frames = [prepared(time) for time in times]
-            pairs = (say * track(times[a], times[b]) for (a, b), say in PAIRS.items())
+            pairs = (weight * track(times[a], times[b]) for (a, b), weight in PAIRS.items())
             wind = self._tracker.upwind_field(reduce(np.add, pairs))
             ages = (issued - np.array(times)) / STEP
-            yield Followed(frames, self._tracks(wind, places, ages=ages))
+            yield TrackedWindow(frames, self._tracks(wind, places, ages=ages))
 
-    def features(self, lot: Sequence[Followed]) -> list[NDArray[np.uint8]]:
+    def features(self, batch: Sequence[TrackedWindow]) -> list[NDArray[np.uint8]]:
         """(places, frames, FEATURES) for each window."""
         numbers: dict[PreparedFrame, int] = {}
         frame_of: list[int] = []
-        for frames, tracks in lot:
+        for frames, tracks in batch:
             frame_of += [numbers.setdefault(one, len(numbers)) for one in frames] * len(tracks)
-        tracks = np.concatenate([window.tracks for window in lot])
+        tracks = np.concatenate([window.tracks for window in batch])
         by_frame = np.argsort(frame_of, kind="stable")
         rows = np.empty((len(by_frame), *boards.SHAPE), np.uint8)
         rows[by_frame] = self._patches.features(
@@ -132,7 +132,7 @@ class Upwind:
             tracks.reshape(-1, boards.BOARDS, boards.STEPS)[by_frame],
             counts=np.bincount(frame_of),
         )
-        ends = np.cumsum([len(window.tracks) for window in lot])
+        ends = np.cumsum([len(window.tracks) for window in batch])
         return np.split(rows.reshape(*tracks.shape[:2], -1), ends[:-1])
 
     def _tracks(
@@ -150,7 +150,7 @@ class Upwind:
         return points.reshape(len(places), len(ages), boards.BOARDS, boards.STEPS)
 
 
-def _is_full(lot: Sequence[Followed]) -> bool:
-    rows, cols, _ = lot[0].frames[0].blurred.scales[0].shape
-    cells = rows * cols * len({frame for window in lot for frame in window.frames})
-    return cells >= LOT_CELLS or sum(len(window.tracks) for window in lot) >= LOT_PLACES
+def _is_full(batch: Sequence[TrackedWindow]) -> bool:
+    rows, cols, _ = batch[0].frames[0].blurred.scales[0].shape
+    cells = rows * cols * len({frame for window in batch for frame in window.frames})
+    return cells >= BATCH_CELLS or sum(len(window.tracks) for window in batch) >= BATCH_PLACES

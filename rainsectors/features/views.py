@@ -1,11 +1,11 @@
-"""Places of a series as a recipe sees them: the features of their windows, on all cores."""
+"""Working out a recipe's features for the windows of some places of one series, on all cores."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import compress
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -18,13 +18,14 @@ from db.support.times import DAY
 from db.support.workers import parallel_map
 from rainsectors.features import boards
 from rainsectors.features.cache import FrameReader, Measure, Rows, digest
-from rainsectors.features.recipes import SectorRecipe, Tally, UpwindRecipe, find_recipe
+from rainsectors.features.recipes import Recipe, SectorRecipe, Tally, UpwindRecipe, find_recipe
 from rainsectors.features.sectors import INTERIOR_KM, RADIUS_KM, RINGS, SECTORS, WEDGES, Dartboard
 from rainsectors.features.source import FrameSource
 from rainsectors.features.upwind import Upwind
 from rainsectors.features.windows import SLOTS, Timeline, WindowRequest
 
 Read = Callable[[int], Levels]
+OwnRecipe = TypeVar("OwnRecipe", bound=Recipe)
 
 
 class StoredFeatures(NamedTuple):
@@ -35,17 +36,22 @@ class StoredFeatures(NamedTuple):
     length: int
 
 
-class View(ABC):
-    """Dartboards lie on each of `places`, or with `on_radar` on the radar if the recipe can."""
+class View(ABC, Generic[OwnRecipe]):
+    """The features that the `recipe` of this `name` gives for some `places` of a series.
+
+    Each place has a dartboard of its own, unless all share one around the pixel of the `radar`.
+    """
 
     def __init__(
-        self, name: str, source: FrameSource, places: Sequence[Place], *, on_radar: bool
+        self,
+        name: str,
+        recipe: OwnRecipe,
+        source: FrameSource,
+        places: Sequence[Place],
+        radar: tuple[int, int] | None,
     ) -> None:
-        self.name, self.source, self.places = name, source, places
-        self.series, self.mask = source.series, source.mask
-        self.shape = find_recipe(name).shape
-        self.width = prod(self.shape)
-        radar = self.series.picture.centre if on_radar else None
+        self.name, self.recipe, self.source, self.places = name, recipe, source, places
+        self.series, self.mask, self.width = source.series, source.mask, prod(recipe.shape)
         self.centred_on = "radar" if radar else "target"
         self.centres = [radar or place.centre for place in places]
         self._extremes: dict[object, tuple[Rows, Rows]] = {}
@@ -126,8 +132,8 @@ class View(ABC):
                 yield features
                 advance(1)
 
-    def _watched(self, group: object, pieces: Iterable[Rows]) -> Iterator[Rows]:
-        """Notes each feature's lowest and highest value while its rows stream past."""
+    def _noting_extremes(self, group: object, pieces: Iterable[Rows]) -> Iterator[Rows]:
+        """Yields the `pieces`, noting for the `group` each feature's lowest and highest value."""
         low, high = np.full(self.width, 255, np.uint8), np.zeros(self.width, np.uint8)
         self._extremes[group] = low, high
         for rows in pieces:
@@ -136,25 +142,20 @@ class View(ABC):
             yield rows
 
     def _constant(self, group: object) -> dict[str, Bools]:
-        """By feature, the sectors in which a `_watched` group's value never changed."""
-        names = find_recipe(self.name).features
+        """By feature, the sectors whose value never changed in the rows of this `group`."""
+        names = self.recipe.features
         constant = np.equal(*self._extremes[group]).reshape(-1, len(names))
         return dict(zip(names, constant.T, strict=True))
 
 
-class SectorView(View):
+class SectorView(View[SectorRecipe]):
     """The classic dartboard stands still, so a frame is stored once for all of its windows."""
 
-    def __init__(
-        self, name: str, source: FrameSource, places: Sequence[Place], *, on_radar: bool
-    ) -> None:
-        super().__init__(name, source, places, on_radar=on_radar)
-        series, mask = source.series, source.mask
-        recipe, km, top = find_recipe(name), series.picture.km_per_pixel, series.top_level
-        assert isinstance(recipe, SectorRecipe)
-        self.recipe = recipe
-        self.dartboards = {
-            centre: Dartboard(mask.hidden, centre=centre, km_per_pixel=km, top_level=top)
+    @cached_property
+    def dartboards(self) -> dict[tuple[int, int], Dartboard]:
+        km, top = self.series.picture.km_per_pixel, self.series.top_level
+        return {
+            centre: Dartboard(self.mask.hidden, centre=centre, km_per_pixel=km, top_level=top)
             for centre in self.centres
         }
 
@@ -189,7 +190,7 @@ class SectorView(View):
             used = timeline.frames_in(when[here])
             rows[here] = count + (np.cumsum(used) - 1)[timeline.inputs[when[here]]]
             count += int(used.sum())
-            streams.append(self._watched(centre, used_rows(measure, used)))
+            streams.append(self._noting_extremes(centre, used_rows(measure, used)))
         return StoredFeatures(rows, (piece for stream in streams for piece in stream), count)
 
     def dead_features(self, place: int) -> dict[str, list[int]]:
@@ -228,24 +229,18 @@ class SectorView(View):
         return Measure(digest(self.name, key), self.width, wanted, features, sources)
 
 
-class UpwindView(View):
-    """Boards that ride the wind lie elsewhere in each window, so windows share no rows."""
+class UpwindView(View[UpwindRecipe]):
+    """Boards that move with the wind lie elsewhere in each window, so windows share no rows."""
 
-    def __init__(
-        self, name: str, source: FrameSource, places: Sequence[Place], *, on_radar: bool
-    ) -> None:
-        super().__init__(name, source, places, on_radar=False)
-        series, recipe = source.series, find_recipe(name)
-        assert isinstance(recipe, UpwindRecipe)
-        physical = recipe.physical and series.scale.unit in boards.RATE_UNITS
-        rows, cols = series.picture.area.slices
-        self.upwind = Upwind(
+    @cached_property
+    def upwind(self) -> Upwind:
+        series, (rows, cols) = self.series, self.series.picture.area.slices
+        return self.recipe.upwind(
             (rows.stop, cols.stop),
             km_per_pixel=series.picture.km_per_pixel,
             top_level=series.top_level,
             heavy_level=series.heavy_level,
-            precision=recipe.precision,
-            rates=series.scale.rates if physical else (),
+            rates=series.scale.rates if series.scale.unit in boards.RATE_UNITS else (),
         )
 
     def windows(self, read: Read, wanted: Iterable[WindowRequest]) -> Iterator[Rows]:
@@ -255,21 +250,23 @@ class UpwindView(View):
         self, reader: FrameReader, timeline: Timeline, wanted: Bools, kept: Bools
     ) -> StoredFeatures:
         count, days = SLOTS * int(kept.sum()), self.by_day(reader, timeline, kept, cached=True)
-        pieces = self._watched(None, (day.reshape(-1, self.width) for day in days))
+        pieces = self._noting_extremes(None, (day.reshape(-1, self.width) for day in days))
         return StoredFeatures(np.arange(count).reshape(-1, SLOTS), pieces, count)
 
     def dead_features(self, place: int) -> dict[str, list[int]]:
-        """Of all places together. The visible share may well be constant."""
+        """Of all places together. The visible share is left out, as it may rightly be constant."""
         return _listed({name: s for name, s in self._constant(None).items() if name != "visible"})
 
 
-_VIEWS = {SectorRecipe: SectorView, UpwindRecipe: UpwindView}
-
-
 def make_view(
-    recipe: str, source: FrameSource, places: Sequence[Place], *, on_radar: bool = False
-) -> View:
-    return _VIEWS[type(find_recipe(recipe))](recipe, source, places, on_radar=on_radar)
+    name: str, source: FrameSource, places: Sequence[Place], *, on_radar: bool = False
+) -> View[Any]:
+    """`on_radar` centres a classic recipe's dartboard on the radar, if the series has just one."""
+    recipe, radar = find_recipe(name), source.series.picture.centre if on_radar else None
+    if isinstance(recipe, SectorRecipe):
+        return SectorView(name, recipe, source, places, radar)
+    assert isinstance(recipe, UpwindRecipe)
+    return UpwindView(name, recipe, source, places, None)
 
 
 def _listed(constant: dict[str, Bools]) -> dict[str, list[int]]:

@@ -1,12 +1,12 @@
-"""The networks that can be trained, and how each is. ARCHITECTURES is their one table.
+"""The networks that can be trained, and their settings.
 
-TensorFlow is not loaded here: the layers are in `networks`.
+TensorFlow is not loaded here: the layers are in `networks.LAYERS`, under the same names.
 """
 
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Literal
 
-from pydantic import AfterValidator, BaseModel, Field
+from pydantic import BaseModel, Field
 
 from db.support.errors import unknown_choice
 
@@ -20,7 +20,7 @@ MOST_NODES = 2048
 
 @dataclass(frozen=True)
 class Architecture:
-    """`layers` names a function of `networks`, and `sizes` are the defaults of a `NetworkDesign`.
+    """How a network is trained. `sizes` are the defaults of its `NetworkDesign`.
 
     An epoch draws at most `epoch_windows`, so five years train in minutes too. `monitor` is the
     validation score that picks the epoch. With `pools`, a classic dartboard is gathered around the
@@ -28,7 +28,6 @@ class Architecture:
     fewer it would only tell one spell of weather from another.
     """
 
-    layers: str
     sizes: dict[str, float]
     epochs: int
     epoch_windows: int
@@ -42,14 +41,11 @@ class Architecture:
 
 ARCHITECTURES = {
     DEFAULT_ARCH: Architecture(
-        "corrected_extrapolation",
-        {"dense": 16, "recurrent": 16, "joined": 24, "dropout": 0.1, "members": 4,
-         "blend": True},
+        {"dense": 16, "recurrent": 16, "joined": 24, "dropout": 0.1, "members": 4},
         epochs=10, epoch_windows=50_000, batch=256, learning_rate=6e-3, decays=True,
         monitor="brier", pools=True, seasons=6,
     ),
     "classic": Architecture(
-        "classic_lstm",
         {"dense": 80, "recurrent": 45, "joined": 10, "dropout": 0.25},
         epochs=15, epoch_windows=100_000, batch=128, learning_rate=1e-3, decays=False,
         monitor="accuracy", pools=False, seasons=1,
@@ -63,20 +59,13 @@ def find_architecture(name: str) -> Architecture:
     return ARCHITECTURES[name]
 
 
-def _known(name: str) -> str:
-    if name not in ARCHITECTURES:
-        raise ValueError(name)
-    return name
-
-
 class NetworkDesign(BaseModel, frozen=True):
     """`shape` is one input frame as the network sees it: boards, sectors and channels.
 
-    `dense`, `recurrent` and `joined` are the widths of the layers in that order. With `blend`,
-    extrapolation reads all of a board's sectors, and its correction shrinks in unfamiliar weather.
+    `dense`, `recurrent` and `joined` are the widths of the layers in that order.
     """
 
-    arch: Annotated[str, AfterValidator(_known)]
+    arch: str
     shape: tuple[int, int, int]
     dense: int = Field(ge=1, le=MOST_NODES)
     recurrent: int = Field(ge=1, le=MOST_NODES)
@@ -85,7 +74,6 @@ class NetworkDesign(BaseModel, frozen=True):
     batch_norm: bool = False
     members: int = Field(default=1, ge=1, le=32)
     season: bool = True
-    blend: bool = False
 
     @property
     def architecture(self) -> Architecture:

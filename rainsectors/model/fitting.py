@@ -1,16 +1,16 @@
-"""The training loop: arrays in, the best checkpoint and the training curves out."""
+"""The training loop: windows in, the best checkpoint and the training curves out."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
 
 from db.support.arrays import Array, Floats, Ints
 from db.support.errors import UserError, argument
 from db.support.progress import progress
+from rainsectors.dataset.files import Split
 from rainsectors.model import networks
 from rainsectors.model.architectures import OUTPUT_WEIGHTS, EpochRecord, EpochScores, NetworkDesign
+from rainsectors.model.nowcaster import feeder
 
 SCORED_WINDOWS = 20_000
 
@@ -19,50 +19,49 @@ SCORED_WINDOWS = 20_000
 CLEARLY_BETTER = 0.001
 
 
-@dataclass(frozen=True)
-class WindowExamples:
-    """Windows to learn from. `inputs(indices)` gives those windows' x as the network takes it."""
-
-    inputs: Callable[[Ints], Floats]
-    season: Floats
-    y: Floats
-    weight: Floats
-    day: Array
-
-
 def fit(
     design: NetworkDesign,
-    train: WindowExamples,
-    validation: WindowExamples,
+    train: Split,
+    validation: Split,
     *,
     epochs: int,
     seed: int,
 ) -> tuple[list[Floats], list[EpochRecord], int]:
     """The weights of the best epoch, the scores of each, and the best one's number, from 1."""
+    km = train.manifest["kind"]["km_per_pixel"]
+    feed = feeder(design, train.manifest["recipe"], train.places, km_per_pixel=km)
+
+    def inputs(windows: Split) -> list[Floats]:
+        return [feed(windows.inputs(slice(None)), windows.target), windows.season]
+
+    def scores(windows: Split) -> EpochScores:
+        parts = np.array_split(np.arange(len(windows)), -(-len(windows) // 1024))
+        found = [network(inputs(windows[part]), training=False) for part in parts]
+        return _scores(np.concatenate(found), windows)
+
     how, random = design.architecture, np.random.default_rng(seed)
     network, learner = networks.build(design, seed=seed)
-    steps = -(-min(len(train.y), how.epoch_windows) // how.batch)
+    steps = -(-min(len(train), how.epoch_windows) // how.batch)
     networks.compile_learner(learner, design, steps=steps * epochs)
-    batches = _batches(len(train.y), min(how.batch, len(train.y)), random)
-    seen = random.permutation(len(train.y))[: SCORED_WINDOWS // 4]
-    unseen = random.permutation(len(validation.y))[:SCORED_WINDOWS]
-    networks.set_trust(network, design, train.inputs(seen), train.day[seen])
+    batches = _batches(len(train), min(how.batch, len(train)), random)
+    seen = train[random.permutation(len(train))[: SCORED_WINDOWS // 4]]
+    unseen = validation[random.permutation(len(validation))[:SCORED_WINDOWS]]
+    networks.set_trust(network, design, inputs(seen)[0], seen.time.astype("datetime64[D]"))
 
     history, checkpoints = [], []
     with progress("Training", steps * epochs) as advance:
         for _ in range(epochs):
             for _ in range(steps):
-                which = next(batches)
-                y = np.repeat(train.y[which, None], learner.output.shape[1], axis=1)
-                inputs = [train.inputs(which), train.season[which]]
-                if not np.isfinite(learner.train_on_batch(inputs, y, train.weight[which, None])):
+                batch = train[next(batches)]
+                y = np.repeat(batch.y[:, None], learner.output.shape[1], axis=1)
+                if not np.isfinite(learner.train_on_batch(inputs(batch), y, batch.weight[:, None])):
                     raise UserError(
                         "Training diverged: the loss is not finite, so no model was saved. "
                         f"Try {argument('batch_norm', True)}, smaller layers or another seed."
                     )
                 advance(1)
-            checked = _scores(network, validation, unseen) if len(unseen) else None
-            history.append(EpochRecord(train=_scores(network, train, seen), validation=checked))
+            checked = scores(unseen) if len(unseen) else None
+            history.append(EpochRecord(train=scores(seen), validation=checked))
             checkpoints.append(network.get_weights())
     best = best_epoch(history, monitor=how.monitor)
     return checkpoints[best - 1], history, best
@@ -85,13 +84,9 @@ def _batches(count: int, size: int, random: np.random.Generator) -> Iterator[Int
         yield from random.permutation(count)[: count // size * size].reshape(-1, size)
 
 
-def _scores(network: Any, examples: WindowExamples, which: Ints) -> EpochScores:
-    parts = np.array_split(which, -(-len(which) // 1024))
-    found = [networks.run(network, examples.inputs(p), examples.season[p]) for p in parts]
-    p, y = np.concatenate(found).astype(float).clip(1e-7, 1 - 1e-7), examples.y[which]
-
-    weights = ~np.isnan(y) * examples.weight[which, None]
-    y = np.nan_to_num(y)
+def _scores(probability: Floats, windows: Split) -> EpochScores:
+    p, y = probability.astype(float).clip(1e-7, 1 - 1e-7), np.nan_to_num(windows.y)
+    weights = ~np.isnan(windows.y) * windows.weight[:, None]
 
     def mean(values: Array) -> float:
         return float(np.average(values, weights=weights))

@@ -1,7 +1,7 @@
 """The networks in Keras, and their loss. Importing this module loads TensorFlow."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from math import prod
 from typing import Any
 
@@ -12,22 +12,24 @@ from db.support.process import loading_tensorflow
 from rainsectors.features import boards
 from rainsectors.features.windows import HOURS, SLOTS
 from rainsectors.model import pooling
-from rainsectors.model.architectures import OUTPUT_WEIGHTS, NetworkDesign
+from rainsectors.model.architectures import DEFAULT_ARCH, OUTPUT_WEIGHTS, NetworkDesign
 
 with loading_tensorflow():
     import keras
     from keras import layers, ops
 
 Tensor = Any
+Layers = Callable[[NetworkDesign, Tensor, Tensor], tuple[Tensor, Tensor]]
 
 PENALTY = 2e-5
 BLEND_PENALTY = 1e-5
 
-# The blend's terms are stretched, so that its few weights settle as soon as the correction's.
+# The blend's inputs are scaled up, so that its few weights converge as fast as the correction's.
 BLEND_GAIN = 4.0
 CHANGE_GAIN = 3.0
 
-# A correction counts d / (d + HALF_TRUST_DAYS), where training had d days of so wet a picture.
+# A correction is multiplied by d / (d + HALF_TRUST_DAYS), where d is the number of training days
+# on which the whole picture was about as wet as it is now.
 HALF_TRUST_DAYS = 3
 WETNESS_STEPS = 12
 
@@ -61,28 +63,25 @@ class WeightedCrossEntropy(keras.losses.Loss):
         return super().get_config() | {"output_weights": self.output_weights}
 
 
-def build(design: NetworkDesign, *, seed: int = 0) -> tuple[keras.Model, keras.Model]:
+def build(
+    design: NetworkDesign, *, seed: int = 0, table: Mapping[str, Layers] | None = None
+) -> tuple[keras.Model, keras.Model]:
     """Two untrained models of the same layers, both from `[x, season]`.
 
     The first gives the ten probabilities. The second gives (N, members, 10) and is the one to
-    train, so that each member learns on its own.
+    train, so that each member learns on its own. A `table` stands in for LAYERS.
     """
     x, season = keras.Input((SLOTS, prod(design.shape)), name="x"), keras.Input((1,), name="season")
     # Keras draws each layer's seed from Python's own generator, which is then put back as it was.
     state = random.getstate()
     random.seed(seed)
     try:
-        outputs = globals()[design.architecture.layers](design, x, season)
+        outputs = (table or LAYERS)[design.arch](design, x, season)
     finally:
         random.setstate(state)
     forecasts, learners = (layers.Reshape((-1, 2 * HOURS))(one) for one in outputs)
     network = keras.Model([x, season], ops.mean(forecasts, axis=1), name=design.arch)
     return network, keras.Model([x, season], learners)
-
-
-def run(network: keras.Model, x: Floats, season: Floats) -> Floats:
-    """The output for one batch. Run step by step, which is done before a graph would be traced."""
-    return np.asarray(network([x, season], training=False))
 
 
 def compile_learner(model: keras.Model, design: NetworkDesign, *, steps: int) -> None:
@@ -95,21 +94,21 @@ def compile_learner(model: keras.Model, design: NetworkDesign, *, steps: int) ->
 
 
 def set_trust(network: keras.Model, design: NetworkDesign, x: Floats, day: Array) -> None:
-    """Tell a `blend` network how many days of each wetness these training windows have."""
-    if design.blend:
+    """Set the network's `trust` layer, if any, by the training days at each degree of wetness."""
+    for trust in (layer for layer in network.layers if layer.name == "trust"):
         wetness = x[:, -1].reshape(-1, *design.shape)[:, 0, _widest(design), 0]
         step = np.rint(wetness * WETNESS_STEPS)
         days = np.array([[len(np.unique(day[step == one]))] for one in range(WETNESS_STEPS + 1)])
-        network.get_layer("trust").set_weights([days / (days + HALF_TRUST_DAYS)])
+        trust.set_weights([days / (days + HALF_TRUST_DAYS)])
 
 
 def classic_lstm(design: NetworkDesign, x: Tensor, season: Tensor) -> tuple[Tensor, Tensor]:
-    def steadied(values: Tensor) -> Tensor:
+    def regularised(values: Tensor) -> Tensor:
         values = layers.BatchNormalization()(values) if design.batch_norm else values
         return layers.Dropout(design.dropout)(values)
 
-    steps = steadied(layers.Dense(design.dense, "relu")(x))
-    state = steadied(layers.LSTM(design.recurrent, activation="relu", unroll=True)(steps))
+    steps = regularised(layers.Dense(design.dense, "relu")(x))
+    state = regularised(layers.LSTM(design.recurrent, activation="relu", unroll=True)(steps))
     joined = layers.Dense(design.joined, "relu")(layers.Concatenate()([state, season]))
     output = layers.Dense(2 * HOURS, "sigmoid")(joined)
     return output, output
@@ -118,7 +117,25 @@ def classic_lstm(design: NetworkDesign, x: Tensor, season: Tensor) -> tuple[Tens
 def corrected_extrapolation(
     design: NetworkDesign, x: Tensor, season: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """Extrapolation, plus a correction from one GRU that reads each hour's board in turn."""
+    """Extrapolation (the `_blend`), plus a correction that counts less in unfamiliar weather."""
+    frames, latest, change, correction = correction_layers(design, x, season)
+    # The blend learns as a member of its own, so that it is a good forecast with no correction.
+    blend = ops.expand_dims(_blend(design, latest, change[:, :, 0]), 1)
+    learners = ops.concatenate([blend, ops.stop_gradient(blend) + correction], axis=1)
+    wetness = frames[:, 0, -1, _widest(design) * design.shape[-1], None] * float(WETNESS_STEPS)
+    near = ops.relu(1 - ops.abs(wetness - np.arange(WETNESS_STEPS + 1, dtype=np.float32)))
+    trust = layers.Dense(1, use_bias=False, trainable=False, name="trust")(near)
+    return chances(blend + ops.reshape(trust, (-1, 1, 1, 1)) * correction), chances(learners)
+
+
+LAYERS: dict[str, Layers] = {DEFAULT_ARCH: corrected_extrapolation, "classic": classic_lstm}
+
+
+def correction_layers(design: NetworkDesign, x: Tensor, season: Tensor) -> tuple[Tensor, ...]:
+    """One GRU reads each hour's board in turn, and each member corrects the log-odds from that.
+
+    Returns the inputs by board, each hour's latest board, its changes, and the corrections.
+    """
     count, sectors, channels = design.shape
     width, penalty = sectors * channels, keras.regularizers.L2(PENALTY)
     frames = ops.transpose(ops.reshape(x, (-1, SLOTS, count, width)), (0, 2, 1, 3))
@@ -150,23 +167,10 @@ def corrected_extrapolation(
     correction = layers.EinsumDense(
         "nhmu,hmuk->nmhk", (design.members, HOURS, 2), kernel_initializer="zeros"
     )(layers.Dropout(design.dropout)(hidden))
-
-    if not design.blend:
-        output = _chances(
-            correction + ops.expand_dims(_extrapolation(latest, sectors, channels), 1)
-        )
-        return output, output
-
-    # The blend learns as a member of its own, so that it is a good forecast with no correction.
-    blend = ops.expand_dims(_blend(design, latest, change[:, :, 0]), 1)
-    learners = ops.concatenate([blend, ops.stop_gradient(blend) + correction], axis=1)
-    wetness = frames[:, 0, -1, _widest(design) * channels, None] * float(WETNESS_STEPS)
-    near = ops.relu(1 - ops.abs(wetness - np.arange(WETNESS_STEPS + 1, dtype=np.float32)))
-    trust = layers.Dense(1, use_bias=False, trainable=False, name="trust")(near)
-    return _chances(blend + ops.reshape(trust, (-1, 1, 1, 1)) * correction), _chances(learners)
+    return frames, latest, change, correction
 
 
-def _chances(log_odds: Tensor) -> Tensor:
+def chances(log_odds: Tensor) -> Tensor:
     """Rain and heavy rain, from the log-odds of rain and of its being heavy."""
     rain, heavy_if_rain = ops.split(ops.sigmoid(log_odds), 2, axis=-1)
     return layers.Concatenate()([rain, rain * heavy_if_rain])
@@ -196,14 +200,4 @@ def _blend(design: NetworkDesign, latest: Tensor, change: Tensor) -> Tensor:
     for hour, sector in enumerate(boards.GROWING):
         gains[hour, sector - 1 : sector + 2] = np.divide(START_GAIN[hour], 3 * BLEND_GAIN)
     line.set_weights([gains, np.array(START_DRY)])
-    return log_odds
-
-
-def _extrapolation(latest: Tensor, sectors: int, channels: int) -> Tensor:
-    """(N, hours, 2) log-odds, from the rain in a neighbourhood that grows with the lead."""
-    by_sector = ops.reshape(latest, (-1, HOURS, sectors, channels))
-    coming = ops.stack([by_sector[:, hour, s, :2] for hour, s in enumerate(boards.GROWING)], axis=1)
-    line = layers.EinsumDense("nhk,hk->nhk", (HOURS, 2), bias_axes="hk")
-    log_odds = line(coming)
-    line.set_weights([np.array(START_GAIN), np.array(START_DRY)])
     return log_odds

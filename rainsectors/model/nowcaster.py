@@ -13,16 +13,10 @@ from db.radar.series import Series
 from db.support.arrays import Array, Bools, Floats
 from db.support.errors import UserError
 from db.support.models.graphs import Graph
-from db.support.times import DAY
 from rainsectors.dataset.files import Split, place_of
 from rainsectors.dataset.outcomes import OUTPUTS
-from rainsectors.features.recipes import (
-    FORMAT_1_RECIPES,
-    RECIPES,
-    SectorRecipe,
-    differences,
-)
-from rainsectors.features.windows import HORIZON, SLOTS, STEP, months_of
+from rainsectors.features.recipes import RECIPES, SectorRecipe, differences
+from rainsectors.features.windows import HORIZON, SLOTS, STEP
 from rainsectors.model import pooling
 from rainsectors.model.architectures import ARCHITECTURES, EpochRecord, NetworkDesign
 
@@ -46,9 +40,10 @@ class TrainingSeries(BaseModel, frozen=True):
 
 
 class NowcasterCard(BaseModel, frozen=True):
-    """What a model was trained on, and how that went. `learnt_from` are spans of seconds.
+    """What a model was trained on, and how that went.
 
-    `keeps_masks` is false for a model that is at home nowhere, as the built-in one.
+    `learnt_from` has the first and last second of each period of its training. `keeps_masks` is
+    false for the built-in model, which reads every site under the workspace's own mask.
     """
 
     format: int = FORMAT
@@ -66,20 +61,6 @@ class NowcasterCard(BaseModel, frozen=True):
     history: list[EpochRecord]
     best_epoch: int
     trained: AwareDatetime
-
-    @model_validator(mode="before")
-    @classmethod
-    def _upgraded(cls, card: dict[str, Any]) -> dict[str, Any]:
-        """Format 1 had one series of raw frames, and did not list its months."""
-        if card.get("format") != 1 or "sources" in card:
-            return card
-        days = [np.r_[a : min(b, a + 366 * DAY) : DAY, b] for a, b in card["learnt_from"]]
-        return card | {
-            "recipe": FORMAT_1_RECIPES.get(card["recipe"], card["recipe"]),
-            "cleaned": False,
-            "sources": [card],
-            "months": np.unique(months_of(np.concatenate(days))).tolist(),
-        }
 
     @model_validator(mode="after")
     def _agrees(self) -> Self:
@@ -142,7 +123,7 @@ class NowcasterCard(BaseModel, frozen=True):
         return self.any_target or any(place in one.targets.values() for one in self.sources)
 
     def has_seen(self, windows: Split) -> Bools:
-        """Which windows share their weather with the model's training, at one of its sites."""
+        """Which windows overlap the model's training periods, at one of the sites it learnt at."""
         sites = [place["series"].partition("/")[0] for place in windows.places]
         time, seen = windows.time.astype(np.int64), np.zeros(len(windows), bool)
         for start, end in self.learnt_from:
@@ -211,7 +192,7 @@ def feeder(
 class Model:
     """`masks` are those of the series it was trained on, by name.
 
-    `graph` runs it without TensorFlow. A file of format 1 has none, and loads TensorFlow instead.
+    `graph` runs it without TensorFlow. A model that has none, as from release 0.1, runs in Keras.
     """
 
     card: NowcasterCard
@@ -231,9 +212,7 @@ class Model:
     @cached_property
     def network(self) -> Any:
         """The Keras model, from `[x, season]` to ten probabilities."""
-        from rainsectors.model import networks
-
-        network, _ = networks.build(self.card.design)
+        network = self._untrained_network()
         try:
             network.set_weights(self.weights)
         except ValueError:
@@ -249,9 +228,7 @@ class Model:
     def run(self, inputs: Floats, season: Floats) -> Floats:
         """(N, 10) from one batch that has been through `feeder`. Heavy rain never exceeds rain."""
         if self.graph is None:
-            from rainsectors.model import networks
-
-            found = networks.run(self.network, inputs, season)
+            found = np.asarray(self.network([inputs, season], training=False))
         else:
             try:
                 (found,) = self.graph(inputs, season)
@@ -265,12 +242,15 @@ class Model:
     def predict(self, windows: Split) -> Floats:
         """(N, 10): the probabilities for a dataset's windows, in the order of their `y`."""
         self.card.require_fits(windows)
-        feed, found = (
-            self.feeder(windows.places),
-            np.empty((len(windows), len(OUTPUTS)), np.float32),
-        )
+        feed = self.feeder(windows.places)
+        found = np.empty((len(windows), len(OUTPUTS)), np.float32)
         for start in range(0, len(windows), BATCH):
             some = slice(start, start + BATCH)
             inputs = feed(windows.inputs(some), windows.target[some])
             found[some] = self.run(inputs, windows.season[some])
         return found
+
+    def _untrained_network(self) -> Any:
+        from rainsectors.model import networks
+
+        return networks.build(self.card.design)[0]

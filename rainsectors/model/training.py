@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from pydantic import ValidationError
@@ -15,7 +15,7 @@ from pydantic import ValidationError
 from db.store.models import ModelStore
 from db.support.errors import UserError, argument
 from db.support.files import whole
-from db.support.models.files import SUFFIX
+from db.support.models.files import SUFFIX, checked_output
 from db.workspace import Workspace
 from rainsectors.dataset.build import build_best_dataset
 from rainsectors.dataset.files import Split, dataset_id, load, load_masks, place_of, verify
@@ -29,11 +29,8 @@ from rainsectors.model.architectures import (
     find_architecture,
 )
 from rainsectors.model.files import beside, load_model, save_model
-from rainsectors.model.nowcaster import Model, NowcasterCard, TrainingSeries, feeder, input_shape
+from rainsectors.model.nowcaster import Model, NowcasterCard, TrainingSeries, input_shape
 from rainsectors.verify.comparison import UNTESTED, compare
-
-if TYPE_CHECKING:
-    from rainsectors.model.fitting import WindowExamples
 
 
 @dataclass(frozen=True)
@@ -55,6 +52,22 @@ class Training:
     history: list[dict[str, Any]] = field(repr=False)
     seconds: float
     notes: list[str]
+
+
+@dataclass(frozen=True)
+class TrainingOptions:
+    """`sizes` are fields of a `NetworkDesign`. For one that is None, the `arch` has a default."""
+
+    arch: str
+    epochs: int
+    seed: int
+    sizes: dict[str, Any]
+
+    def __post_init__(self) -> None:
+        if self.epochs < 1:
+            raise UserError(f"{argument('epochs', self.epochs)}: there must be at least 1.")
+        if not 0 <= self.seed < 2**32:
+            raise UserError(f"{argument('seed', self.seed)}: a seed is from 0 to 4294967295.")
 
 
 def train(
@@ -82,14 +95,11 @@ def train(
     """
     started = time.monotonic()
     epochs = find_architecture(arch).epochs if epochs is None else epochs
-    if epochs < 1:
-        raise UserError(f"{argument('epochs', epochs)}: there must be at least 1.")
-    if not 0 <= seed < 2**32:
-        raise UserError(f"{argument('seed', seed)}: a seed is from 0 to 4294967295.")
-    if out and Path(out).is_dir():
-        raise UserError(f"{out} is a folder. Give {argument('out')} a file, such as model.keras.")
-    if out:
-        Path(out).parent.mkdir(parents=True, exist_ok=True)  # Fails now, not after the training.
+    sizes = {"dense": dense, "recurrent": recurrent, "joined": joined, "members": members}
+    options = TrainingOptions(
+        arch, epochs, seed, sizes | {"dropout": dropout, "batch_norm": batch_norm}
+    )
+    copy = checked_output(out) if out else None
     if workspace:
         workspace.require_writable()
     if dataset is None:
@@ -97,16 +107,7 @@ def train(
     elif series:
         raise UserError(f"{dataset} has its series already. Leave out {argument('series')}.")
     learn, check = (load(dataset, name, borrowed=True, partial=True) for name in SPLITS[:2])
-    verify(dataset)
-    _require_learnable(dataset, learn, arch)
-    sizes = {"dense": dense, "recurrent": recurrent, "joined": joined, "members": members}
-    design = _design(arch, learn, sizes | {"dropout": dropout, "batch_norm": batch_norm})
-
-    from rainsectors.model.fitting import fit
-
-    examples = (_examples(design, windows) for windows in (learn, check))
-    weights, history, best = fit(design, *examples, epochs=epochs, seed=seed)
-    model = Model(_card(design, learn, history, best), weights, load_masks(dataset))
+    model = _fitted(dataset, learn, check, options)
     notes, version, current = _notes(learn, check), None, False
     with TemporaryDirectory() as scratch:
         save_model(model, path := Path(scratch) / f"model{SUFFIX}")
@@ -115,8 +116,8 @@ def train(
             version, store = versions.keep(workspace, path), ModelStore.nowcast(workspace)
             current, outcome = store.take_over(version.id, errors, untested=UNTESTED)
             notes += [*versions.list_models(workspace).problems, outcome]
-        written = Path(out) if out else version.path if version else beside(dataset)
-        if out or not version:
+        written = copy or (version.path if version else beside(dataset))
+        if copy or not version:
             with whole(written) as draft:
                 shutil.copyfile(path, draft)
     return Training(
@@ -125,14 +126,25 @@ def train(
         current=current,
         dataset=Path(dataset),
         arch=arch,
-        parameters=sum(one.size for one in weights),
+        parameters=sum(one.size for one in model.weights),
         windows={"train": len(learn), "validation": len(check)},
         any_target=model.card.any_target,
-        best_epoch=best,
-        history=[epoch.model_dump() for epoch in history],
+        best_epoch=model.card.best_epoch,
+        history=[epoch.model_dump() for epoch in model.card.history],
         seconds=round(time.monotonic() - started, 1),
         notes=notes,
     )
+
+
+def _fitted(dataset: str | Path, learn: Split, check: Split, options: TrainingOptions) -> Model:
+    verify(dataset)
+    _require_learnable(dataset, learn, options.arch)
+    design = _design(options.arch, learn, options.sizes)
+
+    from rainsectors.model.fitting import fit
+
+    weights, history, best = fit(design, learn, check, epochs=options.epochs, seed=options.seed)
+    return Model(_card(design, learn, history, best), weights, load_masks(dataset))
 
 
 def _require_learnable(dataset: str | Path, learn: Split, arch: str) -> None:
@@ -168,21 +180,6 @@ def _design(arch: str, learn: Split, given: dict[str, Any]) -> NetworkDesign:
         raise UserError(
             f"{argument(str(first['loc'][0]), first['input'])}: {first['msg']}."
         ) from None
-
-
-def _examples(design: NetworkDesign, windows: Split) -> "WindowExamples":
-    from rainsectors.model.fitting import WindowExamples
-
-    manifest = windows.manifest
-    recipe, km = manifest["recipe"], manifest["kind"]["km_per_pixel"]
-    feed = feeder(design, recipe, windows.places, km_per_pixel=km)
-    return WindowExamples(
-        lambda which: feed(windows.inputs(which), windows.target[which]),
-        windows.season,
-        windows.y,
-        windows.weight,
-        windows.time.astype("datetime64[D]"),
-    )
 
 
 def _card(

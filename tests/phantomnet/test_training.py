@@ -174,4 +174,4 @@ def test_skill_on_real_frames_of_other_sites(tmp_path):
 def test_with_one_day_no_model_takes_over_on_its_own_training_answers(tmp_path, start_from):
     untested = phantomnet.train(twinned(tmp_path, [190]), epochs=1, start_from=start_from)
     assert not untested.current and untested.comparison is None
-    assert "too few days" in untested.outcome and "`phantomnet use 1`" in untested.outcome
+    assert "too few days" in untested.outcome and "`phantomnet use 1" in untested.outcome

@@ -5,6 +5,7 @@ Opening one reads only JSON, plain arrays and the graph, so nothing in it, or na
 
 import io
 import json
+import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
@@ -17,7 +18,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from db.support.arrays import Array
-from db.support.errors import UserError
+from db.support.errors import UserError, argument
 from db.support.files import whole
 
 MAX_BYTES = 1 << 30
@@ -27,6 +28,18 @@ _DAMAGE = (
     zipfile.BadZipFile, zlib.error, AttributeError, EOFError, KeyError, MemoryError, RuntimeError,
     TypeError, ValueError,
 )  # fmt: skip
+
+
+def checked_output(out: str | Path) -> Path:
+    """The path to save a model at. One that will not do is refused now, not after the training."""
+    path = Path(out).expanduser()
+    if path.is_dir() or path.suffix.lower() in (".db", ".toml"):
+        raise UserError(
+            f"{argument('out', str(path))} cannot hold a model. Name a file such as model{SUFFIX}."
+        )
+    path.parent.mkdir(parents=True, exist_ok=True)
+    tempfile.TemporaryFile(dir=path.parent).close()
+    return path
 
 
 def save_network(path: Path, network: Any, entries: Mapping[str, str | bytes]) -> None:

@@ -67,7 +67,7 @@ def test_even_a_first_model_takes_over_only_if_it_proves_no_worse(
     errors = new and Errors("the built-in model", "9 cases", "error", new, 0.063)
     took, outcome = store.take_over(1, errors, untested="it never rained", anyway=anyway)
     assert took == store.versions()[0].current == current and said in outcome
-    assert (f"`{store.package} use 1`" in outcome) != current
+    assert (f"`{store.package} use 1" in outcome) != current
 
 
 def test_a_damaged_file_is_refused_until_it_is_added_again(store, tmp_path):

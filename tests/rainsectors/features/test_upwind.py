@@ -9,7 +9,6 @@ from db.store.masks import Mask
 from rainsectors.features import boards, motion
 from rainsectors.features.recipes import RECIPES
 from rainsectors.features.source import FrameSource
-from rainsectors.features.upwind import Upwind
 from rainsectors.features.views import make_view
 from rainsectors.model import pooling
 
@@ -34,7 +33,7 @@ def features(
 
 def make_upwind(shape, *, km_per_pixel=1.0, recipe="nowcast", rates=()):
     scale = {"top_level": 14, "heavy_level": 3, "rates": rates}
-    return Upwind(shape, km_per_pixel=km_per_pixel, precision=RECIPES[recipe].precision, **scale)
+    return RECIPES[recipe].upwind(shape, km_per_pixel=km_per_pixel, **scale)
 
 
 def sector(name):

@@ -167,7 +167,8 @@ def test_damaged_newer_and_pickled_model_files_are_refused(trained, tmp_path):
         (["--arch", "unet"], "Choose from: classic, nowcast"),
         (["--dropout", "1.5"], "--dropout 1.5"),
         (["--epochs", "0"], "at least 1"),
-        (["--out", "."], "is a folder"),
+        (["--out", "."], "cannot hold a model"),
+        (["--out", "curate.db"], "cannot hold a model"),
     ],
 )
 def test_bad_options_are_named(classic_set, options, message):

@@ -36,7 +36,7 @@ def test_a_worse_model_is_kept_but_overwrites_nothing_and_does_not_take_over(
     done = run(main, "train", classic_set, *options)
     assert (done["id"], done["current"]) == (2, False)
     assert (
-        "is worse than model 1" in done["notes"][-1] and "`rainsectors use 2`" in done["notes"][-1]
+        "is worse than model 1" in done["notes"][-1] and "`rainsectors use 2" in done["notes"][-1]
     )
     assert (in_use(own_copy), first.read_bytes()) == (str(first), before)
     assert (tmp_path / "trial.old-1.keras").read_bytes() == classic.model.read_bytes()
