@@ -13,10 +13,10 @@ import numpy as np
 from db.support.errors import UserError, listed
 from db.support.files import always
 from db.support.progress import progress
+from db.support.splits import SPLITS
 from raincheck.analysis import curves, distribution
 from raincheck.analysis.sampling import by_day, how_it_ended
 from raincheck.data.dataset import Dataset
-from raincheck.data.splits import SPLITS
 from raincheck.errors import FailedRun, refuse_newer
 from raincheck.model.experiment import Experiment
 from raincheck.reports import words

@@ -17,12 +17,12 @@ import numpy as np
 import zstandard
 
 from db.support.errors import UserError, argument
+from db.support.splits import SPLITS, Ranges, parse_ranges
 from db.support.workers import worker_count
 from raincheck.data import grib, grid_files, gridded, hrrr
 from raincheck.data.dataset import FORMAT, MANIFEST, Dataset, create_store, write_samples
-from raincheck.data.periods import Range, parse_range
 from raincheck.data.sources import BuildSettings, Feature, SampleSource, TileReader
-from raincheck.data.splits import SPLITS, assign_splits
+from raincheck.data.splits import assign_splits
 from raincheck.errors import Contradiction, DamagedFile
 from raincheck.reports import terminal
 from raincheck.results import Result
@@ -119,7 +119,8 @@ def _build(
 ) -> dict[str, Any]:
     if like and _named(like.features) != _named(source.features):
         raise UserError(f"{like.path} has other features: {', '.join(_named(like.features))}.")
-    ranges = {name: parse_range(text) for name in SPLITS if (text := getattr(settings, name))}
+    given = settings.train, settings.validation, settings.holdout
+    ranges = parse_ranges(dict(zip(SPLITS, given, strict=True)))
     if ranges and "train" not in ranges and not like:
         raise UserError(f"Give {argument('train')} as well: features are scaled by that period.")
     times = np.array([job.time for job in source.jobs])
@@ -181,7 +182,7 @@ def _named(features: list[Feature]) -> list[str]:
 
 def _refuse_empty(
     notes: list[Note],
-    ranges: dict[str, Range],
+    ranges: Ranges,
     like: Dataset | None,
     left_out: Counter[str],
     damaged: list[str],

@@ -10,10 +10,10 @@ import zarr
 from zarr.codecs import BloscCodec, Crc32cCodec
 
 from db.support.errors import UserError, argument, unknown_choice
+from db.support.splits import SPLITS
 from raincheck.data.grids import Grid
 from raincheck.data.periods import parse_duration
 from raincheck.data.sources import RAIN_NAME, Feature
-from raincheck.data.splits import SPLITS
 from raincheck.errors import DamagedFile, refuse_newer
 from raincheck.storage import read_json
 

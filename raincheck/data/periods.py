@@ -17,12 +17,6 @@ def parse_period(first: When | None, last: When | None) -> Range:
     return start, end
 
 
-def parse_range(text: str) -> Range:
-    """`2021`, `2021..2022` or `2021-07-01..2021-08-15`."""
-    first, dots, last = str(text).partition("..")
-    return parse_period(first, last if dots else first)
-
-
 def parse_duration(text: str) -> np.timedelta64:
     """`3h`, `90min` or `2d`."""
     match = re.fullmatch(

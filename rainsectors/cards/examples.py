@@ -11,10 +11,10 @@ from db.radar.series import Series
 from db.store.cleaning import Cleaning
 from db.store.frames import Frames
 from db.store.grids import read_grids
+from db.support.splits import SPLITS
 from db.support.times import iso
 from db.workspace import Workspace
 from rainsectors.cards.provenance import SourceFacts
-from rainsectors.dataset.splits import SPLITS
 
 SAMPLE = 16
 SIDE_PIXELS, GAP_PIXELS = 320, 8

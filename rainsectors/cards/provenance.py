@@ -19,10 +19,10 @@ from db.store.masks import Mask, current_mask
 from db.store.models import current_model
 from db.store.series import all_series
 from db.support.arrays import Ints
+from db.support.splits import Ranges, assign
 from db.support.times import parse_time, to_seconds
 from db.workspace import Workspace
 from rainsectors.dataset.manifest import Manifest
-from rainsectors.dataset.splits import Ranges, assign
 
 LONGEST_GAPS = 3
 FRAMES_FOR_HIDDEN_SHARE = 64

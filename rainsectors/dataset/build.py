@@ -21,6 +21,7 @@ from db.store.targets import find_targets, site_targets
 from db.support.arrays import Array
 from db.support.errors import UserError, listed
 from db.support.files import Supersedes, always, holds_all, whole
+from db.support.splits import SPLITS, Ranges, TooFewToSplit, parse_ranges
 from db.workspace import Workspace
 from rainsectors.cards.card import write_card
 from rainsectors.dataset import borrowing
@@ -29,7 +30,6 @@ from rainsectors.dataset.manifest import SECTORS, Manifest, require_replaceable,
 from rainsectors.dataset.outcomes import OUTPUTS, Readings, expected_times, outcomes, raining
 from rainsectors.dataset.readings import Relabel, SeriesPart, read_places
 from rainsectors.dataset.selection import BuildOptions, PlaceWindows, Unresolved, choose_windows
-from rainsectors.dataset.splits import SPLITS, Ranges, TooFewToSplit, parse_ranges
 from rainsectors.features.cache import FrameReader, digest
 from rainsectors.features.recipes import BEST_RECIPE, DEFAULT_RECIPE, differences, find_recipe
 from rainsectors.features.source import FrameSource, find_sources

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from db.radar.places import Place
 from db.support.arrays import Array, Bools
 from db.support.errors import unknown_choice
+from db.support.splits import SPLITS
 from rainsectors.dataset.manifest import (
     SECTORS,
     Manifest,
@@ -22,7 +23,6 @@ from rainsectors.dataset.manifest import (
     require_intact,
 )
 from rainsectors.dataset.outcomes import OUTPUTS
-from rainsectors.dataset.splits import SPLITS
 from rainsectors.features.windows import SLOTS, season
 from rainsectors.release_0_1.datasets import upgrade_manifest
 

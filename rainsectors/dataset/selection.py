@@ -10,12 +10,7 @@ import numpy as np
 from db.radar.cadence import Times
 from db.support.arrays import Array, Bools
 from db.support.errors import UserError, argument, unknown_choice
-from db.support.times import iso
-from rainsectors.dataset.borrowing import MOST_PLACES
-from rainsectors.dataset.files import UNKNOWN, WINDOW
-from rainsectors.dataset.manifest import Manifest
-from rainsectors.dataset.outcomes import OUTPUTS, Outcomes, in_hours_after
-from rainsectors.dataset.splits import (
+from db.support.splits import (
     NO_SPLIT,
     SPLITS,
     Ranges,
@@ -23,6 +18,11 @@ from rainsectors.dataset.splits import (
     default_ranges,
     describe_ranges,
 )
+from db.support.times import iso
+from rainsectors.dataset.borrowing import MOST_PLACES
+from rainsectors.dataset.files import UNKNOWN, WINDOW
+from rainsectors.dataset.manifest import Manifest
+from rainsectors.dataset.outcomes import OUTPUTS, Outcomes, in_hours_after
 from rainsectors.features.recipes import find_recipe
 from rainsectors.features.windows import HORIZON
 

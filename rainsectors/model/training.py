@@ -16,10 +16,10 @@ from db.store.models import ModelStore
 from db.support.errors import UserError, argument
 from db.support.files import whole
 from db.support.models.files import SUFFIX, checked_output
+from db.support.splits import SPLITS
 from db.workspace import Workspace
 from rainsectors.dataset.build import build_best_dataset
 from rainsectors.dataset.files import Split, dataset_id, load, load_masks, place_of, verify
-from rainsectors.dataset.splits import SPLITS
 from rainsectors.features.windows import HORIZON, SLOTS, STEP, months_of
 from rainsectors.model import versions
 from rainsectors.model.architectures import (

@@ -9,11 +9,7 @@ import numpy as np
 
 from db.support.errors import UserError, argument
 from db.support.files import whole
-from db.support.times import iso
-from db.workspace import Workspace
-from rainsectors.cards.card import write_card
-from rainsectors.dataset.manifest import SEQUENCES, require_replaceable, write_manifest
-from rainsectors.dataset.splits import (
+from db.support.splits import (
     NO_SPLIT,
     SPLITS,
     Ranges,
@@ -22,6 +18,10 @@ from rainsectors.dataset.splits import (
     describe_ranges,
     parse_ranges,
 )
+from db.support.times import iso
+from db.workspace import Workspace
+from rainsectors.cards.card import write_card
+from rainsectors.dataset.manifest import SEQUENCES, require_replaceable, write_manifest
 from rainsectors.features.source import FrameSource, find_sources
 from rainsectors.sequences.runs import Runs, SequenceOptions, find_runs
 from rainsectors.sequences.writing import write_sequences

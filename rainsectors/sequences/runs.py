@@ -1,6 +1,6 @@
 """A series' runs of frames that make sequences, and the settings that decide them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 from sqlalchemy import Connection
@@ -9,7 +9,7 @@ from db.radar.cadence import Times
 from db.store.frames import Frames, coverage, good_frames
 from db.support.arrays import Ints
 from db.support.errors import UserError, argument
-from rainsectors.dataset.splits import NO_SPLIT, Ranges, assign
+from db.support.splits import NO_SPLIT, Ranges, assign
 from rainsectors.features.source import FrameSource
 from rainsectors.sequences.sampling import sequence_starts
 
@@ -25,8 +25,9 @@ class SequenceOptions:
     seed: int
 
     def __post_init__(self) -> None:
-        for name, least in (("inputs", 1), ("outputs", 1), ("crop", SMALLEST_CROP), ("seed", 0)):
-            if (value := getattr(self, name)) is not None and value < least:
+        limits = {"inputs": 1, "outputs": 1, "crop": SMALLEST_CROP, "seed": 0}
+        for name, value in asdict(self).items():
+            if value is not None and value < (least := limits.get(name, value)):
                 raise UserError(f"{argument(name)} must be {least} or more, not {value}.")
         if not 0 < self.keep_dry <= 1:
             raise UserError(

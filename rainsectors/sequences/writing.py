@@ -15,9 +15,9 @@ from db.store.cleaning import CleanedFrame, Cleaning
 from db.store.masks import often_hidden
 from db.support.arrays import Array, Floats, Ints
 from db.support.progress import progress
+from db.support.splits import SPLITS, Ranges, assign
 from db.support.times import MINUTE
 from db.workspace import Workspace
-from rainsectors.dataset.splits import SPLITS, Ranges, assign
 from rainsectors.sequences import files
 from rainsectors.sequences.runs import Runs, SequenceOptions
 from rainsectors.sequences.sampling import CropTiling, RainSampler

@@ -5,17 +5,22 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from db.support.splits import parse_ranges
 from raincheck import RaincheckError
 from raincheck.data.fields import load_fields, parse_index
 from raincheck.data.grib import spans
 from raincheck.data.grids import UNPLACED, Grid, regrid
-from raincheck.data.periods import HOUR, parse_duration, parse_range
+from raincheck.data.periods import HOUR, parse_duration
 from raincheck.data.splits import assign_splits
 from raincheck.errors import DamagedFile
 
 quick = settings(max_examples=60, derandomize=True, deadline=None, database=None)
 MESSAGE = b"GRIB\0\0\0\2" + (30).to_bytes(8) + bytes(10) + b"7777"
 START = np.datetime64("2021-01-01T00:00:00")
+
+
+def parse_range(text):
+    return np.array(parse_ranges({"train": text}).get("train", []), "datetime64[s]").ravel()
 
 
 @pytest.mark.parametrize(
@@ -98,9 +103,8 @@ def test_default_cuts_fall_at_midnight():
 
 
 def test_overlapping_ranges_are_refused():
-    ranges = {"train": parse_range("2020..2021"), "holdout": parse_range("2021-12-31..2022")}
     with pytest.raises(RaincheckError, match="overlap"):
-        assign_splits(np.array([START]), before=0 * HOUR, after=HOUR, ranges=ranges)
+        parse_ranges({"train": "..2021", "holdout": "2021-12-31.."})
 
 
 def test_regridding_by_hand():

@@ -5,9 +5,9 @@ from hypothesis import strategies as st
 
 from db.radar.cadence import cadences
 from db.support.errors import UserError
+from db.support.splits import assign, default_ranges, parse_ranges
 from db.support.times import DAY, iso
 from rainsectors.dataset.outcomes import Readings, expected_times, outcomes
-from rainsectors.dataset.splits import assign, default_ranges, parse_ranges
 from rainsectors.features.windows import HORIZON, bridged, input_frames, issue_times, season
 from tests.pictures import START
 

@@ -13,8 +13,8 @@ from PIL import Image
 from curate.cli import main
 from curate.workspace.importing import import_pictures
 from db.support.errors import UserError
+from db.support.splits import SPLITS
 from rainsectors import build_sequences, load, load_sequences
-from rainsectors.dataset.splits import SPLITS
 from tests.curate.exports.kit import SPECKLE, STORM, answer, contents, night
 from tests.pictures import START, grid, run, workspace_with, write_frames
 from tests.shared import RADAR, needs_data
