@@ -36,7 +36,7 @@ def group_sums(sums: Array, groups: Array) -> Floats:
 def resampled(sums: Array, *, seed: int = 0) -> Floats:
     """(groups, ...) gives (DRAWS, ...): the total of each draw; NaN with under two groups.
 
-    Arrays with as many groups get the same draws, so their differences are paired.
+    Arrays with the same number of groups get the same draws, so their differences are paired.
     """
     groups = len(sums)
     if groups < 2:

@@ -1,4 +1,4 @@
-"""Borrowed places: other places of the picture whose rain also teaches the nowcaster."""
+"""Borrowed places: places besides the targets, whose windows add to the training set."""
 
 from collections.abc import Sequence
 
@@ -13,10 +13,10 @@ from db.support.times import HOUR
 
 MOST_PLACES = 200
 
-# However long the archive, so that disk, memory and the candidates to judge stay bounded.
+# The most windows that are borrowed, so that disk, memory and time stay bounded in a long archive.
 MOST_WINDOWS = 200_000
 
-# Windows are lent in runs, as neighbours share most of their frames.
+# A place's windows are taken in runs of this length, as consecutive ones share most frames.
 RUN_SECONDS = 3 * HOUR
 
 USUAL_SIZE = 2
@@ -32,7 +32,7 @@ def borrow_places(
 ) -> list[Place]:
     """Places of the first target's size, spread evenly, wholly visible and away from the edge.
 
-    More of them only add to the list, and more frames do not move them.
+    A larger `count` gives the same places first, and importing more frames does not move them.
     """
     (top, bottom), (left, right) = picture.area.rows, picture.area.cols
     corner, sides = np.array([top, left]), np.array([bottom - top, right - left])
@@ -57,10 +57,15 @@ def borrow_places(
     )
 
 
-def lent_windows(issued: Times, usable: Bools, places: int, *, most: int = MOST_WINDOWS) -> Bools:
-    """(issue times, places): all that are `usable`, or if over `most`, the places in turns."""
+def borrowed_windows(
+    issued: Times, usable: Bools, places: int, *, most: int = MOST_WINDOWS
+) -> Bools:
+    """(issue times, places): the windows to take at borrowed places.
+
+    These are all that are `usable`. If that is over `most`, the places take turns, run by run.
+    """
     every = max(-(-int(usable.sum()) * places // most), 1)
-    # An odd turn never falls in step with the eight runs of a day, so each place sees all hours.
+    # A day has eight runs. With an odd number of turns, each place gets every time of day.
     every |= 1
     turns = (np.arange(places) * every // max(places, 1)).astype(np.int32)
     return ((issued // RUN_SECONDS % every).astype(np.int32)[:, None] == turns) & usable[:, None]

@@ -1,7 +1,7 @@
 """Building a training set: frames, features, outcomes, windows, files."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, field
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -39,6 +39,18 @@ from rainsectors.features.windows import Timeline
 BEST_BORROW = 40
 
 
+@dataclass(frozen=True)
+class _Request:
+    """What to build. Empty `ranges` ask for the default splits. See `build_dataset`."""
+
+    sources: Sequence[FrameSource]
+    targets: Sequence[str]
+    options: BuildOptions
+    ranges: Ranges = field(default_factory=dict)
+    relabel: Relabel = None
+    name_annotators: bool = False
+
+
 def build_dataset(
     workspace: Workspace,
     out: str | Path,
@@ -73,16 +85,8 @@ def build_dataset(
     ranges = parse_ranges(dict(zip(SPLITS, (train, validation, holdout), strict=True)))
     require_replaceable(out := Path(out).resolve())
     sources = find_sources(workspace, series, clean=clean)
-    return _build(
-        workspace,
-        out,
-        sources,
-        listed(targets),
-        options,
-        ranges,
-        relabel=relabel,
-        name_annotators=name_annotators,
-    )
+    request = _Request(sources, listed(targets), options, ranges, relabel, name_annotators)
+    return _build(workspace, out, request)
 
 
 def build_best_dataset(
@@ -109,7 +113,7 @@ def build_best_dataset(
     )
     sources, out = find_sources(workspace, series, clean=clean), workspace.cache / "dataset"
     try:
-        _build(workspace, out, sources, only_at, options, {}, supersedes=always)
+        _build(workspace, out, _Request(sources, only_at, options), supersedes=always)
     except TooFewToSplit:
         raise UserError(
             "There are too few frames to train on and check: that takes about a day of them, and "
@@ -119,35 +123,29 @@ def build_best_dataset(
 
 
 def _build(
-    workspace: Workspace,
-    out: Path,
-    sources: Sequence[FrameSource],
-    names: Sequence[str],
-    options: BuildOptions,
-    ranges: Ranges,
-    *,
-    relabel: Relabel = None,
-    name_annotators: bool = False,
-    supersedes: Supersedes = holds_all,
+    workspace: Workspace, out: Path, request: _Request, *, supersedes: Supersedes = holds_all
 ) -> Manifest:
+    sources, options = request.sources, request.options
     _require_poolable(options.recipe, [source.series for source in sources])
     # One snapshot for all the frames, so that one repaired meanwhile cannot mix two states.
     with workspace.read() as connection:
-        targets = _targets(connection, sources, names, borrow=options.borrow)
+        targets = _targets(connection, sources, request.targets, borrow=options.borrow)
         sizes = np.array([len(frame_times(connection, one.series)) + 1 for one in sources])
         parts = [
-            _frames(workspace, connection, source, own, options, ranges, share=share)
+            _series_part(workspace, connection, source, own, request, share=share)
             for source, own, share in zip(sources, targets, sizes / sizes.sum(), strict=True)
         ]
-        readings = [read_places(workspace, connection, part, relabel) for part in parts]
+        readings = [read_places(workspace, connection, part, request.relabel) for part in parts]
         places = [_outcomes(*one) for one in zip(parts, readings, strict=True)]
-        windows, counts = choose_windows(places, [len(one) for one in targets], options, ranges)
+        windows, counts = choose_windows(
+            places, [len(one) for one in targets], options, request.ranges
+        )
         with whole(out, supersedes=supersedes) as draft:
             draft.mkdir()
             _write(draft, parts, windows)
             labels = {"label_state": _label_state(workspace, sources[0].series)}
             manifest = write_manifest(draft, _describe(parts, options) | labels | counts)
-            write_card(draft, workspace, connection, name_annotators=name_annotators)
+            write_card(draft, workspace, connection, name_annotators=request.name_annotators)
     return manifest
 
 
@@ -184,18 +182,18 @@ def _targets(
     return found
 
 
-def _frames(
+def _series_part(
     workspace: Workspace,
     connection: Connection,
     source: FrameSource,
     targets: Sequence[Target],
-    options: BuildOptions,
-    ranges: Ranges,
+    request: _Request,
     *,
     share: float,
 ) -> SeriesPart:
-    """The frames within `ranges` and the places to look from, for a `share` of all frames."""
-    series, gaps = source.series, find_recipe(options.recipe).takes_gaps
+    """A series' frames and places. It has this `share` of all frames, so of all borrowing too."""
+    series, options, ranges = source.series, request.options, request.ranges
+    gaps = find_recipe(options.recipe).takes_gaps
     edges = [edge for spans in ranges.values() for span in spans for edge in span]
     start, end = min(edges, default=None), max(edges, default=None)
     timeline = Timeline.read(connection, series, start, end, bridge_gaps=gaps)
@@ -209,13 +207,15 @@ def _frames(
             options.borrow, picture=series.picture, hidden=hidden, targets=places
         )
     most = max(int(share * borrowing.MOST_WINDOWS), 1)
-    lent = borrowing.lent_windows(timeline.issued, timeline.usable, options.borrow, most=most)
+    borrowed = borrowing.borrowed_windows(
+        timeline.issued, timeline.usable, options.borrow, most=most
+    )
     return SeriesPart(
         targets,
         make_view(options.recipe, source, places, on_radar=not options.borrow),
         timeline,
         FrameReader(workspace, connection, source, timeline.frames),
-        np.hstack([np.ones((len(lent), len(targets)), bool), lent]),
+        np.hstack([np.ones((len(borrowed), len(targets)), bool), borrowed]),
     )
 
 
@@ -232,7 +232,7 @@ def _outcomes(part: SeriesPart, readings: Sequence[Readings]) -> list[PlaceWindo
 
 
 def _label_state(workspace: Workspace, series: Series) -> Manifest:
-    """What the truth rule drew on. The built-in phantom model has the id 0."""
+    """The labels and the model that decided which echo is phantom. The built-in one has id 0."""
     with workspace.read() as connection:
         model, labels = current_model(connection), count_labels(connection)
     sha256 = model.sha256.hex() if model and model.id else current_cleaner(workspace).sha256
@@ -246,8 +246,8 @@ def _label_state(workspace: Workspace, series: Series) -> Manifest:
 def _write(folder: Path, parts: Sequence[SeriesPart], windows: Array) -> None:
     """Works out the features of the `windows`, series by series, and fills in their `rows`."""
     own = np.array([len(part.targets) for part in parts])
-    lent = np.array([len(part.view.places) for part in parts]) - own
-    part_of = np.concatenate([np.repeat(range(len(parts)), counts) for counts in (own, lent)])
+    borrowed = np.array([len(part.view.places) for part in parts]) - own
+    part_of = np.concatenate([np.repeat(range(len(parts)), counts) for counts in (own, borrowed)])
     length, streams = 0, []
     for index, part in enumerate(parts):
         here = part_of[windows["target"]] == index
@@ -268,12 +268,12 @@ def _write(folder: Path, parts: Sequence[SeriesPart], windows: Array) -> None:
 
 
 def _describe(parts: Sequence[SeriesPart], options: BuildOptions) -> Manifest:
-    """Once the features are written, when it is known which are dead."""
+    """Most of the manifest. It lists the features that never change, so they are written first."""
     sources, targets, borrowed = [], [], list[Manifest]()
     for part in parts:
         view, frames, count = part.view, part.timeline.frames, len(part.targets)
-        lent = [f"borrowed {len(borrowed) + n + 1}" for n in range(options.borrow)]
-        places = view.describe([target.name for target in part.targets] + lent)
+        names = [f"borrowed {len(borrowed) + n + 1}" for n in range(options.borrow)]
+        places = view.describe([target.name for target in part.targets] + names)
         targets += [places[n] | {"dead_features": view.dead_features(n)} for n in range(count)]
         borrowed += places[count:]
         sha256 = digest(frames.time.tobytes(), frames.sha256.tobytes())

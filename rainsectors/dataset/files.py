@@ -58,8 +58,8 @@ class Split:
 
     `season` is (N, 1) and `y` (N, 10), both float32; `y` is NaN in an hour that is not known.
     `target` (N,) indexes `places`.
-    `weight` (N,) is above 1 for dry windows that stand for thinned ones. `now` (N, 2) says whether
-    the latest input frame has rain and heavy rain at the target.
+    `weight` (N,) is above 1 for dry windows that also count for those left out. `now` (N, 2) says
+    whether the latest input frame has rain and heavy rain at the target.
     """
 
     manifest: dict[str, Any]
@@ -95,7 +95,7 @@ class Split:
         return ", ".join(source["series"] for source in self.manifest["sources"])
 
     def sampled(self, most: int) -> "Split":
-        """The windows of at most so many of the times, spread evenly."""
+        """The windows of at most `most` of the issue times, spread evenly."""
         times = np.unique(self.time)
         picked = np.linspace(0, len(times) - 1, min(most, len(times))).astype(int)
         return self[np.isin(self.time, times[picked])]
@@ -186,7 +186,7 @@ def mask_name(index: int) -> str:
 
 
 def dataset_id(manifest: dict[str, Any]) -> str:
-    """The same for datasets with the same contents."""
+    """A hash that is the same for datasets with the same contents."""
     return hashlib.sha256(json.dumps(manifest["files"]).encode()).hexdigest()
 
 

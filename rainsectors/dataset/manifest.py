@@ -81,7 +81,7 @@ def require_replaceable(folder: Path) -> None:
 
 
 def _looks_like_one(folder: Path) -> bool:
-    """A damaged dataset may lack any one file, and other folders may have any one of these."""
+    """Two of these files are asked for: a damaged dataset may lack one, another folder have one."""
     return sum((folder / name).is_file() for name in (MANIFEST, CHECKSUMS, "holdout.npy")) >= 2
 
 
@@ -126,7 +126,7 @@ def verify_dataset(folder: str | Path) -> Verification:
         missing.add(CHECKSUMS)
     found = _hashes(folder, present & expected.keys())
     changed |= {name for name, sha256 in found.items() if sha256 != expected[name]}
-    if MANIFEST in changed:  # Then that is why the two lists disagree.
+    if MANIFEST in changed:  # It is the manifest's hashes that are wrong, not the checksums.
         changed.discard(CHECKSUMS)
     missing |= expected.keys() - present
     extra = present - expected.keys() - {MANIFEST, CHECKSUMS}

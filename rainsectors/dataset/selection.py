@@ -31,7 +31,7 @@ Unresolved = Literal["stop", "rain", "drop"]
 REASONS = {
     "empty_slot": "too few frames in the last hour",
     "unknown_hour": "too few frames in the hours to forecast",
-    "unresolved": "a y-value hangs on an unresolved candidate",
+    "unresolved": "a y-value depends on an unresolved candidate",
     "no_split": "across a cut, or outside the ranges",
     "thinned": "dry, and thinned from training",
 }
@@ -52,7 +52,7 @@ class BuildOptions:
         if not 0 <= self.borrow <= MOST_PLACES:
             raise UserError(f"{argument('borrow', self.borrow)}: give 0 to {MOST_PLACES} places.")
         if self.unresolved not in (ways := get_args(Unresolved)):
-            raise unknown_choice("way with unresolved candidates", self.unresolved, ways)
+            raise unknown_choice("treatment of unresolved echo", self.unresolved, ways)
         if not 0 < self.keep_dry <= 1:
             raise UserError(f"{argument('keep_dry', self.keep_dry)} is no share above 0, up to 1.")
 
@@ -87,7 +87,7 @@ class KeptWindows:
     unresolved: Times
 
     def none(self) -> Self:
-        """No window, but the same cuts and reasons."""
+        """A copy with no windows, but the same ranges and counts of those left out."""
         return replace(self, records=self.records[:0], corrected=0, unresolved=self.unresolved[:0])
 
 
@@ -99,8 +99,9 @@ def choose_windows(
 ) -> tuple[Array, Manifest]:
     """The records by time and place, and the manifest's counts.
 
-    `places` go by series, and each list starts with so many targets. The targets of all series are
-    numbered first. They decide the cuts, and so does the first place of a series that has none.
+    `places` has a list for each series: its targets, as many as `target_counts` says, and then its
+    borrowed places. The targets of all series are numbered first. Their windows decide where the
+    splits are cut; a series with no target takes part with its first borrowed place.
     """
     select = partial(
         _select,
@@ -109,20 +110,20 @@ def choose_windows(
         with_gaps=find_recipe(options.recipe).takes_gaps,
         random=np.random.default_rng(options.seed),
     )
-    targets, borrowed, deciding = [], [], []
+    targets, others, deciding = [], [], []
     for some, count in zip(places, target_counts, strict=True):
         targets += some[:count]
-        borrowed += some[count:]
+        others += some[count:]
         deciding += some[: count or 1]
     cuts = select(deciding, ranges=ranges, keep_dry=1)
     _require_windows(cuts, ranges)
     own = select(targets, ranges=cuts.ranges) if targets else cuts.none()
-    lent = [select([place], ranges=cuts.ranges) for place in borrowed]
+    borrowed = [select([place], ranges=cuts.ranges) for place in others]
     if options.unresolved == "stop":
-        _require_resolved(own, lent)
-    for number, one in enumerate(lent, len(targets)):
+        _require_resolved(own, borrowed)
+    for number, one in enumerate(borrowed, len(targets)):
         one.records["target"] = number
-    windows = np.concatenate([one.records for one in (own, *lent)])
+    windows = np.concatenate([one.records for one in (own, *borrowed)])
     windows = windows[np.lexsort((windows["target"], windows["time"]))]
 
     at_target, known = windows["target"] < len(targets), (windows["y"] != UNKNOWN).all(axis=1)
@@ -141,8 +142,8 @@ def choose_windows(
         "corrected": own.corrected,
         "unresolved": len(own.unresolved),
         "borrowed_windows": {name: int((one & ~at_target).sum()) for name, one in within.items()},
-        "borrowed_corrected": sum(one.corrected for one in lent),
-        "borrowed_unresolved": sum(len(one.unresolved) for one in lent),
+        "borrowed_corrected": sum(one.corrected for one in borrowed),
+        "borrowed_unresolved": sum(len(one.unresolved) for one in borrowed),
     }
 
 
@@ -156,8 +157,8 @@ def _require_windows(kept: KeptWindows, ranges: Ranges) -> None:
         )
 
 
-def _require_resolved(own: KeptWindows, lent: Sequence[KeptWindows]) -> None:
-    for where, kept in (("targets", [own]), ("borrowed places", lent)):
+def _require_resolved(own: KeptWindows, borrowed: Sequence[KeptWindows]) -> None:
+    for where, kept in (("targets", [own]), ("borrowed places", borrowed)):
         if times := [time for one in kept for time in one.unresolved.tolist()]:
             raise UserError(
                 f"{len(times):,} weak echoes at the {where} are unresolved (from {iso(min(times))})"

@@ -1,8 +1,9 @@
 """The layout of the `nowcast` recipe: six small dartboards for each input frame.
 
-Board 0 stays on the target. Boards 1 to 5 ride the wind: in every frame each lies on the air that
-will pass the target in that hour, and is turned to face upwind. Rain that merely drifts looks the
-same in all six frames, so what changes is growth and decay.
+A board is a set of sectors around a point. Board 0 stays on the target. Boards 1 to 5 move with the
+wind: in every frame each lies on the air that will pass the target in that hour, and is turned to
+face upwind. Rain that merely drifts looks the same in all six frames, so what changes is growth
+and decay.
 """
 
 from collections.abc import Sequence
@@ -16,7 +17,7 @@ from db.support.arrays import Floats
 VERSION = 3
 
 BOARDS = 6
-# A board is swept along the ten-minute steps of its hour.
+# A board is sampled where the air is at each ten-minute step of its hour.
 STEPS = 6
 CHANNELS = ("rain", "heavy", "level", "visible")
 RADII_KM = (1.4, 4, 8, 16, 32, 64)
@@ -28,7 +29,7 @@ STRONGEST_MM_H = 200
 # A few showers in a wide sector matter, so its byte is log(1 + gain x) / log(1 + gain).
 GAINS = np.array([100, 200, 500], np.float32)
 
-# Added to the visible share, so that a sector almost wholly off the map says little.
+# Added to the visible share, so that a sector almost wholly off the map gets small values.
 UNSEEN = np.float32(0.1)
 
 
@@ -60,7 +61,7 @@ WHOLE_PICTURE = len(SECTORS)
 SHAPE = (BOARDS, len(SECTOR_NAMES), len(CHANNELS))
 FEATURES = int(np.prod(SHAPE))
 
-# The neighbourhood grows with the lead: the sector of each hour that is plain extrapolation.
+# For each hour, the sector whose rain is the plain extrapolation. Later hours take wider ones.
 GROWING = (1, 3, 3, 4, 5)
 
 # Those sectors' rain and heavy rain among a frame's features, in the order of the outputs.

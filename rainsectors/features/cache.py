@@ -29,9 +29,10 @@ Rows = NDArray[np.uint8]
 
 @dataclass(frozen=True, eq=False)
 class Measure:
-    """`width` bytes from each `wanted` frame. `key` names all that they depend on but the frame.
+    """Something to work out and cache: a row of `width` bytes for each `wanted` frame.
 
-    `compute` takes one grid. With `sources`, it takes a day of their rows instead.
+    `key` is a hash of all that a row depends on besides its frame. `compute` takes one grid, or if
+    the measure is derived from other measures, its `sources`, a day of their rows.
     """
 
     key: str
@@ -136,7 +137,7 @@ class FrameReader:
         return self._folder / f"{key[:24]}{self._suffix}" / str(day) / content[:24]
 
     def _lacking(self, measures: Sequence[Measure], day: int) -> list[Measure]:
-        """Those not cached, each after those of its sources that are not."""
+        """The measures that are not cached for the day, each after its uncached sources."""
         absent = (one for one in measures if self._load(one, day) is None)
         return [step for one in absent for step in (*self._lacking(one.sources, day), one)]
 

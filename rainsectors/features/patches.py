@@ -119,7 +119,7 @@ def _pad(cells: Array) -> Array:
 
 
 def _halve(padded: Array) -> Floats:
-    """Without the margin, except for a row or column that makes a side even."""
+    """At half the size and without the margin. An odd side first gains a row or column of it."""
     rows, cols = (side + side % 2 - MARGIN for side in padded.shape[:2])
     even = padded[MARGIN:rows, MARGIN:cols]
     return np.asarray(cv2.resize(even, None, None, 0.5, 0.5, cv2.INTER_AREA), np.float32)

@@ -69,7 +69,7 @@ class SectorRecipe(Recipe):
 
 @dataclass(frozen=True, kw_only=True)
 class UpwindRecipe(Recipe):
-    """Features of the small `boards` that ride the wind."""
+    """Features of the small `boards` that move with the wind."""
 
     features: tuple[str, ...] = boards.CHANNELS
     upwind: type[Upwind] = Upwind
@@ -120,9 +120,10 @@ def find_recipe(name: str) -> Recipe:
 
 
 def differences(recipe: str, one: dict[str, Any], other: dict[str, Any]) -> list[str]:
-    """What keeps two `Series.kind`, each with its `heavy_level`, from sharing a model.
+    """The properties in which two series differ, so that one model cannot read both.
 
-    The product is not among them, as cleaning evens that out.
+    Each is a `Series.kind` with its `heavy_level`. The product is not compared, since cleaning
+    makes products alike.
     """
     if RECIPES[recipe].physical:
         return []

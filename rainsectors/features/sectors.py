@@ -80,7 +80,7 @@ class Dartboard:
 
 
 class _Histogram:
-    """Counts values 0 to `top` by sector, passing over dry pixels eight at a time."""
+    """Counts values 0 to `top` by sector, skipping dry pixels eight at a time for speed."""
 
     def __init__(self, sector: NDArray[np.int16], top: int) -> None:
         flat = np.pad(sector.ravel(), (0, -sector.size % 8), constant_values=-1).astype(np.int32)

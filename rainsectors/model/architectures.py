@@ -22,10 +22,10 @@ MOST_NODES = 2048
 class Architecture:
     """How a network is trained. `sizes` are the defaults of its `NetworkDesign`.
 
-    An epoch draws at most `epoch_windows`, so five years train in minutes too. `monitor` is the
+    An epoch draws at most `epoch_windows`, so even five years train in minutes. `monitor` is the
     validation score that picks the epoch. With `pools`, a classic dartboard is gathered around the
     target first. The season is an input only if training has `seasons` of its seven values: with
-    fewer it would only tell one spell of weather from another.
+    fewer, the network would use it to memorise the weather of each month.
     """
 
     sizes: dict[str, float]

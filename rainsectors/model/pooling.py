@@ -23,7 +23,7 @@ WHOLE_DARTBOARD = len(boards.RADII_KM)
 
 
 def pooled_shape(features: int) -> tuple[int, int, int]:
-    """Boards, sectors and channels for a recipe with so many features a sector."""
+    """Boards, sectors and channels for a recipe with this number of features in a sector."""
     return 1, len(PATCHES), features + 1
 
 

@@ -35,7 +35,7 @@ from rainsectors.verify.comparison import UNTESTED, compare
 
 @dataclass(frozen=True)
 class Training:
-    """`model` is the file written, `best_epoch` counts from 1, and `notes` are cautions.
+    """`model` is the file written, `best_epoch` counts from 1, and `notes` are warnings.
 
     `id` is its number in the workspace, and `current` says whether forecasts now come from it.
     """
@@ -106,13 +106,13 @@ def train(
         dataset = build_best_dataset(workspace := workspace or Workspace(), series)
     elif series:
         raise UserError(f"{dataset} has its series already. Leave out {argument('series')}.")
-    learn, check = (load(dataset, name, borrowed=True, partial=True) for name in SPLITS[:2])
-    model = _fitted(dataset, learn, check, options)
-    notes, version, current = _notes(learn, check), None, False
+    training, validation = (load(dataset, name, borrowed=True, partial=True) for name in SPLITS[:2])
+    model = _fitted(dataset, training, validation, options)
+    notes, version, current = _notes(training, validation), None, False
     with TemporaryDirectory() as scratch:
         save_model(model, path := Path(scratch) / f"model{SUFFIX}")
         if workspace:
-            errors = compare(workspace, load_model(path), check)
+            errors = compare(workspace, load_model(path), validation)
             version, store = versions.keep(workspace, path), ModelStore.nowcast(workspace)
             current, outcome = store.take_over(version.id, errors, untested=UNTESTED)
             notes += [*versions.list_models(workspace).problems, outcome]
@@ -127,7 +127,7 @@ def train(
         dataset=Path(dataset),
         arch=arch,
         parameters=sum(one.size for one in model.weights),
-        windows={"train": len(learn), "validation": len(check)},
+        windows={"train": len(training), "validation": len(validation)},
         any_target=model.card.any_target,
         best_epoch=model.card.best_epoch,
         history=[epoch.model_dump() for epoch in model.card.history],
@@ -136,27 +136,31 @@ def train(
     )
 
 
-def _fitted(dataset: str | Path, learn: Split, check: Split, options: TrainingOptions) -> Model:
+def _fitted(
+    dataset: str | Path, training: Split, validation: Split, options: TrainingOptions
+) -> Model:
     verify(dataset)
-    _require_learnable(dataset, learn, options.arch)
-    design = _design(options.arch, learn, options.sizes)
+    _require_learnable(dataset, training, options.arch)
+    design = _design(options.arch, training, options.sizes)
 
     from rainsectors.model.fitting import fit
 
-    weights, history, best = fit(design, learn, check, epochs=options.epochs, seed=options.seed)
-    return Model(_card(design, learn, history, best), weights, load_masks(dataset))
+    weights, history, best = fit(
+        design, training, validation, epochs=options.epochs, seed=options.seed
+    )
+    return Model(_card(design, training, history, best), weights, load_masks(dataset))
 
 
-def _require_learnable(dataset: str | Path, learn: Split, arch: str) -> None:
-    if not len(learn):
+def _require_learnable(dataset: str | Path, training: Split, arch: str) -> None:
+    if not len(training):
         raise UserError(f"{dataset} has no training windows. Build it with another training range.")
-    if not (learn.y > 0).any():
-        first, last = np.datetime_as_string(learn.time[[0, -1]], "D")
+    if not (training.y > 0).any():
+        first, last = np.datetime_as_string(training.time[[0, -1]], "D")
         raise UserError(
             f"It never rains in the training windows, {first} to {last}, so there is nothing to "
             "learn. Bring in frames of wet days, or build a dataset whose training range has some."
         )
-    shared = learn.manifest["centred_on"] == "radar" and len(learn.manifest["targets"]) > 1
+    shared = training.manifest["centred_on"] == "radar" and len(training.manifest["targets"]) > 1
     if shared and not find_architecture(arch).pools:
         raise UserError(
             f"The targets of {dataset} share the radar's dartboard, so the classic network cannot "
@@ -164,13 +168,13 @@ def _require_learnable(dataset: str | Path, learn: Split, arch: str) -> None:
         )
 
 
-def _design(arch: str, learn: Split, given: dict[str, Any]) -> NetworkDesign:
+def _design(arch: str, training: Split, given: dict[str, Any]) -> NetworkDesign:
     how = find_architecture(arch)
     chosen = how.sizes | {name: value for name, value in given.items() if value is not None}
     if "members" not in how.sizes and chosen.get("members", 1) != 1:
         raise UserError(f"The {arch} network is a single one. Leave out {argument('members')}.")
-    season = len(np.unique(learn.season)) >= how.seasons
-    shape = input_shape(arch, learn.manifest["recipe"])
+    season = len(np.unique(training.season)) >= how.seasons
+    shape = input_shape(arch, training.manifest["recipe"])
     try:
         return NetworkDesign.model_validate(
             {"arch": arch, "shape": shape, "season": season, **chosen}
@@ -183,10 +187,10 @@ def _design(arch: str, learn: Split, given: dict[str, Any]) -> NetworkDesign:
 
 
 def _card(
-    design: NetworkDesign, learn: Split, history: list[EpochRecord], best: int
+    design: NetworkDesign, training: Split, history: list[EpochRecord], best: int
 ) -> NowcasterCard:
-    manifest = learn.manifest
-    learnt = {learn.places[index]["series"] for index in np.unique(learn.target)}
+    manifest = training.manifest
+    learnt = {training.places[index]["series"] for index in np.unique(training.target)}
     return NowcasterCard(
         design=design,
         recipe=manifest["recipe"],
@@ -204,11 +208,11 @@ def _card(
             for source in manifest["sources"]
             if source["series"] in learnt
         ],
-        months=np.unique(months_of(learn.time)).tolist(),
+        months=np.unique(months_of(training.time)).tolist(),
         any_target=bool(manifest["borrowed_windows"]["train"]),
         dataset=dataset_id(manifest),
-        windows=len(learn),
-        learnt_from=_periods(learn),
+        windows=len(training),
+        learnt_from=_periods(training),
         history=history,
         best_epoch=best,
         trained=datetime.now(UTC),
@@ -225,18 +229,18 @@ def _periods(windows: Split) -> list[tuple[int, int]]:
     )
 
 
-def _notes(learn: Split, check: Split) -> list[str]:
+def _notes(training: Split, validation: Split) -> list[str]:
     notes = []
-    wet_days = len(np.unique(learn.time[learn.y[:, 0] > 0].astype("datetime64[D]")))
+    wet_days = len(np.unique(training.time[training.y[:, 0] > 0].astype("datetime64[D]")))
     if wet_days < 10:
-        more = "more days" if learn.manifest["borrowed"] else "more days, or --borrow 40,"
+        more = "more days" if training.manifest["borrowed"] else "more days, or --borrow 40,"
         notes.append(
             f"It rained on {wet_days} of the training days, which is little to learn from. "
             f"A dataset with {more} will do better."
         )
-    as_rain = learn.manifest["unresolved"] + learn.manifest["borrowed_unresolved"]
-    if as_rain and learn.manifest["settings"]["unresolved"] == "rain":
+    as_rain = training.manifest["unresolved"] + training.manifest["borrowed_unresolved"]
+    if as_rain and training.manifest["settings"]["unresolved"] == "rain":
         notes.append(f"{as_rain:,} weak echoes could not be judged, and count as rain.")
-    if not len(check):
+    if not len(validation):
         notes.append("There are no validation windows, so the last epoch was kept unchecked.")
     return notes

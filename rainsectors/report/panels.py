@@ -118,7 +118,7 @@ class Sheet:
         return image
 
     def _tiled(self, panels: dict[str, Image.Image]) -> Image.Image:
-        """Four go two by two, fewer in a row."""
+        """The panels in one picture: two by two if there are four, else in one row."""
         across = 2 if len(panels) == 4 else len(panels)
         widths = [one.width + GAP for one in panels.values()][:across]
         height = max(one.height for one in panels.values()) + LINE + 4

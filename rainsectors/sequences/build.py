@@ -99,7 +99,7 @@ def _crop_shape(sources: Sequence[FrameSource], crop: int | None) -> tuple[int, 
 
 
 def _checked_ranges(every: Sequence[Runs], ranges: Ranges) -> Ranges:
-    """The same for all series, so that no weather serves two splits. None given: 60/20/20."""
+    """One set of ranges for all series, so that no storm serves two splits. Default: 60/20/20."""
     first, last = map(np.concatenate, zip(*(runs.periods for runs in every), strict=True))
     ranges = ranges or default_ranges(first, last)
     splits = assign(first, last, ranges)

@@ -20,7 +20,7 @@ CROP = np.dtype([("first", "<i4"), ("row", "<i2"), ("col", "<i2"), ("weight", "<
 
 
 def background_name(series: int) -> str:
-    """The file of what most frames of a series hide. Each is stored as its XOR with that."""
+    """The file of the pixels that most frames hide. Frames are XORed with it, to compress well."""
     return f"background-{series + 1}.zst"
 
 
@@ -31,7 +31,7 @@ def compress(levels: Levels) -> bytes:
 
 @contextmanager
 def growing_npy(path: Path, dtype: np.dtype[Any]) -> Iterator[BinaryIO]:
-    """A stream for records whose number is not known yet. NumPy's header has room for any."""
+    """A stream for records whose number is not known yet. The header is rewritten at the end."""
     header = {"descr": dtype.descr, "fortran_order": False, "shape": (0,)}
     with path.open("wb") as stream:
         np.lib.format.write_array_header_1_0(stream, header)

@@ -27,8 +27,9 @@ class Item(TypedDict):
     """`x` (inputs, rows, cols) and `y` (outputs, rows, cols) are float32 mm/h, NaN where hidden.
 
     `time` has each frame's own time, as datetime64 in UTC. `row` and `col` are the crop's corner in
-    the whole picture. `weight` is above 1 for a dry training crop that stands for others. `share`
-    (rows, cols) is 1 over the number of tiles that hold a pixel. `series` indexes the split's.
+    the whole picture. `weight` is above 1 for a dry training crop that also counts for those left
+    out. `share` (rows, cols) is 1 over the number of tiles that hold a pixel. `series` is an index
+    into the split's `series`.
     """
 
     x: Floats

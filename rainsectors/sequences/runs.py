@@ -55,7 +55,7 @@ class Runs:
         return self.frames.time[self.starts], self.frames.time[self.starts + self.length - 1]
 
     def within(self, ranges: Ranges) -> "Runs":
-        """Only those that lie in a split, and only their frames."""
+        """The sequences that lie wholly in a split, with only the frames that they use."""
         kept = assign(*self.periods, ranges) != NO_SPLIT
         starts, used = self.starts[kept], np.zeros(len(self.frames), bool)
         for ahead in range(self.length):

@@ -19,8 +19,8 @@ def sequence_starts(
 ) -> Ints:
     """The index of the first frame of each run of `inputs + outputs` frames that lacks none.
 
-    `cadence` is the step expected after each frame, and stays the same within a run. A `composite`
-    stands in for the radar: it may be an input, but never the truth.
+    `cadence` is the step expected after each frame, and stays the same within a run. A
+    `composite` of other radars, published during an outage, may be an input but never an output.
     """
     first = np.arange(len(times) - (inputs + outputs) + 1)
     last = first + inputs + outputs - 1
@@ -58,7 +58,7 @@ class CropTiling:
 
     @classmethod
     def of(cls, hidden: Bools, shape: tuple[int, int]) -> "CropTiling":
-        """The fewest crops that cover the map, less those that are wholly hidden."""
+        """The fewest crops that cover the map, without those that are wholly hidden."""
         tops, lefts = map(tile_starts, hidden.shape, shape)
         every = cls(shape, np.array([(top, left) for top in tops for left in lefts]))
         return cls(shape, every.corners[every.sums((~hidden).view(np.uint8)) > 0])
@@ -79,20 +79,20 @@ class RainSampler:
 
     A crop with the `average` amount of rain or more is always kept. A drier one has a chance in
     proportion, but at least `keep_dry`, and weighs 1 / chance, so that weighted means are unbiased.
-    Each tile is drawn systematically through time, which brings those means far closer to the true
-    ones than independent draws would.
+    Each tile's chances are added up through time, and a crop is kept whenever the total passes a
+    whole number. That brings the means far closer to the true ones than independent draws would.
     """
 
     def __init__(
         self, tiles: int, *, average: float, keep_dry: float, random: np.random.Generator
     ) -> None:
         self._average, self._least = average, max(round(keep_dry * PARTS), 1)
-        self._owed = random.integers(PARTS, size=tiles)
+        self._carried = random.integers(PARTS, size=tiles)
 
     def weights(self, rain: Floats) -> Floats:
         """For the next sequences' rain, (sequences, tiles): the crops' weights, 0 if left out."""
         share = rain / self._average if self._average else np.ones(rain.shape)
         chance = np.clip(np.rint(share * PARTS), self._least, PARTS).astype(np.int64)
-        owed = self._owed + chance.cumsum(axis=0)
-        self._owed = (self._owed + chance.sum(axis=0)) % PARTS
-        return np.where(owed % PARTS < chance, PARTS / chance, 0)
+        running_total = self._carried + chance.cumsum(axis=0)
+        self._carried = (self._carried + chance.sum(axis=0)) % PARTS
+        return np.where(running_total % PARTS < chance, PARTS / chance, 0)

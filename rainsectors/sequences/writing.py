@@ -1,4 +1,4 @@
-"""Writing the frames and crops of image sequences, in flat memory."""
+"""Writing the frames and crops of image sequences, with no more memory for a longer archive."""
 
 import hashlib
 import tempfile
@@ -28,7 +28,7 @@ TRAIN = SPLITS.index("train")
 
 
 class TileSums:
-    """Each frame's rain in each tile, kept in a file: small crops of five years fill gigabytes."""
+    """Each frame's rain in each tile. It is kept in a file, as five years can fill gigabytes."""
 
     def __init__(self, file: IO[bytes], tiles: int) -> None:
         self._file, self._tiles = file, tiles

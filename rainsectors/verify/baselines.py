@@ -1,4 +1,4 @@
-"""Forecasts that need no network, each calibrated on windows that it may learn from."""
+"""Forecasts that need no network, each calibrated on training windows."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -18,7 +18,7 @@ from rainsectors.features.source import FrameSource
 from rainsectors.features.views import View, make_view
 from rainsectors.features.windows import Timeline
 
-# Steps at which the extrapolated amount, from 0 to 1, is given its own probability.
+# A signal from 0 to 1 is rounded to this many steps, and each step gets its own probability.
 KNOTS = 20
 
 

@@ -17,10 +17,7 @@ from rainsectors.verify.baselines import from_frames
 
 COMPARED_TIMES = 500
 
-UNTESTED = (
-    "that takes validation windows, both wet and dry, of days that neither it nor the model in "
-    "use has learnt from"
-)
+UNTESTED = "no mix of wet and dry validation windows is new to both it and the model in use"
 
 
 def compare(workspace: Workspace, model: Model, validation: Split) -> Errors | None:

@@ -27,7 +27,7 @@ from rainsectors.verify.scores import ForecastCounts, by_output, count
 
 CALIBRATION_WINDOWS = 20_000
 
-# Where extrapolation has to be worked out from the frames, it is calibrated on so many times.
+# Where extrapolation has to be worked out from the frames, it is calibrated on this many times.
 CALIBRATION_TIMES = 4_000
 
 ByForecast = dict[str, Array]
@@ -51,7 +51,9 @@ class OutputScore:
 
 @dataclass(frozen=True)
 class Change:
-    """Of `events`, the share `warned` of; and the share of warnings that were `false`."""
+    """Rain starting or stopping: the number of `events`, the share that the forecast `warned` of,
+    and the share of its warnings that were `false`.
+    """
 
     events: float
     warned: Estimate
@@ -185,7 +187,7 @@ def evaluate(
 
 
 def _dataset_for(workspace: Workspace, card: NowcasterCard) -> Path:
-    """Of the workspace's series that the model was trained on, with the inputs that it takes."""
+    """Builds a dataset with the model's inputs, of the workspace's series that it learnt from."""
     with workspace.read() as connection:
         known = {one.name for one in all_series(connection)}
     own = [source.series for source in card.sources if source.series in known]
@@ -201,7 +203,7 @@ def _dataset_for(workspace: Workspace, card: NowcasterCard) -> Path:
 def _model_for(
     dataset: str | Path, windows: Split, given: Model | ModelChoice, workspace: Workspace | None
 ) -> tuple[Model, list[str]]:
-    """The model, and the workspace's files that had to be passed over."""
+    """The model, and a message for each damaged model file that was skipped."""
     if given is not None:
         model = find_model(workspace, given)
         model.card.require_fits(windows)
@@ -255,7 +257,11 @@ def _forecasts(
     *,
     which: int,
 ) -> ByForecast:
-    """Each of `signals` has the scored windows' values, then the known; `windows` are `which`."""
+    """The forecasts of the model and of each baseline, which is calibrated on the `known` windows.
+
+    Each of `signals` is a pair: its values for the scored windows and for the known ones. `which`
+    says which of the two belongs to `windows`.
+    """
     forecasts: ByForecast = {
         "model": model.predict(windows),
         "always_dry": np.zeros(windows.y.shape),

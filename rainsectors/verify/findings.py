@@ -14,9 +14,11 @@ from rainsectors.model.architectures import DEFAULT_ARCH
 from rainsectors.model.nowcaster import NowcasterCard
 from rainsectors.verify.scores import ForecastCounts
 
-# Below this, a forecast is no more use than climatology, however sure we are of the number.
+# A Brier skill below this counts as none, however narrow its interval.
 LEAST_SKILL = 0.02
+# With fewer scored days, the report warns that they are few.
 FEW_DAYS = 10
+# With fewer scored days, the model is never said to beat a baseline.
 DAYS_TO_BEAT = 5
 
 # Overfitting: a lead over the baseline that is this much larger on the training days, or a
@@ -87,7 +89,7 @@ def overfitting(
     learnt: dict[str, ForecastCounts] | None,
     rival: str,
 ) -> list[str]:
-    """Empty unless there are signs of it. `learnt` are the counts on training windows."""
+    """A sentence if there are signs of overfitting. `learnt` are the counts on training windows."""
     advice = "More days, --borrow 40, more --dropout or fewer --epochs will help."
     if learnt:
         before, after = _mean_lead(learnt, rival), _mean_lead(scored, rival)
@@ -131,7 +133,7 @@ def on_sample(windows: Split, *, split: str, days: int) -> list[str]:
 
 
 def _mean_lead(counts: dict[str, ForecastCounts], rival: str) -> float:
-    """Over the five hours of any rain."""
+    """The model's Brier skill minus the rival's, for rain of any strength over the five hours."""
     ours, theirs, usual = (
         counts[name].squared_error[:, ::2].sum() for name in ("model", rival, "climatology")
     )

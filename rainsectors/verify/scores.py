@@ -46,7 +46,7 @@ class ForecastCounts:
         return np.asarray(self.bins[..., 3].sum(axis=-1))
 
     def _outcomes(self) -> Floats:
-        """Correct negatives, misses, false alarms and hits."""
+        """The counts of correct negatives, misses, false alarms and hits."""
         return np.moveaxis(self.table.sum(axis=2).reshape(*self.table.shape[:2], 4), -1, 0)
 
     def brier(self) -> Floats:

@@ -43,7 +43,7 @@ def checked_output(out: str | Path) -> Path:
 
 
 def save_network(path: Path, network: Any, entries: Mapping[str, str | bytes]) -> None:
-    """An ordinary `.keras` file with these entries added. A model that was there is kept."""
+    """An ordinary `.keras` file with these entries added. An earlier file is kept beside it."""
     with whole(path) as draft:
         named_for_keras = draft.with_name(f"{draft.name}{SUFFIX}")
         network.save(named_for_keras)
@@ -76,7 +76,7 @@ def write_archive(
 def open_zip(
     path: str | Path, package: str, *, max_bytes: int = MAX_BYTES
 ) -> Iterator[zipfile.ZipFile]:
-    """A ValueError, KeyError or the like within the block, too, is reported as damage."""
+    """Open a model file. A ValueError or the like within the block is reported as damage."""
     if not Path(path).is_file():
         raise UserError(f"There is no model file {path}. Check the name, or run `{package} train`.")
     try:

@@ -26,7 +26,7 @@ def export_graph(network: Any) -> bytes:
 
 
 class Graph:
-    """An exported network. It starts no thread, so it is safe in `parallel_map`'s workers."""
+    """An exported network. It starts no thread, so a process may be forked while it has one."""
 
     def __init__(self, data: bytes) -> None:
         self.data = data

@@ -92,7 +92,7 @@ def test_the_phantom_model_corrects_the_y_values_of_borrowed_places(drizzly):
 
 def test_five_years_lend_a_bounded_number_of_windows_from_all_hours_and_years():
     issued = np.arange(0, 5 * 365 * DAY, 600)
-    lent = borrowing.lent_windows(issued, np.ones(len(issued), bool), 40)
+    lent = borrowing.borrowed_windows(issued, np.ones(len(issued), bool), 40)
     assert 0.9 * borrowing.MOST_WINDOWS < lent.sum() <= borrowing.MOST_WINDOWS
     for times in (issued[column] for column in lent.T):
         assert len(np.unique(times % DAY // HOUR)) == 24
