@@ -7,6 +7,7 @@ from pathlib import Path
 
 import click
 
+from curate.cli.serve import address_options, announce
 from db.options import profile_option
 from db.support.cli import json_option, report, some_lines
 
@@ -61,7 +62,7 @@ def inspect(file: Path, profile: str | None, picture: Path | None, as_json: bool
 
 
 def _swatches(colours: Mapping[str, int | None]) -> str:
-    """In columns, each with a patch of the colour, in a terminal, and any number of pixels."""
+    """The colours in columns, each with its pixels if given. A terminal shows a patch of each."""
 
     def entry(colour: str, pixels: int | None) -> str:
         patch = "  "
@@ -150,19 +151,7 @@ def draft(folder: Path, out: Path, legend: Path | None, as_json: bool) -> None:
 @pictures_argument
 @out_option
 @legend_option
-@click.option(
-    "--port",
-    type=click.IntRange(0, 65535),
-    default=8001,
-    show_default=True,
-    help="0 takes a free one.",
-)
-@click.option(
-    "--host",
-    default="127.0.0.1",
-    show_default=True,
-    help="Any address but loopback requires a token.",
-)
+@address_options(8001)
 def edit(folder: Path, out: Path, legend: Path | None, port: int, host: str) -> None:
     """Finish a profile on a page, beside what it decodes to.
 
@@ -173,9 +162,6 @@ def edit(folder: Path, out: Path, legend: Path | None, port: int, host: str) -> 
       curate profile edit ~/radar --out harbour.toml
     """
     from curate.web.profile import edit_profile
-
-    def announce(url: str) -> None:
-        click.echo(f"Open {url}\nCtrl-C stops the server.")
 
     with suppress(KeyboardInterrupt):
         edit_profile(folder, out, legend=legend, host=host, port=port, announce=announce)

@@ -1,27 +1,39 @@
 """`curate serve`."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 import click
 
 from db.options import workspace_option
+from db.support.cli import Command
+
+
+def address_options(port: int) -> Callable[[Command], Command]:
+    """`--port`, with this default, and `--host`, for a command that serves pages."""
+    port_option = click.option(
+        "--port",
+        type=click.IntRange(0, 65535),
+        default=port,
+        show_default=True,
+        help="0 takes a free port.",
+    )
+    host_option = click.option(
+        "--host",
+        default="127.0.0.1",
+        show_default=True,
+        help="Any address but loopback needs a token: CURATE_TOKEN, or a new one that is printed.",
+    )
+    return lambda command: port_option(host_option(command))
+
+
+def announce(url: str) -> None:
+    click.echo(f"Open {url}\nCtrl-C stops the server.")
 
 
 @click.command()
-@click.option(
-    "--port",
-    type=click.IntRange(0, 65535),
-    default=8000,
-    show_default=True,
-    help="0 takes a free port.",
-)
-@click.option(
-    "--host",
-    default="127.0.0.1",
-    show_default=True,
-    help="Any address but loopback requires a token: CURATE_TOKEN, or a new one that is printed.",
-)
+@address_options(8000)
 @click.option(
     "--random-share",
     type=click.FloatRange(0, 1),
@@ -54,7 +66,7 @@ def serve(port: int, host: str, random_share: float, overlap: float, folder: Pat
             host=host,
             port=port,
             shares=Shares(random_share, overlap),
-            announce=lambda url: click.echo(f"Open {url}\nCtrl-C stops the server."),
+            announce=announce,
         )
 
 

@@ -20,7 +20,7 @@ WRONG_SIZE = "wrong size"
 UNKNOWN_LEGEND = "unknown legend"
 
 _SIGNATURES = {b"GIF89a": "GIF", b"GIF87a": "GIF", b"\x89PNG\r\n\x1a\n": "PNG", b"RIFF": "WEBP"}
-# `Image.open` would warn of a huge picture through the process's filters, which threads share.
+# `Image.open` warns of a huge picture, and that warning cannot be silenced for one thread alone.
 _READERS: dict[str, Callable[[io.BytesIO], Image.Image]] = {
     "GIF": GifImagePlugin.GifImageFile,
     "PNG": PngImagePlugin.PngImageFile,
@@ -62,6 +62,7 @@ def open_picture(data: bytes, shape: tuple[int, int] | None = None) -> Image.Ima
 
 
 def _whole_format(data: bytes) -> str:
+    """The name of the file's format, once it is known to end where that format says."""
     if not data:
         raise DamagedPicture(EMPTY, "it has no bytes")
     if len(data) > MAX_PICTURE_BYTES:
@@ -83,7 +84,7 @@ def _whole_format(data: bytes) -> str:
 
 
 def _gif_end(data: bytes) -> int:
-    """Follows the block lengths to the trailer. Pillow alone accepts some truncated files."""
+    """Where the file should end, by its blocks' lengths. Pillow accepts some truncated files."""
 
     def colour_table(flags: int) -> int:
         return 6 << (flags & 7) if flags & 0x80 else 0

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from curate.pictures.colours import colour_codes, colour_name
+from curate.pictures.colours import colour_codes, list_colours
 from curate.pictures.comparison import draw_comparison, draw_swatches
 from curate.pictures.decoding import Decoded, Decoder
 from curate.pictures.formats import (
@@ -28,8 +28,6 @@ from db.store.frames import GOOD
 from db.support.errors import UserError
 from db.support.files import whole
 from db.support.times import iso
-
-MOST_COLOURS = 1000
 
 
 class LoneFrame(NamedTuple):
@@ -97,7 +95,9 @@ def inspect_picture(
         found.health, found.detail = fault.health, fault.detail
         if fault.health in (WRONG_SIZE, UNKNOWN_LEGEND):
             with suppress(DamagedPicture):
-                _list_colours(found, open_picture(data))
+                codes = colour_codes(image := open_picture(data))
+                found.size, found.colour_count = image.size, len(np.unique(codes))
+                found.colours = list_colours(codes[np.newaxis])
         if picture and found.colours:
             _save(draw_swatches(found.colours), picture)
         return found
@@ -142,13 +142,6 @@ def _describe(found: Inspection, series: Series, decoded: Decoded) -> None:
     found.hidden_pixels = int(counts[HIDDEN])
     if found.product or len(series.profile.scales) == 1:
         found.rates, found.unit = list(series.scale.rates), series.scale.unit
-
-
-def _list_colours(found: Inspection, image: Image.Image) -> None:
-    codes, counts = np.unique(colour_codes(image), return_counts=True)
-    commonest = np.argsort(-counts, kind="stable")[:MOST_COLOURS]
-    found.size, found.colour_count = image.size, len(codes)
-    found.colours = {colour_name(codes[i]): int(counts[i]) for i in commonest}
 
 
 def _save(image: Image.Image, path: str | Path) -> None:

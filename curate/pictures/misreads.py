@@ -1,9 +1,8 @@
-"""What a profile misreads: echo in colours that it lacks."""
+"""Finding colours that behave like echo, but that a profile's legend lacks."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 
@@ -11,15 +10,14 @@ from curate.pictures.colours import (
     NEAR,
     Codes,
     colour_code,
-    colour_codes,
     colour_name,
     difference,
     nearest,
+    read_codes,
 )
-from curate.pictures.formats import DamagedPicture, open_picture, read_bytes
+from curate.pictures.formats import DamagedPicture
 from db.radar.profile import OTHER, Profile
-
-Item = TypeVar("Item")
+from db.support.arrays import spread
 
 FILES_TO_COMPARE = 8
 FEWEST_PIXELS = 10
@@ -60,45 +58,34 @@ def unknown_colours(profile: Profile, hidden: Mapping[str, int]) -> list[Unknown
     pictures = []
     for path in spread(paths, FILES_TO_COMPARE):
         with suppress(OSError, DamagedPicture):
-            pictures.append(colour_codes(open_picture(read_bytes(path), profile.picture.shape)))
-    return unknown_in(profile, pictures)
+            pictures.append(read_codes(path, profile.picture.shape))
+    return unknown_in(profile, pictures) if pictures else []
 
 
 def unknown_in(profile: Profile, pictures: Sequence[Codes]) -> list[UnknownColour]:
     """The colours in no legend that move between the pictures, the commonest first.
 
-    Nothing moves in a single picture, so there they are those that nearly match the legend.
+    Nothing moves in a single picture, so there they are the colours that nearly match the legend.
     """
-    if not pictures:
-        return []
-    echo = sorted({colour for legend in profile.legends for colour in legend.colours})
+    echo = sorted({colour_code(one) for legend in profile.legends for one in legend.colours})
     background = set(profile.picture.background)
-    dry_codes = [colour_code(colour) for colour in background - {OTHER}]
     stack = np.stack(pictures)[:, ~profile.picture.off_map()]
-    dry = np.isin(stack, dry_codes)
-    frame, pixel = np.nonzero(~dry)
-    codes = stack[frame, pixel]
-    unknown = ~np.isin(codes, [colour_code(colour) for colour in (*echo, *profile.picture.no_data)])
-    frame, pixel = frame[unknown], pixel[unknown]
-    colours, colour = np.unique(codes[unknown], return_inverse=True)
-    counts = np.zeros((len(colours), len(pictures)), int)
+    dry = np.isin(stack, [colour_code(colour) for colour in background - {OTHER}])
+    known = dry | np.isin(stack, [*echo, *map(colour_code, profile.picture.no_data)])
+    frame, pixel = np.nonzero(~known)
+    codes, colour = np.unique(stack[frame, pixel], return_inverse=True)
+    counts = np.zeros((len(codes), len(pictures)), int)
     np.add.at(counts, (colour, frame), 1)
-    _, place, stays = np.unique(pixel << 25 | colour, return_inverse=True, return_counts=True)
-    passing = (2 * stays[place] <= len(pictures)) & (
-        np.logical_or.reduce(dry)[pixel] | (OTHER in background)
-    )
-    moves = 2 * np.bincount(colour, passing, len(colours)) >= counts.sum(axis=1)
+    # Like rain, a colour passes over a pixel that is otherwise dry, for half the frames at most.
+    _, pair, frames_there = np.unique(pixel << 25 | colour, return_inverse=True, return_counts=True)
+    sometimes_dry = np.logical_or.reduce(dry)[pixel] | (OTHER in background)
+    passes = sometimes_dry & (2 * frames_there[pair] <= len(pictures))
+    moves = 2 * np.bincount(colour, passes, len(codes)) >= counts.sum(axis=1)
     found = []
     for index in np.flatnonzero(counts.sum(axis=1) >= FEWEST_PIXELS):
-        code = int(colours[index])
+        code, most = int(codes[index]), int(counts[index].max())
         like = nearest(code, echo)
-        if moves[index] or (len(pictures) == 1 and difference(code, colour_code(like)) <= NEAR):
-            most = int(counts[index].max())
-            found.append(UnknownColour(colour_name(code), most, like, OTHER not in background))
+        if moves[index] or (len(pictures) == 1 and difference(code, like) <= NEAR):
+            hidden = OTHER not in background
+            found.append(UnknownColour(colour_name(code), most, colour_name(like), hidden))
     return sorted(found, key=lambda one: -one.pixels)
-
-
-def spread(items: Sequence[Item], count: int) -> list[Item]:
-    """Up to `count` of them, evenly from the first to the last."""
-    places = np.linspace(0, len(items) - 1, min(count, len(items))).round().astype(int)
-    return [items[place] for place in places]

@@ -12,7 +12,8 @@ from curate.pictures.zones import is_unique, time_zone
 from db.radar.profile import Profile
 from db.support.errors import UserError
 
-# Read as UTC under any `names_timezone`, so that the repeated hour of autumn can be named.
+# A name of this form is read as UTC in any profile, so that the hour which comes twice when the
+# clocks go back can still be named.
 UTC_NAME = "[{site}_]%Y%m%dT%H%MZ.png"
 
 _FIELDS = {
@@ -104,7 +105,7 @@ class NameReader:
         return None
 
     def why_unread(self, path: str) -> str:
-        """Why `read` gave None, and what to do about it."""
+        """The reason why `read` gave None, and what to do about it."""
         for _, time, _ in self._readings(path):
             first, second = (time.replace(fold=fold).astimezone(UTC) for fold in (0, 1))
             cause = "is ambiguous, as it came twice" if first < second else "never came"
@@ -115,7 +116,7 @@ class NameReader:
         return f"its name gives no time; name it like {self.profile.names[0]}"
 
     def _readings(self, path: str) -> Iterator[tuple[dict[str, str], datetime, str]]:
-        """The fields, time and product by each name that fits."""
+        """The fields, time and product that each of the profile's names reads in the path."""
         parts = path.replace("\\", "/").split("/")
         for depth, pattern, zone in self._patterns:
             if match := pattern.fullmatch("/".join(parts[-depth:])):
@@ -128,7 +129,7 @@ class NameReader:
                 yield fields, time, product
 
     def _site_at(self, site: str, time: int) -> str:
-        """A moved radar's old years go by its new code, but have the old site's map."""
+        """The site that made a frame. A moved radar's old frames are filed under its new code."""
         old = self._old_sites.get(site)
         return old if old and self.profile.moves and self.profile.moves.is_old(time) else site
 

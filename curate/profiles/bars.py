@@ -12,14 +12,16 @@ import numpy as np
 from curate.pictures.colours import CLEAR, Codes, colour_name
 from curate.profiles.patches import Patches, find_patches
 from db.radar.profile import Box
-from db.support.arrays import Bools, Ints
+from db.support.arrays import Bools
 
 FEWEST_COLOURS = 4
+# The least width and length of a bar, in pixels.
 NARROWEST, SHORTEST = 3, 20
 # A swatch fills at least this share of its box, as a triangle does or a square with a number in it.
 LEAST_FILL = 0.4
 # Swatches may lie this many of their lengths apart, with a label between them.
 WIDEST_GAP = 8
+# With fewer pixels of echo than this, the weak end is not told.
 FEWEST_VOTES = 10
 # A bar of more colours than this is a gradient, which is read against a scale beside it.
 MOST_SEPARATE_COLOURS = 32
@@ -28,7 +30,7 @@ CHANGING = np.uint32(CLEAR + 1)
 
 
 class Swatch(NamedTuple):
-    """Where it starts along its bar, and its length."""
+    """One colour of a bar: the pixel along the bar at which it starts, and its length."""
 
     start: int
     length: int
@@ -40,7 +42,10 @@ class Swatch(NamedTuple):
 
 
 class Bar(NamedTuple):
-    """`swatches` run from the top or the left. `across` are its columns, or rows if it lies."""
+    """A row of `swatches`, from the top or the left.
+
+    `across` are its first and last column if it is `upright`, and else its first and last row.
+    """
 
     swatches: list[Swatch]
     across: tuple[int, int]
@@ -59,7 +64,7 @@ class Bar(NamedTuple):
 
 
 def find_bars(codes: Codes, steady: Bools | None = None) -> list[Bar]:
-    """Rows and columns of like patches in different colours, the longest first.
+    """The rows and columns of similar patches in different colours, the longest first.
 
     They may touch, have lines or labels between them, be round, or be the steps of a gradient.
     `steady` are the pixels that several pictures share, if there are several: a bar lies on those.
@@ -70,8 +75,8 @@ def find_bars(codes: Codes, steady: Bools | None = None) -> list[Bar]:
     found = [
         Bar(swatches, across, upright)
         for upright, picture, some in ((True, codes, patches), (False, codes.T, patches.turned()))
-        for swatches, across in _upright(picture, some)
-        if _stands_alone(swatches, picture, across, sure=steady is not None)
+        for swatches, across in _upright_bars(picture, some)
+        if _stands_alone(swatches, picture, across, steady=steady is not None)
     ]
     found = [bar for bar in found if steady is None or steady[bar.box.slices].mean() > 0.9]
     return sorted(found, key=lambda bar: -len(bar.legend))
@@ -113,37 +118,33 @@ def positions_of(legend: Sequence[Swatch]) -> dict[str, float]:
 def rises(legend: Sequence[int], pictures: Codes, weather: Bools) -> bool | None:
     """Whether `legend` runs from weak to strong; None if the pictures have too little echo to tell.
 
-    Most echo is weak, and it grows stronger from its edge inwards. Only the `weather` pixels count.
+    Most echo is weak, so the end that has most pixels is the weak one. If neither clearly has,
+    pairs of pixels vote, as echo grows stronger from its edge inwards. Only `weather` pixels count.
     """
-    votes, reach = 0, max(2, len(legend) // 8)
+    level_of_code = np.zeros(CLEAR + 1, np.int16)
+    level_of_code[list(legend)] = np.arange(1, len(legend) + 1)
+    votes, largest_step = 0, max(2, len(legend) // 8)
     counts = np.zeros(len(legend) + 1, int)
     for picture in pictures:
-        levels = _positions(picture, legend)
+        levels = level_of_code.take(picture)
         lit = cv2.morphologyEx((levels > 0).view(np.uint8), cv2.MORPH_CLOSE, np.ones((3, 3)))
         depth = cv2.distanceTransform(lit, cv2.DIST_L1, 3)
         levels[~weather] = 0
         counts += np.bincount(levels[depth > 1], minlength=len(counts))
         for level, deep in ((levels, depth), (levels.T, depth.T)):
             step = np.diff(level)
-            pairs = (level[:, 1:] > 0) & (level[:, :-1] > 0) & (np.abs(step) <= reach)
+            pairs = (level[:, 1:] > 0) & (level[:, :-1] > 0) & (np.abs(step) <= largest_step)
             votes += int((np.sign(step[pairs]) * np.sign(np.diff(deep)[pairs])).sum())
     if counts[1:].sum() < FEWEST_VOTES:
         return None
-    lean = 0.5 - np.average(np.linspace(0, 1, len(legend)), weights=counts[1:])
-    if abs(lean) < 0.25 and abs(votes) >= FEWEST_VOTES:
+    towards_start = 0.5 - np.average(np.linspace(0, 1, len(legend)), weights=counts[1:])
+    if abs(towards_start) < 0.25 and abs(votes) >= FEWEST_VOTES:
         return votes > 0
-    return bool(lean > 0) if abs(lean) > 0.1 else None
+    return bool(towards_start > 0) if abs(towards_start) > 0.1 else None
 
 
-def _positions(picture: Codes, legend: Sequence[int]) -> Ints:
-    """Each pixel's place in `legend`, from 1; 0 where its colour is not in it."""
-    order = np.argsort(legend)
-    ordered = np.array(legend, np.uint32)[order]
-    at = np.searchsorted(ordered, picture).clip(max=len(legend) - 1)
-    return np.where(ordered[at] == picture, order[at] + 1, 0)
-
-
-def _upright(codes: Codes, patches: Patches) -> Iterator[tuple[list[Swatch], tuple[int, int]]]:
+def _upright_bars(codes: Codes, patches: Patches) -> Iterator[tuple[list[Swatch], tuple[int, int]]]:
+    """Each column of patches that may be a bar, with its first and last column of pixels."""
     top, left, height, width, area, code = patches
     solid = (width >= NARROWEST) & (area >= LEAST_FILL * height * width) & (code != CHANGING)
     top, left, height, width, _, code = (column[solid] for column in patches)
@@ -163,7 +164,7 @@ def _upright(codes: Codes, patches: Patches) -> Iterator[tuple[list[Swatch], tup
 
 
 def _is_orderly(row: list[Swatch]) -> bool:
-    """Swatches are of one length, or else they touch or have only a line between them."""
+    """Whether the swatches are of one length, or else touch or have only a line between them."""
     length = median(swatch.length for swatch in row)
     even = [abs(swatch.length - length) <= (length > 4) for swatch in row]
     close = [second.start - first.end <= 2 for first, second in pairwise(row)]
@@ -171,7 +172,7 @@ def _is_orderly(row: list[Swatch]) -> bool:
 
 
 def _in_a_row(column: list[Swatch], line: Codes) -> Iterator[list[Swatch]]:
-    """The groups that are evenly spaced. `line` is the picture's colours along them."""
+    """The evenly spaced groups in a column of swatches. `line` is the colours down its middle."""
     far = [b.start - a.end > WIDEST_GAP * max(a.length, b.length) for a, b in pairwise(column)]
     for group in _split(column, far):
         group = _without_lines(group)
@@ -181,7 +182,7 @@ def _in_a_row(column: list[Swatch], line: Codes) -> Iterator[list[Swatch]]:
         gaps = [second.start - first.end for first, second in pairwise(group)]
         gap, whole, cuts = median(gaps), [group[0]], []
         for number, (space, swatch) in enumerate(zip(gaps, group[1:], strict=True)):
-            # A swatch in the colour of the frame or the panel is no patch of its own.
+            # A swatch in the colour of the frame or the panel merges with it, and shows as a gap.
             if length > 3 and abs(space - 2 * gap - length) <= 2 and 0 < number < len(gaps) - 1:
                 start = round(swatch.start - gap - length)
                 whole.append(Swatch(start, int(length), int(line[start + int(length) // 2])))
@@ -194,13 +195,13 @@ def _in_a_row(column: list[Swatch], line: Codes) -> Iterator[list[Swatch]]:
 
 
 def _split(swatches: list[Swatch], cuts: Sequence[bool]) -> list[list[Swatch]]:
-    """`cuts` says of each pair of neighbours whether they part."""
+    """The swatches in groups. `cuts` says of each pair of neighbours whether a new one begins."""
     edges = [0, *(number + 1 for number, cut in enumerate(cuts) if cut), len(swatches)]
     return [swatches[first:last] for first, last in pairwise(edges)]
 
 
 def _without_lines(swatches: list[Swatch]) -> list[Swatch]:
-    """Less the rules, gaps and blurred edges between them: what recurs, and what is far thinner."""
+    """The swatches without the lines and blurred edges between them, which recur or are thin."""
     times = Counter(swatch.code for swatch in swatches)
     kept = [swatch for swatch in swatches if times[swatch.code] < 3]
     lengths = np.array([swatch.length for swatch in kept] or [1])
@@ -209,19 +210,22 @@ def _without_lines(swatches: list[Swatch]) -> list[Swatch]:
 
 
 def _unrepeated(swatches: list[Swatch]) -> list[Swatch]:
-    """Each colour once. One that is at an end and within too stands there for "no data"."""
+    """Each colour once. An end swatch that repeats an inner one stands for "no data", and goes."""
     inner = {swatch.code: swatch for swatch in reversed(swatches[1:-1])}
     ends = [swatches[0].code, swatches[-1].code] if len(swatches) > 1 else []
     return [one for one in swatches if inner.get(one.code, one) is one and ends.count(one.code) < 2]
 
 
-def _stands_alone(row: list[Swatch], codes: Codes, across: tuple[int, int], *, sure: bool) -> bool:
-    """Unlike a column of rain in large pixels, a bar has a plain side with none of its colours.
+def _stands_alone(
+    row: list[Swatch], codes: Codes, across: tuple[int, int], *, steady: bool
+) -> bool:
+    """Whether the row has a plain side with none of its colours, as rain in large pixels has not.
 
-    A short one, which rain may form by chance, needs two, unless it is `sure` to be no rain.
+    Rain may form a short row by chance, so that needs two such sides, unless it is `steady` through
+    several pictures.
     """
     along, own = codes[row[0].start : row[-1].end], {swatch.code for swatch in row}
-    trusted = sure or len(row) > 2 * FEWEST_COLOURS
+    trusted = steady or len(row) > 2 * FEWEST_COLOURS
 
     def is_plain(x: int) -> bool:
         line = Counter(along[:, x].tolist() if 0 <= x < codes.shape[1] else [])

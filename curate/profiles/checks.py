@@ -36,7 +36,7 @@ def profile_from(table: dict[str, Any], *, name: str) -> Profile:
 
 
 def to_fill(value: Any, key: str = "") -> Iterator[str]:
-    """The keys of a draft that still have, or list, TO_FILL."""
+    """The keys of a draft that still have a "?" as their value, or in their list."""
     if value == TO_FILL:
         yield key
     elif isinstance(value, dict):
@@ -83,6 +83,7 @@ def _with_rates_listed(table: dict[str, Any]) -> dict[str, Any]:
 
 
 def _check(profile: Profile) -> None:
+    """The checks that a stored profile is spared. Raises ValueError."""
     if any(TRANSPARENT in legend.colours for legend in profile.legends):
         raise ValueError("a legend colour cannot be transparent. List that under `background`.")
     for name, scale in profile.scales.items():

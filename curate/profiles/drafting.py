@@ -3,27 +3,29 @@
 import json
 import re
 import tomllib
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from jinja2 import Environment, StrictUndefined
 
-from curate.pictures.colours import colour_name
+from curate.pictures.colours import colour_name, list_colours
 from curate.profiles.checks import to_fill
 from curate.profiles.layout import PictureLayout, find_layout
-from curate.profiles.legends import MOST_CANDIDATES, FoundLegend, find_legend
+from curate.profiles.legends import FoundLegend, find_legend
 from curate.profiles.samples import PictureSample, take_sample
 from curate.profiles.trial import Trial
-from db.radar.profile import Bitmap, Box
+from db.radar.profile import Bitmap
 from db.support.errors import UserError, argument
 from db.support.files import whole
+
+_TEMPLATE = Path(__file__).with_name("draft.toml.jinja")
 
 
 @dataclass
 class Draft:
-    """What was found, and in `to_fill` the keys that are left to a person.
+    """What a draft found in the pictures. `to_fill` has the keys that are left to a person.
 
     `legend` is from weak to strong, and was read in `legend_file`. With no bar to read, `colours`
     has the pictures' colours with their pixels instead. `fixed_pixels` are lettering, now hidden.
@@ -56,7 +58,7 @@ def draft_profile(
     profile is refused. `legend` is a picture of the legend, if that lies elsewhere.
     """
     out = profile_path(out)
-    draft, text = work_out(take_sample(folder), out, legend=legend)
+    draft, text = make_draft(take_sample(folder), out, legend=legend)
     with whole(out) as path:
         path.write_text(text, "utf-8")
     return draft
@@ -70,107 +72,77 @@ def profile_path(path: str | Path) -> Path:
     return Path(path).expanduser()
 
 
-def work_out(
+def make_draft(
     sample: PictureSample, out: Path, *, legend: str | Path | None = None
 ) -> tuple[Draft, str]:
     """What `sample` shows, and the text of a profile to be saved as `out`."""
     found = find_legend(sample, legend)
     sure_echo = found.codes if found.file or len(sample.paths) > 1 else []
     layout = find_layout(sample, sure_echo, found.box)
-    names = [
-        name
-        for name in map(colour_name, found.codes)
-        if name not in (*layout.background, *layout.no_data)
-    ]
+    not_echo = *layout.background, *layout.no_data
+    names = [name for name in map(colour_name, found.codes) if name not in not_echo]
     draft = Draft(
         str(out),
         sample.count,
         sample.patterns[0] if len(sample.patterns) == 1 else None,
         sample.cadence_minutes,
         (sample.usual.shape[1], sample.usual.shape[0]),
-        layout.area.model_dump(),
+        layout.map.model_dump(),
         layout.background,
         layout.no_data,
         [box.model_dump() for box in layout.hide],
         names if found.file else [],
         found.file,
-        notes=_notes(sample, found, layout),
+        notes=list(_notes(sample, found, layout)),
     )
     fixed = ""
     if found.file:
-        picture = {"background": draft.background, "no_data": draft.no_data}
-        trial = Trial.of(sample, names, map=draft.map, hide=draft.hide, **picture)
+        trial = Trial.of(sample, names, **layout._asdict() | {"legend_shown": False})
         draft.fixed_pixels = 0 if sample.site else int(trial.fixed.sum())
         fixed = Bitmap.of(trial.fixed).pixels if draft.fixed_pixels else ""
-        if unknown := trial.unknown_colours:
-            some = " ".join(one.colour for one in unknown[:5])
-            draft.notes.append(
-                f"{len(unknown)} colours move like echo but are not in the legend, such as {some}."
-            )
+        if unknown := [one.colour for one in trial.unknown_colours]:
+            some = f"{len(unknown)}, such as {' '.join(unknown[:5])}"
+            draft.notes.append(f"Colours that move like echo but are not in the legend: {some}.")
     else:
-        draft.colours = colours_of(sample)
+        draft.colours = list_colours(sample.codes)
     positions = [found.positions[name] for name in draft.legend]
-    text = _template().render(
+    environment = Environment(trim_blocks=True, undefined=StrictUndefined)
+    environment.filters["toml"] = _toml
+    text = environment.from_string(_TEMPLATE.read_text("utf-8")).render(
         draft=draft,
         name=out.stem,
         site=sample.site or re.sub("[^A-Z0-9]", "", out.stem.upper())[:40] or "RADAR",
         candidates=names,
-        name_choices=sample.dates_by_pattern() if len(sample.patterns) > 1 else {},
+        name_choices=sample.name_choices,
         positions=positions if positions != list(range(len(names))) else [],
-        legend_shown=bool(found.box) and _beside(found.box, layout.area),
+        legend_shown=layout.legend_shown,
         fixed=fixed,
     )
     draft.to_fill = list(to_fill(tomllib.loads(text)))
     return draft, text
 
 
-def colours_of(sample: PictureSample) -> dict[str, int]:
-    """The sample's colours with their pixels a picture, the commonest first."""
-    codes, counts = np.unique(sample.codes, return_counts=True)
-    commonest = np.argsort(-counts, kind="stable")[:MOST_CANDIDATES]
-    return {colour_name(codes[i]): -(-int(counts[i]) // len(sample.codes)) for i in commonest}
-
-
-def _beside(bar: Box | None, area: Box) -> bool:
-    assert bar
-    pairs = (bar.rows, area.rows), (bar.cols, area.cols)
-    return any(own[1] < other[0] or other[1] < own[0] for own, other in pairs)
-
-
-def _notes(sample: PictureSample, found: FoundLegend, layout: PictureLayout) -> list[str]:
-    ways = " or ".join(f"{date} ({one})" for one, date in sample.dates_by_pattern().items())
-    notes = {
-        "No time was found in the names. Rename the files, or write `names` by hand.": (
-            not sample.patterns
-        ),
-        f"The names can be read in several ways, and the pictures do not show which: {ways}.": (
-            len(sample.patterns) > 1
-        ),
-        f"Pictures with other names, which the profile will not read: {sample.unmatched:,}.": (
-            sample.patterns and sample.unmatched
-        ),
-        f"The names' {{site}} is taken for a radar's code. The sample is of {sample.site}.": (
-            sample.site
-        ),
-        "No bar of colours was found, so the colours' order is a guess for you to check. "
-        f"If there is a picture of the legend, give {argument('legend')}.": (not found.file),
-        "The pictures show too little echo to tell the legend's weak end. Check its order.": (
-            found.file and not found.ordered
-        ),
-        "There are other bars of colours. The one that the echo uses most was taken.": (
-            found.other_bars
-        ),
-        f"{''.join(layout.no_data)} seems to lie beyond the radars' cover, so it is hidden.": (
-            layout.no_data
-        ),
-    }
-    return [note for note, holds in notes.items() if holds]
-
-
-def _template() -> Any:
-    environment = Environment(trim_blocks=True, undefined=StrictUndefined)
-    environment.filters["toml"] = _toml
-    return environment.from_string(Path(__file__).with_name("draft.toml.jinja").read_text("utf-8"))
+def _notes(sample: PictureSample, found: FoundLegend, layout: PictureLayout) -> Iterator[str]:
+    """What the user should check."""
+    if not sample.patterns:
+        yield "No time was found in the names. Rename the files, or write `names` by hand."
+    elif sample.unmatched:
+        yield f"Pictures with other names, which the profile will not read: {sample.unmatched:,}."
+    if ways := " or ".join(f"{date} ({one})" for one, date in sample.name_choices.items()):
+        yield f"The names can be read in several ways, and the pictures do not show which: {ways}."
+    if sample.site:
+        yield f"The names' {{site}} is taken for a radar's code. The sample is of {sample.site}."
+    if not found.file:
+        yield (
+            "No bar of colours was found, so the colours' order is a guess for you to check. "
+            f"If there is a picture of the legend, give {argument('legend')}."
+        )
+    elif not found.ordered:
+        yield "The pictures show too little echo to tell the legend's weak end. Check its order."
+    if found.other_bars:
+        yield "There are other bars of colours. The one that the echo uses most was taken."
+    for colour in layout.no_data:
+        yield f"{colour} seems to lie beyond the radars' cover, so it is hidden."
 
 
 def _toml(value: Any) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 import tomlkit
 
 from curate.profiles.checks import TO_FILL, profile_from, to_fill
-from curate.profiles.drafting import profile_path, work_out
+from curate.profiles.drafting import make_draft, profile_path
 from curate.profiles.entries import parse_number, parse_rates
 from curate.profiles.form import Form, first_of, form_of, site_of
 from curate.profiles.placement import (
@@ -52,7 +52,7 @@ class Editor:
     def __init__(self, folder: str | Path, path: str | Path, *, legend: str | Path | None = None):
         self.folder = str(folder)
         self.path, self.sample = profile_path(path), take_sample(folder)
-        self.draft, self._text = work_out(self.sample, self.path, legend=legend)
+        self.draft, self._text = make_draft(self.sample, self.path, legend=legend)
         if self.path.exists():
             read_table(self.path)
             self._text = _read(self.path)

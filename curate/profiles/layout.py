@@ -1,14 +1,14 @@
 """Telling a picture's map from its panels, and the map's background from what is drawn on it."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 from scipy import ndimage
 
-from curate.pictures.colours import Codes, colour_name
+from curate.pictures.colours import Codes, colour_name, count_colours
 from curate.profiles.patches import find_patches
 from curate.profiles.samples import PictureSample
 from db.radar.profile import OTHER, Box
@@ -16,70 +16,72 @@ from db.support.arrays import Array, Bools
 
 # A straight edge along this share of the map divides it from a panel.
 EDGE_SHARE = 0.8
-THICKEST_LINE = 4
-LONGEST_TICK = 10
+# In pixels: the thickest line or stroke of a letter, and the longest tick on an axis.
+THICKEST_LINE, LONGEST_TICK = 4, 10
+# A strip that is narrower than this share of the picture is a margin, unless it shows weather.
 WIDEST_MARGIN = 0.15
 FEWEST_PIXELS = 5
 # Lines and names in one colour cover less of a map than this.
 WIDESPREAD = 0.08
+# A map with more colours than this is shaded relief, and its background is "other".
 MOST_BACKGROUND_COLOURS = 40
-MOST_TO_TEST = 2 * MOST_BACKGROUND_COLOURS
 
 
-@dataclass(frozen=True)
-class PictureLayout:
-    """`no_data` has the colour that surrounds the radars' cover, if there is one."""
+class PictureLayout(NamedTuple):
+    """The keys of a profile's [picture] table that a draft finds."""
 
-    area: Box
+    map: Box
     hide: list[Box]
     background: list[str]
     no_data: list[str]
+    legend_shown: bool
 
 
 def find_layout(sample: PictureSample, echo: Collection[int], bar: Box | None) -> PictureLayout:
     """`echo` are the legend's colour codes, and `bar` is where the picture shows them."""
     lit = np.isin(sample.codes, list(echo))
-    # Each pixel's colour when it is dry, and whether that is always the same.
+    # `ground` is each pixel's colour when it has no echo; `dry` says that it sometimes has none.
     ground = np.where(lit, 0, sample.codes).max(axis=0)
     dry: Bools = ~np.logical_and.reduce(lit)
     moving = np.logical_or.reduce(lit) & dry
-    replaced = moving & (lit | (sample.codes == ground)).all(axis=0)
+    rained_on = moving & (lit | (sample.codes == ground)).all(axis=0)
     weather = _thick(moving, 2)
     when_dry = np.where(dry, ground, sample.usual)
-    area = _map_area(when_dry, dry, weather, bar)
-    area = _inside_frame(sample.usual, area, bar)
+    area = _inside_frame(sample.usual, _map_area(when_dry, dry, weather, bar), bar)
 
     shown = np.zeros_like(dry)
     shown[area.slices] = True
-    main = _commonest(ground[_middle(area)][dry[_middle(area)]])
+    middle = tuple(slice(a + (b - a) // 5, b + 1 - (b - a) // 5) for a, b in (area.rows, area.cols))
+    main = next(iter(count_colours(ground[middle][dry[middle]])), 0)
     # A line that is drawn over the echo is seen amid it; one that lies under it is not.
     amid = ndimage.binary_closing(weather, np.ones((3, 3))) & dry & shown
+    to_test = count_colours(ground[rained_on & weather & shown], least=FEWEST_PIXELS)
     under_echo = {main} | {
         code
-        for code in _common(ground[replaced & weather & shown], FEWEST_PIXELS)[:MOST_TO_TEST]
-        if replaced[(amid | weather) & (ground == code)].mean() > 0.7
+        for code in list(to_test)[: 2 * MOST_BACKGROUND_COLOURS]
+        if rained_on[(amid | weather) & (ground == code)].mean() > 0.7
     }
     hide = _panels(sample.usual, area, {*echo, main}, weather, bar)
     for box in hide:
         shown[box.slices] = False
-    under_echo &= set(np.unique(ground[shown & dry]).tolist())
+    colours = {main} | under_echo.intersection(count_colours(ground[shown & dry]))
+    if echo:  # If the echo's colours are not known, any other wide patch may be rain.
+        wide = ground[_flat(ground) & shown & dry]
+        colours.update(count_colours(wide, least=max(FEWEST_PIXELS, 0.001 * shown.sum())))
+        colours.update(count_colours(ground[shown & dry], least=WIDESPREAD * shown.sum()))
 
-    # With one picture and no legend, any other wide patch may be rain.
-    wide = _flat(ground) & shown & dry if echo else np.zeros_like(dry)
-    colours = under_echo | {main, *_common(ground[wide], max(FEWEST_PIXELS, 0.001 * shown.sum()))}
-    colours.update(_common(ground[shown & dry], WIDESPREAD * shown.sum()) if echo else ())
     beyond = _beyond_cover(*(layer[area.slices] for layer in (when_dry, shown, weather)))
-    beyond = beyond if colours - {beyond} else None
-    no_data = [] if beyond is None else [colour_name(beyond)]
+    no_data = [colour_name(beyond)] if beyond is not None and colours - {beyond} else []
+    by_pixels = sorted(colours, key=lambda code: -np.count_nonzero(ground == code))
+    background = [name for name in map(colour_name, by_pixels) if name not in no_data]
     explained = (np.isin(ground, list(colours)) | ~dry)[shown].mean()
     if echo and (len(colours) > MOST_BACKGROUND_COLOURS or explained < 0.6):
-        return PictureLayout(area, hide, [OTHER], no_data)
-    ordered = sorted(colours - {beyond}, key=lambda code: -np.count_nonzero(ground == code))
-    return PictureLayout(area, hide, [*map(colour_name, ordered)], no_data)
+        background = [OTHER]
+    return PictureLayout(area, hide, background, no_data, bool(bar and not _overlap(bar, area)))
 
 
 def _map_area(codes: Codes, dry: Bools, weather: Bools, bar: Box | None) -> Box:
-    """What is left around the middle when frames and panels are cut off, side by side."""
+    """The box that is left when frames and panels are cut off the picture's four sides."""
     in_bar = np.zeros_like(dry)
     if bar:
         in_bar[bar.slices] = True
@@ -92,7 +94,10 @@ def _map_area(codes: Codes, dry: Bools, weather: Bools, bar: Box | None) -> Box:
 
 
 def _map_columns(codes: Codes, dry: Bools, weather: Bools, in_bar: Bools) -> slice:
-    """Straight edges cut the picture into strips. The map is those that are like the widest."""
+    """The map's columns. Straight edges cut the picture into strips, and the widest is the map.
+
+    Other strips belong to it if they show weather, or are wide and have its colours.
+    """
     width = codes.shape[1]
     differs = (codes[:, 1:] != codes[:, :-1]).mean(axis=0)
     if np.median(differs) > EDGE_SHARE / 2:  # Shaded relief differs everywhere; panels do not.
@@ -103,7 +108,7 @@ def _map_columns(codes: Codes, dry: Bools, weather: Bools, in_bar: Bools) -> sli
     if not strips:
         return slice(0, width)
     main = max(strips, key=lambda one: (not in_bar[:, one].all(), one.stop - one.start))
-    usual = _common(codes[:, main][dry[:, main]], 0.02 * codes[:, main].size)
+    usual = list(count_colours(codes[:, main][dry[:, main]], least=0.02 * codes[:, main].size))
     gridded = sum(one.stop - one.start > WIDEST_MARGIN * width / 2 for one in strips) > 3
 
     def is_map(strip: slice) -> bool:
@@ -119,14 +124,14 @@ def _map_columns(codes: Codes, dry: Bools, weather: Bools, in_bar: Bools) -> sli
 
 
 def _panels(
-    codes: Codes, area: Box, unlike: Collection[int], weather: Bools, bar: Box | None
+    codes: Codes, area: Box, map_colours: Collection[int], weather: Bools, bar: Box | None
 ) -> list[Box]:
-    """Boxes on the map: the legend's bar, and rectangles of one colour with or without writing."""
+    """The boxes to hide on the map: the legend's bar, and plain rectangles such as captions."""
     most, boxes = 0.3 * codes[area.slices].size, []
     for box, code, pixels, rim in _rectangles(codes, area, fill=(0.3, 1)):
         # A lake cut up by roads has square pieces too, but its colour is all over the map.
         alone = 2 * pixels > np.count_nonzero(codes[area.slices] == code)
-        plain = code not in unlike and weather[box.slices].mean() < 0.05
+        plain = code not in map_colours and weather[box.slices].mean() < 0.05
         if plain and codes[box.slices].size < most and rim > (0.8 if alone else 0.97):
             boxes.append(box)
     boxes = [_grown(box, codes.shape) for box in [*boxes, *([bar] if bar else [])]]
@@ -138,7 +143,7 @@ def _panels(
 
 
 def _inside_frame(codes: Codes, area: Box, bar: Box | None) -> Box:
-    """Within the line around a map that has wide margins, as a plotting library draws it."""
+    """The box inside the axes, if a plotting library drew the map with them; else `area`."""
     for box, code, _, _ in _rectangles(codes, area, fill=(0, 0.05)):
         own = codes[box.slices] == code
         rows, cols = (np.flatnonzero(own.mean(axis=axis) > 0.9) for axis in (1, 0))
@@ -158,7 +163,7 @@ def _rectangles(
 ) -> Iterator[tuple[Box, int, int, float]]:
     """The larger patches that `fill` between two shares of their bounding box.
 
-    Each comes as its box, its colour, its pixels, and its share of the rim.
+    Each comes as its box, its colour, its pixels, and its share of the box's outline.
     """
     top, left, height, width, pixels, code = find_patches(codes[area.slices])
     size = height * width
@@ -177,7 +182,7 @@ def _beyond_cover(ground: Codes, shown: Bools, weather: Bools) -> int | None:
     The cover is one rounded shape, or the overlapping discs of a network. A coast is neither.
     """
     corners = ground[[0, 0, -1, -1], [0, -1, 0, -1]][shown[[0, 0, -1, -1], [0, -1, 0, -1]]]
-    colour = _commonest(corners)
+    colour = next(iter(count_colours(corners)), 0)
     outside = (ground == colour) & shown
     inside = ndimage.binary_fill_holes(_thick(~outside & shown, THICKEST_LINE + 1))
     if np.count_nonzero(corners == colour) < 2 or not 0.1 < inside.mean() < 0.95:
@@ -210,22 +215,8 @@ def _flat(codes: Codes) -> Bools:
     return cv2.erode(values, square) == cv2.dilate(values, square)
 
 
-def _common(codes: Codes, least: float) -> list[int]:
-    values, counts = np.unique(codes, return_counts=True)
-    return values[counts >= least].tolist()
-
-
-def _commonest(codes: Codes) -> int:
-    values, counts = np.unique(codes, return_counts=True)
-    return int(values[counts.argmax()]) if len(values) else 0
-
-
-def _middle(area: Box) -> tuple[slice, ...]:
-    return tuple(slice(a + (b - a) // 5, b + 1 - (b - a) // 5) for a, b in (area.rows, area.cols))
-
-
 def _grown(box: Box, shape: Sequence[int]) -> Box:
-    """With the line that is usually drawn around it."""
+    """The box one pixel larger each way, to take in the line that is usually drawn around it."""
     rows, cols = (
         (max(first - 1, 0), min(last + 1, size - 1))
         for (first, last), size in zip((box.rows, box.cols), shape, strict=True)

@@ -3,25 +3,34 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 
 import cv2
 import numpy as np
 
-from curate.pictures.colours import CLEAR, NEAR, Codes, colour_codes, difference
+from curate.pictures.colours import (
+    CLEAR,
+    MOST_LISTED,
+    NEAR,
+    count_colours,
+    difference,
+    nearest,
+    palette_codes,
+    read_codes,
+)
 from curate.pictures.formats import DamagedPicture, open_picture, read_bytes
-from curate.pictures.misreads import spread
 from curate.profiles.bars import Bar, Swatch, find_bars, positions_of, rises
 from curate.profiles.samples import PictureSample
 from db.radar.profile import MAX_LEVELS, Box
-from db.support.arrays import Floats, Ints
+from db.support.arrays import Floats, Ints, spread
 from db.support.errors import UserError
 
-MOST_CANDIDATES = 1000
-# A bar of this many colours that several pictures share is there by design.
-SURE = 6
+# A bar of this many colours that several pictures share is a legend, and no chance pattern.
+LONG_BAR_COLOURS = 6
 FEWEST_PIXELS = 50
-# Echo never keeps its level over this share of several pictures, nor has ten times it in one.
+# A colour that fills this share of every picture is the ground. With one picture, it takes ten
+# times as much.
 GROUND_SHARE = 0.03
 
 
@@ -43,8 +52,7 @@ class FoundLegend:
 
 def find_legend(sample: PictureSample, legend_file: str | Path | None = None) -> FoundLegend:
     """The bar in `legend_file`, else in the frames, else in another picture of their folder."""
-    present, counts = np.unique(sample.codes[:8], return_counts=True)
-    pixels = dict(zip(present.tolist(), counts.tolist(), strict=True))
+    pixels = count_colours(sample.codes[:8])
     moving = set(np.unique(sample.codes[:, ~sample.steady]).tolist()) or set(pixels)
     file, bar, legend, most, other_bars = "", None, [], -1, False
     for path, bars in _bars(sample, legend_file):
@@ -53,10 +61,11 @@ def find_legend(sample: PictureSample, legend_file: str | Path | None = None) ->
             swatches = one.legend if in_frames else _as_in_frames(one.legend, pixels)
             used = sum(swatch.code in moving for swatch in swatches)
             # A bar that no echo uses is some other key, unless the frames are dry.
-            if used > most and (used or legend_file or (in_frames and len(swatches) >= SURE)):
+            is_long = in_frames and len(swatches) >= LONG_BAR_COLOURS
+            if used > most and (used or legend_file or is_long):
                 file, bar, legend, most = path, one, swatches, used
-                other_bars = any(_is_rival(other, one) for other in bars)
-        if len(legend) >= SURE and len(sample.codes) > 1:
+                other_bars = any(_is_another_legend(other, one) for other in bars)
+        if len(legend) >= LONG_BAR_COLOURS and len(sample.codes) > 1:
             break
     if bar is None and legend_file:
         raise UserError(f"No bar of colours was found in {legend_file}. Give the legend's picture.")
@@ -80,17 +89,18 @@ def weak_end_first(
 def echo_candidates(sample: PictureSample) -> list[int]:
     """The colours that may be echo: those that move, or in one picture, all but the commonest.
 
-    They are in the order of a palette that is a smooth ramp, and else as they lie in the echo.
+    They are in the palette's order if that is a smooth ramp. Otherwise colours that often touch
+    stand next to each other, from weak to strong.
     """
     pictures = sample.codes[:8]
     codes, index, counts = np.unique(pictures, return_inverse=True, return_counts=True)
     index = index.reshape(pictures.shape)
-    stays = np.bincount(index[:, sample.steady].ravel(), minlength=len(codes)) / counts
-    is_echo = (stays < 0.6) if len(pictures) > 1 else (counts < 0.1 * counts.sum())
+    steady_share = np.bincount(index[:, sample.steady].ravel(), minlength=len(codes)) / counts
+    is_echo = (steady_share < 0.6) if len(pictures) > 1 else (counts < 0.1 * counts.sum())
     is_echo[counts.argmax()] = False
     if ramp := _ramp(sample.paths[0]):
         return [code for code in ramp if code not in codes[~is_echo]][:MAX_LEVELS]
-    commonest = np.argsort(-counts * is_echo, kind="stable")[: min(is_echo.sum(), MOST_CANDIDATES)]
+    commonest = np.argsort(-counts * is_echo, kind="stable")[: min(is_echo.sum(), MOST_LISTED)]
     if not 2 < len(commonest) <= MAX_LEVELS:
         return codes[commonest].tolist()
     chain = commonest[np.argsort(_along_chain(index, commonest), kind="stable")]
@@ -118,6 +128,7 @@ def _along_chain(pictures: Ints, chosen: Ints) -> Floats:
 
 
 def _bars(sample: PictureSample, legend_file: str | Path | None) -> Iterator[tuple[str, list[Bar]]]:
+    """Each file in which to look for the legend, with the bars in it."""
     if legend_file:
         try:
             yield str(legend_file), find_bars(read_codes(legend_file))
@@ -130,48 +141,44 @@ def _bars(sample: PictureSample, legend_file: str | Path | None) -> Iterator[tup
             yield path, find_bars(read_codes(path))
 
 
-def _is_rival(other: Bar, bar: Bar) -> bool:
+def _is_another_legend(other: Bar, bar: Bar) -> bool:
+    """Whether `other` is large enough to be a legend too, and shares no colour with `bar`."""
     wide = other.across[1] - other.across[0] > 5
     own, others = ({swatch.code for swatch in one.legend} for one in (bar, other))
-    return wide and len(others) >= SURE and others.isdisjoint(own)
-
-
-def read_codes(path: str | Path) -> Codes:
-    return colour_codes(open_picture(read_bytes(path)))
+    return wide and len(others) >= LONG_BAR_COLOURS and others.isdisjoint(own)
 
 
 def _as_in_frames(legend: list[Swatch], pixels: dict[int, int]) -> list[Swatch]:
-    """A legend saved as a file of its own often has its colours a little off the frames'."""
+    """The swatches in the frames' own shades, given the frames' `pixels` of each colour.
+
+    A legend that was saved as a file of its own often has its colours a little off the frames'.
+    """
     codes = [swatch.code for swatch in legend]
-    common = [code for code in pixels.keys() - set(codes) if pixels[code] >= FEWEST_PIXELS]
-    free = sorted(common, key=lambda code: -pixels[code])[:MOST_CANDIDATES]
-    found = []
-    for code, swatch in zip(codes, legend, strict=True):
-        near = [one for one in free if code not in pixels and difference(one, code) <= 2 * NEAR]
-        own = [one for one in near if min(codes, key=lambda it: difference(one, it)) == code]
-        found.append(swatch._replace(code=own[0]) if own else swatch)
-    return found
+    shade_of: dict[int, int] = {}
+    for shade in [code for code in pixels if code not in codes][:MOST_LISTED]:
+        code = nearest(shade, codes)
+        is_near = pixels[shade] >= FEWEST_PIXELS and difference(shade, code) <= 2 * NEAR
+        if is_near and code not in pixels:
+            shade_of.setdefault(code, shade)
+    return [swatch._replace(code=shade_of.get(swatch.code, swatch.code)) for swatch in legend]
 
 
 def _trimmed(legend: list[Swatch], sample: PictureSample) -> list[Swatch]:
-    """Less an end swatch in the ground's colour, for "no rain", and within a profile's limit."""
-    most = GROUND_SHARE if len(sample.codes) > 1 else 10 * GROUND_SHARE
-    ends = legend[0].code, legend[-1].code
-    dry = {code for code in ends if _wide(sample, code) > most * sample.usual.size}
-    return spread([swatch for swatch in legend if swatch.code not in (CLEAR, *dry)], MAX_LEVELS)
-
-
-def _wide(sample: PictureSample, code: int) -> int:
-    """How many pixels always have this colour, not counting lines and letters."""
-    always = ((sample.usual == code) & sample.steady).view(np.uint8)
-    return int(cv2.erode(always, np.ones((5, 5), np.uint8)).sum())
+    """The legend without an end swatch that stands for no rain, and within a profile's limit."""
+    most = sample.usual.size * GROUND_SHARE * (1 if len(sample.codes) > 1 else 10)
+    dry = {CLEAR}
+    for end in (legend[0], legend[-1]):
+        always = ((sample.usual == end.code) & sample.steady).view(np.uint8)
+        # Eroding leaves wide patches only, and no lines or letters.
+        if cv2.erode(always, np.ones((5, 5), np.uint8)).sum() > most:
+            dry.add(end.code)
+    return spread([swatch for swatch in legend if swatch.code not in dry], MAX_LEVELS)
 
 
 def _ramp(path: str) -> list[int]:
     """The file's palette, if it is a long, smooth ramp: then its indices are the levels."""
-    image = open_picture(read_bytes(path))
-    palette = np.reshape(image.getpalette() or [], (-1, 3)).astype(int)
-    steps = np.abs(np.diff(palette, axis=0)).max(axis=1, initial=0)
-    if len(palette) < 32 or np.mean((steps > 0) & (steps <= 2 * NEAR)) < 0.9:
-        return []
-    return list(dict.fromkeys((palette @ [1, 1 << 8, 1 << 16]).tolist()))
+    palette = palette_codes(open_picture(read_bytes(path))).tolist()
+    small_steps = [0 < difference(*pair) <= 2 * NEAR for pair in pairwise(palette)]
+    return (
+        list(dict.fromkeys(palette)) if len(palette) >= 32 and np.mean(small_steps) >= 0.9 else []
+    )

@@ -20,12 +20,12 @@ class Patches(NamedTuple):
     code: Ints
 
     def turned(self) -> "Patches":
-        """Those of the picture with rows and columns exchanged."""
+        """The patches of the same picture with its rows and columns exchanged."""
         return Patches(self.left, self.top, self.width, self.height, self.area, self.code)
 
 
 def find_patches(codes: Codes) -> Patches:
-    """Pixels join across their sides, not their corners."""
+    """Every patch of one colour. Pixels join across their sides, and not at their corners."""
     # At twice the size, the places between pixels say whether two neighbours are alike.
     joined = np.zeros((2 * codes.shape[0] - 1, 2 * codes.shape[1] - 1), np.uint8)
     joined[::2, ::2] = 1

@@ -20,17 +20,15 @@ SHORT_STEP = 6 * HOUR
 _DATES = ("Ymd", "Yj", "ymd", "yj", "dmY", "mdY", "dmy", "mdy")
 _CLOCKS = ("HM", "HMS", "H")
 _WIDTHS = {"Y": 4, "j": 3, "s": 10}
+_ZEROS = str.maketrans("123456789", "0" * 9)
 
 # Where each field lies in a path, by its letter.
 Fields = dict[str, slice]
 
 
 def shape_of(name: str) -> str:
-    """What the names of one product's pictures share: all but their digits."""
+    """The name with every digit made 0, which is the same for all pictures of one product."""
     return name.translate(_ZEROS)
-
-
-_ZEROS = str.maketrans("123456789", "0" * 9)
 
 
 def guess_patterns(paths: Sequence[str]) -> list[str]:
@@ -47,12 +45,13 @@ def guess_patterns(paths: Sequence[str]) -> list[str]:
         if len(set(times)) >= 0.9 * len(set(names)) or len(times) == len(names) > 1:
             first = min(where.start for where in fields.values())
             last = max(where.stop for where in fields.values())
+            used = sum(where.stop - where.start for where in fields.values())
             rank = _Rank(
                 files_told_apart=len(set(times)),
                 fewest_folders=-names[0][first:].count("/"),
                 has_minutes="M" in fields,
                 has_century="Y" in fields,
-                fewest_digits_skipped=_digits(fields) - sum(map(str.isdigit, names[0][first:last])),
+                fewest_digits_skipped=used - sum(map(str.isdigit, names[0][first:last])),
                 short_steps=sum(b - a <= SHORT_STEP for a, b in pairwise(sorted(times))),
             )
             readings.append((rank, max(times) - min(times), (first, last), fields))
@@ -78,11 +77,8 @@ class _Rank(NamedTuple):
     short_steps: int
 
 
-def _digits(fields: Fields) -> int:
-    return sum(where.stop - where.start for where in fields.values())
-
-
 def _readings(name: str) -> Iterator[Fields]:
+    """Every way to lay a date and a time of day over the digits of a name."""
     runs = [slice(*found.span()) for found in re.finditer("[0-9]+", name)]
     starts, ends = [run.start for run in runs], [run.stop for run in runs]
     yield from ({"s": run} for run in runs if run.stop - run.start == _WIDTHS["s"])
@@ -110,7 +106,7 @@ def _laid_out(letters: str, at: int, runs: Sequence[slice]) -> Fields:
 
 
 def _times(names: Sequence[str], fields: Fields) -> list[float]:
-    """Those that can be real. A reading that fails on the first few is given up."""
+    """The names' times by one reading, where they can be real. It gives up if the first are not."""
     times: list[float] = []
     last_year = datetime.now(UTC).year + 1
     for number, name in enumerate(names):
@@ -123,7 +119,7 @@ def _times(names: Sequence[str], fields: Fields) -> list[float]:
 
 
 def _pattern(names: Sequence[str], fields: Fields) -> str:
-    """Other digits that vary, and signs that a pattern gives a meaning, become `*`."""
+    """The pattern for a reading. Other digits that vary, and a pattern's own signs, become `*`."""
     parts = [
         "*" if len(set(letters)) > 1 or letters[0] in "%[]{}" else letters[0]
         for letters in zip(*names, strict=True)

@@ -29,7 +29,7 @@ class Known(NamedTuple):
 
 
 class Placement(NamedTuple):
-    """`turn` is how many degrees the second place lies off its true bearing from the first.
+    """A map's scale. `turn` is how many degrees the second place lies off its true bearing.
 
     `degrees_per_pixel` is set for a map that is drawn in degrees, whose pixels are not square.
     """
@@ -69,7 +69,7 @@ class Grid(NamedTuple):
 
 
 def measure(first: Known, second: Known) -> Placement:
-    """By range and bearing with north up, unless a grid of degrees fits far better."""
+    """The scale of a map drawn by range and bearing, unless a grid of degrees fits far better."""
     east, north = second.col - first.col, first.row - second.row
     bearing, _, metres = Geod(ellps="WGS84").inv(first.lon, first.lat, second.lon, second.lat)
     if (pixels := math.hypot(east, north)) < FEWEST_PIXELS_APART or not metres:

@@ -11,17 +11,17 @@ from pathlib import Path
 
 import numpy as np
 
-from curate.pictures.colours import Codes, colour_codes
-from curate.pictures.formats import SUFFIXES, DamagedPicture, open_picture, read_bytes
-from curate.pictures.misreads import spread
+from curate.pictures.colours import Codes, read_codes
+from curate.pictures.formats import SUFFIXES, DamagedPicture
 from curate.pictures.names import compile_name, time_of
 from curate.profiles.patterns import guess_patterns, shape_of
 from db.radar.profile import Box
-from db.support.arrays import Bools
+from db.support.arrays import Bools, spread
 from db.support.errors import UserError
 from db.support.times import DAY, HOUR, MINUTE, to_datetime
 
 PICTURES, MOST_PIXELS = 20, 30_000_000
+# How many names are read for their pattern, files asked for their size, and kinds of name tried.
 NAMES_TO_READ, FILES_TO_WEIGH, OTHER_SHAPES = 200, 2000, 12
 SMALLEST_SIDE = 16
 STEADY_SHARE = 0.8
@@ -33,9 +33,9 @@ _LEGEND_NAME = re.compile("legend|leyenda|legenda|scale|colou?r|key", re.IGNOREC
 
 @dataclass(frozen=True, eq=False)
 class PictureSample:
-    """Pictures of one size, out of the `count` whose names have the folder's commonest shape.
+    """Pictures of one size, out of the `count` whose names are of the folder's commonest kind.
 
-    `codes` is (pictures, rows, cols). `others` has one file of each other shape of name, a legend's
+    `codes` is (pictures, rows, cols). `others` has one file of each other kind of name, a legend's
     first. `patterns` are the ways in which the names may be read, the likeliest first; `unmatched`
     counts the pictures that it does not fit. If it has a {site}, `site` is the sample's.
     """
@@ -60,17 +60,19 @@ class PictureSample:
         return np.count_nonzero(self.codes == self.usual, axis=0) >= STEADY_SHARE * len(self.codes)
 
     def weather(self, *, outside: Box | None) -> Bools:
-        """Where a legend's colours are likely to be echo: what changes, or else all but the rim."""
+        """The pixels where a legend's colour is likely to be echo, and not a logo or a border."""
         found = ~self.steady
         found[MARGIN:-MARGIN, MARGIN:-MARGIN] |= len(self.codes) == 1
         if outside:
             found[outside.slices] = False
         return found
 
-    def dates_by_pattern(self) -> dict[str, str]:
-        """For each of the `patterns`, the first picture's date in words."""
-        days = {one: to_datetime(_times(self.paths, one)[0]) for one in self.patterns}
-        return {pattern: f"{day.day} {day:%B %Y}" for pattern, day in days.items()}
+    @property
+    def name_choices(self) -> dict[str, str]:
+        """If there are several `patterns`, the date in words on which each begins the pictures."""
+        rivals = self.patterns if len(self.patterns) > 1 else []
+        days = [(one, to_datetime(time)) for one in rivals for time in _times(self.paths, one)[:1]]
+        return {pattern: f"{day.day} {day:%B %Y}" for pattern, day in days}
 
     @property
     def span_seconds(self) -> int:
@@ -90,8 +92,8 @@ class PictureSample:
 def take_sample(folder: str | Path) -> PictureSample:
     """Some pictures spread over the folder's time, and the largest files, which show most rain."""
     root = Path(folder).expanduser().absolute()
-    groups = _by_shape(root)
-    ranked = sorted(groups, key=lambda paths: _rank(paths, root), reverse=True)
+    ranked = _by_shape(root)
+    ranked.sort(key=lambda group: (_is_legend(group[0], root), -len(group), -_size(group[0])))
     tried = (
         (paths, guess_patterns(spread(paths, NAMES_TO_READ))) for paths in ranked[:OTHER_SHAPES]
     )
@@ -104,6 +106,7 @@ def take_sample(folder: str | Path) -> PictureSample:
     frames = [group for group in rest if not _is_legend(group[0], root)]
     with_sites = [_with_site(pattern, frames) for pattern in patterns]
     pattern, site = with_sites[0] if patterns else (None, None)
+    unmatched = [one for one in frames if len(one) > 1 and not _times(one[:1], pattern or "%s")]
     return PictureSample(
         list(pictures),
         np.stack(list(pictures.values())),
@@ -112,15 +115,12 @@ def take_sample(folder: str | Path) -> PictureSample:
         site,
         _times([*paths[:FILES_TO_WEIGH], paths[-1]], pattern) if pattern else [],
         [group[0] for group in rest[:OTHER_SHAPES]],
-        sum(
-            len(group)
-            for group in frames
-            if len(group) > 1 and not _times(group[:1], pattern or "%s")
-        ),
+        sum(map(len, unmatched)),
     )
 
 
 def _by_shape(root: Path) -> list[list[str]]:
+    """The pictures under `root`, in groups whose paths differ only in their digits."""
     if not root.exists():
         raise UserError(f"{root} does not exist. Check the path.")
     groups = defaultdict(list, {"": [str(root)]} if root.is_file() else {})
@@ -136,10 +136,6 @@ def _by_shape(root: Path) -> list[list[str]]:
             "JPEG cannot be read, as it blurs a legend's colours."
         )
     return [sorted(paths) for paths in groups.values()]
-
-
-def _rank(paths: list[str], root: Path) -> tuple[bool, int, int]:
-    return not _is_legend(paths[0], root), len(paths), _size(paths[0])
 
 
 def _is_legend(path: str, root: Path) -> bool:
@@ -158,7 +154,7 @@ def _read(paths: Sequence[str]) -> dict[str, Codes]:
     fault = ""
     for path in paths:
         try:
-            codes = colour_codes(open_picture(read_bytes(path)))
+            codes = read_codes(path)
         except (OSError, DamagedPicture) as error:
             fault = f"{path}: {error}"
             continue

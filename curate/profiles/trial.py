@@ -21,14 +21,14 @@ from db.support.toml import checked
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """`profile` has made-up rates and a made-up scale, which decoding does not depend on."""
+    """A sample with a `profile` to decode it by. Its rates and scale are made up, and unused."""
 
     sample: PictureSample
     profile: Profile
 
     @classmethod
     def of(cls, sample: PictureSample, colours: Sequence[str], **picture: Any) -> "Trial":
-        """`picture` are keys of that table, such as `background`."""
+        """A trial of these legend `colours`. `picture` has keys of a profile's [picture] table."""
         height, width = sample.usual.shape
         table = {
             "name": "draft",
@@ -51,21 +51,21 @@ class Trial:
 
     @cached_property
     def fixed(self) -> Bools:
-        """The pixels that are lit by lettering and logos."""
+        """The pixels of lettering and logos that are drawn in the legend's colours."""
         lettering = fixed_echo(self.grids, span_seconds=self.sample.span_seconds)
         return lettering | self._logos() if len(self.grids) > 1 else lettering
 
     def _logos(self) -> Bools:
-        """Strong echo of any shape that never changes and never has weaker weather beside it."""
+        """Strong echo that never changes, and never has the weaker echo beside it that rain has."""
         first, stack = self.grids[0], np.stack(self.grids)
         steady = (stack == first).all(axis=0) & (first > SPECKLE_LEVELS) & (first != HIDDEN)
         reach = max(2, len(self.profile.legends[0].colours) // 10)
         found = np.zeros_like(steady)
         for level in np.unique(first[steady]).tolist():
             own = steady & (first == level)
-            alike = (
-                ((stack >= max(level - reach, 1)) & (stack <= level)).any(axis=0) & ~own & ~found
-            )
+            weaker = ((stack >= max(level - reach, 1)) & (stack <= level)).any(axis=0)
             shapes, _ = ndimage.label(own, np.ones((3, 3)))
-            found |= own & ~np.isin(shapes, shapes[ndimage.maximum_filter(alike, 3)])
+            found |= own & ~np.isin(
+                shapes, shapes[ndimage.maximum_filter(weaker & ~own & ~found, 3)]
+            )
         return found

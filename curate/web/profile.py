@@ -1,6 +1,5 @@
 """The page that finishes a profile. It is an application of its own, as it needs no workspace."""
 
-import io
 import shlex
 from base64 import b64encode
 from collections.abc import Callable, Iterator
@@ -11,22 +10,22 @@ import numpy as np
 from fastapi import FastAPI, HTTPException, Request, Response
 from PIL import Image
 
+from curate.pictures.colours import list_colours, read_codes
 from curate.pictures.comparison import draw_levels, level_ramp
 from curate.pictures.decoding import Decoder
 from curate.pictures.formats import DamagedPicture, open_picture, read_bytes
-from curate.pictures.misreads import spread
 from curate.pictures.names import NameReader
 from curate.profiles.bars import positions_of, swatches_within
-from curate.profiles.drafting import colours_of
 from curate.profiles.editing import Editor
 from curate.profiles.form import Form
-from curate.profiles.legends import read_codes, weak_end_first
+from curate.profiles.legends import weak_end_first
 from curate.web.app import base_app
+from curate.web.drawing import png
 from curate.web.pages import page
 from curate.web.serving import TOKEN_VARIABLE
 from db.radar.levels import HIDDEN, Levels
 from db.radar.profile import MAX_LEVELS, Box, Profile
-from db.support.arrays import Bools
+from db.support.arrays import Bools, spread
 from db.support.errors import UserError
 from db.support.progress import note
 from db.support.server import run_server
@@ -81,14 +80,16 @@ def profile_app(editor: Editor, *, token: str | None = None) -> FastAPI:
             "form": editor.form,
             "pictures": [Path(path).name for path in files],
             "frames": len(sample.paths),
-            "colours": colours_of(sample),
+            "colours": list_colours(sample.codes),
             "notes": editor.notes,
-            "name_choices": sample.dates_by_pattern() if len(sample.patterns) > 1 else {},
+            "name_choices": sample.name_choices,
         }
 
     @app.get("/picture/{number}")
     def picture(number: int) -> Response:
-        return Response(_png(open_picture(read_bytes(file(number)))), media_type="image/png")
+        image = open_picture(read_bytes(file(number))).convert("RGBA")
+        image.info.clear()  # With a colour profile, the browser would change the pixels' numbers.
+        return Response(png(image), media_type="image/png")
 
     @app.post("/legend/{number}")
     def legend(number: int, box: Box) -> dict[str, Any]:
@@ -116,7 +117,7 @@ def profile_app(editor: Editor, *, token: str | None = None) -> FastAPI:
 
 
 def _preview(editor: Editor, form: Form, number: int) -> dict[str, Any]:
-    """As much as the form allows. `lacking` says why it cannot be saved yet."""
+    """What the page shows of one picture under the form. `lacking` says why it cannot be saved."""
     shown: dict[str, Any] = {"warnings": [], "unknown": []}
     try:
         trial = editor.trial(form)
@@ -152,7 +153,7 @@ def _decoded(form: Form, levels: Levels, fixed: Bools) -> dict[str, Any]:
     image.paste(_LETTERING_COLOUR, mask=Image.fromarray(fixed))
     counts = np.bincount(levels.ravel(), minlength=HIDDEN + 1)
     return {
-        "image": "data:image/png;base64," + b64encode(_png(image)).decode(),
+        "image": "data:image/png;base64," + b64encode(png(image)).decode(),
         "ramp": level_ramp(len(form.colours)),
         "counts": counts[1 : len(form.colours) + 1].tolist(),
         "dry": int(counts[0]),
@@ -175,10 +176,3 @@ def _warnings(profile: Profile, path: str) -> Iterator[str]:
         profile.picture.projection or any(one.lat is not None for one in profile.sites.values())
     ):
         yield "With no position, exports have no coordinates and targets go by pixel."
-
-
-def _png(image: Image.Image) -> bytes:
-    """Without a colour profile, so that the browser shows each pixel's own numbers."""
-    stream = io.BytesIO()
-    image.convert("RGBA").save(stream, "PNG", compress_level=1, icc_profile=None)
-    return stream.getvalue()

@@ -10,7 +10,9 @@ from db.support.times import DAY, MINUTE
 Times = NDArray[np.int64]
 
 LONG_GAP = 7 * DAY
+# The cadence at a gap is judged from this many gaps on either side of it.
 NEIGHBOURS = 72
+# A longer step between two frames is an outage, and never a cadence.
 LONGEST_MINUTES = 180
 
 
@@ -28,10 +30,8 @@ def cadences(times: Times, *, usual_minutes: Sequence[int] = (10,)) -> Times:
     values, counts = np.unique(gaps[gaps <= LONGEST_MINUTES], return_counts=True)
     steps = dict.fromkeys([*usual_minutes, *values[counts >= 3].tolist()])
     position = np.arange(len(gaps))
-    low, high = (
-        np.maximum(position - NEIGHBOURS, 0),
-        np.minimum(position + NEIGHBOURS + 1, len(gaps)),
-    )
+    low = np.maximum(position - NEIGHBOURS, 0)
+    high = np.minimum(position + NEIGHBOURS + 1, len(gaps))
 
     best, best_score = np.zeros_like(gaps), np.full(len(gaps), -1.0)
     for step in steps:
@@ -39,6 +39,7 @@ def cadences(times: Times, *, usual_minutes: Sequence[int] = (10,)) -> Times:
         near = total[high] - total[low]
         discount = 4 if any(step % usual == 0 for usual in usual_minutes) else 1
         weight = near if step in usual_minutes else np.where(near >= 3, near / discount, -1)
+        # A step that divides the gap, and occurs near it, beats every step that does not.
         divides = gaps % step == 0
         score = weight + np.where(weight > 0, 1e6, 0.5) * divides
         best = np.where(score > best_score, step, best)

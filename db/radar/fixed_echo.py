@@ -8,13 +8,15 @@ from db.radar.levels import HIDDEN, Levels
 from db.support.arrays import Bools
 from db.support.times import DAY
 
-# No rain keeps its level through this many frames of half a day or more.
+# No rain keeps its level through this many frames that span half a day or more.
 LONG_SAMPLE_FRAMES, LONG_SAMPLE_SECONDS = 12, DAY // 2
 # Fewer pixels than these are ground clutter, which is for the phantom model to judge.
 FEWEST_PIXELS, FEWEST_IN_A_LETTER = 50, 8
 THICKEST_STROKE = 4
+# A shape stands out if at most these shares of the pixels around it are within one level of its
+# own, or have its very level.
 MOST_ALIKE_BESIDE, MOST_SAME_BESIDE = 0.1, 0.4
-# In a single picture, weather of these levels may look like lettering.
+# In a single picture, weather up to this level may look like lettering.
 SPECKLE_LEVELS = 3
 
 
@@ -48,7 +50,7 @@ def fixed_echo(grids: Sequence[Levels], *, span_seconds: float) -> Bools:
 def _lettering(steady: Bools, level: int, stack: Levels) -> Bools:
     """The thin shapes among one level's `steady` pixels that stand out, if there are many.
 
-    Rain that keeps its level is the core of a larger area, so like echo is always beside it.
+    Rain that keeps its level is the core of a larger area, so echo of about its level is beside it.
     """
     import cv2
 
@@ -65,21 +67,24 @@ def _lettering(steady: Bools, level: int, stack: Levels) -> Bools:
     around, owner = stack[:, beside], nearest[beside].astype(np.intp)
     alike = (around >= max(level - 1, 1)) & (around <= min(level + 1, HIDDEN - 1))
     counts = np.array([np.bincount(owner, frame, count) for frame in alike])
-    # The longer that a shape has kept its level, the more of the time it may lie in rain.
+    # The more frames a shape has kept its level through, the fewer it has to stand out in.
     alone = counts <= MOST_ALIKE_BESIDE * np.bincount(owner, minlength=count)
     stands_out = alone.sum(axis=0) >= max(len(stack) * (1 - len(stack) / LONG_SAMPLE_FRAMES), 1)
     lone = thin & stands_out
     lone[0] = False
     letters: Bools = (lone & (sizes >= FEWEST_IN_A_LETTER))[shapes]
-    # In very few frames, some specks among much steady echo stand alone by chance.
+    # With very few frames much echo keeps its level, and some of its specks stand out by chance.
     if np.count_nonzero(letters) < max(FEWEST_PIXELS, 0.9 * steady.sum() / len(stack) ** 2):
         return np.zeros_like(steady)
-    if np.count_nonzero(letters) >= 0.9 * steady.sum():  # The colour is ink, in any shape.
+    # If nearly all steady pixels of this colour are letters, the rest are drawn with them.
+    if np.count_nonzero(letters) >= 0.9 * steady.sum():
         return steady
-    if len(stack) >= LONG_SAMPLE_FRAMES // 2:  # Where there is ink, less proves a letter in rain.
+    # Once lettering has been found, a shape inside rain needs less evidence to count as a letter.
+    if len(stack) >= LONG_SAMPLE_FRAMES // 2:
         same = np.bincount(owner, (around == level).mean(axis=0), count)
         lone |= thin & (same < MOST_SAME_BESIDE * np.bincount(owner, minlength=count))
         letters = (lone & (sizes >= FEWEST_IN_A_LETTER))[shapes]
+    # The dot of an i is too small to count by itself, but lies near a letter.
     near = cv2.dilate(letters.view(np.uint8), square(2 * THICKEST_STROKE + 1)) > 0
     dots: Bools = lone[shapes] & near
     return letters | dots

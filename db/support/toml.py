@@ -38,7 +38,8 @@ def read_table(path: Path) -> dict[str, Any]:
         raise UserError(f"{path} is over 1 MB, too large to be settings or a profile.")
     try:
         text = data.decode("utf-8-sig")
-        if _LONG_KEY.search(text):  # The parser's memory grows with the square of a key's parts.
+        # The parser's memory grows with the square of the number of dots in a key.
+        if _LONG_KEY.search(text):
             raise RecursionError
         table = tomllib.loads(text)
         _check_limits(table, MAX_DEPTH)
@@ -62,6 +63,7 @@ def checked(table: dict[str, Any], model: type[Model], *, name: str) -> Model:
 
 
 def _check_limits(value: Any, depth: int) -> None:
+    """Raise the errors that the parser itself raises for far deeper or larger values."""
     if depth < 0:
         raise RecursionError
     if isinstance(value, int) and value.bit_length() > 63:

@@ -12,12 +12,15 @@ const pen = canvas.getContext("2d", { willReadFrequently: true });
 
 let form = start.form;
 let saved = null;
+/** The server's latest preview of the form. */
 let shown = {};
 let tool = "look";
 /** The legend's colour that the buttons beside it would take out. */
 let selected = null;
 let timer = 0;
+/** Counts the changes, so that a late preview of an older form is dropped. */
 let asked = 0;
+/** The form as it was before each change, for Undo. */
 const earlier = [];
 
 const without = (list, item) => list.filter((one) => one !== item);
