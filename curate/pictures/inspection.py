@@ -18,8 +18,8 @@ from curate.pictures.formats import (
     open_picture,
     read_bytes,
 )
-from curate.pictures.misreads import UnknownColour, unknown_in
 from curate.pictures.names import Identity, NameReader, identify
+from curate.pictures.unknown_colours import UnknownColour, unknown_in
 from curate.profiles import profiles_to_try
 from db.radar.levels import HIDDEN
 from db.radar.profile import Profile

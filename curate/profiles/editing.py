@@ -10,7 +10,6 @@ import tomlkit
 
 from curate.profiles.checks import TO_FILL, profile_from, to_fill
 from curate.profiles.drafting import make_draft, profile_path
-from curate.profiles.entries import parse_number, parse_rates
 from curate.profiles.form import Form, first_of, form_of, site_of
 from curate.profiles.placement import (
     Grid,
@@ -21,6 +20,7 @@ from curate.profiles.placement import (
 )
 from curate.profiles.samples import take_sample
 from curate.profiles.trial import Trial
+from curate.profiles.typed_values import parse_number, parse_rates
 from db.radar.profile import MM_H, Bitmap, Box, Profile
 from db.support.arrays import Bools
 from db.support.errors import UserError

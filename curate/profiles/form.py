@@ -8,9 +8,9 @@ import numpy as np
 from pydantic import Field
 
 from curate.profiles.checks import TO_FILL
-from curate.profiles.entries import parse_number, parse_position
 from curate.profiles.placement import Known, Placement, measure, read_projection_keys
 from curate.profiles.samples import PictureSample
+from curate.profiles.typed_values import parse_number, parse_position
 from db.radar.profile import MM_H, Background, Box, Colour, Index
 from db.support.errors import UserError
 from db.support.toml import Section, checked

@@ -14,7 +14,7 @@ import numpy as np
 from curate.pictures.colours import Codes, read_codes
 from curate.pictures.formats import SUFFIXES, DamagedPicture
 from curate.pictures.names import compile_name, time_of
-from curate.profiles.patterns import guess_patterns, shape_of
+from curate.profiles.name_patterns import guess_patterns, shape_of
 from db.radar.profile import Box
 from db.support.arrays import Bools, spread
 from db.support.errors import UserError

@@ -10,7 +10,7 @@ from scipy import ndimage
 
 from curate.pictures.decoding import Decoder
 from curate.pictures.formats import read_bytes
-from curate.pictures.misreads import UnknownColour, unknown_in
+from curate.pictures.unknown_colours import UnknownColour, unknown_in
 from curate.profiles.samples import PictureSample
 from db.radar.fixed_echo import SPECKLE_LEVELS, fixed_echo
 from db.radar.levels import HIDDEN, Levels

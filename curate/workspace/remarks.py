@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-from curate.pictures.misreads import UnknownColour, unknown_colours
+from curate.pictures.unknown_colours import UnknownColour, unknown_colours
 from db.radar.levels import highest_level
 from db.radar.profile import Profile
 from db.store.files import repeated_files

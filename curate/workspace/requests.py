@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Self
 
 from curate.numeric.options import NumericOptions
-from curate.pictures.misreads import UnknownColour
+from curate.pictures.unknown_colours import UnknownColour
 from curate.workspace.registration import Tally
 from curate.workspace.remarks import AlwaysLit, Repeat
 from db.radar.series import Series

@@ -10,7 +10,7 @@ from curate.cli import main
 from curate.pictures.inspection import inspect_picture, read_picture
 from curate.profiles import load_profile
 from curate.profiles.drafting import draft_profile
-from curate.profiles.patterns import guess_patterns
+from curate.profiles.name_patterns import guess_patterns
 from db.radar.levels import HIDDEN, rate_table
 from db.support.errors import UserError
 from db.support.times import iso

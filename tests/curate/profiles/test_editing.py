@@ -9,8 +9,8 @@ from pyproj import Geod, Proj
 import curate.profiles
 from curate.profiles import load_profile
 from curate.profiles.editing import Editor
-from curate.profiles.entries import parse_position, parse_rates
 from curate.profiles.form import Form
+from curate.profiles.typed_values import parse_position, parse_rates
 from db.radar.geography import pixel_of
 from db.radar.profile import Bitmap, Box
 from db.radar.series import Series

@@ -1,7 +1,7 @@
 import numpy as np
 
 from curate.pictures.colours import colour_code
-from curate.pictures.misreads import UnknownColour, unknown_in
+from curate.pictures.unknown_colours import UnknownColour, unknown_in
 from curate.profiles import load_profile
 
 ARSO = load_profile("arso")
