@@ -156,7 +156,7 @@ def _frames_to_keep(store: ZarrStore, contents: Contents) -> _Written:
     for frame, (fresh, counted) in zip(
         doubtful, contents.encoded(_compress, doubtful), strict=True
     ):
-        stored = store.frame_chunks(frame)
+        stored = store.frame_chunks(int(frame))
         for name, chunk in zip(store.fields, stored, strict=True):
             if zstandard.decompress(chunk) != zstandard.decompress(fresh[name]):
                 raise _CannotExtend(

@@ -12,6 +12,7 @@ from sqlalchemy import Connection, exists, func, select
 from db import schema
 from db.radar.series import Series
 from db.store.files.records import IMPORTED, FileRecord
+from db.store.frames import GOOD
 from db.store.state import recall, remember
 from db.support.parts import split_part
 
@@ -88,7 +89,9 @@ def forgotten_times(
     has_frame = exists().where(frames.series_id == _files.series_id, frames.time == _files.time)
     query = select(_files.time).join_from(schema.files, schema.series)
     query = query.where(names.site == series.site, names.product == series.product)
-    query = query.where(_files.forgotten.is_not(None), _files.grid_sha256.is_not(None), ~has_frame)
+    # A good file has no grid while it waits to be decoded by a changed profile.
+    was_a_frame = (_files.health == GOOD) | _files.grid_sha256.is_not(None)
+    query = query.where(_files.forgotten.is_not(None), was_a_frame, ~has_frame)
     if only_fetched:
         query = query.where(_files.source != IMPORTED)
     return set(connection.scalars(query))
