@@ -3,6 +3,7 @@
 import io
 import math
 import sys
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import click
 
 import raincheck
 from db.support.cli import Commands, json_option, report
+from raincheck.reports import terminal
 
 PATH = click.Path(path_type=Path)
 COUNT = click.IntRange(min=1)
@@ -40,10 +42,8 @@ class _Number(click.FloatRange):
         return self.fail(f"{value} is not a number.", param, ctx) if math.isnan(number) else number
 
 
-def _report(found: dict[str, Any], as_json: bool, printer: str) -> None:
-    from raincheck.reports import terminal
-
-    report(found, "\n".join(filter(None, getattr(terminal, printer)(found))), as_json=as_json)
+def _report(found: dict[str, Any], as_json: bool, lines_of: Callable[[Any], Iterable[str]]) -> None:
+    report(found, "\n".join(filter(None, lines_of(found))), as_json=as_json)
 
 
 @click.group(
@@ -77,7 +77,7 @@ def demo(folder: Path, quick: bool, as_json: bool) -> None:
     Example:
       raincheck demo && raincheck serve raincheck-demo/dataset
     """
-    _report(raincheck.demo(folder, quick=quick), as_json, "demonstrated")
+    _report(raincheck.demo(folder, quick=quick), as_json, terminal.demonstrated)
 
 
 @main.command()
@@ -100,7 +100,7 @@ def fetch(folder: Path, as_json: bool, **options: Any) -> None:
       raincheck fetch raw --from 2021-06-01 --to 2021-06-30 --every 3h
     """
     found = raincheck.fetch(folder, **options)
-    _report(found, as_json, "fetched")
+    _report(found, as_json, terminal.fetched)
     if found.get("failed"):
         sys.exit(1)
 
@@ -157,7 +157,9 @@ def build(
       raincheck build radar.nc radar --history 4 --lead 30min --spacing 2
     """
     settings = raincheck.BuildSettings(**options)
-    _report(raincheck.build(source, dataset, settings, scheduler=scheduler), as_json, "built")
+    _report(
+        raincheck.build(source, dataset, settings, scheduler=scheduler), as_json, terminal.built
+    )
 
 
 @main.command()
@@ -183,7 +185,9 @@ def train(dataset: Path, out: Path | None, as_json: bool, **options: Any) -> Non
     Example:
       raincheck train june --l2 0 --out no-l2.keras
     """
-    _report(raincheck.train(dataset, out, raincheck.TrainSettings(**options)), as_json, "trained")
+    _report(
+        raincheck.train(dataset, out, raincheck.TrainSettings(**options)), as_json, terminal.trained
+    )
 
 
 @main.command()
@@ -198,7 +202,7 @@ def evaluate(dataset: Path, model: Path | None, split: str, as_json: bool) -> No
     Example:
       raincheck evaluate june --model no-l2.keras
     """
-    _report(raincheck.evaluate(dataset, model, split=split), as_json, "evaluated")
+    _report(raincheck.evaluate(dataset, model, split=split), as_json, terminal.evaluated)
 
 
 @main.command()
@@ -220,7 +224,7 @@ def sensitivity(dataset: Path, as_json: bool, **options: Any) -> None:
     Example:
       raincheck sensitivity june --model june/unet.keras --model no-l2.keras
     """
-    _report(raincheck.sensitivity(dataset, **options), as_json, "swept")
+    _report(raincheck.sensitivity(dataset, **options), as_json, terminal.swept)
 
 
 @main.command()
@@ -251,7 +255,7 @@ def attribute(dataset: Path, as_json: bool, **options: Any) -> None:
     Example:
       raincheck attribute june
     """
-    _report(raincheck.attribute_samples(dataset, **options), as_json, "attributed")
+    _report(raincheck.attribute_samples(dataset, **options), as_json, terminal.attributed)
 
 
 @main.command()

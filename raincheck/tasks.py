@@ -24,7 +24,7 @@ CONNECT_SECONDS = 10
 
 
 class Workers:
-    """Maps in order, keeping only a few tasks ahead of the caller."""
+    """Runs a function over tasks and yields results in order, with only a few started ahead."""
 
     def __init__(self, submit: Callable[..., Any], slots: Callable[[], int]) -> None:
         self._submit, self._slots = submit, slots

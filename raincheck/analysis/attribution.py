@@ -28,7 +28,7 @@ FIRST_LOOK, MOST_SAMPLES = 32, 200
 SHARED_PASSES = 6
 #: Fewer steps than USUAL_STEPS are taken where a run could not otherwise stay within MOST_PIXELS.
 FEWEST_STEPS, USUAL_STEPS = 16, 128
-#: The pixels that a default run may pass over: 128 samples of HRRR's size, at the fewest steps.
+#: A default run processes at most this many pixels: 128 samples of HRRR's size at the fewest steps.
 MOST_PIXELS = 128 * FEWEST_STEPS * (56 + SHARED_PASSES) * 256**2
 #: The weak border is measured on more samples than are explained. Each line of pixels holds little
 #: weather, and measuring it takes only a prediction.
@@ -84,7 +84,7 @@ def attribute_samples(
     means = store.mean(numbers)
     mean_x = ratio(means["inputs"].sum((0, 1)), means["inputs_known"].sum((0, 1)))
     for row, feature, start, mean in zip(
-        ranked["features"], words.features_of(data), baseline, mean_x, strict=True
+        ranked["features"], data.shown_features, baseline, mean_x, strict=True
     ):
         row |= feature.with_baseline(start) | {"mean_value": plain(feature.physical(mean))}
     found = {

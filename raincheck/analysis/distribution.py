@@ -7,10 +7,11 @@ import numpy as np
 from db.support.scores import plain, ratio
 from raincheck.data.dataset import Sample
 
-#: Mean rain at a value is given only if this many cells stand behind it.
+#: Mean rain at a value is given only if at least this many cells have that value.
 FEWEST_CELLS = 100
-#: A sweep leaves out this share of the cells at each end, but never over MOST_LEFT_OUT of those
-#: that are off the commonest value: all the lightning of a year lies in the last hundredth.
+#: A sweep leaves out the most extreme LEFT_OUT of the cells at each end. That would be all the
+#: nonzero cells of a rare feature such as lightning, so it never leaves out more than MOST_LEFT_OUT
+#: of the cells that differ from the commonest value.
 LEFT_OUT, MOST_LEFT_OUT = 0.01, 0.1
 
 

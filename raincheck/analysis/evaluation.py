@@ -20,7 +20,7 @@ PIXELS, SQUARED, ABSOLUTE, FORECAST, TRUTH, EVENTS = range(6)
 
 
 def tally(forecast: np.ndarray, truth: np.ndarray, thresholds: list[float]) -> np.ndarray:
-    """Sums that add up across samples: the five above, then hits and non-hits per threshold."""
+    """Sums that add up across samples: PIXELS to TRUTH, then hits and errors per threshold."""
     error = forecast.astype(float) - truth
     sums = [error.size, (error**2).sum(), abs(error).sum(), forecast.sum(), truth.sum()]
     for threshold in thresholds:

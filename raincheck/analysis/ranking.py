@@ -12,7 +12,7 @@ from raincheck.analysis.sampling import is_sure, score_draws
 
 #: Each class of a segment's mean true rain, and the rate at which it begins.
 INTENSITIES_MM_H = {"dry": 0.0, "light": 0.1, "moderate": 1.0, "heavy": 2.5}
-#: A feature is idle if its share of all attribution is under this part of an even share.
+#: A feature is idle if its share of all attribution is under IDLE / the number of features.
 IDLE = 0.1
 LEADING = 5
 PIXELS, UNSIGNED, PREDICTION, ERROR = range(4)
@@ -23,7 +23,7 @@ TOTALS = ("mean_rain", "rain_at_baseline", "true_rain", "mean_error", "error_at_
 def tally(
     prediction: np.ndarray, error: np.ndarray, rain: np.ndarray, classes: list[float]
 ) -> np.ndarray:
-    """One sample's totals as sums that add up: (intensities, the four above, features).
+    """One sample's totals as sums that add up, shaped (intensities, PIXELS to ERROR, features).
 
     `rain` is the truth as `geometry.by_segment` gives it, and `classes` are the values at which
     the intensities begin. Only pixels of known rain count, so a segment's prediction is weighted by

@@ -27,7 +27,7 @@ from raincheck.tasks import Workers, workers
 FORMAT = 2
 RESULT = "sensitivity.json"
 FIRST_LOOK, MOST_SAMPLES = 16, 1000
-#: The pixels that a default run may predict: 64 samples of HRRR's size, swept in full.
+#: A default run predicts at most this many pixels, as many as 64 full sweeps of HRRR's 56 fields.
 MOST_PIXELS = 64 * 56 * 11 * 256**2
 SAMPLES_FOR_THE_DATA, CELLS_FOR_THE_DATA = 500, 400_000
 
@@ -249,13 +249,13 @@ def _judged(
     data, features = experiment.dataset, []
     if not any(curve.rain.any() for curve in swept):
         raise FailedRun(f"{experiment.name} predicts no rain whatever it is given: it is dead.")
-    for feature, curve, seen in zip(words.features_of(data), swept, shown, strict=True):
+    for feature, curve, seen in zip(data.shown_features, swept, shown, strict=True):
         is_rain = data.is_rain(feature)
         expected = table.shape_for(feature.name, feature.variable, *["rain"] * is_rain)
         baseline, reason = curves.baseline_of(
             curve, seen["values"], seen["percentiles"], is_rain=is_rain
         )
-        if feature.low == feature.high:  # It is always 0, and any other baseline would credit it.
+        if feature.low == feature.high:  # A constant is scaled to 0, and must get no attribution.
             baseline, reason = 0.0, "its only value"
         features.append(
             {

@@ -1,6 +1,6 @@
 """The stored dataset: `manifest.json` and `samples.zarr` in one folder."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from raincheck.data.grids import Grid
 from raincheck.data.periods import parse_duration
 from raincheck.data.sources import RAIN_NAME, Feature
 from raincheck.errors import DamagedFile, refuse_newer
+from raincheck.reports import words
 from raincheck.storage import read_json
 
 FORMAT = 1
@@ -102,6 +103,12 @@ class Dataset:
         """What every result says of its data."""
         names = {"units": self.units, "period_minutes": self.period_minutes}
         return names | {"simulated": self.simulated, "credit": self.credit}
+
+    @property
+    def shown_features(self) -> list[Feature]:
+        """The features as reports name them: earlier frames of the rain carry its period."""
+        units = words.rain_units(self.about())
+        return [replace(one, units=units) if self.is_label(one) else one for one in self.features]
 
     def from_rate(self, rate_mm_h: float) -> float:
         """The value that steady rain at this rate has in the dataset's units."""

@@ -38,11 +38,12 @@ HRRR_URL = "https://noaa-hrrr-bdp-pds.s3.amazonaws.com"
 PASS2_URL = "https://noaa-mrms-pds.s3.amazonaws.com"
 GAUGECORR_URL = "https://mtarchive.geol.iastate.edu"
 FIRST_PASS2 = np.datetime64("2020-10-14T20:00:00")
-#: Late GaugeCorr hours. One is fetched for its coverage, which Pass2 files do not mark.
+#: Some of the last hours of the GaugeCorr product. One is fetched because it marks where no radar
+#: sees, which the later Pass2 product does not.
 COVERAGE_HOURS = np.array(["2020-10-01T12", "2020-09-15T12", "2020-09-01T12"], "datetime64[s]")
 
 FIRST_RUN = np.datetime64("2014-07-30")
-#: Until then, a run went only 15 hours ahead.
+#: Before this date, an HRRR run forecast only 15 hours ahead.
 FIRST_LONG_RUN = np.datetime64("2016-08-23")
 
 LARGEST_REPLY_BYTES = 300 << 20
@@ -120,13 +121,13 @@ class _HrrrFile:
             return 0, self._lacking(entries)
         parts = [_read_messages(archive, self.key, run) for run in _adjoining(entries)]
         content = b"".join(part for part, _ in parts)
-        write_bytes(path, content, supersedes=always)  # It has the messages held before.
+        write_bytes(path, content, supersedes=always)  # It includes the earlier messages.
         lengths = [length for _, some in parts for length in some]
         write_bytes(Path(f"{path}.idx"), format_index(entries, lengths), supersedes=always)
         return len(content), self._lacking(entries)
 
     def refuse_lacking_fields(self, archive: Archive, folder: Path) -> None:
-        """By the index alone. If that cannot be read, the download will say so."""
+        """Check the file's index for the fields. If it cannot be read, the download says so."""
         held = grib.whole_index(self.path(folder))
         if all(wanted.entries_in(held) for wanted in self.fields):
             return
@@ -155,7 +156,7 @@ def _lacks(cause: str) -> UserError:
 
 
 def _adjoining(entries: list[Entry]) -> list[list[Entry]]:
-    """Neighbours in the file, which one request can bring."""
+    """Group the entries that lie next to each other in the file, as one request can bring them."""
     runs: list[list[Entry]] = []
     for entry in entries:
         if not runs or runs[-1][-1].end != entry.start:

@@ -16,7 +16,8 @@ from raincheck.errors import DamagedFile
 
 BUILT_IN = Path(__file__).with_name("fields.toml")
 FieldChoice = str | Path | Sequence[str] | None
-#: A field is of one instant, or a statistic of the last hour. The first that there is, is used.
+#: A field is the value at one instant or a statistic of the last hour. Of the kinds that a file
+#: has, the first in this order is used.
 INSTANT, STATISTICS = "instant", ("max", "min", "ave", "acc")
 Fill = Literal["mean", "lowest", "highest"]
 
@@ -63,7 +64,7 @@ class Field(BaseModel):
     formerly: tuple[str, ...] = ()
 
     def kind_among(self, kinds: Collection[str | None]) -> str | None:
-        """The kind to use, of those that there are: the one that `index` states, if it does."""
+        """Which of the available kinds to use. If `index` states a kind, only that one will do."""
         stated = [word for word in STATISTICS if word in "".join(self.index.split(":")[2:])]
         return next((kind for kind in stated or (INSTANT, *STATISTICS) if kind in kinds), None)
 

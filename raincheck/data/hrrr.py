@@ -70,7 +70,7 @@ class Hour:
 
 
 def _where_known(values: np.ndarray, source: Grid, tile: Grid) -> np.ndarray:
-    """Regrid, unless a glance at 81 points shows that the tile is out of the radars' sight."""
+    """Regrid, unless a quick check of 81 points shows that no radar covers the tile."""
     across = np.linspace(0, tile.rows - 1, 9)
     row, col = source.row_col(*tile.lat_lon(across[:, None], across[None]))
     inside = source.holds(row, col)
@@ -80,7 +80,7 @@ def _where_known(values: np.ndarray, source: Grid, tile: Grid) -> np.ndarray:
 
 
 def _without(values: np.ndarray, absent: float | None) -> np.ndarray:
-    # Packing can move the stand-in by a fraction.
+    # GRIB's packing can shift the code for a missing value by a fraction.
     return values if absent is None else np.where(abs(values - absent) < 1, np.nan, values)
 
 
@@ -90,7 +90,7 @@ def _uncovered(message: Message, _stamp: tuple[int, int]) -> np.ndarray:
 
 
 def catalogue(path: Path, fields: tuple[Field, ...]) -> list[tuple[str | None, Message]] | str:
-    """A file's useful messages, each with the name of its field or None for rain; or its damage."""
+    """A file's useful messages, each with its field's name (None for rain), or what is damaged."""
     try:
         found, entries = grib.messages(path), grib.whole_index(path)
     except DamagedFile as error:
@@ -131,7 +131,7 @@ class _Holdings:
         self.kinds = {field.name: self._add_inputs(field) for field in fields}
 
     def _add_inputs(self, field: Field) -> str | None:
-        """One kind serves all times, and the latest run serves each. Returns the kind."""
+        """Add a field from the latest run of each time. Returns its kind, the same at all times."""
         messages = self.by_field[field.name]
         kind = field.kind_among({message.kind for message in messages})
         for message in sorted(messages, key=lambda message: message.run, reverse=True):

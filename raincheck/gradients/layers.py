@@ -39,9 +39,10 @@ class Reach:
 class Rule:
     """A function of batched tensors, and the structure of its derivative.
 
-    A change of the input is first multiplied by d sum(output) / d input if `gated`, then goes
-    through `linear` if there is one. A rule with neither is opaque. An affine rule's gate is the
-    constant `scale`.
+    A *gate* is the elementwise derivative, d sum(output) / d input: for a ReLU it is 1 where the
+    input is positive and 0 elsewhere. A change of the input is first multiplied by the gate if the
+    rule is `gated`, and then goes through `linear` if there is one. A rule with neither is opaque:
+    only TensorFlow can differentiate it. An affine rule's gate is the constant `scale`.
     """
 
     apply: Function
@@ -190,7 +191,7 @@ def _window_sum(x: tf.Tensor, size: Pair) -> tf.Tensor:
 
 
 def _max_pool(layer: Any) -> list[Rule] | None:
-    """The gate picks each window's winner, so summing the window moves it on."""
+    """The gate is 1 at each window's maximum, so the window's sum carries that cell's change."""
     if not _tiles_exactly(layer):
         return None
     size, padding = layer.pool_size, layer.padding.upper()
@@ -227,7 +228,7 @@ def _concatenation(layer: Any) -> list[Rule] | None:
         return None
 
     def join(*parts: tf.Tensor) -> tf.Tensor:
-        # What has met no gate yet is the same at every step, and is held once for all.
+        # A change that has passed no gate is the same at every step, so it comes as a batch of one.
         batch = max(part.shape[0] for part in parts)
         return tf.concat([p if p.shape[0] == batch else tf.repeat(p, batch, 0) for p in parts], -1)
 

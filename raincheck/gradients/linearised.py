@@ -23,8 +23,11 @@ class NoForwardMode(Exception):
 
 
 @dataclass(frozen=True)
-class Move:
-    """Carries changes of the tensors `inputs` to a change of `output`: gate, then `linear`."""
+class LinearOp:
+    """One operation's derivative: it turns changes of the tensors `inputs` into one of `output`.
+
+    A change is multiplied by `gate`, if there is one, and then goes through `linear`. See `Rule`.
+    """
 
     inputs: tuple[int, ...]
     output: int
@@ -56,29 +59,29 @@ class Move:
 
 def linearise(
     ops: list[Op], values: Tensors, wanted: list[int]
-) -> tuple[list[Move], list[tf.Tensor]]:
+) -> tuple[list[LinearOp], list[tf.Tensor]]:
     """Run `ops` on `values`; return the derivative there of the tensors `wanted`, and those."""
     values = dict(values)
     last_read = {n: op.output for op in ops for n in op.inputs if n not in wanted}
-    moves: dict[int, Move] = {}
+    linear_ops: dict[int, LinearOp] = {}
     for op in ops:
-        move, values[op.output] = _linearise(op, [values[number] for number in op.inputs])
-        moves[op.output] = _fused(move, moves.get(op.inputs[0]))
+        linear_op, values[op.output] = _linearise(op, [values[number] for number in op.inputs])
+        linear_ops[op.output] = _fused(linear_op, linear_ops.get(op.inputs[0]))
         _forget(values, op.inputs, op.output, last_read)
-    return needed(list(moves.values()), wanted), [values[number] for number in wanted]
+    return needed(list(linear_ops.values()), wanted), [values[number] for number in wanted]
 
 
-def linearise_head(line: Line) -> list[Move]:
+def linearise_head(line: Line) -> list[LinearOp]:
     """The derivative of a line's frontier by its input, which is the same at every step."""
     return linearise(line.head, {0: tf.constant(line.start[None])}, [*line.frontier])[0]
 
 
-def _linearise(op: Op, inputs: list[tf.Tensor]) -> tuple[Move, tf.Tensor]:
+def _linearise(op: Op, inputs: list[tf.Tensor]) -> tuple[LinearOp, tf.Tensor]:
     rule, gate = op.rule, op.rule.scale
     if not (rule.gated or rule.linear):
         opaque = _Opaque(rule.apply, inputs)
-        move = Move(op.inputs, op.output, None, None, opaque.forward, opaque.backward)
-        return move, opaque.result
+        linear_op = LinearOp(op.inputs, op.output, None, None, opaque.forward, opaque.backward)
+        return linear_op, opaque.result
     if rule.gated and not rule.affine:
         result, gate = _with_gate(rule.apply, inputs[0])
     else:
@@ -87,8 +90,8 @@ def _linearise(op: Op, inputs: list[tf.Tensor]) -> tuple[Move, tf.Tensor]:
     if rule.linear:
         shapes = [tuple(value.shape[1:]) for value in inputs]
         transpose = partial(_back, rule.transpose or partial(transposed, rule.linear), shapes)
-    move = Move(op.inputs, op.output, rule.reach, gate, rule.linear, transpose)
-    return replace(move, linear_of_channel=rule.linear_of_channel), result
+    linear_op = LinearOp(op.inputs, op.output, rule.reach, gate, rule.linear, transpose)
+    return replace(linear_op, linear_of_channel=rule.linear_of_channel), result
 
 
 def _back(transpose: Callable, shapes: list[Shape], gradient: tf.Tensor) -> list[tf.Tensor]:
@@ -102,13 +105,17 @@ def _with_gate(apply: Function, value: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]
     return result, tape.gradient(result, value)
 
 
-def _fused(move: Move, before: Move | None) -> Move:
-    """Take over the gate of the move before, if that does nothing else."""
-    if len(move.inputs) > 1 or before is None or before.linear is not None:
-        return move
-    if move.gate is None:
-        return replace(move, inputs=before.inputs, gate=before.gate) if 0 in before.inputs else move
-    return replace(move, inputs=before.inputs, gate=move.gate * before.gate)
+def _fused(linear_op: LinearOp, before: LinearOp | None) -> LinearOp:
+    """Merge the preceding operation into this one, if it only multiplies by a gate."""
+    if len(linear_op.inputs) > 1 or before is None or before.linear is not None:
+        return linear_op
+    if linear_op.gate is None:
+        return (
+            replace(linear_op, inputs=before.inputs, gate=before.gate)
+            if 0 in before.inputs
+            else linear_op
+        )
+    return replace(linear_op, inputs=before.inputs, gate=linear_op.gate * before.gate)
 
 
 def _forget(held: Tensors, read: Iterable[int], reader: int, last_read: dict[int, int]) -> None:
@@ -118,18 +125,18 @@ def _forget(held: Tensors, read: Iterable[int], reader: int, last_read: dict[int
             del held[number]
 
 
-def needed(moves: list[Move], wanted: Iterable[int]) -> list[Move]:
-    """The moves that the tensors `wanted` depend on."""
+def needed(linear_ops: list[LinearOp], wanted: Iterable[int]) -> list[LinearOp]:
+    """The operations that the tensors `wanted` depend on."""
     kept, numbers = [], set(wanted)
-    for move in reversed(moves):
-        if move.output in numbers:
-            numbers.update(move.inputs)
-            kept.append(move)
+    for linear_op in reversed(linear_ops):
+        if linear_op.output in numbers:
+            numbers.update(linear_op.inputs)
+            kept.append(linear_op)
     return kept[::-1]
 
 
 def push(
-    moves: list[Move],
+    linear_ops: list[LinearOp],
     change: tf.Tensor,
     wanted: list[int],
     *,
@@ -139,31 +146,35 @@ def push(
 
     With `channel`, (which, of how many), `change` holds that feature alone.
     """
-    last_read = {n: move.output for move in moves for n in move.inputs if n not in wanted}
+    last_read = {
+        n: linear_op.output for linear_op in linear_ops for n in linear_op.inputs if n not in wanted
+    }
     changes = {0: change}
-    for move in moves:
-        if channel and move.inputs == (0,):
-            changes[move.output] = move.forward_channel(change, *channel)
+    for linear_op in linear_ops:
+        if channel and linear_op.inputs == (0,):
+            changes[linear_op.output] = linear_op.forward_channel(change, *channel)
         else:
-            if channel and 0 in move.inputs:
+            if channel and 0 in linear_op.inputs:
                 changes[0] = change * tf.one_hot(*channel)
-            changes[move.output] = move.forward(*(changes[number] for number in move.inputs))
-        _forget(changes, move.inputs, move.output, last_read)
+            changes[linear_op.output] = linear_op.forward(
+                *(changes[number] for number in linear_op.inputs)
+            )
+        _forget(changes, linear_op.inputs, linear_op.output, last_read)
     return [changes[number] for number in wanted]
 
 
-def pull(moves: list[Move], gradients: Tensors) -> Tensors:
-    """Reverse mode: carry gradients back to the tensors that `moves` read but do not make.
+def pull(linear_ops: list[LinearOp], gradients: Tensors) -> Tensors:
+    """Reverse mode: carry gradients back to the tensors that `linear_ops` read but do not make.
 
     Tensors that get no gradient are left out. That is all of them, at next to no cost, when
     the final ReLU is off wherever the first gradient is not zero.
     """
     gradients = dict(gradients)
-    for move in reversed(moves):
-        gradient = gradients.pop(move.output, None)
+    for linear_op in reversed(linear_ops):
+        gradient = gradients.pop(linear_op.output, None)
         if gradient is None or (gradient.shape[-1] == 1 and not gradient.numpy().any()):
             continue
-        for number, part in zip(move.inputs, move.backward(gradient), strict=True):
+        for number, part in zip(linear_op.inputs, linear_op.backward(gradient), strict=True):
             gradients[number] = gradients[number] + part if number in gradients else part
     return gradients
 
@@ -186,7 +197,8 @@ class _Opaque:
         with tf.GradientTape(persistent=True, watch_accessed_variables=False) as tape:
             tape.watch(seed)
             pulled = self.backward(seed)
-        # For some operations TensorFlow silently gives zero here. A true transpose passes this.
+        # For some operations TensorFlow silently gives a zero gradient of a gradient. A true
+        # transpose T of the backward map B satisfies seed . T(B(seed)) = |B(seed)|², so check that.
         try:
             found = tf.reduce_sum(seed * tape.gradient(pulled, seed, pulled, ZERO))
         except LookupError as error:
@@ -196,7 +208,7 @@ class _Opaque:
         return tape, seed, pulled
 
     def forward(self, *changes: tf.Tensor) -> tf.Tensor:
-        """A backward pass is linear in its seed, and the transpose of that map runs forward."""
+        """Forward mode, as the transpose of the backward pass, which is linear in its seed."""
         tape, seed, pulled = self._recorded_backward
         full = [tf.broadcast_to(c, x.shape) for c, x in zip(changes, self.inputs, strict=True)]
         return tape.gradient(pulled, seed, full, ZERO)

@@ -11,7 +11,8 @@ import tensorflow as tf
 from db.support.errors import UserError
 from raincheck.gradients.layers import Rule, rules_for
 
-#: Steps are batched up to this many pixels: enough to hide Python, few enough to stay in cache.
+#: Steps are batched up to this many pixels. Smaller batches lose time to Python's overhead, and
+#: larger ones no longer fit the processor's cache.
 BATCH_PIXELS = 2 * 256 * 256
 MOST_STEPS_A_BATCH = 32
 
@@ -116,9 +117,10 @@ def as_line(ends: tf.Tensor) -> tf.Tensor:
 class Line:
     """A model on the inputs start + alpha (end - start), each (rows, cols, features).
 
-    The `head` is the operations that are affine in the input, such as the first convolution:
-    on many features, the dearest layer. Along a line their results move in a line too, so they
-    run at its two ends only, and each step runs the `body` from the `frontier` between them.
+    The `head` is the first operations, which are affine in the input. It includes the first
+    convolution, which is the slowest layer if there are many features. The `body` is the rest, and
+    the `frontier` is the tensors that the head hands to the body. Along a straight line of inputs
+    the frontier changes linearly too, so the head runs only at the two ends.
     """
 
     def __init__(self, model: Any, start: np.ndarray, end: np.ndarray) -> None:

@@ -76,7 +76,7 @@ class _Integral:
         box = (slice(*rows), slice(*cols))
         self.line, self.cropped = line, Cropped(line, (rows, cols))
         self.region = region[box]
-        # Its many small crops make a backward batch dearer to start, so it is twice as long.
+        # A backward pass has many small crops, and so more overhead. Its batches are doubled.
         self.share = self.cropped.share / 2
         self.objectives = Objectives(None if label is None else label[box])
         self.ends = self._summed(line.rain_at_ends[:, box[0], box[1]])
@@ -104,16 +104,17 @@ class _Integral:
 
     def _add_batch(self, alphas: np.ndarray, weights: np.ndarray) -> np.ndarray:
         cropped = self.cropped
-        moves, (output,) = linearise(
+        linear_ops, (output,) = linearise(
             cropped.body, along(cropped.frontier, alphas), [cropped.output]
         )
-        # Freed all at once, a batch's memory goes back to the system and is paid for again.
-        self._last_batch = moves
+        # Keep this batch until the next exists. Otherwise its memory goes back to the system, and
+        # allocating it again is slow.
+        self._last_batch = linear_ops
         seeds = self.objectives.slopes(as_rain(output)) * self.region
         slopes = np.zeros((len(alphas), len(self.objectives), 1))
         for objective, sums in enumerate(self.sums):
             seed = tf.constant(seeds[:, objective].reshape(output.shape), output.dtype)
-            for number, gradient in pull(moves, {cropped.output: seed}).items():
+            for number, gradient in pull(linear_ops, {cropped.output: seed}).items():
                 flat = np.asarray(gradient).reshape(len(alphas), -1)
                 slopes[:, objective, 0] += flat @ np.asarray(cropped.frontier[number])[1].ravel()
                 sums[number] += (weights.astype(np.float32) @ flat).reshape(sums[number].shape)

@@ -87,7 +87,7 @@ def _scale(ends: np.ndarray, gains: np.ndarray) -> np.ndarray:
 
 
 def _worst(misses: np.ndarray) -> np.ndarray:
-    """The fewest intervals that hold half of all that is missed."""
+    """The indices of the fewest intervals that together account for half of the gap."""
     order = np.argsort(-misses, kind="stable")
     return order[: np.searchsorted(np.cumsum(misses[order]), misses.sum() / 2) + 1]
 

@@ -1,4 +1,4 @@
-"""Meet in the middle: the last, dearest layers run backward, for all features at once.
+"""The tail: a network's last and slowest layers, which run backward for all features at once.
 
 A network's last layers work at full resolution but see only a few pixels. Colour the segments
 like a 2x2 chequerboard: while layers look no further than half a segment, the gradients of
@@ -14,30 +14,38 @@ import numpy as np
 import tensorflow as tf
 
 from raincheck.gradients.layers import Pair, Shape
-from raincheck.gradients.linearised import Move, pull
+from raincheck.gradients.linearised import LinearOp, pull
 
 COLOURS = list(product((0, 1), repeat=2))
 
 
-def choose_tail(moves: list[Move], shapes: dict[int, Shape], segment: int) -> list[Move]:
-    """The last moves, as many as look no further than half a segment beyond it."""
-    output = moves[-1].output
+def choose_tail(
+    linear_ops: list[LinearOp], shapes: dict[int, Shape], segment: int
+) -> list[LinearOp]:
+    """The last operations, as many as look no further than half a segment beyond it."""
+    output = linear_ops[-1].output
     cells = [2 * size / segment for size in shapes[output][:2]]
     halos: dict[int, Pair] = {output: (0, 0)}
     read_outside: set[int] = set()
-    tail: list[Move] = []
-    for move in reversed(moves):
-        halo = None if move.output in read_outside else _halo(move, halos[move.output], shapes)
-        cell = [size / count for size, count in zip(shapes[move.inputs[0]], cells, strict=False)]
+    tail: list[LinearOp] = []
+    for linear_op in reversed(linear_ops):
+        halo = (
+            None
+            if linear_op.output in read_outside
+            else _halo(linear_op, halos[linear_op.output], shapes)
+        )
+        cell = [
+            size / count for size, count in zip(shapes[linear_op.inputs[0]], cells, strict=False)
+        ]
         if halo is None or any(c % 1 or h > c for h, c in zip(halo, cell, strict=True)):
-            read_outside.update(move.inputs)
+            read_outside.update(linear_op.inputs)
             continue
-        tail.insert(0, move)
-        for number in move.inputs:
+        tail.insert(0, linear_op)
+        for number in linear_op.inputs:
             rows, cols = halos.get(number, halo)
             halos[number] = (max(rows, halo[0]), max(cols, halo[1]))
 
-    def size(some: list[Move]) -> int:
+    def size(some: list[LinearOp]) -> int:
         return sum(math.prod(shapes[number]) for number in _read_by(some))
 
     while len(tail) > 1 and size(tail[1:]) < size(tail):
@@ -45,10 +53,10 @@ def choose_tail(moves: list[Move], shapes: dict[int, Shape], segment: int) -> li
     return tail
 
 
-def _halo(move: Move, beyond: Pair, shapes: dict[int, Shape]) -> Pair | None:
-    reach = move.reach
-    inputs = [shapes[number] for number in move.inputs]
-    if 0 in move.inputs or reach is None or not reach.fits(inputs, shapes[move.output]):
+def _halo(linear_op: LinearOp, beyond: Pair, shapes: dict[int, Shape]) -> Pair | None:
+    reach = linear_op.reach
+    inputs = [shapes[number] for number in linear_op.inputs]
+    if 0 in linear_op.inputs or reach is None or not reach.fits(inputs, shapes[linear_op.output]):
         return None
     rows, cols = (
         -(-cells * down // up) + halo
@@ -57,8 +65,10 @@ def _halo(move: Move, beyond: Pair, shapes: dict[int, Shape]) -> Pair | None:
     return rows, cols
 
 
-def _read_by(tail: list[Move]) -> set[int]:
-    return {number for move in tail for number in move.inputs} - {move.output for move in tail}
+def _read_by(tail: list[LinearOp]) -> set[int]:
+    return {number for linear_op in tail for number in linear_op.inputs} - {
+        linear_op.output for linear_op in tail
+    }
 
 
 class Tail:
@@ -68,7 +78,7 @@ class Tail:
     one colour, each cell lies within reach of exactly one segment.
     """
 
-    def __init__(self, moves: list[Move], weights: np.ndarray, segment: int) -> None:
+    def __init__(self, linear_ops: list[LinearOp], weights: np.ndarray, segment: int) -> None:
         steps, self.objectives, rows, cols = weights.shape
         self.cells = (2 * rows // segment, 2 * cols // segment)
         row_colour, col_colour = np.indices((rows, cols)) // segment % 2
@@ -76,8 +86,8 @@ class Tail:
         passes = list(product(range(self.objectives), COLOURS))
         for index, (objective, (down, across)) in enumerate(passes):
             seed = weights[:, objective] * ((row_colour == down) & (col_colour == across))
-            seeds = {moves[-1].output: tf.constant(seed[..., None], tf.float32)}
-            for number, gradient in pull(moves, seeds).items():
+            seeds = {linear_ops[-1].output: tf.constant(seed[..., None], tf.float32)}
+            for number, gradient in pull(linear_ops, seeds).items():
                 if number not in self.gradients:
                     shape = (len(passes), steps, *gradient.shape[1:])
                     self.gradients[number] = np.zeros(shape, np.float32)
@@ -87,7 +97,7 @@ class Tail:
     def totals(self, changes: Iterable[list[tf.Tensor]]) -> np.ndarray:
         """From each feature's changes of `inputs`: (objectives, segments, features)."""
         features, groups = iter(changes), []
-        # One set of stacks is filled again and again: fresh memory costs more than the products.
+        # The same arrays are filled for each group, as allocating is slower than multiplying.
         stacks = [np.empty_like(self.gradients[number]) for number in self.inputs]
         while count := _fill(stacks, features):
             by_input = (

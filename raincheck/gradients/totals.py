@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from db.support.errors import UserError
 from raincheck.gradients.linearised import (
-    Move,
+    LinearOp,
     NoForwardMode,
     linearise,
     linearise_head,
@@ -28,7 +28,7 @@ from raincheck.gradients.saliency import attribute
 from raincheck.gradients.steps import Steps, completeness_gaps, walk
 from raincheck.gradients.tail import Tail, choose_tail
 
-#: Features per objective from which running the last layers backward saves time.
+#: Running the last layers backward saves time once there are this many features per objective.
 TAIL_PAYS_FROM = 6
 
 
@@ -82,7 +82,8 @@ class _Segments:
             totals = self.totals(Steps.even(steps))
             gaps = completeness_gaps(totals.sum(-1)[None], ends)
             return totals, gaps.max(-1), Steps.even(steps)
-        # One pass along the whole change shows where steps are needed, before paying per feature.
+        # One pass with all features together finds where steps are needed. Only then does each
+        # feature get its own pass.
         taken, gaps = walk(self.slopes, self.values, ends, steps=None)
         return self.totals(taken), gaps, taken
 
@@ -102,8 +103,8 @@ class _Segments:
     def slopes(self, alphas: np.ndarray, _weights: np.ndarray) -> np.ndarray:
         found, change = [], tf.constant(self.line.change[None])
         for batch in self.line.batches(len(alphas)):
-            moves, weights = self._linearised(alphas[batch])
-            (effect,) = push(moves, change, [self.line.output])
+            linear_ops, weights = self._linearised(alphas[batch])
+            (effect,) = push(linear_ops, change, [self.line.output])
             found.append(self.summed(weights * as_rain(effect)[:, None]))
         return np.concatenate(found)
 
@@ -117,29 +118,29 @@ class _Segments:
         count = self.line.rain_at_ends[0].size // self.size**2
         totals = np.zeros((len(self.objectives), count, change.shape[2]))
         for batch in self.line.batches(len(steps) if moved else 0):
-            moves, weights = self._linearised(steps.alphas[batch])
+            linear_ops, weights = self._linearised(steps.alphas[batch])
             weights *= steps.widths[batch, None, None, None]
-            totals[..., list(moved)] += self._by_feature(moves, weights, moved)
+            totals[..., list(moved)] += self._by_feature(linear_ops, weights, moved)
         return totals
 
-    def _linearised(self, alphas: np.ndarray) -> tuple[list[Move], np.ndarray]:
+    def _linearised(self, alphas: np.ndarray) -> tuple[list[LinearOp], np.ndarray]:
         """The derivative of the rain at these steps, and of the objectives by the rain."""
         line = self.line
         body, (output,) = linearise(line.body, along(line.frontier, alphas), [line.output])
         return self.head + body, self.objectives.slopes(as_rain(output))
 
     def _by_feature(
-        self, moves: list[Move], weights: np.ndarray, moved: dict[int, tf.Tensor]
+        self, linear_ops: list[LinearOp], weights: np.ndarray, moved: dict[int, tf.Tensor]
     ) -> np.ndarray:
         """One batch's share of the totals: (objectives, segments, features moved)."""
 
         def changes(wanted: list[int]) -> Iterator[list[tf.Tensor]]:
-            before, channels = needed(moves, wanted), self.line.change.shape[2]
+            before, channels = needed(linear_ops, wanted), self.line.change.shape[2]
             for feature, field in moved.items():
                 yield push(before, field, wanted, channel=(feature, channels))
 
         worthwhile = len(moved) > TAIL_PAYS_FROM * len(self.objectives)
-        if worthwhile and (last := choose_tail(moves, self.line.shapes, self.size)):
+        if worthwhile and (last := choose_tail(linear_ops, self.line.shapes, self.size)):
             tail = Tail(last, weights, self.size)
             return tail.totals(changes(tail.inputs)) if tail.inputs else np.zeros(1)
         effects = (as_rain(effect)[:, None] for (effect,) in changes([self.line.output]))

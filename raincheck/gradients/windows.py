@@ -10,7 +10,8 @@ from raincheck.gradients.network import Line, Op
 Span = tuple[int, int]
 Window = tuple[Span, Span] | None
 
-#: A cut costs a copy each way, so a margin that is no longer needed stays until it is this large.
+#: Cropping a tensor copies it, forward and backward. So a margin that no later layer needs is cut
+#: off only once it is this share of the area.
 WORTH_CUTTING = 0.4
 
 

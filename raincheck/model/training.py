@@ -62,7 +62,7 @@ def train(
     training, validation = data.split("train"), data.split("validation")
     mean, deviation = _rain_statistics(data)
     path.parent.mkdir(parents=True, exist_ok=True)
-    tempfile.TemporaryFile(dir=path.parent).close()  # Better to fail now than after hours.
+    tempfile.TemporaryFile(dir=path.parent).close()  # Find an unwritable folder before training.
 
     with loading_tensorflow():
         import keras
@@ -136,7 +136,8 @@ class _Run:
         self.alive = True
         steps = settings.epochs * -(-samples // settings.batch_size)
         rate = keras.optimizers.schedules.CosineDecay(settings.learning_rate, steps, alpha=0.02)
-        # One cloudburst's gradient can be a thousand times the usual, and would kill the ReLU.
+        # One cloudburst's gradient can be a thousand times the usual, and would leave the final
+        # ReLU off for good.
         optimiser = keras.optimizers.Adam(rate, global_clipnorm=1.0)
         optimiser.build(model.trainable_variables)
 

@@ -18,7 +18,7 @@ def unet(
     """An untrained model from (rows, cols, features) to (rows, cols, 1), never negative.
 
     `widths` is the channels at full resolution and after each halving.
-    It starts out predicting close to `first_guess` everywhere, so that its ReLU starts alive.
+    It starts out predicting close to `first_guess` everywhere, so that its final ReLU is on.
     """
     halvings = len(widths) - 1
     if shape[0] % 2**halvings or shape[1] % 2**halvings:

@@ -25,8 +25,8 @@ def write_sensitivity(data: Dataset, models: list[Any], folder: Path) -> Path:
     }
     with chart_style():
         charts = {
-            "sensitivity": figures.curves(words.features_of(data), models),
-            "true_rain": figures.curves(words.features_of(data), models, beside_true_rain=True),
+            "sensitivity": figures.curves(data.shown_features, models),
+            "true_rain": figures.curves(data.shown_features, models, beside_true_rain=True),
         }
         return _write(data, folder / "sensitivity.html", charts, context)
 
@@ -39,7 +39,7 @@ def write_attribution(data: Dataset, found: Findings, influence: np.ndarray, fol
     context |= {"segment": SEGMENT, "intensities": INTENSITIES_MM_H}
     with chart_style():
         charts = {
-            "rankings": figures.rankings(words.features_of(data), found),
+            "rankings": figures.rankings(data.shown_features, found),
             "geometry": figures.geometry(found, influence),
         }
         return _write(data, folder / "attribution.html", charts, context)

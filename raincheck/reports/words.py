@@ -1,13 +1,10 @@
 """The findings in sentences, for the terminal, the top of each page and a notebook alike."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from raincheck.data.dataset import Dataset
-from raincheck.data.sources import Feature
 from raincheck.results import Findings
 
 SIMULATED = "The data are simulated."
@@ -48,12 +45,6 @@ def rain_units(found: Findings) -> str:
         return found["units"]
     period = f"{minutes:g} min" if minutes % 60 else f"{minutes / 60:g} h"
     return f"{found['units']} in {period}"
-
-
-def features_of(data: Dataset) -> list[Feature]:
-    """A dataset's features, with the period in the units of those that are its own rain."""
-    units = rain_units(data.about())
-    return [replace(one, units=units) if data.is_label(one) else one for one in data.features]
 
 
 def squared(units: str) -> str:

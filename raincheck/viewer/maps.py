@@ -19,7 +19,7 @@ from raincheck.storage import digest, read_arrays, write_arrays
 log = logging.getLogger(__name__)
 
 CACHE_BYTES = 2_000_000_000
-#: A browser asks about once a minute from a tab in the background.
+#: Maps are dropped if no tab has asked for them this long. A background tab asks once a minute.
 FORGOTTEN_AFTER_SECONDS = 90
 
 

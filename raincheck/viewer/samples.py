@@ -31,7 +31,7 @@ class SampleViews:
     def __init__(self, store: AttributionStore, found: dict[str, Any]) -> None:
         self.store, self.found, self.data = store, found, store.experiment.dataset
         self.all: list[int] = found["sample_numbers"]
-        #: Changes with the model, the data, the baseline and the samples.
+        #: Names these results. It changes with the model, the data, the baseline and the samples.
         self.run = digest(store.folder.parts[-2:], self.all)
         self._load, self._lock = lru_cache(maxsize=8)(self._read), threading.Lock()
 
@@ -52,7 +52,7 @@ class SampleViews:
             "segments": [size // SEGMENT for size in data.shape[:2]],
             "colours": {"rain": list(colours.RAIN.items()), "other": colours.NEUTRAL}
             | colours.SIGNED,
-            "features": list(map(self._about, words.features_of(data), found["baseline"])),
+            "features": list(map(self._about, data.shown_features, found["baseline"])),
             "samples": [
                 {"key": str(n), "time": str(data.time[n]), "valid": str(data.time[n] + data.lead)}
                 | {"rain": rain, "row": int(data.row[n]), "col": int(data.col[n])}
