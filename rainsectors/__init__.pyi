@@ -1,13 +1,13 @@
+from .dataset.arrays import Split as Split
+from .dataset.arrays import load as load
 from .dataset.build import build_dataset as build_dataset
-from .dataset.files import Split as Split
-from .dataset.files import load as load
 from .dataset.manifest import Verification as Verification
 from .dataset.manifest import verify_dataset as verify_dataset
 from .forecast.forecaster import Forecaster as Forecaster
 from .forecast.forecaster import Forecasts as Forecasts
 from .forecast.forecaster import predict as predict
-from .model.files import load_model as load_model
 from .model.nowcaster import Model as Model
+from .model.saving import load_model as load_model
 from .model.training import Training as Training
 from .model.training import train as train
 from .model.versions import Nowcasters as Nowcasters

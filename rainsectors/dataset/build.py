@@ -25,7 +25,7 @@ from db.support.splits import SPLITS, Ranges, TooFewToSplit, parse_ranges
 from db.workspace import Workspace
 from rainsectors.cards.card import write_card
 from rainsectors.dataset import borrowing
-from rainsectors.dataset.files import SOURCE_KEYS, write_arrays
+from rainsectors.dataset.arrays import SOURCE_KEYS, write_arrays
 from rainsectors.dataset.manifest import SECTORS, Manifest, require_replaceable, write_manifest
 from rainsectors.dataset.outcomes import OUTPUTS, Readings, expected_times, outcomes, raining
 from rainsectors.dataset.readings import Relabel, SeriesPart, read_places

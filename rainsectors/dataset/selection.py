@@ -19,8 +19,8 @@ from db.support.splits import (
     describe_ranges,
 )
 from db.support.times import iso
+from rainsectors.dataset.arrays import UNKNOWN, WINDOW
 from rainsectors.dataset.borrowing import MOST_PLACES
-from rainsectors.dataset.files import UNKNOWN, WINDOW
 from rainsectors.dataset.manifest import Manifest
 from rainsectors.dataset.outcomes import OUTPUTS, Outcomes, in_hours_after
 from rainsectors.features.recipes import find_recipe

@@ -13,7 +13,7 @@ from db.radar.series import Series
 from db.support.arrays import Array, Bools, Floats
 from db.support.errors import UserError
 from db.support.models.graphs import Graph
-from rainsectors.dataset.files import Split, place_of
+from rainsectors.dataset.arrays import Split, place_of
 from rainsectors.dataset.outcomes import OUTPUTS
 from rainsectors.features.recipes import RECIPES, SectorRecipe, differences
 from rainsectors.features.windows import HORIZON, SLOTS, STEP

@@ -18,8 +18,8 @@ from db.support.files import whole
 from db.support.models.files import SUFFIX, checked_output
 from db.support.splits import SPLITS
 from db.workspace import Workspace
+from rainsectors.dataset.arrays import Split, dataset_id, load, load_masks, place_of, verify
 from rainsectors.dataset.build import build_best_dataset
-from rainsectors.dataset.files import Split, dataset_id, load, load_masks, place_of, verify
 from rainsectors.features.windows import HORIZON, SLOTS, STEP, months_of
 from rainsectors.model import versions
 from rainsectors.model.architectures import (
@@ -28,8 +28,8 @@ from rainsectors.model.architectures import (
     NetworkDesign,
     find_architecture,
 )
-from rainsectors.model.files import beside, load_model, save_model
 from rainsectors.model.nowcaster import Model, NowcasterCard, TrainingSeries, input_shape
+from rainsectors.model.saving import beside, load_model, save_model
 from rainsectors.verify.comparison import UNTESTED, compare
 
 
@@ -143,7 +143,7 @@ def _fitted(
     _require_learnable(dataset, training, options.arch)
     design = _design(options.arch, training, options.sizes)
 
-    from rainsectors.model.fitting import fit
+    from rainsectors.model.training_loop import fit
 
     weights, history, best = fit(
         design, training, validation, epochs=options.epochs, seed=options.seed

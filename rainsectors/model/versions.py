@@ -9,8 +9,8 @@ from db.store.models import ModelStore
 from db.support.errors import UserError
 from db.support.models.versions import BUILT_IN, ModelChoice, Version, file_named
 from db.workspace import Workspace
-from rainsectors.model.files import shared_model
 from rainsectors.model.nowcaster import Model
+from rainsectors.model.saving import shared_model
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from db.support.arrays import Array, Floats
 from db.support.errors import unknown_choice
 from db.support.splits import SPLITS
 from rainsectors.dataset.manifest import SEQUENCES, damaged, read_manifest, require_intact
-from rainsectors.sequences.files import FRAMES, GRIDS, background_name
+from rainsectors.sequences.layout import FRAMES, GRIDS, background_name
 from rainsectors.sequences.pytorch import frame_times
 from rainsectors.sequences.sampling import tile_shares
 

@@ -18,7 +18,7 @@ from db.support.progress import progress
 from db.support.splits import SPLITS, Ranges, assign
 from db.support.times import MINUTE
 from db.workspace import Workspace
-from rainsectors.sequences import files
+from rainsectors.sequences import layout
 from rainsectors.sequences.runs import Runs, SequenceOptions
 from rainsectors.sequences.sampling import CropTiling, RainSampler
 
@@ -89,10 +89,10 @@ class _Writer:
     ) -> None:
         self._folder, self._settings, self._shape, self._ranges = folder, settings, shape, ranges
         self._random = np.random.default_rng(settings.seed)
-        self._grids = stack.enter_context((folder / files.GRIDS).open("wb"))
-        self._frames = stack.enter_context(files.growing_npy(folder / files.FRAMES, files.FRAME))
+        self._grids = stack.enter_context((folder / layout.GRIDS).open("wb"))
+        self._frames = stack.enter_context(layout.growing_npy(folder / layout.FRAMES, layout.FRAME))
         self._splits = [
-            stack.enter_context(files.growing_npy(folder / f"{split}.npy", files.CROP))
+            stack.enter_context(layout.growing_npy(folder / f"{split}.npy", layout.CROP))
             for split in SPLITS
         ]
         self._stored = 0
@@ -100,7 +100,7 @@ class _Writer:
         self.pixels = np.zeros((len(SPLITS), len(PIXELS)), int)
 
     def add(self, number: int, runs: Runs, cleaning: Cleaning, background: Levels) -> None:
-        (self._folder / files.background_name(number)).write_bytes(files.compress(background))
+        (self._folder / layout.background_name(number)).write_bytes(layout.compress(background))
         area = runs.source.series.picture.area
         tiling = CropTiling.of(runs.source.mask.hidden[area.slices], self._shape)
         corners = np.add(tiling.corners, (area.rows[0], area.cols[0]))
@@ -131,13 +131,13 @@ class _Writer:
             hidden = np.count_nonzero(levels == HIDDEN)
             reaching = [np.count_nonzero(levels >= level) - hidden for level in (0, 1, heavy)]
             counts = [*map(int, reaching), *frame.counts(visible)]
-            return files.compress(levels ^ background), tiling.sums(levels), counts
+            return layout.compress(levels ^ background), tiling.sums(levels), counts
 
         results = zip(times, assign(times, times, self._ranges), cleaning.map(work), strict=True)
         with progress(f"Storing {series.name}", len(times)) as advance:
             for time, split, (packed, sums, counts) in results:
                 record = (time, number, self._grids.tell(), len(packed))
-                self._frames.write(np.array(record, files.FRAME).tobytes())
+                self._frames.write(np.array(record, layout.FRAME).tobytes())
                 self._grids.write(packed)
                 self.pixels[split] += counts
                 yield split, sums
@@ -162,7 +162,7 @@ class _Writer:
 def _crops(starts: Ints, corners: Ints, weights: Floats) -> Array:
     """The records of those whose `weights`, (starts, corners), are not 0."""
     sequence, tile = kept = np.nonzero(weights)
-    crops = np.zeros(len(tile), files.CROP)
+    crops = np.zeros(len(tile), layout.CROP)
     crops["first"], crops["weight"] = starts[sequence], weights[kept]
     crops["row"], crops["col"] = corners[tile].T
     return crops

@@ -10,7 +10,7 @@ from db.store.masks import Mask
 from db.store.series import all_series
 from db.support.arrays import Array, Ints
 from db.workspace import Workspace
-from rainsectors.dataset.files import Split, load_masks, place_of
+from rainsectors.dataset.arrays import Split, load_masks, place_of
 from rainsectors.features import boards
 from rainsectors.features.cache import FrameReader
 from rainsectors.features.recipes import BEST_RECIPE, RECIPES, UpwindRecipe

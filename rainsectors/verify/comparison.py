@@ -7,7 +7,7 @@ from db.support.arrays import Array, Bools, Floats, Ints
 from db.support.errors import UserError
 from db.support.models.versions import Errors, model_name
 from db.workspace import Workspace
-from rainsectors.dataset.files import Split, place_of
+from rainsectors.dataset.arrays import Split, place_of
 from rainsectors.features.views import View
 from rainsectors.features.windows import season
 from rainsectors.forecast.defaults import source_for

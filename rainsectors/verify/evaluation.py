@@ -14,13 +14,13 @@ from db.support.intervals import Estimate
 from db.support.models.versions import BUILT_IN, ModelChoice
 from db.support.scores import plain, reliability_curve
 from db.workspace import Workspace
+from rainsectors.dataset.arrays import Split, dataset_id, load, verify
 from rainsectors.dataset.build import build_best_dataset
-from rainsectors.dataset.files import Split, dataset_id, load, verify
 from rainsectors.dataset.outcomes import OUTPUTS
 from rainsectors.features.recipes import RECIPES, SectorRecipe
 from rainsectors.features.windows import HOURS
-from rainsectors.model.files import beside, load_model
 from rainsectors.model.nowcaster import Model, NowcasterCard
+from rainsectors.model.saving import beside, load_model
 from rainsectors.model.versions import all_models, find_model, models_in_use
 from rainsectors.verify import baselines, findings
 from rainsectors.verify.scores import ForecastCounts, by_output, count

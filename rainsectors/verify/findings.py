@@ -7,7 +7,7 @@ import numpy as np
 
 from db.support.arrays import Array
 from db.support.intervals import Estimate
-from rainsectors.dataset.files import Split
+from rainsectors.dataset.arrays import Split
 from rainsectors.dataset.outcomes import OUTPUTS
 from rainsectors.features.recipes import BEST_RECIPE
 from rainsectors.model.architectures import DEFAULT_ARCH

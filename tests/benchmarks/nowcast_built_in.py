@@ -17,7 +17,7 @@ import rainsectors
 from curate.workspace.importing import import_pictures
 from db.support.cli import table
 from db.workspace import Workspace
-from rainsectors.model.files import BUILT_IN_FILE, save_model
+from rainsectors.model.saving import BUILT_IN_FILE, save_model
 from rainsectors.verify import baselines
 
 SERIES = {

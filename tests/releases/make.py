@@ -56,6 +56,7 @@ def make(folder):
     )
     rainsectors.build_dataset(workspace, folder / "nowcast", recipe="nowcast")
     rainsectors.train(folder / "nowcast", workspace=workspace, members=1, epochs=1)
+    rainsectors.use_model(workspace, 1)
     rainsectors.build_sequences(workspace, folder / "sequences", inputs=2, outputs=1)
 
     hours = np.arange("2024-07-01", "2024-07-03", dtype="datetime64[h]").astype("datetime64[ns]")

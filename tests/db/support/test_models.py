@@ -8,7 +8,7 @@ import phantomnet
 import rainsectors
 from db.radar import cleaner
 from db.support.errors import UserError
-from rainsectors.model import files
+from rainsectors.model import saving
 
 
 @pytest.mark.parametrize(
@@ -16,7 +16,7 @@ from rainsectors.model import files
     [
         (cleaner.BUILT_IN_FILE, phantomnet.load_model),
         (cleaner.BUILT_IN_FILE, cleaner.load_cleaner),
-        (files.BUILT_IN_FILE, rainsectors.load_model),
+        (saving.BUILT_IN_FILE, rainsectors.load_model),
     ],
 )
 def test_a_graph_with_external_data_is_refused(tmp_path, monkeypatch, built_in, load):

@@ -77,7 +77,7 @@ def epochs(*rows):
 
 
 def test_an_earlier_epoch_is_kept_only_if_clearly_better():
-    from rainsectors.model.fitting import best_epoch
+    from rainsectors.model.training_loop import best_epoch
 
     assert best_epoch(epochs((1, 1, 0.05), (1, 1, 0.04), (1, 1, 0.045)), monitor="brier") == 2
     assert best_epoch(epochs((1, 1, 0.0001), (1, 1, 0.0003)), monitor="brier") == 2

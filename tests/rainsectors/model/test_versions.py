@@ -15,7 +15,7 @@ from db.support.errors import UserError
 from db.workspace import Workspace
 from rainsectors.cli import main
 from rainsectors.model import versions
-from rainsectors.model.files import save_model
+from rainsectors.model.saving import save_model
 from rainsectors.verify.comparison import compare
 from tests.pictures import grid, run, workspace_with
 

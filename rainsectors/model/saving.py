@@ -1,4 +1,4 @@
-"""What a nowcaster's file holds."""
+"""Saving a nowcaster to its file, and loading it."""
 
 from functools import lru_cache
 from pathlib import Path
@@ -9,7 +9,7 @@ from db.support.arrays import Array
 from db.support.models.files import SUFFIX, open_archive, write_archive
 from db.support.models.graphs import Graph, export_graph
 from db.support.models.versions import BUILT_IN
-from rainsectors.dataset.files import mask_name
+from rainsectors.dataset.arrays import mask_name
 from rainsectors.model.nowcaster import FORMAT, Model, NowcasterCard
 from rainsectors.release_0_1.models import OldModel, upgrade_card
 

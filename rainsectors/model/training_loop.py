@@ -7,7 +7,7 @@ import numpy as np
 from db.support.arrays import Array, Floats, Ints
 from db.support.errors import UserError, argument
 from db.support.progress import progress
-from rainsectors.dataset.files import Split
+from rainsectors.dataset.arrays import Split
 from rainsectors.model import networks
 from rainsectors.model.architectures import OUTPUT_WEIGHTS, EpochRecord, EpochScores, NetworkDesign
 from rainsectors.model.nowcaster import feeder
