@@ -2,6 +2,7 @@
 
 import json
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -77,10 +78,11 @@ def forecast(
                     _show(outlook, line=line, as_json=as_json, indent=None)
             return
         outlook = forecast_now()
-        if line or as_json or not outlook.reason:
-            _show(outlook, line=line, as_json=as_json, indent=2)
-        if outlook.reason:
-            raise UserError(outlook.sentence)
+    # The workspace stays even with no forecast, since it remembers which feeds are down.
+    if line or as_json or not outlook.reason:
+        _show(outlook, line=line, as_json=as_json, indent=2)
+    if outlook.reason:
+        raise UserError(outlook.sentence)
 
 
 def _show(outlook: "Outlook", *, line: bool, as_json: bool, indent: int | None) -> None:
@@ -93,7 +95,9 @@ def _show(outlook: "Outlook", *, line: bool, as_json: bool, indent: int | None) 
     elif outlook.reason or outlook.forecasts is None:
         click.echo(outlook.sentence)
     else:
-        click.echo(f"{outlook.sentence}\n\n{terminal.forecasts(outlook.forecasts, csv=None)}\n")
+        notes = [note for note in outlook.forecasts.notes if note not in outlook.sentence]
+        table = terminal.forecasts(replace(outlook.forecasts, notes=notes), csv=None)
+        click.echo(f"{outlook.sentence}\n\n{table}\n")
 
 
 commands = [forecast]

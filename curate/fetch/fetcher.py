@@ -61,6 +61,7 @@ class Fetcher:
         Other lacking frames that come along are kept if they are `welcome`. Returns the problems
         that left times without an answer.
         """
+        recorder.wanted.update(times)
         product, wanted = recorder.series.product, self.lacking(times, recorder.held)
         problems = []
         for source in self.sources:

@@ -11,6 +11,7 @@ from db.store.files.forgotten import forgotten_times
 from db.store.frames import frame_times
 from db.store.outages import add_outages, end_outages, failed_times, outages, save_failed_times
 from db.store.series import ensure_series
+from db.store.temporary import save_temporary_times, temporary_times
 from db.support.errors import argument
 from db.support.times import iso
 from db.support.workers import chunks
@@ -26,6 +27,9 @@ class Recorder:
     that need no request: those of the frames, and those that the user has `forgotten`. With
     `ask_again`, a time is asked for if only an imported file was forgotten, which may have been the
     wrong picture.
+
+    What a `temporary` run fetches may be deleted once it is old. Any other run makes the frames
+    that it `wanted` permanent, whichever run fetched them.
     """
 
     def __init__(
@@ -35,8 +39,11 @@ class Recorder:
         *,
         lost: Collection[int] = (),
         ask_again: bool = False,
+        temporary: bool = False,
     ) -> None:
         self.workspace, self.series = workspace, series
+        self.wanted: set[int] = set()
+        self._temporary = temporary
         self.fetched: dict[int, str] = {}
         self.failures: dict[int, str] = {}
         self._lost = set(lost)
@@ -56,6 +63,8 @@ class Recorder:
     def __exit__(self, *_: object) -> None:
         self.commit()
         if self.series.id:
+            self._remember_temporary()
+        if self.series.id and not self._temporary:
             self._remember_failures()
 
     @property
@@ -86,7 +95,8 @@ class Recorder:
 
     def add_outages(self, times: Sequence[int], source: str) -> None:
         self.outages[source].update(times)
-        self._new_outages += [(time, source) for time in times]
+        if not self._temporary:
+            self._new_outages += [(time, source) for time in times]
 
     def add_failures(self, times: Iterable[int], cause: str) -> None:
         self.failures.update(dict.fromkeys(times, cause))
@@ -122,6 +132,13 @@ class Recorder:
             with workspace.read() as connection:
                 self.forgotten = forgotten_times(connection, series) & self.held
             self.fetched = {at: one for at, one in self.fetched.items() if at not in self.forgotten}
+
+    def _remember_temporary(self) -> None:
+        with self.workspace.write() as connection:
+            before = temporary_times(connection, self.series)
+            after = before | self.fetched.keys() if self._temporary else before - self.wanted
+            if after != before:
+                save_temporary_times(connection, self.series, after)
 
     def _remember_failures(self) -> None:
         """A frame that failed before the first or after the last leaves no gap to find it by."""

@@ -60,6 +60,8 @@ class Source(Era):
     url: str | None = None
     today_url: str | None = None
     latest_url: str | None = None
+    animation_url: str | None = None
+    animation_minutes: int = Field(default=60, ge=1, le=720)
     page_url: str | None = None
     page_minutes: int = Field(default=120, ge=60, le=720)
     empty_means_missing: bool = False
@@ -78,9 +80,12 @@ class Source(Era):
             raise ValueError("give either `url`, the address of one frame, or `latest_url`")
         if self.today_url and not self.url:
             raise ValueError("`today_url` needs `url`")
+        if self.animation_url and not self.latest_url:
+            raise ValueError("`animation_url` needs `latest_url`")
         if self.delay_minutes[0] > self.delay_minutes[1]:
             raise ValueError("`delay_minutes` is the shortest delay, then the longest")
-        for template in filter(None, (self.url, self.today_url, self.page_url, self.latest_url)):
+        templates = self.url, self.today_url, self.page_url, self.latest_url, self.animation_url
+        for template in filter(None, templates):
             for offer in self.products:
                 address = template.replace("{product}", offer.name or offer.product)
                 _check_address(address, timed=not self.latest_url)

@@ -18,7 +18,7 @@ from db.store.frames import frame_times
 from db.store.series import all_series
 from db.support.errors import UserError, argument
 from db.support.http import Client, Fault
-from db.support.times import MINUTE, When, iso, parse_time, to_seconds
+from db.support.times import MINUTE, When, iso, parse_time, to_datetime, to_seconds
 from db.workspace import Workspace
 
 # What a forecast needs. It is fetched before any older frame.
@@ -70,6 +70,21 @@ def watch(
             sleep(TICK)
 
 
+def fetch_temporary(
+    workspace: Workspace,
+    series: Series,
+    start: int,
+    access: Access | None,
+    clock: Callable[[], float],
+) -> Update:
+    """Catch up once from `start` seconds, with frames that may be deleted once they are old."""
+    with open_client(workspace.settings, access) as client:
+        follower = _follower(workspace, series, client, clock, to_datetime(start))
+        update = follower.catch_up(report_always=True, temporary=True)
+    assert update
+    return update
+
+
 @dataclass
 class _Follower:
     workspace: Workspace
@@ -78,7 +93,7 @@ class _Follower:
     looked_until: int
     _due: dict[int, float] = field(default_factory=dict)
 
-    def catch_up(self, *, report_always: bool) -> Update | None:
+    def catch_up(self, *, report_always: bool, temporary: bool = False) -> Update | None:
         """Ask for the frames that are due; None if there is none."""
         now = self.fetcher.clock()
         live = [source for source in self.fetcher.sources if source.live]
@@ -95,7 +110,7 @@ class _Follower:
         self.series = series_of(self.workspace, one.profile, one.site, one.product)
         recent = {time for time in times if time >= now - RECENT}
         problems = []
-        with Recorder(self.workspace, self.series) as recorder:
+        with Recorder(self.workspace, self.series, temporary=temporary) as recorder:
             for some in filter(None, (recent, times - recent)):
                 problems += self.fetcher.fetch(recorder, some, range(min(some), max(some) + 1))
                 recorder.commit()
@@ -135,12 +150,12 @@ class _LatestFollower:
     clock: Callable[[], float]
     _due: float = 0
 
-    def catch_up(self, *, report_always: bool) -> Update | None:
+    def catch_up(self, *, report_always: bool, temporary: bool = False) -> Update | None:
         now, one, problems = self.clock(), self.series, []
         if now < self._due:
             return None
         series = series_of(self.workspace, one.profile, one.site, one.product)
-        with Recorder(self.workspace, series) as recorder:
+        with Recorder(self.workspace, series, temporary=temporary) as recorder:
             try:
                 fetch_latest(self.client, self.source, recorder, now)
             except Fault as fault:

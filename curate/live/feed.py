@@ -1,34 +1,53 @@
-"""Fetching the last hour from the first feed that has it, with as few requests as will do."""
+"""Fetching the last hour from one feed after another, with as few requests as will do."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
-from curate.fetch.choices import no_live_feed
+from curate.fetch.choices import no_live_feed, series_of, with_profile
 from curate.fetch.client import Access
 from curate.live.radars import Radar, products_to_ask
 from db.radar.series import Series
+from db.store.cleaning import Cleaning
 from db.store.frames import frames_between
 from db.store.series import all_series
 from db.store.state import recall, remember
+from db.store.temporary import delete_temporary
 from db.support.errors import UserError
 from db.support.progress import note
-from db.support.times import MINUTE, to_datetime
+from db.support.times import DAY, MINUTE
 from db.workspace import Workspace
 from rainsectors.features.windows import SLOTS, STEP
 
-# A feed with no frame this new is taken to be down. Trying it then costs only a few requests.
+# A feed with no frame this new is taken to be down.
 FRESH = 24 * MINUTE
-ASK_EVERY = 50
-
-
-class FeedsDown(Exception):
-    """No feed has a fresh frame. The text says why."""
+# The seconds between two turns of asking a feed: the longer it has been down, the more.
+SHORTEST_WAIT, LONGEST_WAIT = 50, 5 * MINUTE
+# Frames that were fetched only for forecasts are deleted at this age.
+KEPT_FOR = 2 * DAY
 
 
 @dataclass(frozen=True)
+class FeedState:
+    """What earlier runs learnt of one feed at one `server`. Times are seconds since 1970.
+
+    `problems` say what was wrong with the whole service when it was last asked, if anything.
+    """
+
+    server: str
+    asked_at: float = 0
+    down_since: float | None = None
+    problems: list[str] = field(default_factory=list)
+
+    def is_due(self, now: float) -> bool:
+        down_for = self.asked_at - (self.down_since or self.asked_at)
+        return not 0 <= now - self.asked_at < min(max(down_for, SHORTEST_WAIT), LONGEST_WAIT)
+
+
+@dataclass
 class Feeds:
-    """The products of some radars, the best first."""
+    """The live products of some radars, the best first."""
 
     workspace: Workspace
     radars: Sequence[Radar]
@@ -36,30 +55,24 @@ class Feeds:
     profile: str | Path | None
     access: Access | None
     clock: Callable[[], float]
+    _problems: list[str] = field(default_factory=list, init=False)
 
-    def fetch(self) -> tuple[Radar, Series]:
-        """The first that has fresh frames, with its last hour in the workspace."""
-        feeds = self._in_order()
-        for radar, product in feeds:
-            found = self._newest(radar, product)
-            if found and 0 <= self.clock() - self._asked_at(found[0]) < ASK_EVERY:
-                return radar, found[0]
-        for radar, product in feeds:
-            started = self.clock()
-            problems = self._ask(radar, product, started - FRESH)
-            if found := self._newest(radar, product):
-                series, newest = found
-                if not 0 <= started - self._asked_at(series) < FRESH / 2:
-                    note(f"Fetching the last hour of {product} from {radar.name}.")
-                    self._ask(radar, product, newest // STEP * STEP - SLOTS * STEP + 1)
-                with self.workspace.write() as connection:
-                    remember(connection, _asked_key(series), self.clock())
-                return radar, series
-            if problems:
-                raise FeedsDown(" ".join(problems))
-            note(f"{radar.name} has no recent {product}.")
+    def with_fresh_frames(self) -> Iterator[tuple[Radar, Series]]:
+        """Each feed that has fresh frames, with its last hour in the workspace.
+
+        A feed is asked only when the caller goes on to it, and none is once the service has failed.
+        """
+        for radar, product in self._in_order():
+            series = series_of(self.workspace, radar.profile, radar.site, product)
+            if not self._problems:
+                series = self._update(radar, with_profile(series, self.profile))
+            if newest_fresh_frame(self.workspace, series, self.clock()):
+                yield radar, series
+
+    def why_none(self) -> str:
+        """Why no feed had fresh frames."""
         names = " or ".join(radar.name for radar in self.radars)
-        raise FeedsDown(
+        return " ".join(self._problems) or (
             f"No frame of the last {FRESH // MINUTE} minutes has come from {names}. "
             "The radar or the service may be down: try again later."
         )
@@ -72,7 +85,7 @@ class Feeds:
             asked = Series(0, self.radars[0].site, profile.product_code(self.product), profile)
             if objection := no_live_feed(asked, self.clock()):
                 raise UserError(objection)
-            return [(radar, asked.product) for radar in self.radars]
+            return [(one, asked.product) for one in self.radars if one.profile.name == profile.name]
         usual = self.workspace.settings.product
         return [
             (radar, product)
@@ -80,36 +93,64 @@ class Feeds:
             for product in products_to_ask(radar, held, usual=usual, now=self.clock())
         ]
 
-    def _ask(self, radar: Radar, product: str, since: float) -> list[str]:
-        """Returns what is wrong with the service, if it failed."""
-        from curate.fetch.watch import watch  # A forecast from frames at hand is spared this.
-
-        [update] = watch(
-            self.workspace,
-            site=radar.site,
-            product=product,
-            start=to_datetime(since),
-            profile=self.profile,
-            once=True,
-            access=self.access,
-            clock=self.clock,
-        )
-        return update.problems if update.failed else []
-
-    def _newest(self, radar: Radar, product: str) -> tuple[Series, int] | None:
-        """The series and the time of its newest frame, if that is fresh."""
-        now = int(self.clock())
+    def _update(self, radar: Radar, series: Series) -> Series:
+        """Ask the feed for its new frames, if that is due."""
+        key, now = f"forecast/feed/{series.name}", self.clock()
+        server = f"{self.access and self.access.base_url} {self.profile}"
         with self.workspace.read() as connection:
-            for series in all_series(connection):
-                if (series.site, series.product) == (radar.site, product):
-                    fresh = frames_between(connection, series, now - FRESH, now)
-                    return (series, fresh[-1].time) if fresh else None
-        return None
+            state = FeedState(**recall(connection, key) or {"server": server})
+        state = state if state.server == server else FeedState(server)
+        if not state.is_due(now):
+            self._problems = state.problems
+            return series
 
-    def _asked_at(self, series: Series) -> float:
-        with self.workspace.read() as connection:
-            return recall(connection, _asked_key(series)) or 0
+        # Frames that were long overdue when the feed was last asked are not asked for again.
+        answered = state.down_since and not state.problems and state.asked_at <= now
+        since = max(now - FRESH, state.asked_at - STEP if answered else 0)
+        series, self._problems = self._ask(series, since)
+        newest = newest_fresh_frame(self.workspace, series, now)
+        if newest and (state.down_since or not 0 <= now - state.asked_at < FRESH / 2):
+            note(f"Fetching the last hour of {series.product} from {radar.name}.")
+            series, _ = self._ask(series, newest // STEP * STEP - SLOTS * STEP + 1)
+        elif not (newest or self._problems or state.down_since):
+            note(f"{radar.name} has no recent {series.product}.")
+        down_since = None if newest else state.down_since or now
+        state = replace(state, asked_at=now, down_since=down_since, problems=self._problems)
+        with self.workspace.write() as connection:
+            remember(connection, key, asdict(state))
+        return series
+
+    def _ask(self, series: Series, since: float) -> tuple[Series, list[str]]:
+        """The series, with its id if it is new, and what is wrong with the service if it failed."""
+        # Imported here so that a forecast from frames at hand does not wait for it.
+        from curate.fetch.watch import fetch_temporary
+
+        update = fetch_temporary(self.workspace, series, int(since), self.access, self.clock)
+        series = series_of(self.workspace, series.profile, series.site, series.product)
+        return series, update.problems if update.failed else []
 
 
-def _asked_key(series: Series) -> str:
-    return f"forecast/asked/{series.name}"
+def newest_fresh_frame(workspace: Workspace, series: Series, now: float) -> int | None:
+    """The time of the series' newest frame, if that is fresh."""
+    with workspace.read() as connection:
+        fresh = frames_between(connection, series, int(now) - FRESH, int(now))
+    return fresh[-1].time if fresh else None
+
+
+def delete_old_frames(workspace: Workspace, now: float) -> None:
+    """Delete the old frames that only forecasts have asked for, with their files and caches."""
+    with workspace.write() as connection:
+        deleted = {
+            series: found
+            for series in all_series(connection)
+            if (found := delete_temporary(connection, series, before=now - KEPT_FOR))
+        }
+    for series, (records, frames) in deleted.items():
+        if not series.filtered:
+            with workspace.read() as connection:
+                Cleaning(workspace, connection, series, frames).drop_cached()
+        for path in (workspace.full_path(record.path) for record in records):
+            path.unlink(missing_ok=True)
+            with suppress(OSError):  # The folders of its day, month and year go once empty.
+                for folder in path.parents[:3]:
+                    folder.rmdir()

@@ -2,21 +2,17 @@
 
 import time as system
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from curate.fetch.client import Access
 from curate.live.alerts import Alerts
-from curate.live.feed import Feeds, FeedsDown
+from curate.live.choice import best_forecast
+from curate.live.feed import Feeds, delete_old_frames
 from curate.live.outlook import Outlook
-from curate.live.places import KnownTarget, Position
+from curate.live.places import Finder, Location, name_of_place
 from db.support.errors import UserError, argument, listed
-from db.support.times import MINUTE, to_datetime
+from db.support.times import MINUTE
 from db.workspace import Workspace
-from rainsectors import Forecaster
-
-# With no forecast every feed is tried, which takes many requests, so it is done less often.
-PAUSE, PAUSE_WITHOUT_FRAMES = MINUTE, 5 * MINUTE
 
 
 def forecast(
@@ -36,30 +32,37 @@ def forecast(
 
     Give `lat` and `lon`, or a `target` of the workspace, or both to keep the place under that name.
     It uses the workspace's nowcaster, else the built-in one. Each address in `notify` gets one
-    message when rain becomes likely, and one when frames stop coming.
+    message when rain becomes likely, and one when frames stop coming. Frames that were fetched
+    only for forecasts are deleted after two days, unless they have labels.
     """
     if (lat is None) != (lon is None):
         raise UserError(f"Give both {argument('lat')} and {argument('lon')}.")
-    place: Position | KnownTarget
-    if lat is None or lon is None:
-        place = KnownTarget.find(workspace, target, site=site, profile=profile, now=clock())
-    else:
-        place = Position.find(workspace, lat, lon, target, site=site, profile=profile, now=clock())
-    alerts = Alerts(listed(notify)) if notify else None
+    position = None
+    if lat is not None and lon is not None:
+        position = round(lat, 3), round(lon - 360 if 180 < lon <= 360 else lon, 3)
+    alerts = Alerts(workspace, listed(notify))
+    finder = Finder(workspace, site, profile, clock())
     try:
-        radar, series = Feeds(workspace, place.radars, product, profile, access, clock).fetch()
-    except FeedsDown as error:
-        outlook = Outlook(place.name, place.radars[0].name, place.radars[0].km, reason=str(error))
-    else:
-        chosen, notes = place.target_in(workspace, series)
-        forecaster = Forecaster(workspace, series=series.name, targets=[chosen])
-        forecasts, frames = forecaster.latest(to_datetime(clock()))
-        forecasts = replace(forecasts, notes=[*notes, *forecasts.notes])
-        newest = int(frames.time[-1]) if len(frames) else None
-        outlook = Outlook(place.name, radar.name, radar.km, forecasts, newest, forecasts.reason)
-    if alerts:
-        alerts.update(workspace, outlook, now=clock())
+        location = finder.at_position(position, target) if position else finder.by_name(target)
+        feeds = Feeds(workspace, location.radars, product, profile, access, clock)
+        outlook = _outlook(workspace, location, feeds)
+    except UserError as error:
+        if name := name_of_place(workspace, position, target):
+            alerts.report_failure(name, error, now=clock())
+        raise
+    alerts.update(outlook, location.position, now=clock())
+    delete_old_frames(workspace, clock())
     return outlook
+
+
+def _outlook(workspace: Workspace, location: Location, feeds: Feeds) -> Outlook:
+    best = best_forecast(workspace, location, feeds.with_fresh_frames(), feeds.clock)
+    if best is None:
+        radar = location.radars[0]
+        return Outlook(location.name, radar.name, radar.km, reason=feeds.why_none())
+    radar, _, forecasts, frames = best
+    newest = int(frames.time[-1]) if len(frames) else None
+    return Outlook(location.name, radar.name, radar.km, forecasts, newest, forecasts.reason)
 
 
 def follow(
@@ -67,12 +70,16 @@ def follow(
 ) -> Iterator[Outlook]:
     """Call `forecast_now` every minute, for ever, and yield each outlook that is new.
 
-    For example, `follow(lambda: forecast(workspace, target="home", notify=URL))`.
+    For example, `follow(lambda: forecast(workspace, target="home", notify=URL))`. A mistake ends it
+    only at the first call. Later on it is the `reason` of an outlook, until it is put right.
     """
-    last = None
+    outlook, shown = forecast_now(), None
     while True:
-        outlook = forecast_now()
-        if (state := (outlook.newest_frame, outlook.sentence)) != last:
+        if (news := (outlook.newest_frame, outlook.line, outlook.reason)) != shown:
             yield outlook
-        last = state
-        sleep(PAUSE_WITHOUT_FRAMES if outlook.forecasts is None else PAUSE)
+        shown = news
+        sleep(MINUTE)
+        try:
+            outlook = forecast_now()
+        except UserError as error:
+            outlook = Outlook(outlook.place, outlook.radar, outlook.distance_km, reason=str(error))

@@ -7,7 +7,7 @@ from pyproj import Geod
 
 from curate.fetch.choices import live_products
 from db.radar.geography import check_position, pixel_of
-from db.radar.profile import Profile
+from db.radar.profile import Profile, Site
 from db.radar.series import Series
 from db.support.errors import UserError, argument
 
@@ -16,7 +16,7 @@ MOST_RADARS = 3
 
 
 class Radar(NamedTuple):
-    """`km` is the distance to the place; None for a composite, or where no position was given."""
+    """`km` is the distance to the place; None if the radar or the place has no position."""
 
     profile: Profile
     site: str
@@ -28,13 +28,26 @@ class Radar(NamedTuple):
         return f"{facts.name} ({self.site})" if facts and facts.name else self.site
 
 
+def radar_at(profile: Profile, site: str, position: tuple[float, float] | None) -> Radar:
+    """The site's radar, with its distance from a latitude and longitude."""
+    facts = profile.sites.get(site, Site())
+    if not (position and profile.picture.centre) or facts.lat is None or facts.lon is None:
+        return Radar(profile, site)
+    return Radar(profile, site, distance_km(position, (facts.lat, facts.lon)))
+
+
+def distance_km(one: tuple[float, float], other: tuple[float, float]) -> float:
+    """Between two pairs of latitude and longitude."""
+    return float(Geod(ellps="WGS84").inv(one[1], one[0], other[1], other[0])[2]) / 1000
+
+
 def radars_seeing(
     profiles: Sequence[Profile], lat: float, lon: float, *, now: float, site: str | None = None
 ) -> list[Radar]:
     """The working radars with a live feed whose maps show the place, the nearest first."""
     check_position(lat, lon)
     known = [
-        Radar(profile, code, _distance_km(profile, code, lat, lon))
+        radar_at(profile, code, (lat, lon))
         for profile in profiles
         if live_products(profile, now)
         for code in profile.sites
@@ -50,10 +63,7 @@ def radars_seeing(
     if nearest := next((radar for radar in known if radar.km), None):
         message += f" {nearest.name} is {nearest.km:,.0f} km away."
     for other in ((lat, -lon), (lon, lat), (-lon, -lat)):
-        if any(
-            _sees(radar._replace(km=_distance_km(radar.profile, radar.site, *other)), *other)
-            for radar in known
-        ):
+        if any(_sees(radar_at(radar.profile, radar.site, other), *other) for radar in known):
             raise UserError(f"{message} Did you mean latitude {other[0]} and longitude {other[1]}?")
     if site:
         raise UserError(f"{message} Leave out {argument('site')} to use the nearest radar.")
@@ -79,13 +89,6 @@ def products_to_ask(
 
 def _any_series(profile: Profile, site: str) -> Series:
     return Series(0, site, next(iter(profile.products)), profile)
-
-
-def _distance_km(profile: Profile, site: str, lat: float, lon: float) -> float | None:
-    facts = profile.sites[site]
-    if facts.lat is None or facts.lon is None or not profile.picture.centre:
-        return None
-    return float(Geod(ellps="WGS84").inv(lon, lat, facts.lon, facts.lat)[2]) / 1000
 
 
 def _sees(radar: Radar, lat: float, lon: float) -> bool:

@@ -105,10 +105,16 @@ def check_bytes(
     except DamagedPicture as damage:
         file.health, file.detail = damage.health, damage.detail
     else:
-        file.packed = pack(decoded.levels)
+        levels = decoded.levels
+        if identity and identity.composite and identity.site and identity.product:
+            from db.radar.composites import hide_unseen  # Only composites need its map projections.
+
+            series = Series(0, identity.site, identity.product, decoder.profile)
+            levels = hide_unseen(levels, series, identity.time)
+        file.packed = pack(levels)
         file.grid_sha256 = hashlib.sha256(file.packed).digest()
         file.colours, file.archive, file.hidden = decoded.colours, decoded.archive, decoded.hidden
-        file.pixels = {place: pixels_at(decoded.levels, place) for place in places}
+        file.pixels = {place: pixels_at(levels, place) for place in places}
     return file
 
 

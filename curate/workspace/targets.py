@@ -101,7 +101,7 @@ def place_at(series: Series, lat: float, lon: float, size: int = 2) -> Place:
     return Place(round(row - (size - 1) / 2), round(col - (size - 1) / 2), size)
 
 
-def _spelling(name: str) -> str:
+def spelling(name: str) -> str:
     """The same for names that differ only in letter case, or in how a keyboard writes them."""
     name = re.sub(r"[\u2018\u2019\u02bc]", "'", unicodedata.normalize("NFKC", name))
     return re.sub(r"[\u2010-\u2015]", "-", name).casefold()
@@ -109,7 +109,7 @@ def _spelling(name: str) -> str:
 
 def _without_marks(name: str) -> str:
     """Many scripts write vowels as combining marks, which Python does not count as letters."""
-    return "".join(one for one in _spelling(name) if unicodedata.category(one)[0] != "M")
+    return "".join(one for one in spelling(name) if unicodedata.category(one)[0] != "M")
 
 
 def _place(
@@ -168,7 +168,7 @@ def _targets(connection: Connection, site: str | None) -> list[Target]:
 
 def _named(workspace: Workspace, connection: Connection, name: str, site: str | None) -> Target:
     known = _targets(connection, site)
-    found = [target for target in known if _spelling(target.name) == _spelling(name)]
+    found = [target for target in known if spelling(target.name) == spelling(name)]
     if not found:
         raise unknown_choice("target", name, {target.name for target in known})
     found = [target for target in found if target.site == workspace.settings.site] or found
@@ -191,7 +191,7 @@ def _site_series(workspace: Workspace, connection: Connection, site: str | None)
 
 def _is_new(connection: Connection, target: Target) -> bool:
     for other in site_targets(connection, target.site):
-        if _spelling(other.name) == _spelling(target.name):
+        if spelling(other.name) == spelling(target.name):
             if other.place != target.place:
                 raise UserError(
                     f"{target.site} already has a target '{other.name}', at pixel "

@@ -3,7 +3,8 @@
 import math
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from email.utils import parsedate_to_datetime
 from importlib.metadata import version
 from typing import Self, TypeVar
@@ -119,8 +120,17 @@ class Client:
 
         return retrying(attempt)
 
+    def post(self, url: str, values: object) -> None:
+        """Send `values` as JSON, once. It is a Fault unless the server says that it took them.
+
+        A redirect is a Fault too, since most turn a POST into a GET that carries nothing.
+        """
+        with self._as_faults(), self._http.stream("POST", url, json=values) as reply:
+            if not reply.is_success:
+                raise Fault(_status_text(reply.status_code))
+
     def _body(self, address: str, span: Span | None) -> tuple[bytes, int | None]:
-        try:
+        with self._as_faults():
             url = self.address(address)
             for _ in range(MAX_REDIRECTS + 1):
                 self._wait_for_turn()
@@ -131,6 +141,12 @@ class Client:
                         modified = _seconds(reply.headers.get("Last-Modified", ""))
                         return self._limited(reply, started), modified
                     url = _redirected(url, reply.next_request.url)
+        raise Refusal(f"more than {MAX_REDIRECTS} redirects")
+
+    @contextmanager
+    def _as_faults(self) -> Iterator[None]:
+        try:
+            yield
         except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
             raise Unreachable(f"no connection ({error})") from None
         except httpx.TimeoutException:
@@ -139,7 +155,6 @@ class Client:
             raise Refusal(f"an address that is not valid ({error})") from None
         except httpx.HTTPError:
             raise Fault("the reply broke off") from None
-        raise Refusal(f"more than {MAX_REDIRECTS} redirects")
 
     def _limited(self, reply: httpx.Response, started: float) -> bytes:
         if reply.headers.get("Content-Encoding", "gzip").lower() not in ("gzip", "identity"):
@@ -167,7 +182,7 @@ class Client:
                 self._paused_until = max(self._paused_until, time.monotonic() + pause)
         passing = status in (httpx.codes.REQUEST_TIMEOUT, httpx.codes.TOO_MANY_REQUESTS)
         kind = Refusal if reply.is_client_error and not passing else Fault
-        raise kind(f"HTTP {status} {httpx.codes.get_reason_phrase(status)}".strip())
+        raise kind(_status_text(status))
 
     def _wait_for_turn(self) -> None:
         while True:
@@ -184,6 +199,10 @@ class Client:
     def _sleep(self, seconds: float) -> None:
         if self.closed.wait(seconds):
             raise Refusal("stopped")
+
+
+def _status_text(status: int) -> str:
+    return f"HTTP {status} {httpx.codes.get_reason_phrase(status)}".strip()
 
 
 def _origin(base_url: str) -> httpx.URL:

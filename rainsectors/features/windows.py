@@ -103,8 +103,12 @@ class Timeline:
     ) -> Self:
         """Of the frames from `start` to `end` seconds; by default, at all of their issue times."""
         frames = good_frames(connection, series, start=start, end=end)
-        times = coverage(connection, series)
         issued = issue_times(frames.time) if issued is None else issued
+        return cls.of(frames, coverage(connection, series), issued, bridge_gaps=bridge_gaps)
+
+    @classmethod
+    def of(cls, frames: Frames, times: Coverage, issued: Times, *, bridge_gaps: bool) -> Self:
+        """With the inputs chosen among these `frames` only."""
         cadence = times.cadence[np.searchsorted(times.known, frames.time)]
         inputs = input_frames(issued, frames.time, cadence)
         return cls(

@@ -4,6 +4,8 @@ import csv
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from itertools import compress
+from math import isnan
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,7 @@ from sqlalchemy import Connection
 from db.radar.cadence import Times
 from db.radar.places import Target
 from db.store.frames import Frames, frame_times, good_frames
+from db.support.arrays import Bools
 from db.support.files import whole
 from db.support.models.versions import ModelChoice
 from db.support.spreadsheets import as_text
@@ -26,6 +29,8 @@ from rainsectors.features.views import make_view
 from rainsectors.features.windows import SLOTS, STEP, Timeline, issue_times, season
 from rainsectors.forecast import wording
 from rainsectors.forecast.defaults import Period, choose
+from rainsectors.forecast.doubts import Doubt, find_doubts
+from rainsectors.forecast.inputs import Inputs, from_composites, targets_seen
 from rainsectors.model.nowcaster import BATCH, Model
 
 FRESH = 30 * MINUTE
@@ -35,8 +40,10 @@ FRESH = 30 * MINUTE
 class Forecasts:
     """`probability` is (times, targets, 10), in the order `rain_1h, heavy_1h, ... heavy_5h`.
 
-    `skipped` counts times that lack an input frame. With no forecast at all, `reason` says why.
-    `notes` are cautions to show with it, and `falling` is `rain`, `snow` or `rain or snow`.
+    It is NaN where no radar saw the target. `skipped` counts the times with no forecast, and with
+    no forecast at all, `reason` says why. `falling` is `rain`, `snow` or `rain or snow`.
+    `doubts` are faults of the frames that it rests on, each with a short `kind` and a `text`.
+    `notes` are all the cautions to show with it, those texts included.
     """
 
     series: str
@@ -48,6 +55,7 @@ class Forecasts:
     reason: str | None = None
     notes: list[str] = field(default_factory=list)
     falling: str = "rain"
+    doubts: list[Doubt] = field(default_factory=list)
 
     def __repr__(self) -> str:
         if self.reason:
@@ -62,22 +70,33 @@ class Forecasts:
     def to_json(self) -> dict[str, Any]:
         """What `rainsectors predict --json` prints; `forecasts` are the `rows`."""
         keys = "series", "model", "targets", "skipped", "reason", "notes", "falling"
-        return {key: getattr(self, key) for key in keys} | {"forecasts": list(self.rows())}
+        doubts = [{"kind": doubt.kind, "text": doubt.text} for doubt in self.doubts]
+        found = {key: getattr(self, key) for key in keys}
+        return found | {"doubts": doubts, "forecasts": list(self.rows())}
 
     def rows(self) -> Iterator[dict[str, Any]]:
-        """One for each time and target: `time`, `target` and the ten probabilities."""
+        """One for each time and target that was seen: `time`, `target` and the ten probabilities.
+
+        If there are any doubts, each row also has `doubts`: the kinds that hold at its time.
+        """
         times = np.datetime_as_string(self.time, "s", "UTC").tolist()
-        for time, by_target in zip(times, self.probability.astype(float).round(7), strict=True):
+        for index, by_target in enumerate(self.probability.astype(float).round(7)):
+            kinds = dict.fromkeys(doubt.kind for doubt in self.doubts if doubt.applies[index])
+            doubts = {"doubts": "; ".join(kinds)} if self.doubts else {}
             for target, values in zip(self.targets, by_target.tolist(), strict=True):
-                yield {"time": time, "target": target, **dict(zip(OUTPUTS, values, strict=True))}
+                if not isnan(values[0]):
+                    chances = dict(zip(OUTPUTS, values, strict=True))
+                    yield {"time": times[index], "target": target, **chances, **doubts}
 
     def to_csv(self, path: str | Path) -> None:
+        """Write the `rows`."""
+        names = ["time", "target", *OUTPUTS, *(["doubts"] if self.doubts else [])]
         with whole(Path(path)) as draft, draft.open("w", encoding="utf-8", newline="") as stream:
-            writer = csv.writer(stream)
-            writer.writerow(["time", "target", *OUTPUTS])
+            writer = csv.DictWriter(stream, names)
+            writer.writeheader()
             for row in self.rows():
-                time, target, *values = row.values()
-                writer.writerow([time, as_text(target), *(f"{value:.7f}" for value in values)])
+                chances = {output: f"{row[output]:.7f}" for output in OUTPUTS}
+                writer.writerow(row | chances | {"target": as_text(row["target"])})
 
 
 class Forecaster:
@@ -121,22 +140,22 @@ class Forecaster:
             issued = _marks(times)
             issued = issued if first is None else issued[issued >= first]
             issued = issued if last is None else issued[issued <= last]
-            timeline = self._timeline(connection, issued)
-            if timeline.usable.any():
-                return self._forecasts(connection, timeline[timeline.usable], of=len(issued))
-        reason = (
+            inputs = self._inputs(connection, issued)
+            if (usable := inputs.timeline.usable).any():
+                return self._forecasts(connection, inputs.timeline[usable], of=len(issued))
+        reason = self._frozen(inputs) or (
             f"A forecast needs {self._needs}, and {self.series.name} has them at no 10-minute mark "
             f"of that period. {wording.frames_held(times)}"
         )
-        return self._nothing(reason.strip(), skipped=len(issued))
+        return self.no_forecast(reason.strip(), skipped=len(issued))
 
     def latest(self, now: When | None = None) -> tuple[Forecasts, Frames]:
-        """From the latest 10-minute mark within 30 minutes of `now` that has its inputs.
+        """From the first 10-minute mark from the newest frame on, if within 30 minutes of `now`.
 
-        The frames are those inputs, or with no forecast, the last ones that came before `now`.
+        The frames are its inputs, or with no forecast, the last ones that came before `now`.
         """
         clock = to_seconds(parse_time(now or datetime.now(UTC)))
-        marks = np.arange(-((FRESH - clock) // STEP) * STEP, clock + 1, STEP)
+        marks = np.arange(-((FRESH - clock) // STEP) * STEP, clock + STEP, STEP)
         return self._one(marks, clock, present=True)
 
     def at(self, time: When) -> tuple[Forecasts, Frames]:
@@ -152,62 +171,93 @@ class Forecaster:
 
             def nearest(marks: Times, index: int) -> int | None:
                 for some in (marks[-DAY // STEP :] if index else marks[: DAY // STEP], marks):
-                    if len(found := some[self._timeline(connection, some).usable]):
+                    if len(found := some[self._inputs(connection, some).timeline.usable]):
                         return int(found[index])
                 return None
 
             return nearest(issued[issued < clock], -1), nearest(issued[issued > clock], 0)
 
-    def _timeline(self, connection: Connection, issued: Times) -> Timeline:
-        return Timeline.around(connection, self.series, issued, self._takes_gaps)
+    def _inputs(self, connection: Connection, issued: Times, until: int | None = None) -> Inputs:
+        source = self._view.source
+        return Inputs.read(connection, source, issued, bridge_gaps=self._takes_gaps, until=until)
 
     def _one(self, marks: Times, clock: int, *, present: bool) -> tuple[Forecasts, Frames]:
         with self.workspace.read() as connection:
-            timeline = self._timeline(connection, marks)
-            times = timeline.coverage.good
-            before = times[times <= clock][-SLOTS:]
-            # A mark is not skipped ahead to while its own frame may still come.
-            due = timeline.usable & (marks < (before if present else times).max(initial=0) + STEP)
-            due = due if due.any() or not present else timeline.usable
-            if due.any():
-                chosen = timeline[np.flatnonzero(due)[-1:]]
+            inputs = self._inputs(connection, marks, until=clock)
+            timeline, times = inputs.timeline, inputs.timeline.coverage.good
+            # A past time has a forecast exactly when `between` gives one for it.
+            due = timeline.usable & (marks < times.max(initial=0) + STEP)
+            chosen = inputs.latest(since=clock - FRESH) if present else timeline[due]
+            if len(chosen.issued):
                 forecasts = self._forecasts(
                     connection, chosen, of=1, clock=clock if present else None
                 )
                 return forecasts, chosen.frames[np.unique(chosen.inputs)]
+            before = times[times <= clock][-SLOTS:]
             start = before[0] if len(before) else clock
             frames = good_frames(connection, self.series, start=start, end=clock)
-        reason = wording.none_now(self.series, times, clock, needs=self._needs, present=present)
-        return self._nothing(reason), frames
+        reason = self._frozen(inputs) or wording.none_now(
+            self.series, times, clock, needs=self._needs, present=present
+        )
+        return self.no_forecast(reason), frames
+
+    def _frozen(self, inputs: Inputs) -> str | None:
+        """The reason for having no forecast, if it is that the last frames are all repeats."""
+        timeline, last_repeat = inputs.timeline, inputs.repeated.max(initial=0)
+        last_new = timeline.frames.time.max(initial=0)
+        if last_repeat > max(last_new, timeline.issued.max(initial=0) - FRESH):
+            return wording.frozen(self.series, last_new)
+        return None
 
     def _forecasts(
         self, connection: Connection, timeline: Timeline, *, of: int, clock: int | None = None
     ) -> Forecasts:
-        """At each time of a usable `timeline`, which is what is left `of` so many."""
-        issued, count = timeline.issued, len(self.targets)
-        seasons, place = np.repeat(season(issued), count)[:, None], np.arange(len(issued) * count)
-        found, done = np.empty((len(place), len(OUTPUTS)), np.float32), 0
-        reader = FrameReader(self.workspace, connection, self._view.source, timeline.frames)
-        wanted = np.ones((len(issued), count), bool)
-        for features in _batches(self._view.by_day(reader, timeline, wanted, cached=False)):
-            some = slice(done, done := done + len(features))
-            x = self._feed(np.divide(features, 255, dtype=np.float32), place[some] % count)
-            found[some] = self.model.run(x, seasons[some])
-        notes = self._problems + wording.cautions(self.model.card, self.series, issued)
-        if len(issued) == 1:
-            notes += wording.on_frames(timeline, clock=clock)
+        """At the times of a usable `timeline`, which are what is left `of` so many."""
+        source, notes = self._view.source, list(self._problems)
+        seen = targets_seen(connection, source, timeline, self.targets)
+        if not seen.all():
+            names = [*compress(self._names, ~seen.all(axis=0))]
+            composites = bool(from_composites(timeline[~seen.all(axis=1)]).all())
+            reason = wording.unseen(self.series, names, composites=composites)
+            if not seen.any():
+                return self.no_forecast(reason, skipped=of)
+            notes.append(f"Some forecasts are left out. {reason}")
+        timeline, seen = timeline[seen.any(axis=1)], seen[seen.any(axis=1)]
+
+        reader = FrameReader(self.workspace, connection, source, timeline.frames)
+        probability = np.full((*seen.shape, len(OUTPUTS)), np.nan, np.float32)
+        probability[seen] = self._run(reader, timeline, seen)
+        objections = [
+            reader.cleaning.objection(time) if reader.cleaning else None
+            for time in timeline.frames.time.tolist()
+        ]
+        doubts = find_doubts(self.series, timeline, objections, clock)
+        notes += wording.cautions(self.model.card, self.series, timeline.issued)
         return Forecasts(
             self.series.name,
             self.model.path,
             self._names,
-            issued.astype("datetime64[s]"),
-            found.reshape(len(issued), count, -1),
-            skipped=of - len(issued),
-            notes=notes,
-            falling=wording.falling(self.series, issued),
+            timeline.issued.astype("datetime64[s]"),
+            probability,
+            skipped=of - len(timeline.issued),
+            notes=[*notes, *(doubt.text for doubt in doubts)],
+            falling=wording.falling(self.series, timeline.issued),
+            doubts=doubts,
         )
 
-    def _nothing(self, reason: str, *, skipped: int = 0) -> Forecasts:
+    def _run(self, reader: FrameReader, timeline: Timeline, wanted: Bools) -> NDArray[np.float32]:
+        """The model's ten probabilities for each true cell of `wanted`, (times, targets)."""
+        when, target = np.nonzero(wanted)
+        seasons = season(timeline.issued)[when, None]
+        found, done = np.empty((len(when), len(OUTPUTS)), np.float32), 0
+        for features in _batches(self._view.by_day(reader, timeline, wanted, cached=False)):
+            some = slice(done, done := done + len(features))
+            x = self._feed(np.divide(features, 255, dtype=np.float32), target[some])
+            found[some] = self.model.run(x, seasons[some])
+        return found
+
+    def no_forecast(self, reason: str, *, skipped: int = 0) -> Forecasts:
+        """An empty result that says why it is empty."""
         time = np.empty(0, "datetime64[s]")
         probability = np.empty((0, len(self._names), len(OUTPUTS)), np.float32)
         name, path = self.series.name, self.model.path
@@ -240,7 +290,7 @@ def _marks(frame_times: Times) -> Times:
 
 
 def _batches(pieces: Iterator[NDArray[np.uint8]]) -> Iterator[NDArray[np.uint8]]:
-    """The same rows, in lots that are worth a call of the network."""
+    """The same rows, in batches that are large enough to be worth a call of the network."""
     waiting = next(pieces)
     for piece in pieces:
         waiting = np.concatenate([waiting, piece])

@@ -7,7 +7,7 @@ import numpy as np
 from db.radar.cadence import Times
 from db.radar.series import Series
 from db.support.times import DAY, HOUR, MINUTE, iso, utc_text
-from rainsectors.features.windows import RECENT, Timeline, input_frames, months_of
+from rainsectors.features.windows import RECENT, months_of
 from rainsectors.model.nowcaster import NowcasterCard
 
 NORTHERN_WINTER = (11, 12, 1, 2, 3, 4)
@@ -39,15 +39,15 @@ def cautions(card: NowcasterCard, series: Series, issued: Times) -> list[str]:
     return notes
 
 
-def on_frames(timeline: Timeline, *, clock: int | None) -> list[str]:
-    """Cautions about the inputs of one forecast. `clock` is the present, if it is for now."""
-    times, known, notes = timeline.frames.time[np.unique(timeline.inputs)], timeline.coverage, []
-    cadence = known.cadence[np.searchsorted(known.known, times)]
-    if (input_frames(timeline.issued, times, cadence) < 0).any():
-        notes.append(f"The last hour has gaps, so this is from only {len(times)} frames.")
-    if clock is not None and clock - times[-1] >= RECENT:
-        notes.append(f"The newest frame is {_age(clock - times[-1])} old.")
-    return notes
+def unseen(series: Series, names: list[str], *, composites: bool) -> str:
+    """Why these targets have no forecast although there are frames."""
+    if composites:
+        return f"{series.site} is down, and none of its neighbours sees {' or '.join(names)}."
+    return f"The frames of {series.name} have no data around {' or '.join(names)}."
+
+
+def frozen(series: Series, since: int) -> str:
+    return f"{series.name} has stopped: it has repeated one picture since {utc_text(since)}."
 
 
 def none_now(series: Series, times: Times, clock: int, *, needs: str, present: bool) -> str:

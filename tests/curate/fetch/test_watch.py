@@ -4,11 +4,17 @@ from contextlib import suppress
 from email.utils import formatdate
 from hashlib import sha256
 
+import numpy as np
 import pytest
 from PIL import Image
+from PIL.GifImagePlugin import getdata
 
+from curate import export_netcdf, forecast
 from curate.demo.server import RadarServer
 from curate.fetch.watch import watch
+from db.store.frames import good_frames
+from db.store.grids import read_grids
+from db.store.series import find_series
 from db.workspace import Workspace
 from tests.curate.fetch.kit import Scripted, curate, digests, outages, quick, reply, served, stored
 from tests.pictures import START, grid, workspace_with
@@ -102,27 +108,70 @@ def slovenian_picture(number):
     return stream.getvalue()
 
 
-def test_a_latest_picture_is_filed_under_the_mark_before_it_was_changed(tmp_path):
-    now = [START + 200.0]
+def arso(now, *, animation=lambda newest: None):
+    """ARSO's server, which publishes picture n at 6.5 minutes past its time of 5n minutes."""
 
     def script(client):
-        assert client.path == "/uploads/probase/www/observ/radar/si0-rm.gif"
-        number = int(now[0] - START - 100) // 300
-        changed = formatdate(START + 300 * number + 100, usegmt=True)
-        return reply(client, 200, slovenian_picture(number), Last_Modified=changed)
+        number = int(now[0] - START - 390) // 300
+        changed = formatdate(START + 300 * number + 390, usegmt=True)
+        name = client.path.removeprefix("/uploads/probase/www/observ/radar/")
+        body = slovenian_picture(number) if name == "si0-rm.gif" else animation(number)
+        return reply(client, 200, body, Last_Modified=changed) if body else reply(client, 404)
+
+    return Scripted({}, script)
+
+
+def animated(numbers):
+    first, *rest = (Image.open(io.BytesIO(slovenian_picture(one))) for one in numbers)
+    first.save(stream := io.BytesIO(), "GIF", save_all=True, append_images=rest)
+    return stream.getvalue()
+
+
+def with_last_picture_twice(animation):
+    """Adds a picture that draws one white pixel on white. Pillow would leave that out."""
+    white = Image.new("RGB", (1, 1), "white").convert("P")
+    return b"".join([animation[:-1], *getdata(white, include_color_table=True), b";"])
+
+
+def test_a_latest_picture_is_filed_under_its_own_time_not_that_of_its_publication(tmp_path):
+    now = [START + 500.0]
 
     def sleep(seconds):
         now[0] += seconds
-        if now[0] > START + 1400:
+        if now[0] > START + 1700:
             raise Finished
 
-    with Scripted({}, script) as server, suppress(Finished):
+    with arso(now) as server, suppress(Finished):
         options = {"access": quick(server), "clock": lambda: now[0], "sleep": sleep}
         for update in watch(Workspace(tmp_path, create=True), site="Slovenia", **options):
             assert (update.downloaded, update.problems) == (1, [])
     assert stored(tmp_path) == {5 * n: sha256(slovenian_picture(n)).digest() for n in range(5)}
     assert len(server.paths) <= 3 * 5
     assert (tmp_path / "frames/SIRAD/COMPOSITE_RAIN/2024/07/01/00h20m.gif").exists()
+
+
+@pytest.mark.parametrize(
+    ("animation", "kept"),
+    [
+        pytest.param(with_last_picture_twice(animated(range(2, 21))), range(2, 21), id="whole"),
+        pytest.param(animated([*range(2, 9), *range(14, 21)]), [20], id="with pictures missing"),
+        pytest.param(animated(range(2, 21))[:-40], [20], id="cut short"),
+        pytest.param(b"<html>", [20], id="no picture"),
+    ],
+)
+def test_a_first_slovenian_forecast_comes_from_the_animation(tmp_path, animation, kept):
+    workspace, now = Workspace(tmp_path, create=True), [START + 6500]
+    with arso(now, animation=lambda _: animation) as server:
+        options = {"access": quick(server), "clock": lambda: now[0]}
+        outlook = forecast(workspace, lat=46.05, lon=14.51, **options)
+    with workspace.read() as connection:
+        frames = good_frames(connection, find_series(connection))
+        grids = read_grids(connection, frames.id, (660, 821))
+        assert [np.count_nonzero(one == 1) - 1 for one in grids] == list(kept)
+    assert list(frames.time) == [START + 300 * number for number in kept]
+    assert len(outlook.rain) == (5 if len(kept) > 1 else 0)
+    export_netcdf(workspace, tmp_path / "out.nc")
+    assert b"column maximum" in (tmp_path / "out.nc").read_bytes()
 
 
 @pytest.mark.parametrize(

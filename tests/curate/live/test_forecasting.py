@@ -1,71 +1,24 @@
 import html
-import json
-import threading
-import time
-from contextlib import contextmanager, suppress
-from functools import cache, partial
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from contextlib import suppress
+from functools import partial
 
-import numpy as np
 import pytest
 from click.testing import CliRunner
 
 import curate
 import rainsectors
 from curate.cli import main
-from curate.demo.drawing import draw_frame
 from curate.demo.server import RadarServer
 from db.support.times import iso
 from rainsectors.report.terminal import percent
 from tests.curate.fetch.kit import quick
+from tests.curate.live.kit import AMHERST, AT_HALIFAX, HALIFAX, feed, feed_until_now, webhook
 from tests.curate.web.client import serving
-from tests.pictures import START, frame_name, grid, run, workspace_with
-
-HALIFAX = {"lat": 44.65, "lon": -63.57}  # Gore's pixel 289,251; out of Chipman's range.
-AMHERST = {"lat": 45.82, "lon": -64.21}  # 89 km from Gore, 124 km from Chipman.
-AT_HALIFAX = ("--lat", "44.65", "--lon", "-63.57")
-
-
-@cache
-def shower(minute):
-    """A disc of 50 km that drifts east at 40 km/h, and is over Halifax at minute 210."""
-    rows, cols = np.indices((480, 480))
-    km = np.hypot(rows - 289, cols - 251 - (minute - 210) * 2 / 3)
-    return draw_frame(np.clip((25 - km) / 4 + 1, 0, 7).astype(np.uint8) * (km < 25))
-
-
-def feed(minutes, site="CASGO", product="DPQPE_RAIN", *, shift=0):
-    return {frame_name(minute + shift, site, product): shower(minute) for minute in minutes}
-
-
-def feed_until_now(minutes):
-    """The last of `minutes` is the newest frame published."""
-    return feed(minutes, shift=int(time.time() - START - 300) // 360 * 6 - minutes[-1])
+from tests.pictures import START, grid, run, workspace_with
 
 
 def at(minute):
     return lambda: START + 60 * minute
-
-
-@pytest.fixture
-def workspace(tmp_path):
-    return curate.Workspace(tmp_path, create=True)
-
-
-@contextmanager
-def webhook():
-    messages = []
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            messages.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            self.send_response(200)
-            self.end_headers()
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}/hook", messages
-        server.shutdown()
 
 
 def test_one_command_in_an_empty_folder_forecasts_and_a_second_asks_nothing(tmp_path):
@@ -100,13 +53,13 @@ def test_following_one_shower_sends_one_message_and_one_more_when_frames_stop(wo
     def clock():
         return now[0]
 
-    with RadarServer(feed(range(0, 271, 6)), clock=clock) as server, webhook() as (url, messages):
-        options = {"notify": url, "access": quick(server), "clock": clock, "target": "home"}
+    with RadarServer(feed(range(0, 271, 6)), clock=clock) as server, webhook() as hook:
+        options = {"notify": hook.url, "access": quick(server), "clock": clock, "target": "home"}
         forecast_now = partial(curate.forecast, workspace, **HALIFAX, **options)
         with suppress(Finished):
             for outlook in curate.follow(forecast_now, sleep=sleep):
-                outlooks.append((outlook, len(messages)))
-    rain, silence = (message["message"] for message in messages)
+                outlooks.append((outlook, len(hook.messages)))
+    rain, silence = hook.messages
     assert "in the next hour" in rain
     assert "stopped coming" in silence
     warned = next(outlook for outlook, sent in outlooks if sent)
@@ -155,7 +108,6 @@ def test_a_position_does_not_become_a_target_of_an_archive_unless_it_is_named(tm
         ((*AT_HALIFAX, "--site", "Franktown"), "Franktown (CASFT) is 992 km away"),
         ((*AT_HALIFAX, "--product", "PRECIPET"), "no live feed"),
         ((*AT_HALIFAX, "--notify", "me:secret@example.org"), "not one that Apprise can send to"),
-        (AT_HALIFAX, "No frame of the last 24 minutes has come from Gore (CASGO)"),
     ],
 )
 def test_a_mistake_gets_one_message_and_leaves_no_workspace(tmp_path, arguments, message):
@@ -165,3 +117,13 @@ def test_a_mistake_gets_one_message_and_leaves_no_workspace(tmp_path, arguments,
     assert message in said
     assert "secret" not in said
     assert not list(tmp_path.iterdir())
+
+
+def test_while_no_feed_answers_further_runs_in_that_folder_ask_nothing(tmp_path):
+    with RadarServer({}) as server:
+        command = ("forecast", "-w", tmp_path, "--base-url", server.url, "--rate", "2000")
+        said = run(main, *command, *AT_HALIFAX, fails=True)
+        asked = len(server.requests)
+        assert run(main, *command, *AT_HALIFAX, fails=True).splitlines()[-1] in said
+    assert "No frame of the last 24 minutes has come from Gore (CASGO)" in said
+    assert len(server.requests) == asked

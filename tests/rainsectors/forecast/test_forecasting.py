@@ -9,6 +9,7 @@ from PIL import Image
 
 import rainsectors
 from curate.workspace.targets import add_target
+from db.radar.levels import HIDDEN
 from db.radar.places import Place, Target
 from db.store.masks import save_mask
 from db.store.series import find_series
@@ -22,7 +23,11 @@ from rainsectors.report.terminal import in_words, light
 from tests.pictures import START, grid, run, workspace_with
 
 NOON = datetime(2024, 7, 1, 12, tzinfo=UTC)
-RAIN = grid((190, 200, 100, 5))
+
+
+def rain_at(minutes):
+    """Rain over Ottawa. It moves a little, since a picture that repeats counts as a frozen feed."""
+    return {minute: grid((190, 200 + minute % 7, 100, 5)) for minute in minutes}
 
 
 def at(minute):
@@ -83,7 +88,7 @@ def test_the_built_in_model_has_skill_on_weather_that_it_never_saw(borrowed_set)
 def test_a_model_of_cleaned_frames_crosses_products_and_one_of_raw_frames_does_not(
     trained, classic, tmp_path
 ):
-    workspace = workspace_with(tmp_path, dict.fromkeys(range(0, 72, 6), RAIN))
+    workspace = workspace_with(tmp_path, rain_at(range(0, 72, 6)))
     found = rainsectors.predict(workspace, model=trained.model, start=at(0))
     assert (found.series, len(found.time), found.skipped) == ("CASFT/CAPPI_RAIN", 7, 1)
     assert found.probability[-1, 0, 0] > 0.8
@@ -92,15 +97,15 @@ def test_a_model_of_cleaned_frames_crosses_products_and_one_of_raw_frames_does_n
 
 
 def test_the_freshest_product_is_for_now_and_an_older_one_for_its_own_times(tmp_path):
-    workspace_with(tmp_path, dict.fromkeys(range(0, 60, 10), RAIN))
-    later = dict.fromkeys(range(600, 660, 10), RAIN)
+    workspace_with(tmp_path, rain_at(range(0, 60, 10)))
+    later = rain_at(range(600, 660, 10))
     workspace = workspace_with(tmp_path, later, product="DPQPE_RAIN")
     assert rainsectors.Forecaster(workspace).series.product == "DPQPE_RAIN"
     assert rainsectors.predict(workspace, start=at(50), end=at(50)).series == "CASFT/CAPPI_RAIN"
 
 
 def test_a_models_target_is_not_offered_at_the_same_pixel_of_another_site(trained, tmp_path):
-    frames = dict.fromkeys(range(0, 60, 10), RAIN)
+    frames = rain_at(range(0, 60, 10))
     gore = workspace_with(tmp_path, frames, site="CASGO", product="DPQPE_RAIN")
     rainsectors.use_model(gore, trained.model)
     assert servable(gore) == []
@@ -117,7 +122,7 @@ def test_a_models_target_is_not_offered_at_the_same_pixel_of_another_site(traine
 
 
 def test_among_several_sites_the_one_whose_targets_the_model_learnt_is_meant(trained, tmp_path):
-    frames = dict.fromkeys(range(0, 60, 10), RAIN)
+    frames = rain_at(range(0, 60, 10))
     for site in ("CASGO", "CASFT"):
         both = workspace_with(tmp_path, frames, site=site, product="DPQPE_RAIN")
     add_target(both, "ottawa", site="CASGO", pixel=(200, 220))
@@ -128,7 +133,7 @@ def test_among_several_sites_the_one_whose_targets_the_model_learnt_is_meant(tra
 @pytest.fixture(scope="module")
 def gappy(tmp_path_factory):
     minutes = [*range(0, 70, 10), 90, 100, 110, 120, 300]
-    frames = dict.fromkeys(minutes, RAIN)
+    frames = rain_at(minutes)
     return workspace_with(tmp_path_factory.mktemp("gappy"), frames, product="DPQPE_RAIN")
 
 
@@ -149,6 +154,26 @@ def test_now_means_the_latest_mark_within_30_minutes_that_has_two_frames(gappy):
     assert shown.stdout.startswith("No forecast. The latest frame")
 
 
+def test_a_stopped_feed_keeps_its_last_forecast_unchanged_and_then_has_none(tmp_path):
+    workspace = workspace_with(tmp_path, rain_at(range(0, 55, 6)), product="DPQPE_RAIN")
+    forecaster = rainsectors.Forecaster(workspace)
+    found = [forecaster.latest(at(minute))[0] for minute in range(59, 100, 5)]
+    assert [len(one.time) for one in found] == [1] * 6 + [0] * 3
+    assert {str(one.time[0]) for one in found[:6]} == {"2024-07-01T01:00:00"}
+    assert len({one.probability.tobytes() for one in found[:6]}) == 1
+
+
+def test_a_target_with_no_data_around_it_has_no_forecast_while_others_do(tmp_path):
+    frames = rain_at(range(0, 60, 10))
+    frames[50][370:392, 140:162] = HIDDEN
+    workspace = workspace_with(tmp_path, frames, product="DPQPE_RAIN")
+    add_target(workspace, "perth", pixel=(380, 150))
+    found = rainsectors.predict(workspace, start=at(40))
+    rows = [(row["time"][11:16], row["target"]) for row in found.rows()]
+    assert rows == [("00:40", "ottawa"), ("00:40", "perth"), ("00:50", "ottawa")]
+    assert found.notes[0].endswith("have no data around perth.")
+
+
 def test_a_classic_model_needs_the_whole_hour(gappy, classic):
     forecaster = rainsectors.Forecaster(gappy, model=classic.model)
     assert str(forecaster.latest(at(90))[0].time[0]) == "2024-07-01T01:00:00"
@@ -167,7 +192,7 @@ def test_a_past_time_has_just_the_forecast_of_predict_and_neighbours_cross_gaps(
 
 def test_a_forecast_says_when_it_is_out_of_the_models_season(tmp_path):
     january = 190 * 1440
-    workspace = workspace_with(tmp_path, dict.fromkeys([january, january + 10], RAIN))
+    workspace = workspace_with(tmp_path, rain_at([january, january + 10]))
     found = rainsectors.predict(workspace, start="2025")
     assert found.falling == "rain or snow"
     assert "only from July and August, so trust it less in January" in found.notes[0]

@@ -1,0 +1,78 @@
+"""Choosing the forecast for a place among those from several radars."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import NamedTuple
+
+from curate.live.outlook import UNLIKELY
+from curate.live.places import Location
+from curate.live.radars import Radar
+from db.radar.series import Series
+from db.store.frames import Frames
+from db.support.errors import UserError
+from db.support.times import to_datetime
+from db.workspace import Workspace
+from rainsectors import Forecaster, Forecasts
+from rainsectors.forecast.doubts import COMPOSITE, OLD
+
+
+class RadarForecast(NamedTuple):
+    """The forecast for the present from one series, and the `frames` that it rests on."""
+
+    radar: Radar
+    forecaster: Forecaster
+    forecasts: Forecasts
+    frames: Frames
+
+    @property
+    def flaws(self) -> tuple[bool, bool, bool]:
+        """What makes another radar worth trying, the worst first."""
+        kinds = {doubt.kind for doubt in self.forecasts.doubts}
+        return bool(self.forecasts.reason), COMPOSITE in kinds, OLD in kinds
+
+
+def best_forecast(
+    workspace: Workspace,
+    location: Location,
+    feeds: Iterable[tuple[Radar, Series]],
+    clock: Callable[[], float],
+) -> RadarForecast | None:
+    """From the first of `feeds` that has fresh frames of its own, else the least flawed.
+
+    It is None if there is no feed.
+    """
+    found: list[RadarForecast] = []
+    for radar, series in feeds:
+        try:
+            target, notes = location.target_in(workspace, series)
+            forecaster = Forecaster(workspace, series=series.name, targets=[target])
+        except UserError:
+            if radar.site == location.radars[0].site:
+                raise
+            continue  # A radar that only stands in may hide the place, or have no model.
+        forecasts, frames = forecaster.latest(to_datetime(clock()))
+        if radar.site != (first := location.radars[0]).site:
+            notes = [f"{first.name} has no good frames, so this is from {radar.name}.", *notes]
+        forecasts = replace(forecasts, notes=[*notes, *forecasts.notes])
+        found.append(_unless_blank(RadarForecast(radar, forecaster, forecasts, frames), location))
+        if not any(found[-1].flaws):
+            break
+    return min(found, key=lambda one: one.flaws, default=None)
+
+
+def _unless_blank(found: RadarForecast, location: Location) -> RadarForecast:
+    """Withholds a dry forecast from a composite, if the neighbours that see the place are tried.
+
+    A composite is then chosen only if they have no frames either, and it does not show which
+    radars went into it. So echo on it can be believed, but dry ground cannot.
+    """
+    _, from_composite, _ = found.flaws
+    if not from_composite or len(location.radars) == 1:
+        return found
+    if found.forecasts.probability[0, 0, 0] >= UNLIKELY:
+        return found
+    reason = (
+        f"{found.radar.name} is down. The composite that stands in for it shows no rain, but the "
+        f"other radars that see {location.name} have given no frames, so it may be blank there."
+    )
+    return found._replace(forecasts=found.forecaster.no_forecast(reason))
