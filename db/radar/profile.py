@@ -337,7 +337,6 @@ class Profile(Section):
         """Equal for two profiles exactly when they make the same grid of every picture."""
         unread = {"km_per_pixel", "centre"} if not self.picture.ring else set()
         unread |= {"range_km", "projection", "corner", "pixel_metres"}
-        unread |= set() if OTHER in self.picture.background else {"no_data"}
         legends = [sorted(legend.level_of.items()) for legend in self.legends]
         return f"{self.picture.model_dump_json(exclude=unread)} {legends}"
 

@@ -146,6 +146,17 @@ def test_ground_that_no_radar_covers_does_not_count_as_unknown_colours():
         decode(pixels, background=["ffffff"], no_data=["7f7f7f"])
 
 
+def test_a_refused_picture_is_read_again_once_its_no_data_colour_is_named(tmp_path):
+    picture = Image.new("RGBA", (40, 30), "#7f7f7f")
+    picture.paste((0, 0, 0, 0), (0, 0, 10, 30))
+    picture.save(tmp_path / "rain-20240101-0000.png")
+    command = "import", tmp_path, "--profile", tmp_path / "p.toml", "-w", tmp_path / "w"
+    (tmp_path / "p.toml").write_text(PROFILE)
+    assert "75% of its map" in run(main, *command, fails=True)
+    (tmp_path / "p.toml").write_text(PROFILE.replace("width", 'no_data = ["7f7f7f"]\nwidth'))
+    assert run(main, *command)["good"] == 1
+
+
 def test_on_shaded_relief_a_lacking_colour_and_a_line_over_rain_are_not_dry():
     pixels = np.random.default_rng(0).choice([f"8080{n:02}" for n in range(9)], (30, 40))
     pixels[4:26, 4:21] = "0000ff"
