@@ -1,6 +1,5 @@
 """Verifying a workspace: database, stored grids, picture files and models."""
 
-import hashlib
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -39,6 +38,7 @@ from rainsectors.model.versions import list_models
 class Finding:
     """`kind` is database, frame, grid, candidate, mask, model, file, rival or repeat.
 
+    A rival is a second picture for one time, and a repeat is one picture under two times.
     `frame` is the id of a frame that decoding its picture again would mend.
     """
 
@@ -91,7 +91,7 @@ def mend_frames(workspace: Workspace, checkup: Checkup) -> int:
         decode_stale(workspace, ImportReport(), always=True)
     with workspace.read() as connection:
         known = series_by_id(connection)
-    digest = cache(_digest)
+    digest = cache(content_sha256)
     for frame_id in sorted({problem.frame for problem in checkup.problems if problem.frame}):
         with workspace.write() as connection:
             record = integrity.file_of_frame(connection, frame_id)
@@ -116,7 +116,8 @@ def _check(workspace: Workspace) -> Checkup:
             return Checkup(False, 0, 0, 0, found, [])
         found += _check_record(connection)
         for series in all_series(connection):
-            found += dict.fromkeys(_check_frames(workspace, connection, series))  # A file once.
+            # A file that holds many frames would otherwise be listed once for each.
+            found += dict.fromkeys(_check_frames(workspace, connection, series))
             found += _check_masks(connection, series)
         frames, labels = count_frames(connection), integrity.count_stored_labels(connection)
     if not any(finding.kind == "grid" for finding in found):
@@ -157,15 +158,12 @@ def _check_frames(
 ) -> Iterator[Finding]:
     targets = [target.place for target in site_targets(connection, series.site)]
     ids = frame_ids(connection, series).tolist()
-    digest = lru_cache(maxsize=8)(_digest)  # The frames of one file are stored side by side.
+    digest = lru_cache(maxsize=8)(content_sha256)  # The frames of one file are stored side by side.
     or_repair = "" if series.profile.numbers else ", or run `curate repair`"
     remedy = f"Its grid is stored. Import it from where it lies now{or_repair}."
 
-    def path_of(frame: integrity.StoredFrame) -> str:
-        return _whole_name(workspace, frame.path)
-
     def check(frame: integrity.StoredFrame) -> Iterator[Finding]:
-        if cause := _file_fault(path_of(frame), frame.sha256, digest):
+        if cause := _file_fault(_whole_name(workspace, frame.path), frame.sha256, digest):
             yield Finding("file", split_part(frame.path)[0], cause, remedy)
         try:
             levels = unpack(frame.packed or b"", series.picture.shape)
@@ -179,7 +177,7 @@ def _check_frames(
                 yield _mendable("candidate", series, frame, cause)
 
     def check_all(frames: Sequence[integrity.StoredFrame]) -> tuple[int, list[Finding]]:
-        read_ahead(map(path_of, frames))
+        read_ahead(_whole_name(workspace, frame.path) for frame in frames)
         return len(frames), [finding for frame in frames for finding in check(frame)]
 
     jobs = (integrity.stored_frames(connection, some) for some in chunks(ids, BATCH))
@@ -215,20 +213,12 @@ def _whole_name(workspace: Workspace, stored: str) -> str:
     return os.path.join(workspace.root, stored)  # noqa: PTH118 (a Path for each of 250,000 is slow)
 
 
-def _digest(path: str) -> bytes:
-    try:
-        with open(path, "rb", buffering=0) as stream:  # noqa: PTH123 (a Path for each is slow)
-            digest = hashlib.sha256()
-            while block := stream.read(1 << 16):
-                digest.update(block)
-    except IsADirectoryError:
-        return content_sha256(Path(path))
-    return digest.digest()
-
-
-def _file_fault(name: str, sha256: bytes, digest: Callable[[str], bytes] = _digest) -> str | None:
+def _file_fault(
+    name: str, sha256: bytes, digest: Callable[[Path], bytes] = content_sha256
+) -> str | None:
+    """Why a file does not have this hash; None if it does. `digest` may keep a cache."""
     path, part = split_part(name)
     try:
-        return None if part_sha256(digest(path), part) == sha256 else "it has changed"
+        return None if part_sha256(digest(Path(path)), part) == sha256 else "it has changed"
     except OSError as error:
         return unreadable(error)

@@ -11,7 +11,6 @@ from sqlalchemy import Connection
 from curate.workspace.finding import absolute
 from curate.workspace.picture_import import decode_stale
 from curate.workspace.requests import ImportReport
-from db.radar.series import Series
 from db.store.files import (
     answers_set_aside,
     copies_of,
@@ -22,7 +21,7 @@ from db.store.files import (
 )
 from db.store.files.forgotten import last_forget, path_and_parents, record_forgotten_paths
 from db.store.frames import count_frames
-from db.store.series import matching_series, series_by_id
+from db.store.series import matching_series, only_series, series_by_id
 from db.support.errors import UserError, argument, listed
 from db.support.parts import split_part
 from db.support.progress import progress
@@ -35,10 +34,9 @@ FILES_AT_A_TIME = 1024
 
 @dataclass(frozen=True)
 class Forgetting:
-    """The `files` that went or came back, also by `series`.
+    """How many `files`, `frames` and `labels` were taken out or brought back.
 
-    So many `frames` and `labels` went or came with them. Where another picture of the same time is
-    on record, that is the frame now.
+    `series` counts the files of each. A time that has another picture on record keeps a frame.
     """
 
     files: int
@@ -68,8 +66,11 @@ def forget_pictures(
     first, last = period_seconds(start, end)
     if not (named or series or undo):
         raise UserError(f"Say what to forget: files, folders or {argument('series')}.")
+    if series == "":
+        raise UserError(f"{argument('series')} is empty. Name a series, or leave the option out.")
     with workspace.write() as connection:
-        chosen = _named_series(connection, series, undo) if series is not None else None
+        # Unlike in other commands, the settings must not choose among several series.
+        chosen = only_series(matching_series(connection, series, retired=undo)) if series else None
         rows = file_paths(connection, series=chosen, start=first, end=last, forgotten=undo)
         number = last_forget(connection)
         if named:
@@ -77,8 +78,7 @@ def forget_pictures(
         else:
             ids = [row.id for row in rows if chosen or row.forgotten == number]
         if not ids:
-            period = " in that period" if start or end else ""
-            raise UserError(f"There is no {'forgotten ' * undo}file{period} to {_verb(undo)}.")
+            raise UserError(f"{_no_file(undo)}{' in that period' if start or end else ''}.")
         taken = set(ids)
         files = len({split_part(row.path)[0] for row in rows if row.id in taken})
         before = count_frames(connection), answers_set_aside(connection)
@@ -95,19 +95,8 @@ def forget_pictures(
     return Forgetting(files, abs(frames - before[0]), abs(labels - before[1]), counts)
 
 
-def _verb(undo: bool) -> str:
-    return "bring back" if undo else "forget"
-
-
-def _named_series(connection: Connection, name: str, retired: bool) -> Series:
-    """Neither the settings nor a lack of frames may decide among several."""
-    if not name.strip():
-        raise UserError(f"{argument('series')} is empty. Name a series, or leave the option out.")
-    found = matching_series(connection, name, retired=retired)
-    if len(found) > 1:
-        names = ", ".join(series.name for series in found)
-        raise UserError(f"Several series fit. Choose one with {argument('series')}: {names}.")
-    return found[0]
+def _no_file(undo: bool) -> str:
+    return "There is no forgotten file to bring back" if undo else "There is no file to forget"
 
 
 def _ids_below(
@@ -121,17 +110,17 @@ def _ids_below(
         if named := wanted.keys() & path_and_parents(path):
             wanted |= dict.fromkeys(named, True)
             found.append(file_id)
-    # A pattern of the shell may well name other files too, but a path to nowhere is a slip.
+    # A pattern such as *.gif may match files that were never imported, which is no mistake.
     for path, matched in wanted.items():
         if not matched and not (found and Path(path).exists()):
             raise UserError(
-                f"There is no {'forgotten ' * undo}file to {_verb(undo)} at or below {path}. "
-                "Give the path that it was imported from."
+                f"{_no_file(undo)} at or below {path}. Give the path that it was imported from."
             )
     return found
 
 
 def _mark(connection: Connection, ids: Sequence[int], number: int | None) -> dict[str, int]:
+    """Mark records as forgotten by call `number`, or with None as not. Counts files by series."""
     known, files, marked = series_by_id(connection), set[tuple[str, str]](), set(ids)
     with progress("Forgetting" if number else "Bringing back", len(ids)) as advance:
         for some in chunks(ids, FILES_AT_A_TIME):
@@ -144,12 +133,12 @@ def _mark(connection: Connection, ids: Sequence[int], number: int | None) -> dic
                 if one.series_id
             )
             if number:
-                heirs = {
+                copy_in_use = {
                     record.id: copy.id
                     for record, copy in copies_of(connection, records)
                     if copy.grid_sha256 and not copy.forgotten and copy.id not in marked
                 }
-                hand_over_answers(connection, heirs)
+                hand_over_answers(connection, copy_in_use)
             record_files(connection, records)
             advance(len(some))
     return dict(Counter(name for name, _ in sorted(files)))

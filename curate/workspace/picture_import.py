@@ -103,14 +103,14 @@ def decode_stale(workspace: Workspace, report: ImportReport, *, always: bool = F
 
 
 class _Plan:
-    """Sorts files into those known already, those to decode, and those that have no place."""
+    """Sorts files into those known already, those to decode, and those of no series or time."""
 
     def __init__(self, request: ImportRequest, report: ImportReport) -> None:
         workspace, profile = request.workspace, request.profile
         site, product = request.options.site, request.options.product
         self.workspace, self.report, self.only_new = workspace, report, request.only_new
         self.usual = name_readers(workspace, site=site, product=product, profile=profile)
-        # The settings place new files only. It takes an option to move one that is on record.
+        # The settings give a site and product to new files only. Only an option moves a known one.
         self._given = name_readers(
             workspace, site=site, product=product, profile=profile, settings=False
         )
@@ -182,7 +182,7 @@ class _Plan:
         return list(groups.values())
 
     def adopt_profiles(self) -> None:
-        """Give each series that has been met its new profile."""
+        """Store the profile chosen for each series among the files, where it has changed."""
         for key, profile in self.profiles.items():
             series = self._series.get(key)
             if series and series.profile != profile:
@@ -195,8 +195,8 @@ class _Plan:
         return [Decoder(reader.profile) for reader in self.usual]
 
     def _explain(self, path: str, identity: Identity | None) -> None:
-        """Leave out a file that has no place, with the cause. A damaged one goes on record."""
-        # Files of one folder whose names have one length are alike, and may be very many.
+        """Report why a file gets no series or time. If it is damaged, it is recorded instead."""
+        # Finding the cause is slow, so it is reused for names of the same length in one folder.
         kind = path.rpartition(os.sep)[0], len(path)
         try:
             cause = (identity and self._causes.get(kind)) or self._cause(path, identity)
@@ -231,7 +231,7 @@ class _Plan:
 
 
 def _require_pictures(workspace: Workspace, stored: Series, offered: Series) -> None:
-    """Where the levels get new numbers, a grid that cannot be decoded again would be misread."""
+    """Refuse a profile that numbers the levels anew, if any picture cannot be decoded again."""
     if stored.top_level != offered.top_level:
         with workspace.read() as connection:
             paths = [record.path for record in frame_files(connection, stored, range(1 << 62))]
@@ -250,7 +250,7 @@ def _import(
     report: ImportReport,
     returns: ReturnRule,
 ) -> list[dict[str, int]]:
-    """Decode and record files. Returns how many pixels each hides, by series and style."""
+    """Decode and record files. Returns each one's hidden pixels, by series and archive or live."""
     decoder, places = Decoder(profile), {}
     with workspace.read() as connection:
         for site in {identity.site for _, identity in pending if identity.site}:
@@ -269,6 +269,10 @@ def _import(
             read_ahead(path for path, _ in job)
             yield job
 
+    def record(files: list[CheckedFile]) -> None:
+        for some in chunks(files, FILES_PER_COMMIT):
+            register(workspace, profile, some, report, returns=returns)
+
     results = chain.from_iterable(parallel_map(lambda job: [check(*one) for one in job], jobs()))
     batch, misfits = [], []
     hidden: dict[tuple[object, ...], dict[str, int]] = defaultdict(dict)
@@ -283,31 +287,18 @@ def _import(
                 if file.health == GOOD and not identity.composite:
                     hidden[identity[:2], file.archive][path] = file.hidden
             if len(batch) == FILES_PER_COMMIT:
-                register(workspace, profile, batch, report, returns=returns)
+                record(batch)
                 batch = []
             advance(1)
-    register(workspace, profile, batch, report, returns=returns)
-    _record_misfits(workspace, profile, misfits, report, returns)
-    return list(hidden.values())
+    record(batch)
 
-
-def _record_misfits(
-    workspace: Workspace,
-    profile: Profile,
-    misfits: Sequence[tuple[Identity, CheckedFile]],
-    report: ImportReport,
-    returns: ReturnRule,
-) -> None:
-    """A whole picture that does not fit is damaged only if its series exists without it."""
+    # A whole picture that does not fit is damaged only if its series exists without it. Otherwise
+    # the profile is the likelier fault.
     with workspace.read() as connection:
         held = {(one.site, one.product) for one in all_series(connection)}
     advice = _NEEDS_PROFILE if profile.name in BUILT_IN_PROFILES else "Correct the profile"
-    damaged = []
-    for identity, file in misfits:
-        if identity[:2] in held:
-            damaged.append(file)
-        else:
-            cause = f"it does not fit the profile '{profile.name}': {file.detail}. {advice}"
-            report.leave_out(file.path, cause)
-    for some in chunks(damaged, FILES_PER_COMMIT):
-        register(workspace, profile, some, report, returns=returns)
+    for file in (file for identity, file in misfits if identity[:2] not in held):
+        cause = f"it does not fit the profile '{profile.name}': {file.detail}. {advice}"
+        report.leave_out(file.path, cause)
+    record([file for identity, file in misfits if identity[:2] in held])
+    return list(hidden.values())

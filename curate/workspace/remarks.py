@@ -1,4 +1,4 @@
-"""What looks wrong among files that are each good, and that only the user can settle."""
+"""Things that look wrong after an import, though each file is good, for the user to judge."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -34,9 +34,9 @@ class Repeat:
 
 @dataclass(frozen=True)
 class AlwaysLit:
-    """How many `pixels` of a series show echo that never goes out, and whether they are `hidden`.
+    """How many `pixels` of a series show echo in every frame, as lettering would.
 
-    They are, unless the user has fixed a mask that leaves them.
+    They are `hidden`, unless the user has made a mask that leaves them visible.
     """
 
     series: str
@@ -81,7 +81,7 @@ def repeated_pictures(workspace: Workspace, span: tuple[int, int] | None = None)
 
 
 def always_lit_pixels(workspace: Workspace, codes: Collection[tuple[str, str]]) -> list[AlwaysLit]:
-    """For those of these series, by site and product, that have any."""
+    """An entry for each of these series, given as site and product, that has such pixels."""
     found = []
     with workspace.read() as connection:
         for series in all_series(connection):
@@ -96,9 +96,9 @@ def always_lit_pixels(workspace: Workspace, codes: Collection[tuple[str, str]]) 
 def colours_in_no_legend(
     hidden: Sequence[tuple[Profile, Mapping[str, int]]],
 ) -> list[UnknownColour]:
-    """`hidden` gives, for each series and style, the number of pixels that each file hides.
+    """The colours that behave like echo. `hidden` counts each file's hidden pixels, by series.
 
-    The search reads files again, so it takes only those few series in which that varies most.
+    The search reads files again, so it takes only those few series whose counts vary most.
     """
 
     def variation(counts: Mapping[str, int]) -> int:

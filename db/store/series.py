@@ -1,5 +1,6 @@
 """Finding and recording series."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 
@@ -21,7 +22,7 @@ def _profile(text: str) -> Profile:
 
 
 def series_by_id(connection: Connection) -> dict[int, Series]:
-    """Retired ones included."""
+    """Every series, including those that are retired because they have no files left."""
     return {series.id: series for series in all_series(connection, retired=True)}
 
 
@@ -76,6 +77,11 @@ def find_series(
     if settings:
         found = [series for series in found if series.matches(settings.site, None)] or found
         found = [series for series in found if series.matches(None, settings.product)] or found
+    return only_series(found)
+
+
+def only_series(found: Sequence[Series]) -> Series:
+    """The one series in `found`. If there are several, the error asks the user to choose."""
     if len(found) > 1:
         names = ", ".join(series.name for series in found)
         raise UserError(f"Several series fit. Choose one with {argument('series')}: {names}.")
@@ -87,8 +93,9 @@ def ensure_series(
 ) -> Series:
     """The series of these codes, created if new, with the targets that the profile builds in.
 
-    A changed profile replaces the stored one, and if it decodes otherwise, the files become stale.
-    Only a caller that decodes them at once may allow `any_scale`. Another size is refused.
+    A changed profile replaces the stored one. If it decodes differently, the files are marked to be
+    decoded again. Another picture size is refused, and so is another scale unless `any_scale`,
+    which is for a caller that decodes the files at once.
     """
     table, text = schema.series, profile.model_dump_json()
     rows = connection.execute(select(table).where(table.c.site == site)).all()
@@ -120,7 +127,7 @@ def ensure_series(
 
 
 def retire_if_empty(connection: Connection, series_id: int) -> None:
-    """Put a series out of sight if it has no file on record, and back in sight if it has."""
+    """Leave a series out of all lists while it has no file on record, and list it when it has."""
     frames, files = schema.frames.c, schema.files.c
     in_use = connection.scalar(select(exists().where(frames.series_id == series_id)))
     in_use = in_use or connection.scalar(

@@ -7,6 +7,8 @@ path that we record has two slashes in a row otherwise.
 import hashlib
 from pathlib import Path
 
+from db.support.files import sha256_of
+
 SEPARATOR = "//"
 
 
@@ -35,8 +37,7 @@ def files_of(path: Path) -> list[Path]:
 def content_sha256(path: Path) -> bytes:
     """The hash of a file's bytes. That of a folder covers its files, but follows no link."""
     if not path.is_dir():
-        with path.open("rb") as stream:
-            return hashlib.file_digest(stream, "sha256").digest()
+        return sha256_of(path)
     digest = hashlib.sha256()
     for file in files_of(path):
         digest.update(bytes(file.relative_to(path)))

@@ -24,10 +24,7 @@ DRY, SHADE = "#f3f1ea", "#b8b8b8"
 def draw_examples(
     workspace: Workspace, connection: Connection, sources: Sequence[SourceFacts]
 ) -> tuple[Image.Image, list[str]]:
-    """Side by side, a wet frame of each split as the dataset has it; and what each panel shows.
-
-    The series take turns.
-    """
+    """A picture with a wet frame of each split, and the captions. The series take turns."""
     panels, captions = [], []
     for number, split in enumerate(SPLITS):
         offered = [

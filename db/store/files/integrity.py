@@ -66,7 +66,7 @@ def misplaced_frames(connection: Connection) -> list[tuple[int, int]]:
 
 
 def rival_pictures(connection: Connection) -> list[tuple[str, str]]:
-    """The paths of each frame that only its hash chose, and of the other picture of its time."""
+    """Pairs of paths, the frame's first, of different pictures of one time and equal quality."""
     alike = (
         _files[name] == _frames[name]
         for name in ("series_id", "time", "colours", "archive", "composite")

@@ -1,4 +1,4 @@
-"""Frames follow their files.
+"""Choosing the frame of each time from the files on record.
 
 Every change to the record goes through `record_files`: an import, a corrected import, a `forget`
 and a changed profile alike. It works out again the frame of each time that the change touches, from
@@ -25,7 +25,7 @@ from db.store.series import note_archive_change, retire_if_empty, series_by_id
 from db.store.state import recall, remember
 from db.store.targets import site_targets
 
-Slot = tuple[int, int]
+Slot = tuple[int, int]  # A series' id and a time.
 
 _LAST_FRAME_ID = "frames/last-deleted-id"
 _frames, _spares = schema.frames.c, schema.spare_grids.c
@@ -160,7 +160,9 @@ class _Change:
         self._store_frames([frame for _, frame in changes if frame])
         if gone := [held.id for held, frame in changes if held and not frame]:
             _delete_frames(connection, gone)
-            remember(connection, _LAST_FRAME_ID, last_id)  # An open page may still name one.
+            remember(
+                connection, _LAST_FRAME_ID, last_id
+            )  # Ids are never used again, as an open page may name one.
         if any(frame and frame.archive for change in changes for frame in change):
             note_archive_change(connection, self.series)
 

@@ -19,10 +19,10 @@ IMPORTED = "import"
 
 @dataclass(slots=True)
 class FileRecord:
-    """A picture file as it was last checked. A damaged one may have no series and no time.
+    """An imported or downloaded file as it was last checked. A damaged one may have no time.
 
     `grid_sha256` names the grid that it decodes to. If the file is damaged later, that and `sha256`
-    stay those of the good picture. A `stale` one has yet to be decoded by its series' profile.
+    stay those of the good picture. A `stale` one was decoded by an earlier profile, or not yet.
     `forgotten` is the number of the `forget` that took it out.
 
     A file of several frames has a record for each, whose `path` is as `db.support.parts` makes it.
@@ -58,7 +58,7 @@ class FileRecord:
 
     @property
     def rank(self) -> tuple[Any, ...]:
-        """The highest is the frame of its time. No two are equal, so order never matters."""
+        """Of one time's files, the highest is the frame. No two tie, so order never matters."""
         return self.quality, self.sha256, self.health == GOOD, -len(self.path), self.path
 
     def is_copy_of(self, other: "FileRecord") -> bool:

@@ -146,7 +146,9 @@ def _forgotten_text(workspace: "Workspace", paths: Sequence[str]) -> str:
 
 @click.command()
 @click.argument("paths", nargs=-1, type=click.Path(path_type=Path))
-@click.option("--series", metavar="SITE/PRODUCT", help="All its files, or only its among PATHS.")
+@click.option(
+    "--series", metavar="SITE/PRODUCT", help="All files of this series, or those among PATHS."
+)
 @period_options
 @click.option("--undo", is_flag=True, help="Bring back those named, or those forgotten last.")
 @workspace_option
