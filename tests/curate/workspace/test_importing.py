@@ -180,4 +180,5 @@ def test_echo_in_a_colour_that_the_legend_lacks_is_named(tmp_path):
         Image.fromarray(pixels).save(path.with_suffix(".png"))
     write_frames(tmp_path / "in", {30: grid((200, 200, 100, 1))})
     found = run(main, "import", tmp_path / "in", "-w", tmp_path / "w")
-    assert found["unknown_colours"] == [{"colour": "0098ff", "pixels": 144, "nearest": "0099ff"}]
+    expected = {"colour": "0098ff", "pixels": 144, "nearest": "0099ff", "hidden": True}
+    assert found["unknown_colours"] == [expected]
