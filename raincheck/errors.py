@@ -1,15 +1,8 @@
 """The exceptions that the command line turns into plain messages."""
 
-import importlib
-from types import ModuleType
-
-from db.support.errors import UserError
+from db.support.errors import DamagedFile, UserError
 
 RaincheckError = UserError
-
-
-class DamagedFile(UserError):
-    """A file that is cut short or is not what it should be."""
 
 
 class Contradiction(DamagedFile):
@@ -18,17 +11,6 @@ class Contradiction(DamagedFile):
 
 class FailedRun(UserError):
     """Training that gave no usable model."""
-
-
-def import_extra(module: str, *, extra: str, purpose: str) -> ModuleType:
-    """Import a library that only an optional extra installs."""
-    try:
-        return importlib.import_module(module)
-    except ImportError as error:
-        raise UserError(
-            f"{purpose} needs the `{extra}` extra, which is not installed. "
-            f"Run: pip install 'radar-curate[{extra}]'"
-        ) from error
 
 
 def refuse_newer(stored: object, *, known: int, what: str) -> None:

@@ -13,9 +13,8 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, TypeVar
 
-from db.support.errors import UserError
+from db.support.errors import UserError, import_extra
 from db.support.progress import progress
-from raincheck.errors import import_extra
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")

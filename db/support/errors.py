@@ -1,8 +1,10 @@
 """The errors that commands turn into one plain message, and the wording that they share."""
 
+import importlib
 import shlex
 from collections.abc import Iterable
 from os import PathLike
+from types import ModuleType
 from typing import TypeVar, cast
 
 import click
@@ -14,6 +16,21 @@ Item = TypeVar("Item")
 
 class UserError(Exception):
     """Something the user can put right. The text names the thing, the cause and the next step."""
+
+
+class DamagedFile(UserError):
+    """A file that is cut short or is not what it should be."""
+
+
+def import_extra(module: str, *, extra: str, purpose: str) -> ModuleType:
+    """Import a library that only an optional extra installs."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise UserError(
+            f"{purpose} needs the `{extra}` extra, which is not installed. "
+            f"Run: pip install 'radar-curate[{extra}]'"
+        ) from error
 
 
 def unknown_choice(what: str, given: str, valid: Iterable[str]) -> UserError:

@@ -17,9 +17,11 @@ import numpy as np
 import zstandard
 
 from db.support.errors import UserError, argument
+from db.support.grids import grib
+from db.support.grids.formats import is_zarr
 from db.support.splits import SPLITS, Ranges, parse_ranges
 from db.support.workers import worker_count
-from raincheck.data import grib, grid_files, gridded, hrrr
+from raincheck.data import grid_files, gridded, hrrr
 from raincheck.data.dataset import FORMAT, MANIFEST, Dataset, create_store, write_samples
 from raincheck.data.sources import BuildSettings, Feature, SampleSource, TileReader
 from raincheck.data.splits import assign_splits
@@ -82,7 +84,7 @@ def _open(source: Path, settings: BuildSettings, pool: Workers) -> SampleSource:
     if source.name.lower().endswith(hrrr.SUFFIXES):
         grib.messages(source)
         raise UserError(f"{source.name} is one GRIB file. Give the folder of HRRR and MRMS.")
-    is_folder = source.is_dir() and not grid_files.is_zarr(source)
+    is_folder = source.is_dir() and not is_zarr(source)
     gribs = _files_in(source, hrrr.SUFFIXES) if is_folder else []
     grids = _files_in(source, grid_files.SUFFIXES) if is_folder else [source]
     if not (gribs or grids):

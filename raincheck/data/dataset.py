@@ -10,8 +10,8 @@ import zarr
 from zarr.codecs import BloscCodec, Crc32cCodec
 
 from db.support.errors import UserError, argument, unknown_choice
+from db.support.grids.geometry import Grid
 from db.support.splits import SPLITS
-from raincheck.data.grids import Grid
 from raincheck.data.periods import parse_duration
 from raincheck.data.sources import RAIN_NAME, Feature
 from raincheck.errors import DamagedFile, refuse_newer

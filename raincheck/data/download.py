@@ -15,9 +15,9 @@ import numpy as np
 
 from db.support.errors import UserError, argument
 from db.support.files import always
+from db.support.grids import grib
 from db.support.http import Client, Fault, NotFound, Span
 from db.support.times import When
-from raincheck.data import grib
 from raincheck.data.fields import (
     Entry,
     Field,
@@ -26,6 +26,7 @@ from raincheck.data.fields import (
     hour_advice,
     load_fields,
     parse_index,
+    whole_index,
 )
 from raincheck.data.periods import HOUR, SECOND, on_marks, parse_duration, parse_period
 from raincheck.errors import DamagedFile
@@ -110,7 +111,7 @@ class _HrrrFile:
 
     def fetch(self, archive: Archive, folder: Path) -> tuple[int, list[str]]:
         """The bytes downloaded, and the wanted fields that this run does not have."""
-        held = grib.whole_index(path := self.path(folder))
+        held = whole_index(path := self.path(folder))
         if not self._lacking(held):
             return 0, []
         index = self.index(archive)
@@ -128,7 +129,7 @@ class _HrrrFile:
 
     def refuse_lacking_fields(self, archive: Archive, folder: Path) -> None:
         """Check the file's index for the fields. If it cannot be read, the download says so."""
-        held = grib.whole_index(self.path(folder))
+        held = whole_index(self.path(folder))
         if all(wanted.entries_in(held) for wanted in self.fields):
             return
         with suppress(NotFound, Fault):

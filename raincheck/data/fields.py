@@ -11,6 +11,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, NonNegativeInt, ValidationError
 
 from db.support.errors import UserError
+from db.support.grids.grib import INSTANT, open_grib, spans
 from db.support.toml import read_table
 from raincheck.errors import DamagedFile
 
@@ -18,7 +19,7 @@ BUILT_IN = Path(__file__).with_name("fields.toml")
 FieldChoice = str | Path | Sequence[str] | None
 #: A field is the value at one instant or a statistic of the last hour. Of the kinds that a file
 #: has, the first in this order is used.
-INSTANT, STATISTICS = "instant", ("max", "min", "ave", "acc")
+STATISTICS = ("max", "min", "ave", "acc")
 Fill = Literal["mean", "lowest", "highest"]
 
 
@@ -149,3 +150,14 @@ def format_index(entries: list[Entry], lengths: list[int]) -> bytes:
         f"{number}:{start}:d={e.run}:{e.variable}:{e.level}:{e.period}:\n"
         for number, (e, start) in enumerate(zip(entries, starts, strict=False), start=1)
     ).encode()
+
+
+def whole_index(path: Path) -> list[Entry]:
+    """The entries of the `.idx` beside a file, if it lists just that file's messages; else none."""
+    try:
+        entries = parse_index(Path(f"{path}.idx").read_bytes(), name=path.name)
+        with open_grib(path) as file:
+            starts = [start for start, _ in spans(file, name=path.name)]
+    except (FileNotFoundError, DamagedFile):
+        return []
+    return entries if starts == [entry.start for entry in entries] else []

@@ -9,10 +9,11 @@ import numpy as np
 
 from db.support import units
 from db.support.errors import UserError, argument
+from db.support.grids.geometry import Grid
 from raincheck.data.fields import split_names
 from raincheck.data.grid_files import GridFile, GridInFile, GridVariable, describe_file
-from raincheck.data.grids import Grid, regrid
 from raincheck.data.periods import HOUR, MINUTE, SECOND, on_marks, parse_duration, parse_period
+from raincheck.data.regridding import regrid
 from raincheck.data.sources import (
     RAIN_NAME,
     BuildSettings,
@@ -22,6 +23,7 @@ from raincheck.data.sources import (
     Tiles,
     Tiling,
     agreed,
+    tile_size,
 )
 from raincheck.errors import DamagedFile
 from raincheck.storage import digest
@@ -228,7 +230,7 @@ def _tiling(grid: Grid, settings: BuildSettings) -> Tiling:
             "Leave it out to keep the cells."
         )
     grid = grid.respaced(settings.spacing_km) if settings.spacing_km else grid
-    return Tiling(grid, grid.tile_size(settings.tile), settings.tiles_per_time, settings.seed)
+    return Tiling(grid, tile_size(grid, settings.tile), settings.tiles_per_time, settings.seed)
 
 
 def _features(

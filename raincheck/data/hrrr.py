@@ -8,11 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from db.support.errors import UserError, argument
-from raincheck.data import grib
-from raincheck.data.fields import INSTANT, Field, hour_advice, load_fields
-from raincheck.data.grib import Message
-from raincheck.data.grids import Grid, regrid
+from db.support.grids import grib
+from db.support.grids.geometry import Grid
+from db.support.grids.grib import Message
+from raincheck.data.fields import INSTANT, Field, hour_advice, load_fields, whole_index
 from raincheck.data.periods import HOUR, on_marks, parse_duration, parse_period
+from raincheck.data.regridding import regrid
 from raincheck.data.sources import (
     BuildSettings,
     Feature,
@@ -21,6 +22,7 @@ from raincheck.data.sources import (
     Tiles,
     Tiling,
     agreed,
+    tile_size,
 )
 from raincheck.errors import DamagedFile
 from raincheck.storage import digest, stamp
@@ -92,7 +94,7 @@ def _uncovered(message: Message, _stamp: tuple[int, int]) -> np.ndarray:
 def catalogue(path: Path, fields: tuple[Field, ...]) -> list[tuple[str | None, Message]] | str:
     """A file's useful messages, each with its field's name (None for rain), or what is damaged."""
     try:
-        found, entries = grib.messages(path), grib.whole_index(path)
+        found, entries = grib.messages(path), whole_index(path)
     except DamagedFile as error:
         return str(error)
     named: list[tuple[str | None, Message]] = []
@@ -165,7 +167,7 @@ def open_source(files: list[Path], settings: BuildSettings, pool: Workers) -> Sa
     code, rain = _one_product(held, times + lead)
     coverage = _coverage(held, next(iter(rain.values()))[0], settings.coverage)
     grid = grid.respaced(settings.spacing_km or 1.0)
-    tiling = Tiling(grid, grid.tile_size(settings.tile), settings.tiles_per_time, settings.seed)
+    tiling = Tiling(grid, tile_size(grid, settings.tile), settings.tiles_per_time, settings.seed)
     jobs: list[TileReader] = []
     for time in times:
         if time + lead not in rain:

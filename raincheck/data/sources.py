@@ -11,9 +11,10 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
+from db.support.errors import UserError, argument
+from db.support.grids.geometry import Grid
 from db.support.times import When
 from raincheck.data.fields import FieldChoice, Fill
-from raincheck.data.grids import Grid
 from raincheck.errors import Contradiction
 
 #: A tile is used if at least this share of its rain is known.
@@ -121,6 +122,19 @@ class TileReader(Protocol):
     def read(self) -> Tiles: ...
 
 
+def tile_size(grid: Grid, wanted: int | None) -> int:
+    """`wanted`, or by default 256 or the largest multiple of 16 that fits."""
+    fits = min(grid.rows, grid.cols) // 16 * 16
+    size = min(256, fits) if wanted is None else wanted
+    if not 0 < size <= fits or size % 16:
+        raise UserError(
+            f"The grid has {grid.rows}x{grid.cols} cells, and a tile must be a multiple of 16 "
+            f"that fits in it. Choose another {argument('tile')}, or a finer "
+            f"{argument('spacing_km')}."
+        )
+    return size
+
+
 @dataclass(frozen=True)
 class Tiling:
     """How the grid of the dataset is cut, and how many tiles are taken at each time."""
@@ -130,9 +144,15 @@ class Tiling:
     per_time: int
     seed: int
 
+    def _corners(self) -> list[tuple[int, int]]:
+        """Where the tiles that fit side by side begin, with the remainder shared by both sides."""
+        size, sides = self.size, (self.grid.rows, self.grid.cols)
+        rows, cols = (range(side % size // 2, side - size + 1, size) for side in sides)
+        return [(row, col) for row in rows for col in cols]
+
     def coverage(self) -> dict[str, Any]:
         """How many tiles fit, and how many lines of cells on each side no tile reaches."""
-        corners = self.grid.corners(self.size)
+        corners = self._corners()
         (top, left), (bottom, right) = corners[0], corners[-1]
         south, east = self.grid.rows - bottom - self.size, self.grid.cols - right - self.size
         return {
@@ -145,7 +165,7 @@ class Tiling:
         self, time: np.datetime64, rain_on: Callable[[Grid], np.ndarray]
     ) -> dict[tuple[int, int], np.ndarray]:
         """The rain of tiles drawn at random, wet or dry, among those where it is known."""
-        corners = self.grid.corners(self.size)
+        corners = self._corners()
         rng = np.random.default_rng([self.seed, abs(int(time.astype(np.int64)))])
 
         def known() -> Iterator[tuple[tuple[int, int], np.ndarray]]:

@@ -20,9 +20,9 @@ import numpy as np
 import xarray as xr
 
 import raincheck
+from db.support.grids import grib
 from raincheck.analysis.attribution import affordable
 from raincheck.analysis.sensitivity import MOST_PIXELS, MOST_SAMPLES
-from raincheck.data import grib
 from raincheck.data.fields import load_fields
 from raincheck.simulation import weather
 from tests.shared import DATA

@@ -5,7 +5,7 @@ import re
 import threading
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -32,33 +32,44 @@ BLOCK_CELLS = 1 << 25
 # What NetCDF stores in cells that were never written, where a variable names no fill value.
 _DEFAULT_FILLS = {"i2": -32767, "u2": 65535, "i4": -2147483647, "f4": 9.969209968386869e36}
 _DEFAULT_FILLS["f8"] = _DEFAULT_FILLS["f4"]
+_STARTS = ("start_time", "time_start", "starttime")
 _DEGREES = re.compile(r"degrees?_?(e|east|n|north)", re.I)
 _X_NAMES = re.compile(r"xc?|r?lon(gitude)?s?|col(umn)?s?|west_east|easting|chx", re.I)
 _netcdf = threading.RLock()  # The NetCDF library is not safe in threads.
 
 
-@contextmanager
-def open_cf(path: Path) -> Iterator["CfFile"]:
+def open_cf(path: Path) -> "CfFile":
     """The file or store, of which only the description is read until more is asked for."""
     options: dict[str, Any] = {"mask_and_scale": False, "decode_timedelta": False, "cache": False}
-    with ExitStack() as stack:
-        hdf5 = None
+    with ExitStack() as opened:
+        hdf5, lock = None, nullcontext() if path.is_dir() else _netcdf
         if path.is_dir():
             _check_store(path)
-            consolidated = (path / ".zmetadata").is_file()
-            options |= {"engine": "zarr", "consolidated": consolidated}
+            options |= {"engine": "zarr", "consolidated": (path / ".zmetadata").is_file()}
         else:
-            stack.enter_context(_netcdf)
             options["engine"] = "netcdf4"
             with path.open("rb") as stream:
-                signature = stream.read(8)
+                signature = stream.read(len(HDF5_SIGNATURE))
             if signature == HDF5_SIGNATURE:
-                hdf5 = stack.enter_context(open_hdf5(path))
-        with warnings.catch_warnings(action="ignore"):  # Of odd attributes that we do not use.
+                hdf5 = opened.enter_context(open_hdf5(path))
+            elif signature.startswith((b"CDF\1", b"CDF\2")):
+                _check_classic(path)
+        with lock, warnings.catch_warnings(action="ignore"):  # Of attributes that we do not use.
             data = xr.open_dataset(path.resolve(), create_default_indexes=False, **options)
-        stack.enter_context(data)
-        _check_sizes(data, classic_file=path if not (hdf5 or path.is_dir()) else None)
-        yield CfFile(data, hdf5)
+        opened.callback(data.close)
+        _check_sizes(data)
+        return CfFile(data, hdf5, lock, opened.pop_all())
+
+
+def _check_classic(path: Path) -> None:
+    """The NetCDF library would read zeros for whatever is cut off. SciPy's reader notices."""
+    from scipy.io import netcdf_file
+
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            netcdf_file(path, mmap=True).close()
+    except (ValueError, IndexError, TypeError) as error:
+        raise DamagedGrid("it is truncated: it is shorter than its NetCDF header says") from error
 
 
 def _check_store(store: Path) -> None:
@@ -70,7 +81,7 @@ def _check_store(store: Path) -> None:
             raise UnusableGrid(f"its {file.name} asks for pickle, which could run code")
 
 
-def _check_sizes(data: xr.Dataset, *, classic_file: Path | None) -> None:
+def _check_sizes(data: xr.Dataset) -> None:
     for name, size in data.sizes.items():
         if size > MOST_TIMES:
             raise UnusableGrid(
@@ -80,13 +91,6 @@ def _check_sizes(data: xr.Dataset, *, classic_file: Path | None) -> None:
         chunk = variable.encoding.get("chunks") or ()
         if math.prod(chunk) * variable.dtype.itemsize > LARGEST_CHUNK_BYTES:
             raise UnusableGrid(f"its header claims pieces of {name} of over 1 GB")
-    if classic_file:  # The NetCDF library would read zeros for whatever is cut off.
-        stored = sum(
-            one.size * np.dtype(one.encoding.get("dtype", "i1")).itemsize
-            for one in data.variables.values()
-        )
-        if classic_file.stat().st_size < stored:
-            raise DamagedGrid("it is truncated: it is shorter than its header says")
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,6 +99,17 @@ class CfFile:
 
     data: xr.Dataset
     hdf5: Any
+    _lock: AbstractContextManager[Any]
+    _opened: ExitStack
+
+    def close(self) -> None:
+        with self._lock:
+            self._opened.close()
+
+    def stored(self, variable: xr.Variable) -> Array:
+        """The numbers of a variable, or of a part of one, as they are stored."""
+        with self._lock:
+            return _as_declared(variable, variable.to_numpy())
 
     @cached_property
     def variables(self) -> dict[str, "CfVariable"]:
@@ -129,10 +144,21 @@ class CfFile:
 
     def seconds(self, name: str) -> Array:
         """A variable of dates as seconds since 1970, rounded, since floats may store them."""
-        dates = self.dates[name].to_numpy()
+        dates = self.stored(self.dates[name])
         if np.isnat(dates).any():
             raise DamagedGrid(f"some values of its {name} are missing")
         return np.rint(dates.astype("datetime64[ms]").astype(np.int64) / 1000).astype(np.int64)
+
+    def period_bounds(self, name: str) -> tuple[Array, Array] | None:
+        """The start and end in seconds of each of the times `name`, if the file gives them."""
+        described = self.dates[name].attrs | self.dates[name].encoding
+        if (bounds := described.get("bounds")) in self.dates:
+            starts, ends = np.sort(self.seconds(bounds).reshape(-1, 2)).T
+        elif start := next((one for one in _STARTS if one in self.dates and one != name), None):
+            starts, ends = self.seconds(start).reshape(-1), self.seconds(name).reshape(-1)
+        else:
+            return None
+        return (starts, ends) if (ends > starts).all() else None
 
     def about(self, *names: str) -> str:
         """The first of these global attributes that the file has, in any letter case."""
@@ -142,9 +168,7 @@ class CfFile:
     def values(self, name: str) -> Array:
         """All of a small variable, such as a coordinate, decoded."""
         variable = self.data.variables[name]
-        return _encoding(variable).decode(
-            np.atleast_1d(_as_declared(variable, variable.to_numpy()))
-        )
+        return _encoding(variable).decode(np.atleast_1d(self.stored(variable)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -190,7 +214,11 @@ class CfVariable:
             if self.clock:
                 parts[self.clock] = slice(max(first, frames.start), min(first + count, frames.stop))
             block = tuple(parts.values())
-            numbers = _as_declared(variable, direct[block] if direct else variable[block].values)
+            numbers = (
+                _as_declared(variable, direct[block])
+                if direct
+                else self.file.stored(variable[block])
+            )
             yield from numbers.transpose(order).reshape(-1, rows, cols)[:, ::down, ::across]
 
     @property

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -21,14 +21,13 @@ _NOT_RAIN_WORDS = re.compile(r"quality|flag|probab|mask|type|error|count", re.I)
 _ISSUE_TIMES = re.compile(r"(forecast_)?(ref(erence)?|base|init(ial)?|issue|analysis)_?time")
 _LEADS = re.compile(r"step|lead(_?time)?|forecast_(period|hour|time)|prediction_timedelta")
 _MEMBERS = re.compile(r"ens(emble)?(_?(number|member))?|member|realization|number")
-_STARTS = ("start_time", "time_start", "starttime")
 # Our own exports have this variable and attribute.
 _EXPORTED_RATE, _EXPORTED_SERIES = "rain_rate", "series"
 
 
 @contextmanager
 def open_cf_rain(path: Path, variable: str | None) -> Iterator[RainField]:
-    with open_cf(path) as file:
+    with closing(open_cf(path)) as file:
         if {"azimuth", "range"} <= file.data.variables.keys() or "sweep_number" in file.data:
             raise UnusableGrid(POLAR_ADVICE)
         _refuse_forecast_axes(file)
@@ -106,7 +105,12 @@ def _refuse_forecast_axes(file: CfFile) -> None:
     for name, variable in file.data.variables.items():
         is_lead = _LEADS.fullmatch(str(name).lower())
         is_lead = is_lead or variable.attrs.get("standard_name") == "forecast_period"
-        if is_lead and variable.ndim < 2 and variable.dtype.kind in "fiu" and variable.values.any():
+        if (
+            is_lead
+            and variable.ndim < 2
+            and variable.dtype.kind in "fiu"
+            and file.stored(variable).any()
+        ):
             raise ForecastGrid
 
 
@@ -122,16 +126,11 @@ def _times_and_period(file: CfFile, rain: CfVariable) -> tuple[Array, int | None
         raise UnusableGrid("it has no frames")
     if _is_issued_before(file, name, times):
         raise ForecastGrid
-    described = file.dates[name].attrs | file.dates[name].encoding
-    if (bounds := described.get("bounds")) in file.dates:
-        starts, ends = np.sort(file.seconds(bounds).reshape(-1, 2)).T
-    elif start := next((one for one in _STARTS if one in file.dates and one != name), None):
-        starts, ends = file.seconds(start).reshape(-1), times
-    else:
+    bounds = file.period_bounds(name)
+    if not bounds or "time: point" in rain.text("cell_methods"):
         return times, None
+    starts, ends = bounds
     periods = np.unique(ends - starts)
-    if not periods.all() or "time: point" in rain.text("cell_methods"):
-        return times, None
     if len(periods) > 1:
         raise UnusableGrid(
             "its frames are taken over periods of different lengths; give each length a file"

@@ -3,14 +3,11 @@
 Each message is a clause about the file, such as "it has no time". The caller names the file.
 """
 
-import importlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from types import ModuleType
 
-from db.support.errors import UserError
+from db.support.errors import DamagedFile, UserError
 
-EXTRA = "numeric"
 # The largest composite that we know of, MRMS at half a kilometre, has 98 million cells.
 MOST_CELLS = 100_000_000
 MOST_TIMES = 10_000_000
@@ -20,7 +17,7 @@ class UnusableGrid(UserError):
     """The file may be whole, but it holds no observed rain or leaves something unsaid."""
 
 
-class DamagedGrid(UnusableGrid):
+class DamagedGrid(UnusableGrid, DamagedFile):
     """The file is cut short, or is not what its first bytes claim."""
 
 
@@ -54,15 +51,4 @@ def reading(format_name: str) -> Iterator[None]:
         detail = str(error).partition("\n")[0][:200] or type(error).__name__
         raise DamagedGrid(
             f"it is truncated or damaged: its {format_name} data cannot be read ({detail})"
-        ) from error
-
-
-def library(module: str, *, purpose: str) -> ModuleType:
-    """Import one of the heavy libraries that only the extra installs."""
-    try:
-        return importlib.import_module(module)
-    except ImportError as error:
-        raise UserError(
-            f"Reading {purpose} needs the `{EXTRA}` extra, which is not installed. "
-            f"Run: pip install 'radar-curate[{EXTRA}]'"
         ) from error

@@ -53,6 +53,11 @@ class Grid:
         return self.projection not in (UNPLACED, UNMEASURED)
 
     @property
+    def spacing_km(self) -> float | None:
+        """A cell's width in the projection, if that is in metres."""
+        return None if self.projection in (LAT_LON, UNMEASURED) else self.cell_width / 1000
+
+    @property
     def whole(self) -> Window:
         return slice(0, self.rows), slice(0, self.cols)
 
@@ -134,6 +139,17 @@ class Grid:
             rows=rows.stop - rows.start,
             cols=cols.stop - cols.start,
         )
+
+    def tile(self, corner: tuple[int, int], size: int) -> Self:
+        row, col = corner
+        return self.cut((slice(row, row + size), slice(col, col + size)))
+
+    def respaced(self, spacing_km: float) -> Self:
+        """As many whole cells of that size as fit, from the north-west corner."""
+        cell = spacing_km * 1000
+        rows = int(self.rows * self.cell_height / cell + 1e-6)
+        cols = int(self.cols * self.cell_width / cell + 1e-6)
+        return replace(self, cell_width=cell, cell_height=cell, rows=rows, cols=cols)
 
     def coincides_with(self, other: "Grid") -> bool:
         """Whether each cell lies within a quarter of a cell of the other grid's."""

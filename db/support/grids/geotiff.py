@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from db.support.arrays import Array
-from db.support.errors import argument
-from db.support.grids.errors import ForecastGrid, UnusableGrid, check_size, library
+from db.support.errors import argument, import_extra
+from db.support.grids.errors import ForecastGrid, UnusableGrid, check_size
 from db.support.grids.field import Encoding, RainField, as_code, place_code, utc_seconds
 from db.support.grids.geometry import UNPLACED, Grid, Window, read_projection
 from db.support.grids.hdf5 import LARGEST_CHUNK_BYTES
@@ -27,7 +27,7 @@ _NESTED_ITEM = re.compile(r'<Item name="([^"]+)"(?: unit="([^"]*)")?[^>]*>([^<]*
 @contextmanager
 def open_geotiff(path: Path, variable: str | None) -> Iterator[RainField]:
     """`variable` is a band's number or description. Without a tag, the name gives the time."""
-    rasterio = library("rasterio", purpose="GeoTIFF")
+    rasterio = import_extra("rasterio", extra="numeric", purpose="Reading GeoTIFF")
     with rasterio.Env(**_THIS_FILE_ONLY):
         with warnings.catch_warnings(action="ignore"):  # Of a missing place, which we report.
             file = rasterio.open(path, driver="GTiff", GEOREF_SOURCES="INTERNAL")

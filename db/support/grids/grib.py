@@ -15,7 +15,7 @@ import numpy as np
 from PIL.PngImagePlugin import PngImageFile
 from pyproj import Proj
 
-from db.support.grids import errors
+from db.support.errors import import_extra
 from db.support.grids.errors import MOST_CELLS, DamagedGrid
 from db.support.grids.field import Encoding
 from db.support.grids.geometry import LAT_LON, Grid
@@ -95,7 +95,7 @@ class Message:
 
 
 def library() -> ModuleType:
-    return errors.library("eccodes", purpose="GRIB")
+    return import_extra("eccodes", extra="numeric", purpose="Reading GRIB")
 
 
 def open_grib(path: Path) -> BinaryIO:

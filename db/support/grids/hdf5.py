@@ -87,6 +87,10 @@ class ArrayReader:
         plain = isal_zlib.decompressobj().decompress(packed, size + 1)
         if self._shuffled:  # The first bytes of all numbers come first, then the second bytes.
             planes = np.frombuffer(plain, np.uint8).reshape(-1, *self._chunk)
+            if self._dtype.itemsize == 2:  # The usual size, for which this is twice as fast.
+                low, high = planes[:, *part]
+                np.bitwise_or(high.astype("<u2") << 8, low, out=out.view("<u2"))
+                return True
             target = out[..., None].view(np.uint8)
             for byte, plane in zip(range(self._dtype.itemsize), planes, strict=True):
                 target[..., byte] = plane[part]

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from db.support.arrays import Array
-from db.support.grids.errors import DamagedGrid, ForecastGrid, UnusableGrid, check_size, library
+from db.support.errors import import_extra
+from db.support.grids.errors import DamagedGrid, ForecastGrid, UnusableGrid, check_size
 from db.support.grids.field import DBZ, Encoding, RainField
 from db.support.grids.geometry import Grid, Window, projector
 from db.support.times import to_seconds
@@ -29,7 +30,7 @@ _NOT_OBSERVED = -1
 @contextmanager
 def open_radolan(path: Path, variable: str | None) -> Iterator[RainField]:
     """A file has one product, so there is no `variable` to choose."""
-    wradlib = library("wradlib", purpose="RADOLAN")
+    wradlib = import_extra("wradlib", extra="numeric", purpose="Reading RADOLAN")
     with path.open("rb") as stream:
         header = wradlib.io.parse_dwd_composite_header(wradlib.io.read_radolan_header(stream))
         data_bytes = path.stat().st_size - stream.tell()

@@ -7,9 +7,9 @@ import xarray as xr
 
 import raincheck
 from db.support import http
+from db.support.grids import grib
 from raincheck import BuildSettings, Dataset, RaincheckError
-from raincheck.data import grib
-from raincheck.data.fields import load_fields, parse_index
+from raincheck.data.fields import load_fields, parse_index, whole_index
 from raincheck.reports import terminal
 from tests.raincheck.data.archives import COLS, FIELDS, ROWS, WIND, archive, message, served
 from tests.shared import DATA, needs_data
@@ -130,7 +130,7 @@ def test_fetch_takes_the_right_ranges_of_a_real_index(tmp_path):
         whole[end - 4 : end] = b"7777"
     with served({ANALYSIS: memoryview(whole), f"{ANALYSIS}.idx": index}) as (url, asked):
         found = fetch(tmp_path, url, last="2021-07-06T00:00", fields=None)
-    held = grib.whole_index(next(tmp_path.rglob("*.grib2")))
+    held = whole_index(next(tmp_path.rglob("*.grib2")))
     assert sorted(f"{e.variable}:{e.level}" for e in held) == sorted(
         field.index for field in load_fields() if field.name not in ("ltng", "r", "q", "dpt")
     )

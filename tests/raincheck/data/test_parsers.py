@@ -5,12 +5,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from db.support.grids.geometry import UNPLACED, Grid
+from db.support.grids.grib import spans
 from db.support.splits import parse_ranges
 from raincheck import RaincheckError
 from raincheck.data.fields import load_fields, parse_index
-from raincheck.data.grib import spans
-from raincheck.data.grids import UNPLACED, Grid, regrid
 from raincheck.data.periods import HOUR, parse_duration
+from raincheck.data.regridding import regrid
 from raincheck.data.splits import assign_splits
 from raincheck.errors import DamagedFile
 

@@ -4,11 +4,11 @@ import xarray as xr
 from pyproj import Proj
 
 import raincheck
+from db.support.grids import grib
 from raincheck import BuildSettings, RaincheckError
-from raincheck.data import grib
 from raincheck.data.fields import load_fields, parse_index
-from raincheck.data.grids import regrid
 from raincheck.data.hrrr import catalogue
+from raincheck.data.regridding import regrid
 from raincheck.errors import DamagedFile
 from tests.raincheck.data.archives import WIND, eccodes
 from tests.shared import DATA, needs_data
