@@ -74,12 +74,18 @@ class Claim:
     def earliest_date(self) -> float:
         return min(self.dates(), default=(0, 0))[0]
 
+    def prevailing(self, labels: Sequence[StoredLabel]) -> Ints:
+        """For the row's pixels, the index of the last of these labels that covers each, or -1."""
+        if isinstance(self.pixels, Place):
+            return np.array([len(labels) - 1])
+        return _last_covering(labels, self.pixels)
+
     def said_by(self, labels: Sequence[StoredLabel]) -> bool:
         """Whether these labels of the `record`, applied in turn, leave the row's answer."""
-        if isinstance(self.pixels, Place):
-            return bool(labels) and labels[-1].answer == self.row.answer
+        if not labels:
+            return False
         agrees = np.array([*(one.answer == self.row.answer for one in labels), False])
-        return bool(agrees[_last_covering(labels, self.pixels)].all())
+        return bool(agrees[self.prevailing(labels)].all())
 
 
 @dataclass
@@ -137,7 +143,7 @@ class Merger:
                 claim.exported, claim.annotator = one, one.annotator
                 break
             then = any(start <= one.given_at <= end for start, end in dates)
-            released = one.annotator == RELEASED_ANNOTATOR and not one.batch_id
+            released = one.annotator == RELEASED_ANNOTATOR and _of_release_0_1(one)
             if (then and name_key(one.annotator) == renamed) or (
                 released and one.answer == row.answer and not (self.named or row.annotator)
             ):
@@ -195,7 +201,7 @@ class Merger:
             yield replace(label, pixels=erased, answer="withdrawn")
             known, store, newer, given_at = False, True, True, None
         else:
-            repeated = self._repeated(claim, known)
+            repeated = self._repeated(claim)
             store = not (repeated and self.repeat_of)
             # A row goes just behind the label that it repeats, and counts if that one is undone.
             newer, given_at = not repeated, repeated and math.nextafter(repeated.given_at, 0)
@@ -206,27 +212,22 @@ class Merger:
                 yield replace(label, answer=row.first_label, source=SOURCE)
             yield label
 
-    def _repeated(self, claim: Claim, known: bool) -> StoredLabel | None:
+    def _repeated(self, claim: Claim) -> StoredLabel | None:
         """The label that an undated or edited row only repeats, if there is one."""
-        before = self._said_before(claim)
-        if isinstance(claim.pixels, Place):
-            if claim.said_by(before):
-                return before[-1]
-            return claim.live[-1] if known and not claim.live[-1].in_run else None
-        return before[_last_covering(before, claim.pixels).min()] if claim.said_by(before) else None
-
-    def _said_before(self, claim: Claim) -> list[StoredLabel]:
-        """The labels that this row may have given already, in an earlier import."""
-        if claim.edited:
+        live, row = claim.live, claim.row
+        if claim.edited:  # The same edit may have come in through this file, or through a copy.
             since = claim.earliest_date()
-            imported = (one for one in claim.live if one.batch_id in self.imports)
-            return [one for one in imported if one.source != SOURCE and one.given_at >= since]
-        return [
-            one
-            for one in claim.live
-            if one.batch_id in self.this_file or (one.source == SOURCE and not one.batch_id)
-            if (one.source == REVIEW) == claim.row.reviewed
-        ]
+            edits = [one for one in live if one.source != SOURCE and one.given_at >= since]
+            sources = [self.this_file, self.imports]
+            histories = [[one for one in edits if one.batch_id in some] for some in sources]
+        else:
+            ours = (one for one in live if one.batch_id in self.this_file or _of_release_0_1(one))
+            histories = [[one for one in ours if (one.source == REVIEW) == row.reviewed]]
+        if isinstance(claim.pixels, Place):
+            histories.append([one for one in live[-1:] if not one.in_run])
+        for labels in filter(claim.said_by, histories):
+            return labels[claim.prevailing(labels).min()]
+        return None
 
     def _erased(self, claim: Claim, drawn: Bools | None) -> Bools | None:
         """The pixels that were taken out of a region since it was exported or imported, if any."""
@@ -291,6 +292,11 @@ def _place_in_time(claim: Claim, known: bool) -> tuple[bool, float | None]:
             "annotator's other answer; write it as 2027-01-31 05:43"
         )
     return True in newer, start
+
+
+def _of_release_0_1(label: StoredLabel) -> bool:
+    """Whether it came from a file before imports were recorded."""
+    return label.source == SOURCE and not label.batch_id
 
 
 def _last_covering(regions: Sequence[StoredLabel], pixels: Bools) -> Ints:

@@ -41,8 +41,8 @@ def exported(workspace, *, without=()):
     return [{name: cell for name, cell in row.items() if name not in without} for row in rows]
 
 
-def load_rows(workspace, rows):
-    path = workspace.root / "edited.csv"
+def load_rows(workspace, rows, path=None):
+    path = path or workspace.root / "edited.csv"
     with path.open("w", encoding="utf-8", newline="") as stream:
         writer = csv.DictWriter(stream, rows[0])
         writer.writeheader()

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import httpx
 import pytest
 
-ROOT = Path(__file__).resolve().parents[4]
+ROOT = Path(__file__).resolve().parents[3]
 ENVIRONMENT = ROOT / ".venv-studio"
 # Kept between runs, since Label Studio takes long to set up a new database.
 DATA = ENVIRONMENT / "test-data"

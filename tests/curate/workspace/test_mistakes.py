@@ -9,6 +9,7 @@ For a long run: MISTAKE_SEEDS=300 pytest THIS_FILE.
 
 import os
 import random
+import re
 import shutil
 from collections import Counter
 from contextlib import suppress
@@ -269,6 +270,8 @@ class Work:
             for path in folder.rglob("*")
             if path.is_file()
         }
+        # A row's id names the workspace's own record of the label, so no other has the same.
+        files["labels.csv"] = re.sub(rb",id[0-9a-f]{8}-", b",", files["labels.csv"])
         return {"frames": stored_frames(workspace), "targets": list_targets(workspace), **files}
 
     def compare(self):
