@@ -1,1 +1,1 @@
-"""Labels: files, derived labels, review and Label Studio."""
+"""Labels: their files, their history, review, and labels derived by rule."""

@@ -21,6 +21,7 @@ from db.store.series import all_series
 from db.support.arrays import Bools
 from db.support.errors import UserError
 from db.support.files import whole
+from db.support.parts import join_part, split_part
 from db.support.spreadsheets import as_text
 from db.support.times import iso
 from db.workspace import DATABASE, SETTINGS, Workspace
@@ -74,7 +75,7 @@ def _rows(
     for series in all_series(connection):
         labels, reader = read_labels(connection, series), NameReader(series.profile)
         frames = {
-            one.id: (one.time, _name(workspace.full_path(one.path), folder, reader, paths))
+            one.id: (one.time, _name(workspace, one.path, folder, reader, paths))
             for one in named_frames(connection, ids=labels.frame_id)
         }
         firsts, labels = _before_review(labels), labels.standing()
@@ -101,14 +102,17 @@ def _annotator(name: str) -> str:
     return as_text(" ".join(name.splitlines()))
 
 
-def _name(picture: Path, folder: Path, reader: NameReader, paths: bool) -> str:
-    """Its path from `folder`. Unless `paths`, one outside is cut to what gives its time."""
-    if not (paths or picture.is_relative_to(folder)):
+def _name(workspace: Workspace, stored: str, folder: Path, reader: NameReader, paths: bool) -> str:
+    """A picture's path from `folder`. Unless `paths`, one outside is cut to what gives its time."""
+    picture = workspace.full_path(stored)
+    if paths or picture.is_relative_to(folder):
+        with suppress(ValueError):  # On another Windows drive, no relative path leads there.
+            picture = Path(os.path.relpath(picture, folder))
+        name = picture.as_posix()
+    else:
         ends = ("/".join(picture.parts[-depth:]) for depth in range(1, len(picture.parts)))
-        return as_text(next(filter(reader.read, ends), picture.name))
-    with suppress(ValueError):  # On another Windows drive, no relative path leads there.
-        picture = Path(os.path.relpath(picture, folder))
-    return as_text(picture.as_posix())
+        name = next(filter(reader.read, ends), picture.name)
+    return as_text(join_part(name, split_part(stored)[1]))
 
 
 def _before_review(labels: Labels) -> dict[tuple[int, Place, str], StoredLabel]:

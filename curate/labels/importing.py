@@ -24,7 +24,7 @@ from db.radar.levels import HIDDEN, Levels, highest_level
 from db.store.candidates import pixels_at
 from db.store.files import files_by_id
 from db.store.grids import file_grid, read_grids, unpack
-from db.store.labels import StoredLabel, add_labels, read_labels
+from db.store.labels import Label, StoredLabel, add_labels, read_labels
 from db.store.labels.history import IMPORT, Batch, Names, name_key, new_batch, read_batches
 from db.support.errors import UserError
 from db.support.files import sha256_of
@@ -114,7 +114,7 @@ def import_labels(
     with progress("Importing labels", total - len(problems)) as advance, workspace.kept_open():
         for frames in _commits(by_frame):
             with workspace.write() as connection:
-                record, labels = defaultdict(list), []
+                record, labels = defaultdict(list), list[Label]()
                 for label in read_labels(connection, frame_ids=list(frames), with_undone=True):
                     record[label.frame_id].append(label)
                 for frame_id, its in frames.items():

@@ -20,6 +20,7 @@ from db.store.labels.frames import NamedFrame, named_frames
 from db.store.series import all_series
 from db.store.targets import find_targets
 from db.support.errors import UserError, argument
+from db.support.parts import join_part, split_part
 from db.support.spreadsheets import time_spans
 from db.support.workers import chunks
 from db.workspace import Workspace
@@ -28,7 +29,7 @@ LARGEST_PLACE = 64
 
 
 class Mention(NamedTuple):
-    """How a row names its picture."""
+    """How a row names its picture: the cells `file`, `series` and `time`."""
 
     file: str
     series: str
@@ -63,20 +64,28 @@ class Locator:
     ) -> None:
         self._target, self._places = target, dict[tuple[str, str | None], Place]()
         mentions = list(mentions)
-        self._on_disk = {one.file: path for one in mentions if (path := _lies(one.file, folder))}
-        by_series = defaultdict(list)
+        self._on_disk = {one.file: path for one in mentions if (path := _find(one.file, folder))}
+        by_series = defaultdict(set)
         for one in mentions:
             if one.file in self._on_disk:
-                by_series[_codes(one) or (site, product)].append(self._on_disk[one.file])
+                by_series[_codes(one) or (site, product)].add(self._on_disk[one.file])
         self.imported = sum(
             import_pictures(
-                workspace, paths, site=codes[0], product=codes[1], profile=profile, only_new=True
+                workspace,
+                sorted(paths),
+                site=codes[0],
+                product=codes[1],
+                profile=profile,
+                only_new=True,
             ).good
             for codes, paths in by_series.items()
         )
 
         self._readers = name_readers(workspace, site=site, product=product, profile=profile)
-        stored = {name: workspace.stored_path(path) for name, path in self._on_disk.items()}
+        stored = {
+            name: join_part(workspace.stored_path(path), _split(name)[1])
+            for name, path in self._on_disk.items()
+        }
         with workspace.read() as connection:
             self._series = {series.id: series for series in all_series(connection)}
             own = {one.name: NameReader(one.profile) for one in self._series.values()}
@@ -92,7 +101,7 @@ class Locator:
                 records |= files_by_path(connection, some)
             self._records = {name: records.get(path) for name, path in stored.items()}
             times = [one.time for one in (*self._names.values(), *records.values()) if one]
-            times += [int(start) for one in mentions for start, _ in time_spans(one.time)]
+            times += [time for one in mentions for time in _stated_times(one)]
             self._frames: dict[int | None, list[NamedFrame]] = defaultdict(list)
             for frame in named_frames(connection, times=[one for one in times if one is not None]):
                 self._frames[frame.time].append(frame)
@@ -134,23 +143,24 @@ class Locator:
         identity, codes = self._names[mention], _codes(mention)
         if identity:
             times, (site, product) = [identity.time], codes or (identity.site, identity.product)
-        elif codes and (spans := time_spans(mention.time)):
-            times, (site, product) = [int(start) for start, _ in spans], codes
+        elif times := _stated_times(mention):
+            site, product = codes or (None, None)
         else:
             raise UserError(f"{mention.file} is not the name of a radar picture with its time")
-        name = PureWindowsPath(mention.file).name.lower()
         found = [
             frame
             for time in times
             for frame in self._frames[time]
             if self._series[frame.series_id].matches(site, product)
-            if (identity and site and product) or PureWindowsPath(frame.path).name.lower() == name
+            if (identity and site and product) or _base_name(frame.path) == _base_name(mention.file)
         ]
         if len(found) == 1:
             return found[0]
         if found or (mention.file in self._on_disk and not (site and product)):
             options = f"{argument('site')} and {argument('product')}"
             raise UserError(f"{mention.file} does not say its series; give {options}")
+        if mention.file in self._on_disk:
+            raise UserError(f"{mention.file} could not be read; `curate import` it to see why")
         raise UserError(
             f"{mention.file} is not beside the label file, nor among the imported frames; "
             "`curate import` its folder first"
@@ -162,10 +172,25 @@ def _codes(mention: Mention) -> tuple[str | None, str | None] | None:
     return (site, product) if slash else None
 
 
-def _lies(name: str, folder: Path) -> Path | None:
-    """A list that has moved with its pictures may still give their old folder."""
-    spelt = folder / name.replace("\\", "/")
-    paths = filter(
-        os.path.isfile, (spelt, folder / spelt.name)
-    )  # Unlike Path's, it takes any text.
-    return next(map(absolute, paths), None)
+def _split(name: str) -> tuple[str, str]:
+    """A file's path, and which of its frames is meant. A stray `//` in a path names no frame."""
+    path, part = split_part(name)
+    return (path, part) if PureWindowsPath(path).suffix else (name, "")
+
+
+def _base_name(name: str) -> str:
+    return PureWindowsPath(_split(name)[0]).name.lower()
+
+
+def _stated_times(mention: Mention) -> list[int]:
+    """The times that a row may mean, by the part of a file that it names or by its `time`."""
+    part = _split(mention.file)[1]
+    spans = time_spans(part) if part[:4].isdecimal() else ()
+    return list({int(start) for start, _ in (*spans, *time_spans(mention.time))})
+
+
+def _find(name: str, folder: Path) -> Path | None:
+    """The file, seen from `folder`. A list that has moved with it may still give its old folder."""
+    spelt = folder / _split(name)[0].replace("\\", "/")
+    # Unlike the method of Path, this function takes any text without an error.
+    return next(map(absolute, filter(os.path.isfile, (spelt, folder / spelt.name))), None)

@@ -174,8 +174,7 @@ def agreements(connection: Connection) -> list[Agreement]:
             by_pixel[pair] += table
     pairs = sorted({*by_candidate, *by_pixel}, key=lambda pair: [*map(name_key, pair)])
     return [
-        Agreement(*pair, *_figures(by_candidate.get(pair, Counter())), *_figures(by_pixel[pair]))
-        for pair in pairs
+        Agreement(a, b, *_figures(by_candidate[a, b]), *_figures(by_pixel[a, b])) for a, b in pairs
     ]
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass
+from itertools import starmap
 
 import numpy as np
 from sqlalchemy import Connection, insert, literal, select
@@ -41,7 +42,7 @@ def label_counts(
     labels = read_labels(connection, series, start, end).standing()
     rows = labels.rows("size", "derived", "source", "answer", "annotator")
     counts = Counter(("point" if size else "region", *rest) for size, *rest in rows)
-    return [LabelCount(*kind, count=count) for kind, count in sorted(counts.items())]
+    return list(starmap(LabelCount, ((*kind, count) for kind, count in sorted(counts.items()))))
 
 
 def count_labels(connection: Connection) -> int:
@@ -107,4 +108,6 @@ def unseen_random_picks(connection: Connection, model_id: int | None) -> Ints:
     labelled = select(_candidates.id).join_from(schema.labels, schema.candidates, AT_CANDIDATE)
     picks = labelled.where(_labels.sampled, ~_labels.derived, is_live())
     learnt = labelled.join(schema.model_labels).where(schema.model_labels.c.model_id == model_id)
-    return np.setdiff1d(*(read_columns(connection, query)["id"] for query in (picks, learnt)))
+    return np.setdiff1d(
+        read_columns(connection, picks)["id"], read_columns(connection, learnt)["id"]
+    )
