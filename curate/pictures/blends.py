@@ -10,7 +10,7 @@ import numpy as np
 from scipy import ndimage
 
 from curate.pictures.colours import CLEAR, Codes
-from db.support.arrays import Bools
+from db.support.arrays import Bools, Ints
 
 # A colour is judged only if this many of its pixels lie in echo.
 FEWEST_PIXELS = 10
@@ -31,14 +31,14 @@ def find_blends(codes: Codes, echo: Bools, unnamed: Bools) -> Bools:
     number_of[colours] = np.arange(1, len(colours) + 1)
     numbers = number_of.take(codes) * unnamed
 
-    def count(where: Bools) -> np.ndarray:
+    def count(where: Bools) -> Ints:
         return np.bincount(numbers[where & (numbers > 0)], minlength=len(colours) + 1)
 
     everywhere, beside_rain, in_gaps = count(unnamed), count(beside), count(rain)
     # A blend is found in and at the edge of rain, and hardly anywhere else.
     is_blend = (beside_rain >= FEWEST_PIXELS) & (2 * beside_rain > everywhere)
     # Rain covers the ground, but a line that is drawn over it shows there as often as elsewhere.
-    rain_share = np.count_nonzero(rain) / max(np.count_nonzero(echo | unnamed), 1)
+    rain_share = rain.sum() / max(int((echo | unnamed).sum()), 1)
     is_line = (in_gaps >= FEWEST_PIXELS) & (4 * in_gaps > rain_share * everywhere)
     found = is_blend[numbers] | (is_line[numbers] & rain)
     # Blends that are too rare to judge lie between the others.

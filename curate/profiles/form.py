@@ -72,7 +72,7 @@ class Form(Section):
         return (steps - steps[0]).round(4).tolist()
 
     def known_places(self) -> list[Known | None]:
-        return [landmark and landmark.known() for landmark in self.landmarks]
+        return [landmark.known() if landmark else None for landmark in self.landmarks]
 
     def measured(self) -> Placement | None:
         """What two landmarks give, once both have their positions."""

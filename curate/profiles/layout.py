@@ -70,7 +70,7 @@ def find_layout(sample: PictureSample, echo: Collection[int], bar: Box | None) -
         colours.update(count_colours(wide, least=max(FEWEST_PIXELS, 0.001 * shown.sum())))
         colours.update(count_colours(ground[shown & dry], least=WIDESPREAD * shown.sum()))
 
-    beyond = _beyond_cover(*(layer[area.slices] for layer in (when_dry, shown, weather)))
+    beyond = _beyond_cover(when_dry[area.slices], shown[area.slices], weather[area.slices])
     no_data = [colour_name(beyond)] if beyond is not None and colours - {beyond} else []
     by_pixels = sorted(colours, key=lambda code: -np.count_nonzero(ground == code))
     background = [name for name in map(colour_name, by_pixels) if name not in no_data]

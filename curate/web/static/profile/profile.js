@@ -192,7 +192,7 @@ function draw() {
   }
   const scale = byId("form").elements.km_per_pixel;
   scale.disabled = Boolean(shown.km);
-  if (shown.km) scale.value = shown.km;
+  if (shown.km) scale.value = Number(shown.km.toPrecision(4));
   form.landmarks.forEach((place, number) => Object.assign(byId(`position${number}`), { disabled: !place, value: place?.position ?? "" }));
   byId("levels").replaceChildren(...form.colours.map(levelItem));
   byId("take-out").disabled = byId("take-out-to-end").disabled = !form.colours.includes(selected);
