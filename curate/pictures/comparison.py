@@ -37,7 +37,7 @@ def draw_levels(levels: Levels, top_level: int) -> Image.Image:
 def draw_comparison(
     picture: Image.Image, levels: Levels, rates: Sequence[float], *, unit: str, credit: str = ""
 ) -> Image.Image:
-    """`picture` on the left, its `levels` on the right, and under them a key of the `rates`."""
+    """Draw `picture` on the left, its `levels` on the right, and below them a key of `rates`."""
     width, height = max(picture.width, 300), picture.height
     sheet, pen, font = _sheet(2 * width + 3 * GAP, height + 4 * LINE + 2 * GAP)
     right, top = width + 2 * GAP, LINE + GAP // 2

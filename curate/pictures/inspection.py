@@ -31,9 +31,9 @@ from db.support.times import iso
 
 
 class LoneFrame(NamedTuple):
-    """`identity` is what the name says, if anything. `series` has id 0.
+    """A picture decoded with no workspace. `identity` is what its name says, if anything.
 
-    Where the name gives no product, `series` has the profile's first; where no site, "UNKNOWN".
+    `series` has id 0. Its product is the profile's first, and its site "UNKNOWN", if not named.
     """
 
     series: Series
@@ -43,9 +43,10 @@ class LoneFrame(NamedTuple):
 
 @dataclass
 class Inspection:
-    """`level_counts` are pixels at level 1 and up, and `rates` those levels' lowest, in `unit`.
+    """What one picture file is.
 
-    Where no profile fits, `colours` has the commonest 1,000 of the picture's `colour_count`.
+    `level_counts` has the pixels of each level from 1 up, and `rates` its lowest rate in `unit`.
+    If no profile fits, `colours` has the pixels of up to 1,000 of its `colour_count` colours.
     """
 
     file: str
@@ -113,13 +114,14 @@ def inspect_picture(
 
 
 def _identify(path: str | Path, given: str | Path | None) -> tuple[list[Profile], Identity | None]:
-    """The profiles to try, which are only one if it knows the name, and what the name says."""
+    """The profiles to try, and what the name says. A profile that reads it is the only one."""
     profiles = profiles_to_try(None, given)
     index, identity = identify(str(Path(path).absolute()), [NameReader(one) for one in profiles])
     return [profiles[index]] if identity else profiles, identity
 
 
 def _decode(data: bytes, profiles: list[Profile], identity: Identity | None) -> LoneFrame:
+    """Decode by the first profile that fits. If none does, one of the right size says why."""
     site, product, _, composite = identity or Identity(None, None, 0)
     faults = []
     for profile in profiles:

@@ -39,7 +39,8 @@ def load_profile(name_or_file: str | Path) -> Profile:
 def check_site(profiles: Sequence[Profile], site: str, held: Collection[str] = ()) -> None:
     """Refuse a misspelt site that a user gave, if the profiles list theirs.
 
-    The workspace's own codes, `held`, pass. So does one of the usual length, as a new radar's may.
+    `held` are the codes that the workspace has, which pass. So does any other code of the usual
+    length, since it may be a new radar's.
     """
     wanted, listed = site.strip().upper(), dict[str, str]()
     for profile in profiles:
