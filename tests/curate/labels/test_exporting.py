@@ -3,6 +3,7 @@ from datetime import datetime
 
 import numpy as np
 import pytest
+import xarray
 
 from curate.cli import main
 from curate.labels import exporting
@@ -10,8 +11,10 @@ from curate.labels.exporting import export_labels
 from curate.labels.importing import import_labels
 from curate.labels.review import label_report
 from curate.workspace.backup import back_up
+from curate.workspace.importing import import_pictures
 from db.store.labels import Label, add_labels, frame_answers
 from db.store.series import find_series
+from db.workspace import Workspace
 from tests.curate.labels.conftest import DRIZZLE
 from tests.curate.labels.kit import exported, give, load_rows, press, truths
 from tests.pictures import frame_name, run, workspace_with
@@ -159,3 +162,19 @@ def test_an_export_inside_a_backup_of_labels_leaves_it_whole(workspace, tmp_path
     before = labels.read_bytes()
     assert "curate" in run(main, "labels", "export", labels, "-w", labels.parent, fails=True)
     assert labels.read_bytes() == before
+
+
+def test_the_frames_of_one_numeric_file_are_told_apart(tmp_path):
+    times = np.array(["2024-07-01T00:00:07", "2024-07-01T00:06:07"], "datetime64[ns]")
+    coordinates = {"time": times, "lat": np.linspace(46, 45, 32), "lon": np.linspace(7, 8, 32)}
+    rain = ("time", "lat", "lon"), np.ones((2, 32, 32)), {"units": "mm/h"}
+    xarray.Dataset({"rain": rain}, coordinates).to_netcdf(tmp_path / "radar.nc")
+    workspace, other = (Workspace(tmp_path / name, create=True) for name in "ab")
+    for one in (workspace, other):
+        import_pictures(one, tmp_path / "radar.nc")
+    row = {"file": "radar.nc", "time": "2024-07-01 00:06:07", "row": 3, "col": 4, "label": "y"}
+    assert load_rows(workspace, [row]).imported == 1
+    rows = exported(workspace, without=("id",))
+    assert rows[0]["file"] == "radar.nc//2024-07-01T00:06:07Z"
+    assert load_rows(other, respelt(rows, SPELLINGS[1])).imported == 1
+    assert exported(other)[0]["time"] == rows[0]["time"]
