@@ -127,7 +127,7 @@ class Recorder:
         tally = Tally()
         for source, group in files.items():
             for some in chunks(group, 1000):
-                register(workspace, series.profile, some, tally, source=source, succeeds=self._lost)
+                register(workspace, series.profile, some, tally, source=source, lost=self._lost)
         if tally.forgotten:  # The server had the very picture that was forgotten.
             with workspace.read() as connection:
                 self.forgotten = forgotten_times(connection, series) & self.held

@@ -22,7 +22,7 @@ from curate.labels.parsing import (
 from curate.labels.studio_exports import is_export, parse_export
 from db.radar.levels import HIDDEN, Levels, highest_level
 from db.store.candidates import pixels_at
-from db.store.files import files_by_id
+from db.store.files.records import files_by_id
 from db.store.grids import file_grid, read_grids, unpack
 from db.store.labels import Label, StoredLabel, add_labels, read_labels
 from db.store.labels.history import IMPORT, Batch, Names, name_key, new_batch, read_batches

@@ -14,7 +14,7 @@ from curate.workspace.finding import absolute
 from curate.workspace.importing import import_pictures, name_readers
 from db.radar.places import Place
 from db.radar.series import Series
-from db.store.files import FileRecord, files_by_path
+from db.store.files.records import FileRecord, files_by_path
 from db.store.frames import GOOD
 from db.store.labels.frames import NamedFrame, named_frames
 from db.store.series import all_series

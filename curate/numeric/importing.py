@@ -19,8 +19,9 @@ from curate.workspace.registration import CheckedFile, register
 from curate.workspace.requests import ImportReport, ImportRequest
 from db.radar.profile import Profile
 from db.radar.series import Series
-from db.store.files import FileRecord, record_files, records_of_file
 from db.store.files.forgotten import GONE, last_forget, record_forgotten_paths
+from db.store.files.placement import record_files
+from db.store.files.records import FileRecord, records_of_file
 from db.store.frames import GOOD
 from db.support.errors import UserError
 from db.support.grids.archives import is_archive, unpack

@@ -18,7 +18,8 @@ from db.options import RESTORE
 from db.radar.levels import highest_level
 from db.radar.series import Series
 from db.store.candidates import pixels_at
-from db.store.files import PackedGrid, integrity, record_files
+from db.store.files import integrity
+from db.store.files.placement import PackedGrid, record_files
 from db.store.frames import count_frames, frame_ids
 from db.store.grids import BATCH, unpack
 from db.store.masks import mask_versions, stored_mask

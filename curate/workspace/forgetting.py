@@ -11,15 +11,10 @@ from sqlalchemy import Connection
 from curate.workspace.finding import absolute
 from curate.workspace.picture_import import decode_stale
 from curate.workspace.requests import ImportReport
-from db.store.files import (
-    answers_set_aside,
-    copies_of,
-    file_paths,
-    files_by_id,
-    hand_over_answers,
-    record_files,
-)
+from db.store.files.answers import answers_set_aside, hand_over_answers
 from db.store.files.forgotten import last_forget, path_and_parents, record_forgotten_paths
+from db.store.files.placement import record_files
+from db.store.files.records import copies_of, file_paths, files_by_id
 from db.store.frames import count_frames
 from db.store.series import matching_series, only_series, series_by_id
 from db.support.errors import UserError, argument, listed

@@ -13,8 +13,8 @@ from curate.workspace.finding import FileFinder, Found, holds_numbers, other_for
 from curate.workspace.registration import CheckedFile
 from curate.workspace.requests import ImportReport, ImportRequest
 from db.radar.series import Series
-from db.store.files import FileRecord
 from db.store.files.forgotten import ReturnRule
+from db.store.files.records import FileRecord
 from db.store.series import all_series
 from db.support.errors import UserError
 from db.workspace import Workspace

@@ -23,9 +23,10 @@ from curate.workspace.requests import ImportReport, ImportRequest
 from db.radar.places import Place
 from db.radar.profile import BUILT_IN_PROFILES, Profile
 from db.radar.series import Series
-from db.store.files import FileRecord, files_by_path, frame_files, record_files, stale_files
 from db.store.files.forgotten import ReturnRule
 from db.store.files.integrity import misplaced_frames
+from db.store.files.placement import record_files
+from db.store.files.records import FileRecord, files_by_path, frame_files, stale_files
 from db.store.frames import GOOD
 from db.store.series import all_series, ensure_series, series_by_id
 from db.store.targets import site_targets

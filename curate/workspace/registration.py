@@ -17,16 +17,9 @@ from db.radar.places import Place
 from db.radar.profile import Profile
 from db.radar.series import Series
 from db.store.candidates import pixels_at
-from db.store.files import (
-    IMPORTED,
-    FileRecord,
-    PackedGrid,
-    copies_of,
-    files_by_path,
-    frame_files,
-    record_files,
-)
 from db.store.files.forgotten import ReturnRule
+from db.store.files.placement import PackedGrid, record_files
+from db.store.files.records import IMPORTED, FileRecord, copies_of, files_by_path, frame_files
 from db.store.frames import GOOD
 from db.store.grids import pack
 from db.store.series import ensure_series, retire_if_empty, series_by_id
@@ -131,7 +124,7 @@ def check_file(
 
 
 def read_ahead(paths: Iterable[str | os.PathLike[str]]) -> None:
-    """Have the disk fetch a job's files while it waits its turn, so that no core waits for them."""
+    """Ask the system to start reading files that a worker will need soon."""
     if sys.platform == "linux":
         for path in paths:
             with suppress(OSError):
@@ -149,12 +142,12 @@ def register(
     tally: Tally,
     *,
     source: str = IMPORTED,
-    succeeds: Collection[int] = (),
+    lost: Collection[int] = (),
     returns: ReturnRule | None = None,
 ) -> None:
     """Record up to some thousand files in one transaction, and count them in `tally`.
 
-    At the times of `succeeds`, a frame's file is lost, and the new one takes over its record.
+    At the `lost` times, a frame's file has gone, and the new file takes over its record.
     Forgotten pictures stay out, but for those that the rule `returns` brings back.
     """
     groups: dict[tuple[str | None, str | None], dict[str, CheckedFile]] = defaultdict(dict)
@@ -167,7 +160,7 @@ def register(
         for (site, product), group in groups.items():
             series = ensure_series(connection, profile, site, product) if site and product else None
             rule = returns or ReturnRule()
-            _register(workspace, connection, series, group, tally, source, succeeds, rule)
+            _register(workspace, connection, series, group, tally, source, lost, rule)
             if series and tally.forgotten:  # All of its files may have stayed out.
                 retire_if_empty(connection, series.id)
 
@@ -179,12 +172,12 @@ def _register(
     group: dict[str, CheckedFile],
     tally: Tally,
     source: str,
-    succeeds: Collection[int],
+    lost: Collection[int],
     returns: ReturnRule,
 ) -> None:
-    """The files of one series, or of none, by their stored paths."""
+    """Record the files of one series, or those of none. `group` has them by their stored paths."""
     offered = [_record(path, file, series, source) for path, file in group.items()]
-    earlier, kept_out = _earlier_records(workspace, connection, series, offered, succeeds, returns)
+    earlier, kept_out = _earlier_records(workspace, connection, series, offered, lost, returns)
     tally.forgotten += [str(workspace.full_path(old.path)) for old in kept_out.values()]
     offered = [record for record in offered if record.path not in kept_out]
     known = series_by_id(connection)
@@ -196,15 +189,15 @@ def _register(
         if file.grid_sha256
     }
     pictures = record_files(connection, records, grids)
-    news = {one.path for one in records if _is_news(one, earlier.get(one.path))}
+    changed = {one.path for one in records if _has_changed(one, earlier.get(one.path))}
     for record in records:
-        rivals = pictures[record.slot] if record.slot else []
-        _count(workspace, tally, record, earlier.get(record.path), rivals, news)
+        same_time = pictures[record.slot] if record.slot else []
+        _count(workspace, tally, record, earlier.get(record.path), same_time, changed)
     left = {old.series_id for old in earlier.values() if not old.forgotten} - {series and series.id}
     tally.moved_from = sorted({*tally.moved_from, *(known[one].name for one in left if one)})
     for (_, time), ranked in pictures.items():
         if series and len(ranked) > 1:
-            tally.conflicts += _conflicts(workspace, series, time, ranked, news)
+            tally.conflicts += _conflicts(workspace, series, time, ranked, changed)
 
 
 def _record(path: str, file: CheckedFile, series: Series | None, source: str) -> FileRecord:
@@ -221,47 +214,48 @@ def _earlier_records(
     connection: Connection,
     series: Series | None,
     offered: Sequence[FileRecord],
-    succeeds: Collection[int],
+    lost: Collection[int],
     returns: ReturnRule,
 ) -> tuple[dict[str, FileRecord], dict[str, FileRecord]]:
-    """By path, the record that each file continues, with the labels that were given for it.
+    """By path, the existing record that each file takes over, so that its labels stay with it.
 
-    That is the one of its path, of the lost file that it succeeds, or of its own earlier place.
+    That is the record of its own path, of a lost file that it replaces, or of the path that it had
+    before it was moved.
     The second result holds, by path, the forgotten record of each file that must stay out.
     """
     earlier = files_by_path(connection, [record.path for record in offered])
     taken = {record.id for record in earlier.values()}
     new = [record for record in offered if record.path not in earlier and record.grid_sha256]
-    heirs = [
-        (record, lost)
+    takeovers = [
+        (record, gone)
         for record in new
-        if series and record.time is not None and record.time in succeeds
-        for lost in frame_files(connection, series, range(record.time, record.time + 1))
+        if series and record.time is not None and record.time in lost
+        for gone in frame_files(connection, series, range(record.time, record.time + 1))
     ]
     kept_out = {
         path: old
         for path, old in earlier.items()
         if old.forgotten and not returns.brings_back(path, old)
     }
-    welcome = set()
+    taken_in = set()
     for record, copy in copies_of(connection, new):
         if copy.forgotten and not returns.brings_back(record.path, copy):
             kept_out[record.path] = copy
             continue
-        welcome.add(record.path)
+        taken_in.add(record.path)
         if copy.forgotten or not workspace.full_path(copy.path).exists():
-            heirs.append((record, copy))
-    for record, old in heirs:
+            takeovers.append((record, copy))
+    for record, old in takeovers:
         if record.path not in earlier and old.id not in taken:
             earlier[record.path] = old
             taken.add(old.id)
-    return earlier, {path: old for path, old in kept_out.items() if path not in welcome}
+    return earlier, {path: old for path, old in kept_out.items() if path not in taken_in}
 
 
 def _merged(
     new: FileRecord, old: FileRecord | None, shapes: dict[int, tuple[int, int]]
 ) -> FileRecord:
-    """The record of a file that was on record before. Its picture outlives damage to the file."""
+    """The new record of a file. It keeps its earlier grid if it is now damaged, or poorer."""
     if old is None:
         return new
     new = replace(new, id=old.id)
@@ -273,11 +267,11 @@ def _merged(
     if new.health != GOOD and shapes.get(new.series_id or 0) == shapes[old.series_id or 0]:
         return replace(new, **picture, sha256=old.sha256, source=old.source)
     if new.source != IMPORTED and old.slot == new.slot and old.quality > new.quality:
-        return replace(new, **picture, composite=old.composite)  # A download's poorer stand-in.
+        return replace(new, **picture, composite=old.composite)
     return new
 
 
-def _is_news(record: FileRecord, old: FileRecord | None) -> bool:
+def _has_changed(record: FileRecord, old: FileRecord | None) -> bool:
     if old is None or old.forgotten:
         return True
     first_grid = old.stale and not old.grid_sha256  # The first release kept only the frames' grids.
@@ -291,11 +285,11 @@ def _count(
     tally: Tally,
     record: FileRecord,
     old: FileRecord | None,
-    rivals: Sequence[FileRecord],
-    news: Collection[str],
+    same_time: Sequence[FileRecord],
+    changed: Collection[str],
 ) -> None:
-    copies = [one for one in rivals if one.grid_sha256 == record.grid_sha256]
-    if record.path not in news:
+    copies = [one for one in same_time if one.grid_sha256 == record.grid_sha256]
+    if record.path not in changed:
         tally.skipped += 1
     elif record.health != GOOD:
         tally.damaged += 1
@@ -304,7 +298,7 @@ def _count(
     elif old and not old.forgotten and old.grid_sha256 and old.slot != record.slot:
         tally.good += 1
         tally.moved += 1
-    elif copies[0].id != record.id or any(one.path not in news for one in copies):
+    elif copies[0].id != record.id or any(one.path not in changed for one in copies):
         tally.skipped += 1
     else:
         tally.good += 1
@@ -316,12 +310,12 @@ def _conflicts(
     series: Series,
     time: int,
     ranked: Sequence[FileRecord],
-    news: Collection[str],
+    changed: Collection[str],
 ) -> list[Conflict]:
     best = ranked[0]
     return [
         Conflict(series.name, iso(time), *(str(workspace.full_path(f.path)) for f in (best, other)))
         for other in ranked
         if other.grid_sha256 != best.grid_sha256 and best.series_id == series.id
-        if best.path in news or other.path in news
+        if best.path in changed or other.path in changed
     ]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from curate.pictures.unknown_colours import UnknownColour, unknown_colours
 from db.radar.levels import highest_level
 from db.radar.profile import Profile
-from db.store.files import repeated_files
+from db.store.files.records import repeated_files
 from db.store.grids import file_grid, unpack
 from db.store.masks import always_lit, series_mask
 from db.store.series import all_series, series_by_id
