@@ -4,11 +4,13 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
+from curate.live.feed import newest_fresh_frame
 from curate.live.outlook import UNLIKELY
-from curate.live.places import Location
+from curate.live.places import Finder, Location
 from curate.live.radars import Radar
 from db.radar.series import Series
 from db.store.frames import Frames
+from db.store.series import all_series
 from db.support.errors import UserError
 from db.support.times import to_datetime
 from db.workspace import Workspace
@@ -58,6 +60,30 @@ def best_forecast(
         if not any(found[-1].flaws):
             break
     return min(found, key=lambda one: one.flaws, default=None)
+
+
+def best_at_hand(forecaster: Forecaster, now: float) -> RadarForecast:
+    """As `best_forecast`, for the forecaster's one target, but from the frames that are held.
+
+    Other series are looked at only if the forecaster's own gives no sound forecast.
+    """
+    workspace, series = forecaster.workspace, forecaster.series
+    radar = Radar(series.profile, series.site)
+    own = RadarForecast(radar, forecaster, *forecaster.latest(to_datetime(now)))
+    if not any(own.flaws):
+        return own
+    location = Finder(workspace, None, None, now).of_targets(forecaster.targets)
+    with workspace.read() as connection:
+        alike = [one for one in all_series(connection) if one.scale.unit == series.scale.unit]
+    feeds = [
+        (radar, one)
+        for radar in location.radars
+        for one in sorted(alike, key=lambda one: one.name != series.name)
+        if one.site == radar.site and newest_fresh_frame(workspace, one, now)
+    ]
+    best = best_forecast(workspace, location, feeds, lambda: now)
+    is_better = best and (best.flaws < own.flaws or best.forecaster.series.name == series.name)
+    return best if best and is_better else own
 
 
 def _unless_blank(found: RadarForecast, location: Location) -> RadarForecast:

@@ -14,9 +14,11 @@ from curate.pictures.colours import colour_code, colour_codes
 from curate.pictures.formats import DamagedPicture, open_picture, read_bytes
 from db.radar.levels import HIDDEN, Levels
 from db.radar.places import Place
+from db.radar.profile import OTHER
 from db.radar.series import Series
 from db.store.pages import recent_pictures
 from db.store.series import all_series
+from db.support.arrays import Bools
 from db.support.times import MINUTE
 from db.workspace import Workspace
 
@@ -25,6 +27,8 @@ Pixels = NDArray[np.uint8]
 # The palette: the levels, in pairs if they would not fit; then the base map, plain and in shade.
 OUTSIDE, PLAIN, SHADED, MAP_COLOURS = 0, 128, 192, 64
 SHADE = 0.62
+# In pixels, with their outline.
+TALLEST_LETTERS = 16
 MAP_PICTURES, MAP_FROM_LATEST = 8, 400
 # What is shown around a place: pixels in its crop and its loop, and time before and after.
 CROP_REACH, LOOP_REACH, LOOP_SECONDS = 40, 80, 30 * MINUTE
@@ -35,7 +39,8 @@ class Painter:
     """Draws the grids of one series, in its legend's colours.
 
     `ground` is (rows, cols) of colour codes to show where it is dry. Hidden pixels, and those out
-    of the radar's range, are in shade, so that they do not pass for dry.
+    of the radar's range, are in shade, so that they do not pass for dry. Lettering and lines are
+    always hidden and cannot pass for dry ground, so they keep their colours and can be read.
     """
 
     def __init__(self, series: Series, ground: NDArray[np.uint32]) -> None:
@@ -46,7 +51,7 @@ class Painter:
         number = np.zeros(len(codes), np.uint8)
         number[commonest] = np.arange(len(commonest))
         base = number[inverse].reshape(ground.shape)
-        self._hidden = base + np.uint8(SHADED)
+        self._hidden = base + np.where(_lettering(series, ground), PLAIN, SHADED).astype(np.uint8)
         self._dry = np.where(series.picture.unobserved(), self._hidden, base + np.uint8(PLAIN))
 
         palette = np.zeros((256, 3), np.uint8)
@@ -118,17 +123,36 @@ def base_map(workspace: Workspace, connection: Connection, series: Series) -> ND
     echo = [colour_code(colour) for legend in series.profile.legends for colour in legend.colours]
 
     ground = np.full(series.picture.shape, colour_code(series.picture.background[0]), np.uint32)
-    lacking = np.ones(series.picture.shape, bool)
+    lacking, fixed = np.ones(series.picture.shape, bool), _fixed(series)
     for path in paths[:: max(len(paths) // MAP_PICTURES, 1)][:MAP_PICTURES]:
         with suppress(OSError, DamagedPicture):
             image = open_picture(read_bytes(path), series.picture.shape)
             codes = colour_codes(image)[lacking]
-            covered = np.isin(codes, echo)
+            covered = np.isin(codes, echo) & ~fixed[lacking]
             ground[lacking] = np.where(covered, ground[lacking], codes)
             lacking[lacking] = covered
     background = [colour_code(colour) for colour in series.picture.background]
-    ground[series.picture.unobserved() & ~np.isin(ground, background)] = background[0]  # Logos.
+    is_logo = series.picture.unobserved() & ~np.isin(ground, background) & ~fixed
+    ground[is_logo] = background[0]
     return np.minimum(ground, _WHITE)  # Transparent has the one code above white.
+
+
+def _fixed(series: Series) -> Bools:
+    """The pixels that the profile knows to be drawn on every picture, such as town names."""
+    picture = series.picture
+    return picture.fixed.unpacked(picture.shape) if picture.fixed else np.zeros(picture.shape, bool)
+
+
+def _lettering(series: Series, ground: NDArray[np.uint32]) -> Bools:
+    """The names and lines of the base map: what is drawn over the ground, and is not an area."""
+    import cv2
+
+    picture, drawn = series.picture, _fixed(series)
+    if OTHER not in picture.background:
+        plain = [min(colour_code(one), _WHITE) for one in (*picture.background, *picture.no_data)]
+        drawn = drawn | ~np.isin(ground, plain)
+    square = np.ones((TALLEST_LETTERS + 1,) * 2, np.uint8)
+    return drawn & (cv2.morphologyEx(drawn.view(np.uint8), cv2.MORPH_OPEN, square) == 0)
 
 
 def png(image: Image.Image, *, effort: int = 1) -> bytes:

@@ -1,5 +1,6 @@
 """The /forecast page: ten lights beside the last hour's loop."""
 
+import time as system
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -7,12 +8,13 @@ from urllib.parse import urlencode
 
 from fastapi import APIRouter, Request, Response
 
+from curate.live.choice import best_at_hand
 from curate.pictures.zones import time_zone
 from curate.web.pages import CurrentWorkspace, page
 from curate.web.pictures import frame_url
 from db.store.frames import Frames
 from db.support.errors import unknown_choice
-from db.support.times import HOUR, MINUTE, iso, parse_time, to_datetime, to_seconds
+from db.support.times import HOUR, MINUTE, iso, parse_time, to_datetime
 from rainsectors.forecast.defaults import servable
 from rainsectors.forecast.forecaster import Forecaster, Forecasts
 from rainsectors.report.terminal import in_words, light, percent
@@ -22,30 +24,45 @@ router = APIRouter()
 
 @router.get("/forecast")
 def forecast(
-    request: Request, workspace: CurrentWorkspace, place: str = "", time: str = ""
+    request: Request, workspace: CurrentWorkspace, place: str = "", series: str = "", time: str = ""
 ) -> Response:
-    """`place` is SITE/PRODUCT/TARGET and `time` a past time to forecast from."""
-    past = parse_time(time) if time else None
-    places = {f"{series}/{target}": (series, target) for series, target in servable(workspace)}
-    values: dict[str, Any] = {"places": places, "place": place, "time": past, "shown": None}
-    if not places:
-        return page(request, "forecast.html", values)
-    chosen = next((one for one in places if place.casefold() in ("", one.casefold())), None)
-    if not chosen:
-        raise unknown_choice("target", place, places)
+    """`place` is SITE/PRODUCT/TARGET, and `time` a past time to forecast from.
 
-    place = chosen
-    series, target = places[place]
-    forecaster = Forecaster(workspace, series=series, targets=target)
-    forecasts, frames = forecaster.at(past) if past else forecaster.latest()
-    shown = _loop(forecaster, frames) | _lights(forecaster, forecasts)
+    With no `place`, it is for the first target of `series`, or else the first of any series.
+    """
+    past = parse_time(time) if time else None
+    places = {f"{name}/{target}": (name, target) for name, target in servable(workspace)}
+    chosen = _choose_place(places, place, series)
+    values = {"places": places, "place": chosen, "series": series, "time": past, "shown": None}
+    if not chosen:
+        return page(request, "forecast.html", values)
+
+    name, target = places[chosen]
+    own = forecaster = Forecaster(workspace, series=name, targets=target)
+    if past:
+        forecasts, frames = own.at(past)
+    else:
+        _, forecaster, forecasts, frames = best_at_hand(own, system.time())
+    shown = _loop(forecaster, frames) | _lights(forecaster, forecasts, frames)
     sides: tuple[int | None, int | None] = None, None
     if past or forecasts.reason:
-        sides = forecaster.neighbours(shown.get("issued") or past or datetime.now(UTC))
+        sides = own.neighbours(shown.get("issued") or past or datetime.now(UTC))
     shown["earlier"], shown["later"] = (
-        one and (one, "/forecast?" + urlencode({"place": place, "time": iso(one)})) for one in sides
+        one and (one, "/forecast?" + urlencode({"place": chosen, "time": iso(one)}))
+        for one in sides
     )
-    return page(request, "forecast.html", values | {"place": place, "shown": shown})
+    return page(request, "forecast.html", values | {"shown": shown})
+
+
+def _choose_place(places: dict[str, tuple[str, str]], place: str, series: str) -> str | None:
+    """A series that has no forecast for any target gives way only to another of its own site."""
+    if places and place:
+        for one in places:
+            if one.casefold() == place.casefold():
+                return one
+        raise unknown_choice("target", place, places)
+    starts = (f"{series}/", f"{series.partition('/')[0]}/") if series else ("",)
+    return next((one for start in starts for one in places if one.startswith(start.upper())), None)
 
 
 def _loop(forecaster: Forecaster, frames: Frames) -> dict[str, Any]:
@@ -65,7 +82,7 @@ def _loop(forecaster: Forecaster, frames: Frames) -> dict[str, Any]:
     }
 
 
-def _lights(forecaster: Forecaster, forecasts: Forecasts) -> dict[str, Any]:
+def _lights(forecaster: Forecaster, forecasts: Forecasts, frames: Frames) -> dict[str, Any]:
     if forecasts.reason:
         return {"hours": [], "reason": forecasts.reason, "notes": forecasts.notes}
 
@@ -79,12 +96,15 @@ def _lights(forecaster: Forecaster, forecasts: Forecasts) -> dict[str, Any]:
         (local(hour), local(hour + 1), [(light(p), percent(p), in_words(p)) for p in pair])
         for hour, pair in enumerate(forecasts.probability.reshape(-1, 2).tolist())
     ]
+    doubts = [doubt.text for doubt in forecasts.doubts]
     return {
         "hours": hours,
         "issued": to_datetime(issued),
-        "minutes_old": (to_seconds(datetime.now(UTC)) - issued) // MINUTE,
+        "newest": to_datetime(int(frames.time[-1])),
+        "minutes_old": int(system.time() - frames.time[-1]) // MINUTE,
         "model": Path(forecasts.model or "").name,
         "heavy_rate": series.scale.rates[series.heavy_level - 1],
         "falling": forecasts.falling,
-        "notes": forecasts.notes,
+        "doubts": doubts,
+        "notes": [note for note in forecasts.notes if note not in doubts],
     }

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from curate.web.pages import CurrentWorkspace, choose_series, page, series_with_frames
 from curate.web.pictures import describe_series, frame_url
 from curate.workspace.targets import add_target, move_target, remove_target
+from db.radar.geography import projection
 from db.store.frames import frames_between
 from db.store.pages import time_after, time_before
 
@@ -16,12 +17,13 @@ router = APIRouter()
 
 
 class TargetChange(BaseModel):
-    """`pixel` is the top-left one, and is needed for all but `remove`."""
+    """All but `remove` need the top-left `pixel`, or a `position` of latitude and longitude."""
 
     change: Literal["add", "move", "remove"]
     site: str
     name: str
     pixel: tuple[int, int] | None = None
+    position: tuple[float, float] | None = None
     size: int = 2
 
 
@@ -36,6 +38,7 @@ def home(request: Request, workspace: CurrentWorkspace, series: str = "") -> Res
             (latest,) = frames_between(connection, chosen, last, last)
             values |= {"series": chosen, "names": names, "first": first, "last": last}
             values["picture"] = frame_url(latest.id, latest.sha256)
+            values["has_positions"] = projection(chosen) is not None
             values["facts"] = describe_series(connection, chosen)
     return page(request, "home.html", values)
 
@@ -46,4 +49,5 @@ def change_target(asked: TargetChange, workspace: CurrentWorkspace) -> dict[str,
     if asked.change == "remove":
         return asdict(remove_target(workspace, name, site=site))
     put = add_target if asked.change == "add" else move_target
-    return asdict(put(workspace, name, site=site, pixel=asked.pixel, size=asked.size))
+    pixel, position, size = asked.pixel, asked.position, asked.size
+    return asdict(put(workspace, name, site=site, pixel=pixel, position=position, size=size))

@@ -4,6 +4,7 @@ import shlex
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from urllib.parse import urlencode
 
 import numpy as np
 from sqlalchemy import Connection
@@ -204,7 +205,10 @@ def _forecast_step(workspace: Workspace, series: Series, times: Times, *, own: b
         return None
     last = int(times[in_hour >= min(in_hour.max(), 6)][-1])
     command = f"rainsectors predict --series {series.name}"
+    query = {"series": series.name}
     if time.time() - last > 15 * MINUTE:
+        last += -last % (10 * MINUTE)  # Forecasts are issued at these marks only.
+        query["time"] = iso(last)[:16]
         command += f" --from {iso(last)[:16]} --to {iso(last)[:16]}"
     text = f"Forecast with {'your' if own else 'the built-in'} nowcaster."
-    return Step(text, workspace.command(command), "/forecast")
+    return Step(text, workspace.command(command), f"/forecast?{urlencode(query)}")

@@ -10,8 +10,16 @@ const HOLD_FRAMES = 3;
 
 const panel = byId("forecast");
 let paused = matchMedia("(prefers-reduced-motion: reduce)").matches;
+let pausedByClick = false;
 let tick = 0;
 let served = panel.innerHTML;
+/** The newest radar loop, while it waits for the paused one to be played again. */
+let waitingLoop = null;
+
+// With the place in the address, a target that is added later cannot take over this page.
+const address = new URL(location);
+if (panel.dataset.place) address.searchParams.set("place", panel.dataset.place);
+history.replaceState(null, "", address);
 
 function show() {
   const frames = [...panel.querySelectorAll(".frame")];
@@ -23,10 +31,15 @@ async function refresh() {
   try {
     const reply = await request(location, { timeout: PATIENCE_MS });
     const fresh = new DOMParser().parseFromString(await reply.text(), "text/html");
-    if (fresh.querySelector("select")?.textContent !== document.querySelector("select")?.textContent) location.reload();
     const next = fresh.getElementById("forecast");
+    if (next.dataset.place && !panel.dataset.place) return location.reload();
+    const [list, freshList] = [document, fresh].map((page) => page.querySelector("select"));
+    if (list && freshList && list.innerHTML !== freshList.innerHTML) list.innerHTML = freshList.innerHTML;
     if (next.innerHTML === served) return;
     served = next.innerHTML;
+    const [loop, nextLoop] = [panel, next].map((one) => one.querySelector(".radar"));
+    waitingLoop = pausedByClick && loop ? nextLoop : null;
+    if (waitingLoop) waitingLoop.replaceWith(loop);
     panel.replaceChildren(...next.childNodes);
   } catch (error) {
     // Lights that can no longer be renewed must not stay lit.
@@ -41,7 +54,10 @@ async function keepFresh() {
 }
 
 panel.addEventListener("click", (event) => {
-  if (event.target.closest(".loop")) paused = !paused;
+  if (!event.target.closest(".loop")) return;
+  paused = pausedByClick = !paused;
+  if (waitingLoop) panel.querySelector(".radar").replaceWith(waitingLoop);
+  waitingLoop = null;
 });
 document.addEventListener("visibilitychange", () => document.hidden || refresh());
 setInterval(() => paused || show(), FRAME_MS);

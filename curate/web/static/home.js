@@ -78,27 +78,37 @@ async function edit(target, { isNew = false, refusal = "" } = {}) {
   say("placing-title", isNew ? "Add a target" : `Change ${target.name}`);
   say("save", isNew ? "Add" : "Save");
   say("refusal", refusal);
-  for (const id of ["name", "row", "col"]) byId(id).value = target[id];
+  for (const id of ["name", "row", "col", "lat", "lon"]) byId(id).value = target[id] ?? "";
+  showWayOfPlacing();
   byId("name").disabled = !isNew;
   byId("move").hidden = byId("remove").hidden = isNew;
   const chosen = await choice("placing");
-  const typed = { ...target, name: byId("name").value, row: byId("row").valueAsNumber, col: byId("col").valueAsNumber };
+  const typed = { ...target, name: byId("name").value };
+  for (const id of ["row", "col", "lat", "lon"]) typed[id] = byId(id).value ? byId(id).valueAsNumber : null;
+  const saved = series.targets.find((one) => one.name === target.name);
   try {
     if (chosen === "save") await change(isNew ? "add" : "move", typed);
-    else if (chosen === "remove") await change("remove", target);
-    moving = chosen === "move" ? target : null;
+    else if (chosen === "remove") await change("remove", saved);
+    moving = chosen === "move" ? saved : null;
     show();
   } catch (error) {
     await edit(typed, { isNew, refusal: explain(error) });
   }
 }
 
-async function change(kind, { name, row, col, size }, { undoing = false } = {}) {
+/** Once any of a position is typed, all of it is needed, and the pixel does not count. */
+function showWayOfPlacing() {
+  const byPosition = Boolean(byId("lat").value || byId("lon").value);
+  byId("lat").required = byId("lon").required = byId("row").disabled = byId("col").disabled = byPosition;
+}
+
+async function change(kind, { name, row, col, size, lat = null, lon }, { undoing = false } = {}) {
   const before = series.targets.find((one) => one.name === name);
   busy = true;
   show();
   try {
-    const after = await ask("/api/targets", { change: kind, site, name, pixel: [row, col], size }, { timeout: SCAN_MS });
+    const where = lat === null ? { pixel: [row, col] } : { position: [lat, lon] };
+    const after = await ask("/api/targets", { change: kind, site, name, size, ...where }, { timeout: SCAN_MS });
     const done = { add: "Added", move: "Moved", remove: "Removed" }[kind];
     const outcome = kind === "remove" ? "Its answers are kept." : `It has ${counted(after.candidates, "frame")} with echo.`;
     tell(`${done} ${after.name}. ${outcome}`, { calm: true });
@@ -121,6 +131,8 @@ async function refresh() {
 
 byId("add").onclick = () => edit({ name: "", ...placeAt({ x: series.width / 2, y: series.height / 2 }, NEW_SIZE) }, { isNew: true });
 byId("undo").onclick = () => change(...undoSteps.at(-1), { undoing: true }).catch((error) => tell(explain(error)));
+byId("lat").oninput = byId("lon").oninput = showWayOfPlacing;
+document.querySelector('nav [href="/forecast"]').href = byId("forecast-link").href;
 byId("zoom-in").onclick = () => map.zoomBy(1.5);
 byId("zoom-out").onclick = () => map.zoomBy(1 / 1.5);
 addEventListener("focus", () => refresh().then(show, (error) => tell(explain(error))));

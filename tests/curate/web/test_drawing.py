@@ -1,10 +1,16 @@
 import io
 import shutil
+from dataclasses import replace
 
 import numpy as np
 from PIL import Image
 
+from curate.profiles import load_profile
+from curate.web.drawing import Painter, base_map
 from curate.workspace.importing import import_pictures
+from db.radar.levels import HIDDEN
+from db.radar.profile import Bitmap
+from db.store.series import find_series
 from db.workspace import Workspace
 from tests.curate.web.client import serving
 from tests.pictures import grid, workspace_with
@@ -46,3 +52,19 @@ def test_real_frames_look_as_published_within_range(tmp_path):
     published = np.asarray(Image.open(paths[-1]).convert("RGB"))[80:400, 80:400]
     drawn = picture(workspace, f"/frames/{len(paths)}.png")[80:400, 80:400]
     assert (drawn == published).all(2).mean() > 0.99
+
+
+def test_town_names_keep_their_colour_even_if_it_is_one_of_the_legends(tmp_path):
+    names = np.zeros((480, 580), bool)
+    names[60, 240:260] = True
+    profile = load_profile("eccc")
+    lettered = profile.picture.model_copy(update={"fixed": Bitmap.of(names)})
+    workspace = workspace_with(tmp_path, {0: names[:, :480] * np.uint8(4)}, archive=True)
+    with workspace.read() as connection:
+        stored = find_series(connection)
+        series = replace(stored, profile=profile.model_copy(update={"picture": lettered}))
+        painter = Painter(series, base_map(workspace, connection, series))
+    drawn = np.asarray(painter.whole(np.full((480, 580), HIDDEN, np.uint8)).convert("RGB"))
+    assert (drawn[60, 240:260] == LEVEL_4).all()
+    assert (drawn[120:132, 150:180] == 255).all(2).sum() > 30  # The white name of Alder.
+    assert drawn[150, 200].sum() < sum(LAND)

@@ -9,6 +9,7 @@ import curate.profiles
 import rainsectors
 from curate.workspace.importing import import_pictures
 from curate.workspace.targets import add_target, move_target
+from db.support.times import iso
 from rainsectors.report.terminal import light, percent
 from tests.curate.web.browser import needs_chromium
 from tests.curate.web.client import serving
@@ -78,8 +79,7 @@ def test_a_target_is_offered_only_for_its_own_site(tmp_path, workspace):
 def test_only_fresh_frames_light_the_page_and_the_future_is_not_old(tmp_path, workspace):
     with serving(workspace) as client:
         assert "days old" in client.get("/forecast").text
-        now = int(datetime.now(UTC).timestamp() - START) // 600 * 10
-        rainy(tmp_path, range(now - 50, now + 1, 10))
+        rainy(tmp_path, minutes_of_last_hour())
         assert len(lights(client.get("/forecast").text)) == 10
         future = client.get("/forecast?time=2999-01-01").text
     assert "No forecast" in future and "days old" not in future
@@ -118,3 +118,54 @@ def test_pause_holds_the_frame_and_a_hung_server_puts_the_lights_out(workspace, 
     expect(page.locator(".light")).to_have_count(10)
     page.clock.run_for(20_000)
     expect(page.locator("#forecast")).to_have_text("No forecast. The server does not answer.")
+
+
+def minutes_of_last_hour():
+    now = int(datetime.now(UTC).timestamp() - START) // 600 * 10
+    return range(now - 50, now + 1, 10)
+
+
+def test_a_radar_with_no_target_never_shows_another_radars(tmp_path, workspace):
+    workspace_with(tmp_path, {0: RAIN}, site="CASGO")
+    with serving(workspace) as client:
+        shown = client.get("/forecast", params={"series": "CASGO/CAPPI_RAIN"}).text
+    assert "CASGO/CAPPI_RAIN has none that the radar sees" in shown
+    assert "<h1>" not in shown
+
+
+def test_the_page_of_a_radar_that_is_down_shows_the_next_radars_forecast(tmp_path):
+    frames = {minute: grid((240, 300 + minute % 7, 110, 5)) for minute in minutes_of_last_hour()}
+    workspace_with(tmp_path, frames, site="CASCM", product="DPQPE_RAIN")
+    workspace = workspace_with(tmp_path, {0: RAIN}, site="CASGO", product="DPQPE_RAIN")
+    add_target(workspace, "amherst", site="CASGO", position=(45.82, -64.21))
+    with serving(workspace) as client:
+        shown = client.get("/forecast").text
+    assert "Gore (CASGO) has no good frames, so this is from Chipman (CASCM)." in shown
+    assert lights(shown)[0][0] == "red"
+    assert re.search(r"From CASCM/DPQPE_RAIN at \d\d:\d0 UTC, \d+ min ago", shown)
+
+
+@needs_chromium
+def test_an_open_page_keeps_its_place_and_its_paused_frame(tmp_path, serve, new_page):
+    *earlier, newest = minutes_of_last_hour()
+    workspace = rainy(tmp_path, earlier)
+    url = serve(workspace)
+    page = new_page(f"{url}/static/icon.svg")
+    page.clock.install(time=0)
+    page.clock.pause_at(1000)
+    page.goto(f"{url}/forecast")
+    page.clock.run_for(500)
+    page.locator(".loop").click()
+    on_show = page.locator(".frame:not([hidden]) time")
+    paused_at = on_show.inner_text()
+
+    add_target(workspace, "almonte", pixel=(220, 230))
+    rainy(tmp_path, [newest])
+    page.clock.run_for(10_000)
+    expect(page.locator(".outlook")).to_contain_text(f"at {iso(START + 60 * newest)[11:16]} UTC")
+    expect(page.locator("option")).to_have_count(2)
+    expect(page.locator("h1")).to_have_text("ottawa")
+    expect(page.get_by_label("Target")).to_have_value(OTTAWA)
+    expect(on_show).to_have_text(paused_at)
+    page.locator(".loop").click()
+    expect(page.locator(".frame time").last).to_contain_text(iso(START + 60 * newest)[11:16])

@@ -1,12 +1,14 @@
 import pytest
 from playwright.sync_api import expect
 
-from curate.workspace.advice import next_step
+from curate.workspace.advice import main_steps, next_step
 from curate.workspace.targets import list_targets, remove_target
+from db.store.series import all_series
 from db.workspace import Workspace
 from tests.curate.web.browser import Server, needs_chromium, on_map, shown
 from tests.curate.web.client import serving
 from tests.curate.web.workspaces import episodes
+from tests.pictures import grid, workspace_with
 
 
 def places(workspace):
@@ -75,3 +77,37 @@ def test_every_page_gives_the_same_next_step(tmp_path, frames):
         for path in ("/", "/clean", "/label", "/review", "/coverage", "/forecast"):
             reply = client.get(path, headers={"accept": "text/html"})
             assert (reply.status_code, words in reply.text) == (200, True), path
+
+
+@needs_chromium
+def test_a_target_is_typed_as_a_position_and_the_links_lead_to_its_forecast(
+    tmp_path, serve, new_page
+):
+    frames = {minute: grid((250, 210 + minute // 6, 90, 5)) for minute in range(0, 67, 6)}
+    workspace_with(tmp_path, {0: grid()})
+    workspace = workspace_with(tmp_path, frames, site="CASGO", product="DPQPE_RAIN")
+    page = new_page(f"{serve(workspace)}/?series=CASGO")
+    page.get_by_role("button", name="Add by position").click()
+    page.get_by_label("Name").fill("Halifax")
+    page.get_by_label("Latitude").fill("44.65")
+    page.get_by_label("Longitude").fill("63.57")
+    page.keyboard.press("Enter")
+    expect(page.locator("#refusal")).to_contain_text("with longitudes west of Greenwich negative")
+    page.get_by_label("Longitude").fill("-63.57")
+    page.keyboard.press("Enter")
+    expect(page.locator("#targets")).to_contain_text("Halifax pixel 288,250")
+
+    for links in (".ways", "nav"):
+        page.locator(links).get_by_role("link", name="Forecast").click()
+        expect(page.locator("h1")).to_have_text("Halifax")
+        page.go_back()
+
+
+def test_the_step_that_forecasts_a_past_time_leads_to_that_forecast(tmp_path):
+    frames = {minute: grid((150, 210 + minute // 6, 90, 5)) for minute in range(0, 67, 6)}
+    workspace = workspace_with(tmp_path, frames, product="DPQPE_RAIN")
+    with workspace.read() as connection:
+        *_, step = main_steps(workspace, connection, all_series(connection))
+    assert "--from 2024-07-01T01:10 --to 2024-07-01T01:10" in step.command
+    with serving(workspace) as client:
+        assert "from 2024-07-01 01:10 UTC" in client.get(step.page).text
