@@ -48,9 +48,10 @@ class Painter:
         self._shift = np.uint8(series.top_level >= PLAIN)
         codes, inverse, counts = np.unique(ground, return_inverse=True, return_counts=True)
         commonest = np.argsort(-counts, kind="stable")[:MAP_COLOURS]
-        number = np.zeros(len(codes), np.uint8)
-        number[commonest] = np.arange(len(commonest))
-        base = number[inverse].reshape(ground.shape)
+        rgb = codes.astype("<u4").view(np.uint8).reshape(-1, 4)[:, :3].astype(np.int16)
+        # A rare colour, such as the soft edge of a letter, is drawn in the nearest common one.
+        nearest = np.abs(rgb[:, None] - rgb[commonest]).sum(axis=2).argmin(axis=1)
+        base = nearest.astype(np.uint8)[inverse].reshape(ground.shape)
         self._hidden = base + np.where(_lettering(series, ground), PLAIN, SHADED).astype(np.uint8)
         self._dry = np.where(series.picture.unobserved(), self._hidden, base + np.uint8(PLAIN))
 
@@ -58,9 +59,8 @@ class Painter:
         palette[OUTSIDE] = 40, 44, 52
         colours = series.colours[:: 1 + self._shift]
         palette[1 : len(colours) + 1] = [tuple(bytes.fromhex(one)) for one in colours]
-        rgb = codes[commonest].astype("<u4").view(np.uint8).reshape(-1, 4)[:, :3]
-        palette[PLAIN : PLAIN + len(rgb)] = rgb
-        palette[SHADED : SHADED + len(rgb)] = rgb * SHADE
+        palette[PLAIN : PLAIN + len(commonest)] = rgb[commonest]
+        palette[SHADED : SHADED + len(commonest)] = rgb[commonest] * SHADE
         self._palette = palette.tobytes()
 
     def whole(self, levels: Levels) -> Image.Image:
