@@ -65,12 +65,12 @@ class Workspace:
         self._copying = threading.Lock()
         self._engine = create_engine("sqlite://", creator=self._connect, poolclass=NullPool)
         self._engine.pool.logger = _POOL_LOG
-        if not self._needs_start(create):
+        if not self._lacks_database(create):
             self._migrate()
         exists = (self.root / SETTINGS).exists()
         self.settings = read_toml(self.root / SETTINGS, Settings) if exists else Settings()
-        if self._needs_start(create):
-            self._start_database(create)
+        if self._lacks_database(create):
+            self._create_database(create)
         if create and not (self.read_only or exists):
             self.save_settings(self.settings)
 
@@ -99,7 +99,7 @@ class Workspace:
         if not derived:
             self.require_writable()
         elif self.read_only:
-            self._use_copy()
+            self._use_private_copy()
         with self._engine.begin() as connection:
             connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
@@ -120,7 +120,7 @@ class Workspace:
 
     @contextmanager
     def undisturbed(self) -> Iterator[None]:
-        """Ends in an error if anyone has written during the block."""
+        """Raises an error at the end of the block if anyone has written to the database in it."""
         with closing(self._connect()) as connection:
             before = connection.execute("PRAGMA data_version").fetchone()
             yield
@@ -146,7 +146,7 @@ class Workspace:
         return re.sub(ours, lambda found: self.command(found[0]), text)
 
     def stored_path(self, path: str | Path) -> str:
-        """How an absolute path is recorded: relative if inside, so that the folder can move."""
+        """An absolute path as it is recorded: relative if inside the workspace, which may move."""
         return os.fspath(path).removeprefix(f"{self.root}{os.sep}")
 
     def full_path(self, stored: str) -> Path:
@@ -159,7 +159,7 @@ class Workspace:
             source.backup(copy)
 
     def replace_database(self, other: "Workspace") -> None:
-        """Take on the content of `other` in one transaction, which those who work here see."""
+        """Copy in the database of `other` in one transaction, so open connections see it whole."""
         self.require_writable()
         with closing(other._connect()) as source, closing(self._connect()) as own:
             source.backup(own)
@@ -186,7 +186,7 @@ class Workspace:
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
         return folder
 
-    def _use_copy(self) -> None:
+    def _use_private_copy(self) -> None:
         with self._copying:
             if self._copy is None:
                 copy = self._scratch / DATABASE
@@ -198,18 +198,18 @@ class Workspace:
                 self._copy = copy
 
     def _log_lacks_index(self) -> bool:
-        """SQLite can then read the log only in a folder that it may write."""
+        """Without its index file, SQLite can read the log only in a folder that it may write."""
         return (self.root / LOG).exists() and not (self.root / LOG_INDEX).exists()
 
-    def _needs_start(self, create: bool) -> bool:
+    def _lacks_database(self, create: bool) -> bool:
         if not self.database.exists():
             return True
-        # The settings are written last, so without them an empty file is a start still under way.
+        # The settings are written last. Without them, another command is still creating the file.
         if self.database.stat().st_size == 0 and (not create or (self.root / SETTINGS).exists()):
             raise EmptyDatabase(f"{self.database} is empty. {RESTORE}")
         return False
 
-    def _start_database(self, create: bool) -> None:
+    def _create_database(self, create: bool) -> None:
         if not create or (self.root / LOG).exists():
             anew = "" if (self.root / LOG).exists() else " Or start anew with `curate init`."
             raise UserError(f"{self.root} has no {DATABASE}. {RESTORE}{anew}")
@@ -218,13 +218,13 @@ class Workspace:
 
     def _migrate(self) -> None:
         if self.read_only and self._log_lacks_index():
-            self._use_copy()
+            self._use_private_copy()
         with self.read() as connection:
             revision = migrations.revision_of(connection, self.database)
         if revision == migrations.REVISIONS[-1]:
             return
         if self.read_only:
-            self._use_copy()
+            self._use_private_copy()
         elif revision:
             with whole(self.root / BACKUPS / f"curate-{revision}.db") as draft:
                 self.copy_database(draft)

@@ -22,8 +22,8 @@ GAPS_LISTED = 20
 
 @dataclass(frozen=True)
 class Counts:
-    """`labelled` candidates have their truth from people or a derived label. `disputed` ones were
-    sent to review and have no majority of people yet.
+    """`labelled` candidates were answered by people or by a derived label. `disputed` ones were
+    sent to review, and have no majority yet.
     """
 
     frames: int
@@ -50,7 +50,7 @@ class SeriesStatus(Counts):
 
 @dataclass(frozen=True)
 class Status(Counts):
-    """The totals. `next_steps` puts in words the `next_step` and any others that are open."""
+    """The totals of all `series`. `next_steps` has the text of `next_step` and of any others."""
 
     series: list[SeriesStatus] = field(repr=False)
     model: int | None
