@@ -26,6 +26,7 @@ from db.store.files.records import files_by_id
 from db.store.grids import file_grid, read_grids, unpack
 from db.store.labels import Label, StoredLabel, add_labels, read_labels
 from db.store.labels.history import IMPORT, Batch, Names, name_key, new_batch, read_batches
+from db.store.labels.queries import labels_set_aside
 from db.support.errors import UserError
 from db.support.files import sha256_of
 from db.support.progress import progress
@@ -190,6 +191,7 @@ def _merger(connection: Connection, path: Path, stored: str, options: dict[str, 
         this_file={one.id for one in this_file},
         repeat_of=repeats[0].id if repeats else None,
         unchanged=bool(live) and live[-1].details["sha256"] == options["sha256"],
+        set_aside=set(labels_set_aside(connection)),
     )
 
 

@@ -52,6 +52,10 @@ class Claim:
     record: Sequence[StoredLabel] = ()
 
     @property
+    def place(self) -> Place:
+        return self.pixels if isinstance(self.pixels, Place) else NO_PLACE
+
+    @property
     def from_export(self) -> bool:
         return bool(self.row.id or self.row.exported_as)
 
@@ -74,18 +78,15 @@ class Claim:
     def earliest_date(self) -> float:
         return min(self.dates(), default=(0, 0))[0]
 
-    def prevailing(self, labels: Sequence[StoredLabel]) -> Ints:
-        """For the row's pixels, the index of the last of these labels that covers each, or -1."""
-        if isinstance(self.pixels, Place):
-            return np.array([len(labels) - 1])
-        return _last_covering(labels, self.pixels)
-
-    def said_by(self, labels: Sequence[StoredLabel]) -> bool:
-        """Whether these labels of the `record`, applied in turn, leave the row's answer."""
+    def said_by(self, labels: Sequence[StoredLabel]) -> StoredLabel | None:
+        """If these labels, applied in turn, leave the row's answer: the oldest that gives it."""
         if not labels:
-            return False
-        agrees = np.array([*(one.answer == self.row.answer for one in labels), False])
-        return bool(agrees[self.prevailing(labels)].all())
+            return None
+        if isinstance(self.pixels, Place):
+            return labels[-1] if labels[-1].answer == self.row.answer else None
+        last = np.unique(_last_covering(labels, self.pixels)).tolist()
+        agree = last[0] >= 0 and all(labels[index].answer == self.row.answer for index in last)
+        return labels[last[0]] if agree else None
 
 
 @dataclass
@@ -96,6 +97,7 @@ class Merger:
     `imports` are the batches of all imports, and `this_file` those of a file with this path or
     these contents, undone ones included. `repeat_of` is the batch, if any, that the import repeats
     with the same contents and options; it is `unchanged` if no other version came in since.
+    `set_aside` has the time and place of each label that waits for a forgotten picture.
     """
 
     annotator: str
@@ -106,6 +108,7 @@ class Merger:
     this_file: set[int]
     repeat_of: int | None
     unchanged: bool
+    set_aside: set[tuple[float, Place]]
     counts: Counter[str] = field(default_factory=Counter)
     problems: list[Rejection] = field(default_factory=list)
 
@@ -116,11 +119,9 @@ class Merger:
         by_place = defaultdict(list)
         for label in record:
             by_place[label.place].append(label)
-        for claim in claims:
-            place = claim.pixels if isinstance(claim.pixels, Place) else NO_PLACE
-            self._identify(claim, by_place.get(place, []))
         drawn: dict[str | None, Bools] = {}
         for claim in claims:
+            self._identify(claim, by_place.get(claim.place, []))
             if not isinstance(claim.pixels, Place):
                 voter = self._voter(claim)
                 drawn[voter] = claim.pixels | drawn.get(voter, False)
@@ -181,36 +182,35 @@ class Merger:
     ) -> Iterator[Label]:
         """`drawn` has, by voter, all the pixels of the file's regions in this frame."""
         row, live, voter = claim.row, claim.live, self._voter(claim)
+        known, erased, given_at = bool(claim.said_by(live)), None, None
+        if claim.dates() and not claim.edited:
+            store = not self._is_on_record(claim)
+            newer, given_at = _place_in_time(claim, known) if store else (False, None)
+        elif (erased := self._erased(claim, drawn.get(voter))) is not None:
+            known, store, newer = False, True, True
+        elif repeated := self._repeated(claim):
+            # The row goes just behind the label that it repeats, and counts if that one is undone.
+            store, newer, given_at = not self.repeat_of, False, math.nextafter(repeated.given_at, 0)
+        else:
+            store = newer = True
+        self.counts["known" if known else "new" if newer else "outdated"] += 1
+        if not store:
+            return
+        source = REVIEW if row.reviewed else EDIT if claim.edited else SOURCE
         label = Label(
-            frame_id,
-            claim.pixels,
-            row.answer,
-            claim.annotator,
-            REVIEW if row.reviewed else EDIT if claim.edited else SOURCE,
+            *(frame_id, claim.pixels, row.answer, claim.annotator, source),
             derived=voter is None,
+            given_at=given_at,
             in_run=row.in_run,
             sampled=row.sampled,
             file_id=claim.file_id,
             echo=claim.echo,
         )
-        known = claim.said_by(live)
-        if claim.dates() and not claim.edited:
-            store = not self._is_on_record(claim)
-            newer, given_at = _place_in_time(claim, known) if store else (False, None)
-        elif (erased := self._erased(claim, drawn.get(voter))) is not None:
+        if erased is not None:
             yield replace(label, pixels=erased, answer="withdrawn")
-            known, store, newer, given_at = False, True, True, None
-        else:
-            repeated = self._repeated(claim)
-            store = not (repeated and self.repeat_of)
-            # A row goes just behind the label that it repeats, and counts if that one is undone.
-            newer, given_at = not repeated, repeated and math.nextafter(repeated.given_at, 0)
-        self.counts["known" if known else "new" if newer else "outdated"] += 1
-        if store:
-            label = replace(label, given_at=given_at) if given_at else label
-            if row.reviewed and row.first_label and not live:
-                yield replace(label, answer=row.first_label, source=SOURCE)
-            yield label
+        if row.reviewed and row.first_label and not live:
+            yield replace(label, answer=row.first_label, source=SOURCE)
+        yield label
 
     def _repeated(self, claim: Claim) -> StoredLabel | None:
         """The label that an undated or edited row only repeats, if there is one."""
@@ -225,9 +225,7 @@ class Merger:
             histories = [[one for one in ours if (one.source == REVIEW) == row.reviewed]]
         if isinstance(claim.pixels, Place):
             histories.append([one for one in live[-1:] if not one.in_run])
-        for labels in filter(claim.said_by, histories):
-            return labels[claim.prevailing(labels).min()]
-        return None
+        return next(filter(None, map(claim.said_by, histories)), None)
 
     def _erased(self, claim: Claim, drawn: Bools | None) -> Bools | None:
         """The pixels that were taken out of a region since it was exported or imported, if any."""
@@ -255,17 +253,19 @@ class Merger:
         A label that came from another dated file does not count, so that the row's own copy still
         holds if that import is undone.
         """
-        if claim.exported:
+        row, since = claim.row, claim.earliest_date()
+        if claim.exported or (row.id and (since, claim.place) in self.set_aside):
             return True
-        since = claim.earliest_date()
-        same = [one for one in claim.record if one.given_at >= since if claim.said_by([one])]
-        for one in same:
-            if one.undone:  # The exports of release 0.2 have no ids, and may be this workspace's.
-                if claim.row.exported_as and not (claim.row.id or one.batch_id in self.this_file):
-                    return True
-            elif (
-                self.repeat_of or one.batch_id not in self.imports or one.given_at >= one.stored_at
-            ):
+        for one in claim.record:
+            if one.given_at < since or not claim.said_by([one]):
+                continue
+            copied = one.batch_id in self.imports and one.given_at < one.stored_at
+            if not one.undone and (self.repeat_of or not copied):
+                return True
+            # An export of release 0.2 has no ids. It is taken for this workspace's own, unless it
+            # is the file that brought the label here.
+            without_id = row.exported_as and not row.id
+            if one.undone and without_id and not (copied and one.batch_id in self.this_file):
                 return True
         return False
 

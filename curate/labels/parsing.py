@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import chain, islice, tee, zip_longest
+from typing import NamedTuple
 
 from curate.labels.cells import RowId
 from db.store.labels import Answer
@@ -33,7 +34,8 @@ _AXES = {
         ("x", "px", "pixel_x", "x_pixel", "x_px", "pixel_col", "pixel_column", "column"), "col"
     ),
 }
-# Words in a column's name that may give a place, which must not then be taken for the target.
+# Words in a column's name that suggest a position. If we ignored such a column, its labels would
+# all land on the target.
 _POSITION = re.compile(
     r"[xyijrc]\d?|[xy]{2}|[cp]?[xy](min|max|pos|coord|pix)?|(pix(el)?|pos|coords?)[xy]?|rows?|cols?"
     r"|columns?|lat|latitude|lon|long|lng|longitude|latlon|easting|northing|azimuth|bearing|left"
@@ -83,15 +85,28 @@ class Rejection:
     cause: str
 
 
+class Header(NamedTuple):
+    line: int
+    columns: list[str]
+    separator: str
+
+
+def find_header(head: Sequence[str], *wanted: set[str]) -> Header | None:
+    """The first of these lines that has a column out of each set of `wanted` names."""
+    for number, line in enumerate(head, 1):
+        for separator in ",;\t| ":
+            columns = _column_names(line, separator)
+            if all(names & set(columns) for names in wanted):
+                return Header(number, columns, separator)
+    return None
+
+
 def parse_labels(lines: Iterable[str]) -> Iterator[LabelRow | Rejection]:
     """Each row of a label file, or why it is bad. Titles, comments and empty rows are skipped."""
     lines = iter(lines)
     head = list(islice(lines, HEADER_WITHIN_LINES))
-    for number, line in enumerate(head, 1):
-        for separator in ",;\t| ":
-            header = _header(line, separator)
-            if "file" in header and {"label", "row", "x"} & set(header):
-                return _table(chain(head[number:], lines), number, header, separator)
+    if header := find_header(head, {"file"}, {"label", "row", "x"}):
+        return _table(chain(head[header.line :], lines), *header)
     return _plain_lines(chain(head, lines))
 
 
@@ -99,7 +114,7 @@ def _cells(line: str, separator: str) -> list[str]:
     return next(csv.reader([line.strip("\r\n")], delimiter=separator, skipinitialspace=True))
 
 
-def _header(line: str, separator: str) -> list[str]:
+def _column_names(line: str, separator: str) -> list[str]:
     try:
         cells = _cells(line, separator)
     except csv.Error:
@@ -108,8 +123,8 @@ def _header(line: str, separator: str) -> list[str]:
     return [_COLUMNS.get(name, name) for name in names]
 
 
-def with_places(names: Sequence[str]) -> list[str]:
-    """The names, with those of a pixel as `row` and `col`. Others that may be one are refused."""
+def standard_columns(names: Sequence[str]) -> list[str]:
+    """The names, with `x`, `y` and the like as `col` and `row`. Other positions are refused."""
     if {"row", "col"} <= set(names):
         return list(names)
     names = [_AXES.get(name, name) for name in names]
@@ -123,9 +138,9 @@ def with_places(names: Sequence[str]) -> list[str]:
     return names
 
 
-def _understood(header: list[str], line: int) -> list[str]:
-    """The columns by our names, unless it is unclear what the file says."""
-    columns = with_places(header)
+def _checked_columns(header: list[str], line: int) -> list[str]:
+    """The standard names of the columns. A header that lacks or doubles one is refused."""
+    columns = standard_columns(header)
     if "label" not in columns or ("row" in columns) != ("col" in columns):
         raise UserError(
             f"Line {line} names the columns {', '.join(header)}. "
@@ -140,7 +155,7 @@ def _understood(header: list[str], line: int) -> list[str]:
 def _table(
     lines: Iterator[str], header_line: int, header: list[str], separator: str
 ) -> Iterator[LabelRow | Rejection]:
-    columns = _understood(header, header_line)
+    columns = _checked_columns(header, header_line)
     rest: Iterator[tuple[int, str]] = enumerate(lines, header_line + 1)
     while found := next(rest, None):
         number, line = found
@@ -155,7 +170,7 @@ def _table(
             if whole := _row_of_many_lines(chain([line], following), separator, columns):
                 cells, count = whole
                 list(islice(rest, count - 1))
-            del ahead, following  # While it lives, a tee keeps every line that passes.
+            del ahead, following  # An unused copy from `tee` would keep every later line.
         cells = [cell.strip() for cell in cells]
         if not any(cells) or (cells[0].startswith("#") and not any(cells[1:])):
             continue
@@ -163,7 +178,7 @@ def _table(
             yield Rejection(number, f"it has {len(cells)} cells under {len(columns)} columns")
             continue
         row = parse_row(number, dict(zip_longest(columns, cells, fillvalue="")))
-        if isinstance(row, LabelRow) or _header(line, separator) != header:
+        if isinstance(row, LabelRow) or _column_names(line, separator) != header:
             yield row
 
 
@@ -172,7 +187,7 @@ def _row_of_many_lines(
 ) -> tuple[list[str], int] | None:
     """The cells and the number of lines of a row with a quoted line break.
 
-    None if the quote is a stray one, which must spoil one row and not those that follow.
+    None if the quote is a stray one, which would otherwise swallow the good rows after it.
     """
     lines, seen = tee(lines)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
@@ -205,7 +220,7 @@ def _plain_lines(lines: Iterable[str]) -> Iterator[LabelRow | Rejection]:
 
 
 def _require_row_first(title: str) -> None:
-    """A header that we do not know may say that the two numbers are not a row and a column."""
+    """Refuse a header that we do not know if it puts other positions first than row and column."""
     names = re.split(r"\W+", title.lower())
     places = [_AXES.get(name, name) for name in names if _POSITION.fullmatch(name) or name in _AXES]
     if len(places) > 1 and places != ["row", "col"]:

@@ -11,10 +11,12 @@ from urllib.parse import unquote
 from curate.labels.parsing import (
     HEADER_WITHIN_LINES,
     MAX_LABEL_FILE_BYTES,
+    Header,
     LabelRow,
     Rejection,
+    find_header,
     parse_row,
-    with_places,
+    standard_columns,
 )
 from db.store.labels.history import STUDIO_USER
 from db.support.errors import UserError
@@ -42,19 +44,12 @@ def parse_export(lines: Iterable[str]) -> Rows:
     lines = iter(lines)
     head = list(islice(lines, HEADER_WITHIN_LINES))
     if not _JSON.match("".join(head)) and (found := _csv_header(head)):
-        return _rows(_csv_records(chain(head[found[0] :], lines), *found))
+        return _rows(_csv_records(chain(head[found.line :], lines), *found))
     return _rows(_json_records("".join(chain(head, lines))))
 
 
-def _csv_header(head: Sequence[str]) -> tuple[int, list[str], str] | None:
-    """Its line, its columns and their separator."""
-    for number, line in enumerate(head, 1):
-        for separator in ",;\t":
-            cells = (cell.strip().strip("\"'").lower() for cell in line.split(separator))
-            header = [re.sub(r"[\s-]+", "_", cell) for cell in cells]
-            if {"annotation_id", "annotator"} <= set(header):
-                return number, header, separator
-    return None
+def _csv_header(head: Sequence[str]) -> Header | None:
+    return find_header(head, {"annotation_id"}, {"annotator"})
 
 
 def task_rows(number: int, data: Record, annotations: Iterable[Record]) -> Rows:
@@ -118,7 +113,7 @@ def _rows(records: Iterable[tuple[int, Record]]) -> Rows:
 
 
 def _age(cells: Mapping[str, str]) -> tuple[float, int, str]:
-    """Where a spreadsheet has made the times unclear, annotation numbers still give the order."""
+    """A key to sort by. If a spreadsheet has respelt the times, annotation numbers decide."""
     spans, number = time_spans(cells.get("updated_at", "")), cells.get("annotation_id", "")
     year_first = cells.get("updated_at", "")[:4].isdecimal()
     return spans[0][0] if spans and year_first else 0, len(number), number
@@ -129,9 +124,11 @@ def _answer(cells: Mapping[str, str]) -> str:
 
 
 def _row(number: int, cells: Mapping[str, str]) -> LabelRow | Rejection:
-    """Users are named by number, which is all that exports give, so a pull names them alike."""
+    """One annotation as a row. Exports give only a user's number, so that is their name."""
     user = cells.get("annotator", "").removesuffix(".0")
-    cells = dict(zip(with_places([name.lower() for name in cells]), cells.values(), strict=True))
+    cells = dict(
+        zip(standard_columns([name.lower() for name in cells]), cells.values(), strict=True)
+    )
     own_task = re.match(r"(?P<series>\S+/\S+) (?P<time>\d{4}-\S+Z) ", cells.get("key", ""))
     return parse_row(
         number,
@@ -147,7 +144,7 @@ def _row(number: int, cells: Mapping[str, str]) -> LabelRow | Rejection:
 
 
 def _picture(image: str) -> str:
-    """The path in the address of a picture that Label Studio serves, or was given by address."""
+    """The file's path in the address of a task's picture: a local file, an upload or a URL."""
     if image.startswith("data:"):
         return ""
     if local := re.search(r"/data/local-files/\?d=([^&]*)", image):

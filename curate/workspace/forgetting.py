@@ -11,11 +11,12 @@ from sqlalchemy import Connection
 from curate.workspace.finding import absolute
 from curate.workspace.picture_import import decode_stale
 from curate.workspace.requests import ImportReport
-from db.store.files.answers import answers_set_aside, hand_over_answers
+from db.store.files.answers import hand_over_answers
 from db.store.files.forgotten import last_forget, path_and_parents, record_forgotten_paths
 from db.store.files.placement import record_files
 from db.store.files.records import copies_of, file_paths, files_by_id
 from db.store.frames import count_frames
+from db.store.labels.queries import labels_set_aside
 from db.store.series import matching_series, only_series, series_by_id
 from db.support.errors import UserError, argument, listed
 from db.support.parts import split_part
@@ -76,7 +77,7 @@ def forget_pictures(
             raise UserError(f"{_no_file(undo)}{' in that period' if start or end else ''}.")
         taken = set(ids)
         files = len({split_part(row.path)[0] for row in rows if row.id in taken})
-        before = count_frames(connection), answers_set_aside(connection)
+        before = count_frames(connection), len(labels_set_aside(connection))
         counts = _mark(connection, ids, None if undo else number + 1)
         if not undo:
             # A folder of which only some files go is not forgotten, and may be imported again.
@@ -86,7 +87,7 @@ def forget_pictures(
             )
     decode_stale(workspace, ImportReport())
     with workspace.read() as connection:
-        frames, labels = count_frames(connection), answers_set_aside(connection)
+        frames, labels = count_frames(connection), len(labels_set_aside(connection))
     return Forgetting(files, abs(frames - before[0]), abs(labels - before[1]), counts)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 
-from sqlalchemy import Connection, bindparam, func, or_, select, update
+from sqlalchemy import Connection, bindparam, or_, select, update
 
 from db import schema
 from db.store.labels.records import compare_echoes
@@ -63,8 +63,3 @@ def hand_over_answers(connection: Connection, heirs: Mapping[int, int]) -> None:
                 change = update(schema.labels).where(column == old)
                 connection.execute(change.values({column: heirs[old]}))
         follow_pictures(connection, set(heirs.values()))
-
-
-def answers_set_aside(connection: Connection) -> int:
-    """How many labels wait for their pictures to come back."""
-    return connection.execute(select(func.count()).where(_labels.frame_id.is_(None))).scalar_one()

@@ -8,6 +8,7 @@ import numpy as np
 from sqlalchemy import Connection, insert, literal, select
 
 from db import schema
+from db.radar.places import Place
 from db.radar.series import Series
 from db.store.candidates import AT_CANDIDATE, Scope, candidate_places
 from db.store.columns import Ids, read_columns
@@ -48,6 +49,12 @@ def label_counts(
 def count_labels(connection: Connection) -> int:
     """How many labels stand, points and regions together."""
     return len(read_labels(connection).standing())
+
+
+def labels_set_aside(connection: Connection) -> list[tuple[float, Place]]:
+    """When and where each label was given that has no frame, as its picture is forgotten."""
+    query = select(*schema.labels.c["given_at", "row", "col", "size"]).filter_by(frame_id=None)
+    return [(given_at, Place(*place)) for given_at, *place in connection.execute(query)]
 
 
 def candidate_votes(connection: Connection, scope: Scope) -> tuple[Ints, Labels]:

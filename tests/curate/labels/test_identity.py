@@ -10,16 +10,19 @@ import pytest
 from PIL import Image
 
 from curate.labels.cells import region_cell, region_mask
+from curate.labels.derived import autolabel
 from curate.labels.exporting import export_labels
 from curate.labels.history import label_history, rename_annotator, undo_labels
 from curate.labels.importing import import_labels
+from curate.workspace.forgetting import forget_pictures
+from curate.workspace.importing import import_pictures
 from db.radar.places import Place
 from db.store.labels import Label, add_labels, frame_answers
 from db.store.series import find_series
 from db.support.errors import UserError
 from db.workspace import Workspace
 from tests.curate.labels.kit import exported, give, load_rows, press, truths
-from tests.pictures import frame_name
+from tests.pictures import frame_name, grid, write_frames
 
 SHAPE = 480, 580
 # The drizzle of each frame fills rows 200 to 209 and columns 260 to 269.
@@ -84,6 +87,15 @@ def test_an_untouched_export_leaves_an_undone_import_undone(workspace, form):
     done = load_rows(workspace, rows)
     assert (done.imported, done.outdated) == (0, 3)
     assert (by_row(workspace), truths(workspace)) == ("yy--------", "---")
+
+
+def test_an_untouched_export_leaves_the_labels_of_a_forgotten_twin_set_aside(workspace, tmp_path):
+    twins = write_frames(tmp_path / "twins", {0: grid()}, product="DPQPE_RAIN")
+    import_pictures(workspace, twins)
+    autolabel(workspace, per_day=0)
+    rows = exported(workspace)
+    forget_pictures(workspace, twins)
+    assert (load_rows(workspace, rows).outdated, truths(workspace)) == (1, "---")
 
 
 @pytest.mark.parametrize("form", [list, as_released])
