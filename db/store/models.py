@@ -111,7 +111,7 @@ class ModelStore:
             if word_for(choice) == PREVIOUS:
                 history.reverse()
             elif model_id == history[0].current:
-                history[0] = replace(history[0], chosen=chosen)
+                history = [replace(history[0], chosen=chosen), history[-1]]
             else:
                 fallbacks = [one for one in history[0].own if one != model_id]
                 history = [Usage(model_id, fallbacks, chosen), history[0]]

@@ -41,6 +41,12 @@ def test_previous_leads_back_to_the_built_in_model(store, earlier):
     assert store.find("previous").id == 2
 
 
+def test_choosing_the_built_in_model_while_it_is_current_can_be_taken_back(store):
+    for choice in ("built-in", "previous"):
+        store.make_current(choice, chosen=True)
+    assert store.usage() == Usage()
+
+
 def test_previous_leaves_what_was_there_before_the_mistake(store):
     store.make_current(1)
     store.make_current(2)
