@@ -151,7 +151,7 @@ def build_queue(connection: Connection, pool: Pool, isolation: Isolation, shares
         (first.indices, 1.0),
         (ordered(pool, clutter, use_model=False).indices, CLUTTER_LANE),
         (ordered(pool, open_ & ~main).indices, ELSEWHERE_LANE),
-        (again[np.argsort(ticket[again])], SECOND_OPINION_LANE),
+        (again[np.argsort(ticket[again])], max(SECOND_OPINION_LANE, 2 * shares.overlap)),
     ]
     return Queue(pool, interleave(lanes), reason, _answered_by(connection, pool.id[again]))
 

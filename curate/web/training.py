@@ -14,6 +14,7 @@ from dataclasses import asdict, dataclass
 from fastapi import APIRouter, Request
 
 from db.options import explain
+from db.store.models import current_model_id
 from db.support.process import own_the_process
 from db.workspace import Workspace
 
@@ -37,18 +38,29 @@ class Retraining:
     """At most one training at a time, shared by all open pages."""
 
     def __init__(self, workspace: Workspace) -> None:
-        self.state = TrainingState()
+        self._workspace = workspace
+        self._state = TrainingState()
+        self._current_at_end: int | None = None
         self.command = [sys.executable, "-P", "-m", __name__, str(workspace.root)]
         self._lock = threading.Lock()
         self._process: subprocess.Popen[str] | None = None
 
+    @property
+    def state(self) -> TrainingState:
+        """An outcome says which model is current, so it is dropped when that changes."""
+        with self._lock:
+            ended = self._state.text and not self._state.running
+            if ended and self._current_model() != self._current_at_end:
+                self._state = TrainingState()
+            return self._state
+
     def start(self) -> None:
         with self._lock:
-            if not self.state.running:
+            if not self._state.running:
                 self._process = subprocess.Popen(
                     self.command, stdout=subprocess.PIPE, text=True, start_new_session=True
                 )
-                self.state = TrainingState("Starting…", running=True)
+                self._state = TrainingState("Starting…", running=True)
                 threading.Thread(target=self._follow, args=[self._process], daemon=True).start()
 
     def close(self) -> None:
@@ -63,10 +75,15 @@ class Retraining:
             for line in process.stdout or ():
                 state = TrainingState(**json.loads(line))
                 if state.running:
-                    self.state = state
+                    self._state = state
                 else:
                     outcome = state
-        self.state = outcome
+        with self._lock:
+            self._state, self._current_at_end = outcome, self._current_model()
+
+    def _current_model(self) -> int | None:
+        with self._workspace.read() as connection:
+            return current_model_id(connection)
 
 
 @router.get("/api/training")

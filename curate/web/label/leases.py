@@ -26,9 +26,10 @@ class Holding:
 
 @dataclass(frozen=True)
 class Lease:
-    """Of its cards a page may `keep` these ids, and adds the candidates at the indices `new`.
+    """A page is to hold the candidate ids `keep`, in this order.
 
-    It will be given `more` if it asks again; others hold `held` candidates that it could do.
+    Those at the pool's indices `new` are new to it. It will be given `more` if it asks again.
+    Other pages hold `held` candidates that it could answer.
     """
 
     keep: list[int]
@@ -69,12 +70,21 @@ class Leases:
 
         fresh = free[~np.isin(free, keep)][:LOOK_AHEAD]
         crowded = np.isin(pool.episode[fresh], pool.episode[theirs])
-        crowded &= queue.reason[fresh] != Reason.RANDOM
-        wanted = fresh[np.argsort(crowded, kind="stable")][: room - len(keep)]
-        new = wanted[:most]
-        holds = [*pool.id[keep].tolist(), *pool.id[new].tolist(), *holding.unsaved]
-        self._leases[page] = now + LEASE_SECONDS, holds
-        return Lease(pool.id[keep].tolist(), new, len(wanted) > most, len(offer) - len(free))
+        crowded &= ~np.isin(queue.reason[fresh], [Reason.RANDOM, Reason.SECOND_OPINION])
+        # A second opinion falls due while a page already holds its cards. It goes in among them,
+        # at its place in the queue, or it would wait behind them all.
+        front = free[: len(keep)]
+        is_due = (queue.reason[front] == Reason.SECOND_OPINION) & ~np.isin(front, keep)
+        places = np.flatnonzero(is_due)[:most]
+        wanted = fresh[np.argsort(crowded, kind="stable")]
+        wanted = wanted[~np.isin(wanted, front[places])][: room - len(keep)]
+        order = np.insert(keep, places - np.arange(len(places)), front[places])
+        order = np.append(order, wanted[: most - len(places)])[:room]
+
+        ids = pool.id[order].tolist()
+        self._leases[page] = now + LEASE_SECONDS, [*ids, *holding.unsaved]
+        more = len(order) < min(int(room), len(free))
+        return Lease(ids, order[~np.isin(order, keep)], more, len(offer) - len(free))
 
     def leave(self, page: str) -> None:
         with self.turn:

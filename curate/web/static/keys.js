@@ -3,8 +3,10 @@
 import { rename } from "./annotator.js";
 import { ANSWERS, byId, tell } from "./dom.js";
 
-// Between a bouncing finger (60 ms) and the quickest deliberate work (ten keys a second).
-const DOUBLE_TAP_MS = 80;
+// Between a bouncing finger (60 ms) and the quickest deliberate typing (ten keys a second).
+const KEY_BOUNCE_MS = 80;
+// An ordinary double click takes up to about 260 ms, and no one judges a filmstrip so quickly.
+const DOUBLE_CLICK_MS = 350;
 
 const KEYS = { y: "y", n: "n", u: "unsure", z: "undo", backspace: "undo", "?": "help" };
 const SHIFTED = { y: "runY", n: "runN", u: "runUnsure", z: "redo", backspace: "redo" };
@@ -17,14 +19,21 @@ const RUNS = { runY: "y", runN: "n", runUnsure: "unsure" };
  */
 export function bindKeys(actions, { keys, repeatable, onAnswer }) {
   const all = { rename, help: () => (byId("help").open ? byId("help").close() : byId("help").showModal()), ...actions };
-  let answeredAt = -Infinity;
+  let last = { at: -Infinity };
+
+  /** Whether an answer comes so soon after the one before that it cannot be meant for the next picture. */
+  function isDouble(action, event) {
+    const now = { action, at: event.timeStamp, clicked: event.type === "click" && event.detail > 0 };
+    const isSlow = (now.clicked && last.clicked) || (action in RUNS && action === last.action);
+    const double = now.at - last.at < (isSlow ? DOUBLE_CLICK_MS : KEY_BOUNCE_MS);
+    // The third click of three is measured from the second, but a bounce does not delay the next key.
+    if (isSlow || !double) last = now;
+    return double;
+  }
 
   function act(action, event) {
     const answer = action in ANSWERS ? action : RUNS[action];
-    if (answer || action === "confirm") {
-      if (event.timeStamp - answeredAt < DOUBLE_TAP_MS) return tell("A double tap counts once.");
-      answeredAt = event.timeStamp;
-    }
+    if ((answer || action === "confirm") && isDouble(action, event)) return tell("A double tap counts once.");
     if (answer) onAnswer(answer, event, action in RUNS);
     else all[action]?.(event);
   }

@@ -1,10 +1,9 @@
 // The Retrain button, with the progress and outcome of the training that it starts.
 
-import { ask, explain, poll } from "./api.js";
+import { ask, explain, NEWS_MS, poll } from "./api.js";
 import { byId, say, tell } from "./dom.js";
 
 const RUNNING_MS = 700;
-const IDLE_MS = 10000;
 
 /** Keep the display current, and call `onFinished` when a training ends. Returns the button's action. */
 export function followTraining(outbox, onFinished) {
@@ -19,7 +18,7 @@ export function followTraining(outbox, onFinished) {
       if (wasRunning && !running) onFinished();
       wasRunning = running;
     }
-    return wasRunning ? RUNNING_MS : IDLE_MS;
+    return wasRunning ? RUNNING_MS : NEWS_MS;
   });
   return async () => {
     byId("retrain").disabled = true;

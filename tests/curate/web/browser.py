@@ -76,7 +76,8 @@ def press(page, *keys):
     """Press each key once a picture is on screen, and slowly enough to be no double tap."""
     for key in keys:
         page.locator("[data-candidate], [data-frame]").wait_for()
-        time.sleep(0.09 * (key.lower().removeprefix("shift+") in ("y", "n", "u", "enter")))
+        if key.lower().removeprefix("shift+") in ("y", "n", "u", "enter"):
+            time.sleep(0.36 if key.startswith("Shift") else 0.09)
         page.keyboard.press(key)
 
 

@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 from curate.web.app import create_app
 from tests.curate.web.browser import needs_chromium
 from tests.curate.web.client import serving
-from tests.curate.web.workspaces import episodes
+from tests.curate.web.workspaces import candidates, episodes, give_model
 
 # Stands in for the training process: it reports some progress, and ends once a file appears.
 SCRIPT = """
@@ -35,7 +35,8 @@ def test_too_few_answers_or_a_crash_end_in_a_plain_message(tmp_path):
 
 @needs_chromium
 def test_every_open_page_shows_the_progress_and_the_outcome(tmp_path, serve, new_page):
-    app = create_app(episodes(tmp_path, 2))
+    workspace = episodes(tmp_path, 2)
+    app = create_app(workspace)
     app.state.training.command = [sys.executable, "-c", SCRIPT, tmp_path / "finish"]
     page = new_page(f"{serve(app)}/label?annotator=ann")
     page.locator("[data-candidate]").wait_for()
@@ -47,3 +48,5 @@ def test_every_open_page_shows_the_progress_and_the_outcome(tmp_path, serve, new
     (tmp_path / "finish").touch()
     expect(page.locator("#training")).to_have_text("Model 1 is better.")
     expect(page.get_by_role("button", name="Retrain")).to_be_enabled()
+    give_model(workspace, dict.fromkeys(candidates(workspace), 0.5))
+    expect(page.locator("#training")).to_be_empty()  # It spoke of a model that is no longer in use.

@@ -126,13 +126,14 @@ export class Cards {
       shown: strip?.members.map((member) => member.id),
       series: strip?.series.id,
     });
-    const [keep, dealt] = [new Set(reply.keep), this.#cardsOf(reply, complete())];
+    const dealt = this.#cardsOf(reply, complete());
     this.answers.learn(reply.shown, complete());
     // The server offers one that this page has answered only if that answer was taken back elsewhere.
     for (const card of complete() ? dealt : []) this.answered.delete(card.id);
-    this.ahead = this.ahead.filter((card) => keep.has(card.id));
-    const have = new Set(this.#held().map((card) => card.id));
-    this.ahead.push(...dealt.filter((card) => this.#open(card) && !have.has(card.id)));
+    const inTrail = new Set(this.trail.slice(this.position).map((card) => card.id));
+    const known = new Map([...dealt, ...this.ahead].map((card) => [card.id, card]));
+    const order = new Set([...reply.keep, ...dealt.map((card) => card.id)]);
+    this.ahead = [...order].map((id) => known.get(id)).filter((card) => card && this.#open(card) && !inTrail.has(card.id));
     this.#edition = reply.edition;
     if (reply.more && this.ahead.length > 0 && dealt.some((card) => this.#open(card))) this.refill();
     this.news = { progress: reply.progress, held: reply.held, listed: reply.listed };

@@ -8,12 +8,17 @@ const GAP = 2;
 const LEAST_SHOWN = 0.6;
 
 export class Filmstrip {
-  /** Indices into the strip's members. `part` is null or {from, to}, in either order. */
+  /** Indices into the strip's members. */
   cursor = 0;
   exceptions = new Set();
+  /**
+   * Null, or the marked frames {from, to}, in either order. Until it is `closed`, `to` follows the
+   * cursor, and `furthest` is the furthest that it has been from `from`.
+   */
   part = null;
   #strip = null;
   #seen = new Set();
+  #cursorShown = false;
   #layout = null;
   #tiles = [];
 
@@ -23,7 +28,8 @@ export class Filmstrip {
       const index = this.#tiles.indexOf(event.target.closest(".tile"));
       if (index < 0) return;
       if (event.target.matches(".corner")) return this.except(index);
-      if (event.shiftKey) this.part ??= { from: this.cursor, to: index };
+      // A click sets the part's other end once, so that later clicks are free to pick exceptions.
+      if (event.shiftKey || this.part?.closed === false) this.part = { from: this.part?.from ?? this.cursor, to: index, closed: true };
       onMove(index);
     });
     addEventListener("scroll", () => this.refresh(), { passive: true });
@@ -46,25 +52,37 @@ export class Filmstrip {
 
   open(strip, cursor) {
     this.#strip = strip;
-    this.cursor = cursor;
+    [this.cursor, this.#cursorShown] = [cursor, false];
     this.#seen = new Set();
     this.#layout = null;
     this.exceptions = new Set();
     this.part = null;
+    if (!strip) this.refresh();
   }
 
   moveTo(index) {
-    this.cursor = index;
-    if (this.part) this.part.to = index;
+    [this.cursor, this.#cursorShown] = [index, false];
+    if (!this.part || this.part.closed) return;
+    const { from, furthest } = this.part;
+    Object.assign(this.part, { to: index, furthest: isBetween(index, from, furthest) ? furthest : index });
+  }
+
+  /** The cursor's frame is now in the large pictures. */
+  showCursor() {
+    this.#cursorShown = true;
+    this.draw();
   }
 
   except(index = this.cursor) {
     if (!this.exceptions.delete(index)) this.exceptions.add(index);
+    // Someone who has come back by key to pick an exception did not mean to shorten the part.
+    const { part } = this;
+    if (part?.closed === false && index === this.cursor && index !== part.furthest) Object.assign(part, { to: part.furthest, closed: true });
     this.refresh();
   }
 
   togglePart() {
-    this.part = this.part ? null : { from: this.cursor, to: this.cursor };
+    this.part = this.part ? null : { from: this.cursor, to: this.cursor, furthest: this.cursor, closed: false };
     this.refresh();
   }
 
@@ -124,10 +142,10 @@ export class Filmstrip {
   }
 
   refresh() {
+    for (const button of byId("run-keys").querySelectorAll("button")) button.disabled = !(this.#strip?.members.length > 1);
     if (!this.#strip) return;
     const { members, frames, before, after } = this.#strip;
     const run = this.run();
-    for (const button of byId("run-keys").querySelectorAll("button")) button.disabled = members.length < 2;
     this.#tiles.forEach((tile, index) => {
       const member = members[index];
       if (!member) return (tile.className = "tile spare");
@@ -155,17 +173,19 @@ export class Filmstrip {
     byId("run-note").textContent = [
       `Frame ${before + this.cursor + 1} of ${before + members.length + after} in this episode.`,
       this.reviewing && `A run answers only the outlined frames, which wait for you: ${disputed}.`,
-      this.part && "Move to the other end of the part.",
+      this.part?.closed === false && "Move to the other end of the part.",
       unseen > 0 && this.#layout && `Scroll to see ${unseen} more.`,
     ].filter(Boolean).join(" ");
   }
 
   #inPart(index) {
-    return !this.part || (index - this.part.from) * (index - this.part.to) <= 0;
+    return !this.part || isBetween(index, this.part.from, this.part.to);
   }
 
   #noteSeen() {
     if (!this.#layout) return;
+    // On a phone, the tile of the frame in the large pictures can be off the screen.
+    if (this.#cursorShown) this.#seen.add(this.cursor);
     const { side, columns } = this.#layout;
     const { top } = byId("film").getBoundingClientRect();
     const bottom = floor();
@@ -175,6 +195,8 @@ export class Filmstrip {
     });
   }
 }
+
+const isBetween = (index, one, other) => (index - one) * (index - other) <= 0;
 
 /** How far down the window the page can be seen. On a phone, the buttons float over its bottom. */
 function floor() {

@@ -51,7 +51,7 @@ function showCard(cursor) {
   card = cards.card;
   walking = false;
   film.open(card?.strip, cursor ?? card?.at);
-  for (const id of ["work", "episode", "run-keys"]) byId(id).hidden = !card;
+  byId("episode").hidden = !card;
   byId("rest").hidden = Boolean(card);
   if (!card) status.showRest(cards);
   else if (scrollY) scrollTo(0, 0);
@@ -66,7 +66,7 @@ function draw() {
     status.clearOpinion();
     status.showFacts(card, onScreen, answers.of(onScreen));
     viewer.show(card.strip, onScreen);
-    film.draw();
+    film.showCursor();
     byId("candidate").dataset.candidate = onScreen.id;
     if (reviewing && ["contradicted", "chosen"].includes(card.reason)) showOpinion();
   } else {

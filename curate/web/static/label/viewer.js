@@ -23,7 +23,7 @@ export class Viewer {
     const loop = loopOf(strip, member);
     this.#shown = { strip, member, loop, frame: strip.frames[member.frame] };
     this.#step = loop.indexOf(this.#shown.frame);
-    byId("twin-panel").hidden = !strip.series.twin;
+    byId("twin-panel").style.visibility = strip.series.twin ? "" : "hidden";
     const km = (strip.size + 2 * strip.series.cropReach) * strip.series.km;
     byId("crop-title").textContent = `This frame, ${Math.round(km)} km across`;
     this.#drawAll();

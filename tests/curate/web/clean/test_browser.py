@@ -330,6 +330,7 @@ def test_on_a_phone_a_tap_and_a_lasso_select_and_the_buttons_are_in_view(
     page.get_by_role("button", name="Rain", exact=True).tap()
     expect_selected(page, 0)
     assert saved(page, workspace) == [(1, "n", 1300)]
+    use_wide_font(page)
     for width, height in ((844, 340), (667, 330), (390, 720)):
         page.set_viewport_size({"width": width, "height": height})
         parts = page.locator("#map, #play, .answer, #confirm").all()

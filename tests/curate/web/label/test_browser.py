@@ -5,17 +5,21 @@ import pytest
 from playwright.sync_api import expect
 
 from curate.labels.exporting import export_labels
+from curate.queue.lanes import Shares
 from curate.workspace.importing import import_pictures
 from curate.workspace.targets import add_target
 from db.workspace import Workspace
 from tests.curate.web.browser import (
+    LAPTOP,
     PHONE,
     Server,
+    control_places,
     is_uncovered,
     needs_chromium,
     press,
     shown,
     type_answers,
+    use_wide_font,
     wait_until_saved,
 )
 from tests.curate.web.workspaces import (
@@ -181,19 +185,101 @@ def test_undo_reaches_into_other_pages_work_only_when_asked(tmp_path, serve, new
     assert truth_of(other, workspace) == "yyy"
 
 
-def test_a_double_tap_counts_once_but_ten_keys_a_second_all_count(tmp_path, serve, new_page):
-    workspace = episodes(tmp_path, 1, 1, 1, 1)
-    page = new_page(f"{serve(workspace)}/label?annotator=ann")
+def act_at(page, milliseconds, what):
+    """Press a key, or click what a selector finds, at a stated time however busy the machine is."""
     shown(page)
-    later = page.evaluate("performance.now()") + 600_000
-    for milliseconds, answers in ((0, 1), (60, 1), (100, 2), (200, 3)):
+    page.evaluate(
+        """([what, milliseconds]) => {
+          const [button, bubbles] = [what.length > 1 && document.querySelector(what), true];
+          const event = button
+            ? new MouseEvent("click", { detail: 1, bubbles })
+            : new KeyboardEvent("keydown", { key: what, shiftKey: what < "a", bubbles });
+          Object.defineProperty(event, "timeStamp", { value: 1e7 + milliseconds });
+          (button || document.body).dispatchEvent(event);
+        }""",
+        [what, milliseconds],
+    )
+
+
+def test_a_bouncing_key_counts_once_but_ten_keys_a_second_all_count(tmp_path, serve, new_page):
+    workspace = episodes(tmp_path, *[1] * 21)
+    page = new_page(f"{serve(workspace)}/label?annotator=ann")
+    for milliseconds in (0, 60, *range(100, 2000, 100)):
+        act_at(page, milliseconds, "y")
+    assert truth_of(page, workspace).count("y") == 20
+
+
+def test_a_double_click_answers_once(tmp_path, serve, new_page):
+    workspace = episodes(tmp_path, 12, 1, 1, 1)
+    first = candidates(workspace)[0]
+    page = new_page(f"{serve(workspace)}/label?annotator=ann&candidate={first}")
+    wait_for_filmstrip(page)
+    for start, run in ((0, "[data-do=runN]"), (1000, "N")):
+        press(page, "s", ".", ".", ".")
+        for milliseconds in (0, 260):
+            act_at(page, start + milliseconds, run)
+    assert truth_of(page, workspace) == "nnnnnnnn-------"
+    for milliseconds in (2000, 2100, 2360, 2800):
+        act_at(page, milliseconds, "[data-do=y]")
+    assert truth_of(page, workspace) == "nnnnnnnnyy-----"
+
+
+@pytest.mark.parametrize("how", ["keys", "clicks"])
+def test_picking_an_exception_leaves_a_marked_part_whole(tmp_path, serve, new_page, how):
+    workspace = episodes(tmp_path, 7)
+    ids = candidates(workspace)
+    page = new_page(f"{serve(workspace)}/label?annotator=ann&candidate={ids[0]}")
+    wait_for_filmstrip(page)
+    press(page, "s")
+    if how == "keys":
+        press(page, *"....,,")
+    for index in (4, 2) if how == "clicks" else ():
+        page.locator(f"[data-member='{ids[index]}']").click()
+    press(page, "x", "Shift+N")
+    assert truth_of(page, workspace) == "nnynn--"
+
+
+def test_a_second_opinion_does_not_wait_behind_the_cards_that_a_page_holds(
+    tmp_path, serve, new_page
+):
+    workspace = episodes(tmp_path, *[20] * 8)
+    page = new_page(f"{serve(workspace, shares=Shares(overlap=0.5))}/label?annotator=ann")
+    with page.expect_response(lambda reply: "visit" in reply.url and not reply.json()["more"]):
         shown(page)
-        page.evaluate(
-            """(value) => document.body.dispatchEvent(Object.defineProperty(
-            new KeyboardEvent("keydown", {key: "y", bubbles: true}), "timeStamp", {value}))""",
-            later + milliseconds,
-        )
-        assert truth_of(page, workspace).count("y") == answers
+    with page.expect_response(lambda reply: "visit" in reply.url and "second_" in reply.text()):
+        answer(workspace, "bo", dict.fromkeys(candidates(workspace)[::10], "n"))
+    reasons = []
+    for _ in range(4):
+        press(page, "n")
+        shown(page)
+        reasons.append(page.locator("#reason").text_content())
+    assert "Second opinion" in reasons
+
+
+@pytest.mark.parametrize("device", [LAPTOP, PHONE], ids=["laptop", "phone"])
+def test_no_answer_button_moves_in_a_wide_font(tmp_path, serve, new_page, device):
+    workspace = episodes(tmp_path, 12)
+    give_model(workspace, dict.fromkeys(candidates(workspace), 0.875))
+    page = new_page(f"{serve(workspace, shares=Shares(overlap=0))}/label?annotator=ann", device)
+    shown(page)
+    use_wide_font(page)
+    places = control_places(page, "#keys button")
+    page.route("**/api/gestures", lambda route: route.abort())
+    steps = [
+        (".xm", "#opinion", "87.5%"),
+        ("y", "#saved", "kept in this browser"),
+        (",m", "#opinion", "87.5%"),
+    ]
+    for keys, selector, words in steps:
+        press(page, *keys)
+        expect(page.locator(selector)).to_contain_text(words)
+        assert control_places(page, "#keys button") == places
+    page.unroute_all()
+    answer(workspace, "bo", dict.fromkeys(candidates(workspace), "y"))
+    page.reload()
+    expect(page.locator("#rest-text")).to_have_text("Nothing more needs a label.")
+    use_wide_font(page)
+    assert control_places(page, "#keys button") == places
 
 
 def test_a_run_spares_a_single_answer_from_another_browser(tmp_path, serve, new_page):
@@ -289,6 +375,7 @@ def test_on_small_screens_every_button_and_the_ring_are_in_view(tmp_path, serve,
     workspace_with(tmp_path, {0: DRY}, product="DPQPE_RAIN")
     page = new_page(f"{serve(workspace)}/label?annotator=ann", PHONE)
     shown(page)
+    use_wide_font(page)
     for width, height in ((844, 340), (667, 330), (390, 720), (320, 568)):
         page.set_viewport_size({"width": width, "height": height})
         parts = page.locator("#keys button, #crop").all()
@@ -296,9 +383,9 @@ def test_on_small_screens_every_button_and_the_ring_are_in_view(tmp_path, serve,
         assert page.evaluate("document.documentElement.scrollWidth") <= width
 
 
-def test_on_a_phone_a_run_answers_only_the_frames_scrolled_into_view(tmp_path, serve, new_page):
+def test_on_a_phone_a_run_answers_just_the_frames_that_were_in_view(tmp_path, serve, new_page):
     workspace = episodes(tmp_path, 90)
-    url = f"{serve(workspace)}/label?annotator=ann&candidate={candidates(workspace)[0]}"
+    url = f"{serve(workspace)}/label?annotator=ann&candidate={candidates(workspace)[80]}"
     page = new_page(url, PHONE)
     shown(page)
     page.evaluate("scrollBy(0, 150)")
@@ -309,8 +396,8 @@ def test_on_a_phone_a_run_answers_only_the_frames_scrolled_into_view(tmp_path, s
     )
     page.locator("[data-do=runN]").tap()
     truth = truth_of(page, workspace)
-    assert re.fullmatch("n+-+", truth)
-    assert in_view - 8 <= truth.count("n") <= in_view
+    assert re.fullmatch("n+-+n-{9}", truth)  # The frame in the large pictures is the 81st.
+    assert in_view - 8 <= truth.count("n") - 1 <= in_view
 
 
 def test_hostile_names_stay_text_in_the_pages_and_the_export(tmp_path, serve, new_page):
