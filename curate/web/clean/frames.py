@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sqlalchemy import Connection
 
+from curate.labels.review import region_disputes
 from db.radar.levels import HIDDEN, Levels
 from db.radar.regions import echoes_and_solid
 from db.radar.series import Series
@@ -32,7 +33,7 @@ SAID, MINE = {"y": 1, "n": 2, "unsure": 3}, 3
 OTHERS = {"y": 4, "n": 8, "unsure": 16}
 REMOVED, LABELLED, NOT_JUDGED = 32, 64, 128
 # The bits of a pixel's traits, which decide what a carried selection may take in.
-SOLID = 1
+SOLID, DISPUTED = 1, 2
 
 States = NDArray[np.uint8]
 
@@ -75,8 +76,13 @@ class SeriesCleaner:
         (levels,) = read_grids(connection, [frame_id], self.mask.hidden.shape)
         return ShownFrame(self.mask.apply(levels))
 
-    def pack(self, connection: Connection, frame_id: int, time: int, annotator: str) -> bytes:
-        """The map's echo numbers, levels, states, percents and traits in turn; then JSON."""
+    def pack(
+        self, connection: Connection, frame_id: int, time: int, annotator: str, *, review: bool
+    ) -> bytes:
+        """The map's echo numbers, levels, states, percents and traits in turn; then JSON.
+
+        In `review`, the traits also mark the disputed pixels that wait for this annotator.
+        """
         series, frames = self.series, good_frames(connection, self.series, start=time, end=time)
         cleaning = Cleaning(self.workspace, connection, series, frames)
         cleaned = cleaning.frame(0)
@@ -87,12 +93,15 @@ class SeriesCleaner:
         for bit, flag in zip((REMOVED, LABELLED, NOT_JUDGED), flags, strict=True):
             state |= (flag & shown.lit) * np.uint8(bit)
         numbers, solid = echoes_and_solid(shown.levels, weak_level=cleaning.weak_level)
+        traits = solid * np.uint8(SOLID)
+        for dispute in region_disputes(connection, annotator, [frame_id]) if review else ():
+            traits[dispute.mask] |= DISPUTED
         planes = (
             numbers.astype("<u2"),
             shown.levels * ~series.picture.unobserved(),  # The base map shades that itself.
             state,
             cleaned.percent,
-            solid * np.uint8(SOLID),
+            traits,
         )
         facts = {
             "time": time,

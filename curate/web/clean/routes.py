@@ -76,16 +76,19 @@ def period(
 
 @router.get("/api/frames/{frame_id}")
 def frame(
-    request: Request, frame_id: Id, annotator: Annotated[Name, Query()], workspace: CurrentWorkspace
+    request: Request,
+    frame_id: Id,
+    annotator: Annotated[Name, Query()],
+    workspace: CurrentWorkspace,
+    review: bool = False,
 ) -> Response:
     cleaners: SeriesCleaners = request.app.state.cleaners
     with workspace.read() as connection:
         if not (found := locate_frames(connection, [frame_id])):
             raise HTTPException(404, "This frame has left the workspace. Reload the page.")
         series, time = found[frame_id]
-        data = cleaners.of(series).pack(connection, frame_id, time, annotator)
-    pixels = np.prod([side.stop - side.start for side in series.picture.area.slices])
-    headers = {"Pixels": str(pixels), "Content-Encoding": "deflate"}
+        data = cleaners.of(series).pack(connection, frame_id, time, annotator, review=review)
+    headers = {"Content-Encoding": "deflate"}
     return Response(zlib.compress(data, 1), headers=headers, media_type="application/octet-stream")
 
 

@@ -26,13 +26,13 @@ class Holding:
 
 @dataclass(frozen=True)
 class Lease:
-    """A page is to hold the candidate ids `keep`, in this order.
+    """A page is to hold the candidate ids in `order`, first to last.
 
     Those at the pool's indices `new` are new to it. It will be given `more` if it asks again.
     Other pages hold `held` candidates that it could answer.
     """
 
-    keep: list[int]
+    order: list[int]
     new: Ints
     more: bool
     held: int

@@ -60,9 +60,8 @@ def label_page(request: Request) -> Response:
 
 @router.get("/review")
 def review_page(request: Request, snapshots: CurrentSnapshots) -> Response:
-    pairs = snapshots.latest(patient=True).agreements
-    regions = request.app.state.questions.queue.to_review(most=1)
-    return page(request, "review.html", {"mode": REVIEW, "pairs": pairs, "regions": regions})
+    snapshots.latest(patient=True)  # So that the page's first list has the newest answers.
+    return page(request, "review.html", {"mode": REVIEW})
 
 
 @router.post("/api/visit")
@@ -95,11 +94,12 @@ def renew(
         reply["series"] |= series_facts(connection, pool, on_screen - reply["series"].keys())
     reply |= {
         "edition": snapshot.edition,
-        "keep": lease.keep,
+        "order": lease.order,
         "more": lease.more,
         "held": lease.held,
         "shown": [{"id": one, "state": state} for one, state in shown.items()],
         "listed": [_listed(pool, index) for index in offer[:LISTED]] if reviewing else None,
+        "agreements": [asdict(pair) for pair in snapshot.agreements] if reviewing else None,
     }
     to_do = snapshot.queue.waiting if asked.mode == "queue" else offer
     return JSONResponse(reply | {"progress": _progress(snapshot, to_do, answered, frames)})
@@ -169,7 +169,8 @@ def _offer_to_all(pool: Pool, offer: Ints, holding: Holding, most: int) -> Lease
     ahead = pool.index_of(holding.ahead)
     keep = ahead[np.isin(ahead, offer)][:MOST_HELD_IN_REVIEW]
     wanted = offer[~np.isin(offer, keep)][: MOST_HELD_IN_REVIEW - len(keep)]
-    return Lease(pool.id[keep].tolist(), wanted[:most], len(wanted) > most, 0)
+    new = wanted[:most]
+    return Lease(pool.id[np.append(keep, new)].tolist(), new, len(wanted) > most, 0)
 
 
 def _reason(snapshot: Snapshot, index: int, mode: str) -> str:

@@ -26,7 +26,7 @@ export class Answering {
   /**
    * `source` names the kind of page. Only the last `inMemory` steps keep their `undo` and `redo`,
    * which hold on to pictures; for any other, `revisit(where)` shows what the server now has.
-   * `onSaved` is called when nothing is left to send, and `onRefused` as for `Outbox`.
+   * `onSaved` is called when nothing is left to send, and `onRefused(candidates)` when something was not stored.
    */
   constructor({ source, inMemory, revisit, onSaved, onRefused }) {
     Object.assign(this, { source, inMemory, revisit });
@@ -34,7 +34,13 @@ export class Answering {
       this.showTrouble(this.#fetchTrouble);
       if (!this.outbox.gestures.length) onSaved();
     };
-    this.outbox = new Outbox(byId("app").dataset.workspace, { onChange, onRefused });
+    this.outbox = new Outbox(byId("app").dataset.workspace, {
+      onChange,
+      onRefused: (candidates, failed) => {
+        this.#drop(failed);
+        onRefused(candidates);
+      },
+    });
     const key = `curate.undo.${this.outbox.workspace}.${source}.${annotator}`;
     [this.#done, this.#undone] = JSON.parse(sessionStorage.getItem(key)) ?? [[], []];
     addEventListener("pagehide", () => sessionStorage.setItem(key, JSON.stringify([this.#done.slice(-STEPS_KEPT_ON_RELOAD), this.#undone])));
@@ -93,10 +99,20 @@ export class Answering {
     this.outbox.add({ id: step.id, annotator, [change]: true });
     onto.push(step);
     this.#showRedo();
-    tell(message, { calm: true });
-    if (step[change]) return step[change]();
+    const showAtOnce = step[change];
+    showAtOnce?.();
     await this.outbox.emptied();
-    if (step.where) await this.revisit(step.where);
+    // If the server could not do it, it has said why.
+    if (step.failed) return;
+    tell(message, { calm: true });
+    if (!showAtOnce && step.where) await this.revisit(step.where);
+  }
+
+  /** Forget the steps that can be neither undone nor redone. */
+  #drop(ids) {
+    for (const step of [...this.#done, ...this.#undone]) step.failed = ids.includes(step.id);
+    [this.#done, this.#undone] = [this.#done, this.#undone].map((steps) => steps.filter((step) => !step.failed));
+    this.#showRedo();
   }
 
   async #fromElsewhere() {

@@ -14,7 +14,7 @@ export class Outbox {
   #serial = 0;
   #sending = false;
 
-  /** `onRefused` is given the candidates whose answers the server did not store. */
+  /** `onRefused` is given the candidates whose answers were not stored, and the ids of undos and redos that failed. */
   constructor(workspace, { onChange, onRefused }) {
     Object.assign(this, { workspace, onChange, onRefused });
     // One entry each, so that two tabs never overwrite each other's.
@@ -95,13 +95,13 @@ export class Outbox {
 
   async #deliver(keys) {
     const gestures = keys.map((key) => this.#pending.get(key).gesture);
-    const { refused, message } = await ask("/api/gestures", { workspace: this.workspace, gestures });
+    const { refused, failed, message } = await ask("/api/gestures", { workspace: this.workspace, gestures });
     for (const key of keys) {
       this.#pending.delete(key);
       localStorage.removeItem(key);
     }
     if (!message) return;
-    this.onRefused(refused);
+    this.onRefused(refused, failed);
     tell(message);
   }
 

@@ -39,7 +39,7 @@ class Annotator:
         who = {"tab": self.tab, "annotator": self.name, "mode": self.mode, "edition": self.edition}
         reply = self.post("/api/visit", **who, **hand, ahead=self.ahead, most=most)
         self.edition = reply["edition"]
-        self.ahead = list(dict.fromkeys(reply["keep"] + [card["id"] for card in reply["cards"]]))
+        self.ahead = reply["order"]
         self.reasons |= {card["id"]: card["reason"] for card in reply["cards"]}
         for strip in reply["strips"].values():
             self.members |= {member["id"]: member for member in strip["members"]}

@@ -35,8 +35,8 @@ export class Frames {
   #age = 0;
 
   /** `onChange` is called with the id of each frame that arrives or fails to. */
-  constructor(outbox, onChange) {
-    Object.assign(this, { outbox, onChange });
+  constructor(outbox, onChange, { review = false } = {}) {
+    Object.assign(this, { outbox, onChange, review });
   }
 
   get(id) {
@@ -71,7 +71,7 @@ export class Frames {
     this.#busy.add(id);
     const [age, size, delivered] = [this.#age, this.#size, this.outbox.gestures.length ? 0 : this.#patches.get(id)?.length];
     try {
-      const response = await request(`/api/frames/${id}?${new URLSearchParams({ annotator })}`);
+      const response = await request(`/api/frames/${id}?${new URLSearchParams({ annotator, review: this.review })}`);
       const frame = { id, age, ...size, ...unpack(await response.arrayBuffer(), size.width * size.height) };
       this.#patches.get(id)?.splice(0, delivered ?? 0);
       apply(frame, this.#patches.get(id) ?? []);

@@ -42,7 +42,7 @@ let refresh = () => {};
 
 const answering = new Answering({ source: "clean", inMemory: 10, revisit, onSaved: () => refresh(), onRefused: () => frames.expire() });
 const { outbox } = answering;
-const frames = new Frames(outbox, (id) => id === period.now.id && draw());
+const frames = new Frames(outbox, (id) => id === period.now.id && draw(), { review: reviewing });
 const pictures = new Pictures((url) => [period.series.ground, period.now.twin].includes(url) && draw());
 const tools = new Tools({ frame: () => onScreen, onPick, onStroke, onHover, onMove });
 

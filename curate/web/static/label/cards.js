@@ -17,7 +17,7 @@ export class Cards {
   /** Ids whose answer from this page stands, and ids skipped. */
   answered = new Set();
   passed = new Set();
-  /** The server's last word: {progress, held, listed}; and why it could not be had, if so. */
+  /** The server's last reply, and why a newer one could not be had, if so. */
   news = null;
   trouble = "";
   refill = () => {};
@@ -132,11 +132,10 @@ export class Cards {
     for (const card of complete() ? dealt : []) this.answered.delete(card.id);
     const inTrail = new Set(this.trail.slice(this.position).map((card) => card.id));
     const known = new Map([...dealt, ...this.ahead].map((card) => [card.id, card]));
-    const order = new Set([...reply.keep, ...dealt.map((card) => card.id)]);
-    this.ahead = [...order].map((id) => known.get(id)).filter((card) => card && this.#open(card) && !inTrail.has(card.id));
+    this.ahead = reply.order.map((id) => known.get(id)).filter((card) => card && this.#open(card) && !inTrail.has(card.id));
     this.#edition = reply.edition;
     if (reply.more && this.ahead.length > 0 && dealt.some((card) => this.#open(card))) this.refill();
-    this.news = { progress: reply.progress, held: reply.held, listed: reply.listed };
+    this.news = reply;
   }
 
   /** The cards of a reply, each joined to its filmstrip. Older cards get the series' newest facts too. */

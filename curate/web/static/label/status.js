@@ -57,34 +57,59 @@ function labelsPerMinute() {
   return (60000 * labels) / (performance.now() - answeredAt[0][0]);
 }
 
-export function showProgress({ progress, listed }, mode) {
+export function showProgress({ progress, listed, agreements }, mode) {
   const { labelled, waiting, model, accuracy } = progress;
-  say("progress", mode === "review" ? `${count(waiting)} to review` : `${count(labelled)} labelled, ${count(waiting)} to go`);
+  say("progress", mode === "review" ? `${toReview(progress)} to review` : `${count(labelled)} labelled, ${count(waiting)} to go`);
   Object.assign(byId("bar"), { hidden: mode === "review", max: labelled + waiting || 1, value: labelled });
   const pace = labelsPerMinute();
   const minutes = Math.ceil(waiting / pace);
   const left = minutes > 120 ? `${Math.round(minutes / 60)} h` : `${minutes} min`;
   say("pace", pace && waiting ? `${count(Math.round(pace))} a minute, ${left} left` : "");
   say("accuracy", accuracyText(model, accuracy));
-  if (listed) showListed(listed, progress);
+  if (mode !== "review") return;
+  showListed(listed, progress);
+  showAgreements(agreements);
 }
 
-let lastListed = "";
+/** A disputed region over a target is both a frame and a candidate, so the two are not added up. */
+function toReview({ waiting, frames }) {
+  if (!frames) return count(waiting);
+  return `${waiting ? `${counted(waiting, "candidate")} and ` : ""}${counted(frames, "frame")}`;
+}
 
-function showListed(listed, { waiting, review }) {
-  say("listed-title", `${count(waiting)} for you to review`);
+function showListed(listed, { waiting, frames, review }) {
+  const mine = waiting + frames;
+  say("listed-title", `${toReview({ waiting, frames })} for you to review`);
   say("listed-more", [
     waiting > listed.length && `And ${count(waiting - listed.length)} more.`,
-    review > waiting && `${count(review - waiting)} that you have reviewed still need another person.`,
+    review > mine && `${count(review - mine)} that you have reviewed still need another person.`,
   ].filter(Boolean).join(" "));
+  byId("to-regions").hidden = !frames;
   byId("listed-table").hidden = !listed.length;
-  if (lastListed === (lastListed = JSON.stringify(listed))) return;
-  byId("listed-rows").replaceChildren(...listed.map(({ id, time, series, pixel, why }) => {
-    const row = element("tr");
-    row.insertCell().append(element("a", { href: `/review?candidate=${id}`, textContent: utc(time) }));
-    for (const text of [series, pixel, why]) row.insertCell().append(text);
-    return row;
-  }));
+  fillTable("listed-rows", listed, ({ id, time, series, pixel, why }) => {
+    return [element("a", { href: `/review?candidate=${id}`, textContent: utc(time) }), series, pixel, why];
+  });
+}
+
+function showAgreements(pairs) {
+  const figures = (both, agreed, kappa) => [count(both), count(agreed), kappa?.toFixed(2) ?? "–"];
+  [byId("pairs").hidden, byId("no-pairs").hidden] = [!pairs.length, pairs.length > 0];
+  fillTable("pair-rows", pairs, (pair) => {
+    return [pair.first, pair.second, ...figures(pair.count, pair.agreed, pair.kappa), ...figures(pair.pixels, pair.pixels_agreed, pair.pixel_kappa)];
+  });
+}
+
+const filledWith = new Map();
+
+/** Rows are replaced only when their data change, so that a click or a text selection is not lost. */
+function fillTable(id, items, cellsOf) {
+  if (filledWith.get(id) === JSON.stringify(items)) return;
+  filledWith.set(id, JSON.stringify(items));
+  byId(id).replaceChildren();
+  for (const item of items) {
+    const row = byId(id).insertRow();
+    for (const cell of cellsOf(item)) row.insertCell().append(cell);
+  }
 }
 
 function accuracyText(model, score) {
@@ -104,7 +129,7 @@ export function showRest(cards) {
   if (cards.trouble) text = "Waiting for the server.";
   else if (held) text = `The remaining ${count(held)} are with other annotators.`;
   else if (skipped) text = `You skipped the remaining ${count(progress.waiting)}.`;
-  else if (done && cards.mode === "review") text = byId("to-regions") ? "No candidate is waiting for your review. Disputed regions are below." : "Nothing is waiting for your review.";
+  else if (done && cards.mode === "review") text = progress.frames ? `Regions are disputed in ${counted(progress.frames, "frame")}. The link to them is below.` : "Nothing is waiting for your review.";
   else if (done && !progress.candidates) text = "There is no echo at a target to label yet.";
   else if (done) text = "Nothing more needs a label.";
   say("rest-text", text);

@@ -1,3 +1,4 @@
+import re
 from functools import partial
 
 import numpy as np
@@ -311,6 +312,28 @@ def test_review_leads_to_the_disputed_pixels_and_settles_them(workspace, serve, 
     press(page, "n")
     expect(page.locator("#notice")).to_contain_text("There is no other dispute.")
     assert stored_regions(workspace)[-1].source == "review"
+
+
+def test_a_carried_dispute_answers_only_disputed_pixels(workspace, serve, new_page):
+    page = new_page(f"{serve(workspace)}/review?annotator=cy")
+    expect(page.locator("#progress")).to_have_text("0 to review")
+    for frame_id in (1, 2, 4):
+        give(workspace, "ann", "y", FRAMES[0] == 1, frame_id)
+        give(workspace, "bo", "n", grid((190, 250, 20, 1)) > 0, frame_id)
+    expect(page.locator("#progress")).to_have_text("3 candidates and 3 frames to review")
+    expect(page.locator("#agreement tbody td").nth(5)).to_have_text("1,200")
+    page.get_by_role("link", name="Review disputed regions").click()
+    expect_selected(page, 400)
+    page.get_by_role("button", name="Show this period").click()
+    expect(page).to_have_url(re.compile("from=.*review"))
+    expect(page.locator("#reviewing")).to_be_visible()
+    press(page, "q")
+    expect_selected(page, 400)
+    step_to(page, 2, 3, 4)
+    press(page, "Shift+N")
+    wait_until_saved(page)
+    settled = [one for one in stored_regions(workspace) if one.source == "review"]
+    assert [(one.frame_id, one.mask.sum()) for one in settled] == [(1, 400), (2, 400), (4, 400)]
 
 
 def test_on_a_phone_a_tap_and_a_lasso_select_and_the_buttons_are_in_view(

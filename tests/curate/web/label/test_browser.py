@@ -185,6 +185,28 @@ def test_undo_reaches_into_other_pages_work_only_when_asked(tmp_path, serve, new
     assert truth_of(other, workspace) == "yyy"
 
 
+def test_undo_and_redo_do_not_claim_an_answer_that_was_refused_or_replaced(
+    tmp_path, serve, new_page
+):
+    workspace = episodes(tmp_path, 1, 1)
+    page = new_page(f"{serve(workspace)}/label?annotator=ann")
+    first = shown(page)
+    press(page, "y", "z")
+    expect(page.locator("#notice")).to_contain_text("Took back")
+    page.route("**/api/visit", lambda route: route.abort())
+    expect(page.locator("#notice")).to_contain_text("The server does not answer.")
+    answer(workspace, "Ann", dict.fromkeys(candidates(workspace), "n"))
+    press(page, "Shift+Z")
+    expect(page.locator("#notice")).to_contain_text("That answer was not put back")
+    assert shown(page) != first
+    press(page, "y")
+    expect(page.locator("#notice")).to_contain_text("1 not stored")
+    page.keyboard.press("z")
+    expect(page.locator("#notice")).to_contain_text("That answer was never stored")
+    expect(page.locator("#redo")).to_be_disabled()
+    assert truth_of(page, workspace) == "nn"
+
+
 def act_at(page, milliseconds, what):
     """Press a key, or click what a selector finds, at a stated time however busy the machine is."""
     shown(page)

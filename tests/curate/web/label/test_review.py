@@ -69,12 +69,11 @@ def test_agreement_matches_scikit_learn_and_ignores_answers_given_in_review(tmp_
         ann = Annotator(client, "ann", "review")
         ann.visit()
         ann.answer(dict.fromkeys(ann.ahead, "y"))
-        html = client.get("/review").text
+        listed = ann.visit()["agreements"]
     (pair,) = run(main, "labels", "report", "-w", workspace.root)["agreement"]
     assert (pair["first"], pair["second"], pair["count"]) == ("<b>bo", "ann", 39)
     assert pair["kappa"] == pytest.approx(cohen_kappa_score(first[1:], second[1:]))
-    assert f"<td>{pair['kappa']:.2f}</td>" in html
-    assert "&lt;b&gt;bo" in html and "<b>bo" not in html
+    assert listed == [pair]
 
 
 def test_kappa_is_undefined_when_both_always_say_the_same():
