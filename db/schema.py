@@ -237,12 +237,15 @@ model_labels = Table(
     _link("label_id", "labels", key=True),
 )
 
+# A model's probability of phantom for a candidate. For the pixel network it is the lowest of
+# `percents`, which has a byte for each pixel of the place.
 verdicts = Table(
     "verdicts",
     metadata,
     _link("candidate_id", "candidates", key=True, cascade=True),
     _link("model_id", "models", key=True, cascade=True),
     _required("probability", Float),
+    Column("percents", LargeBinary),
     sqlite_with_rowid=False,
 )
 

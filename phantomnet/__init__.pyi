@@ -4,7 +4,7 @@ from .evaluation import evaluate as evaluate
 from .frame_evaluation import FrameEvaluation as FrameEvaluation
 from .frame_evaluation import evaluate_frames as evaluate_frames
 from .model.classifier import Model as Model
-from .model.files import load_model as load_model
+from .model.saving import load_model as load_model
 from .model.versions import ModelVersion as ModelVersion
 from .model.versions import list_models as list_models
 from .relabelling import Relabelling as Relabelling
@@ -12,5 +12,5 @@ from .relabelling import relabel as relabel
 from .relabelling import use_model as use_model
 from .report.audit import Audit as Audit
 from .report.audit import audit as audit
-from .training import Training as Training
-from .training import train as train
+from .training.run import Training as Training
+from .training.run import train as train

@@ -1,6 +1,5 @@
 """The `phantomnet` command."""
 
-from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -77,23 +76,7 @@ def main() -> None:
 @click.option("--make-current", is_flag=True, help="Even if it scores worse than the current one.")
 @workspace_option
 @json_option
-def train(
-    arch: str | None,
-    out: Path | None,
-    seed: int,
-    series: tuple[str, ...],
-    exclude: tuple[str, ...],
-    start: datetime | None,
-    end: datetime | None,
-    start_from: str,
-    twins: bool,
-    epochs: int | None,
-    dense_layer_nodes: int,
-    examination_box: str | None,
-    make_current: bool,
-    folder: Path | None,
-    as_json: bool,
-) -> None:
+def train(folder: Path | None, as_json: bool, **options: Any) -> None:
     """Train a model on the workspace's labels and filtered twins.
 
     It starts from the built-in model, and becomes current if it scores no worse than the current
@@ -103,22 +86,7 @@ def train(
     Example:
       phantomnet train --exclude CASFT --out phantom.keras
     """
-    result = phantomnet.train(
-        _open(folder),
-        arch=arch,
-        out=out,
-        seed=seed,
-        series=series,
-        exclude=exclude,
-        start=start,
-        end=end,
-        start_from=start_from,
-        twins=twins,
-        epochs=epochs,
-        dense_layer_nodes=dense_layer_nodes,
-        examination_box=examination_box,
-        make_current=make_current,
-    )
+    result = phantomnet.train(_open(folder), **options)
     report(result, terminal.training_text(result), as_json=as_json)
 
 
@@ -133,17 +101,7 @@ def train(
 )
 @workspace_option
 @json_option
-def evaluate(
-    frames: bool,
-    model: str | None,
-    series: tuple[str, ...],
-    exclude: tuple[str, ...],
-    start: datetime | None,
-    end: datetime | None,
-    resample: str | None,
-    folder: Path | None,
-    as_json: bool,
-) -> None:
+def evaluate(frames: bool, folder: Path | None, as_json: bool, **options: Any) -> None:
     """Score a model on labels or twins that it was not trained on.
 
     \b
@@ -151,15 +109,8 @@ def evaluate(
       phantomnet evaluate --model phantom.keras --site CASFT
       phantomnet evaluate --frames
     """
-    result: Any = (phantomnet.evaluate_frames if frames else phantomnet.evaluate)(
-        _open(folder),
-        model=model,
-        series=series,
-        exclude=exclude,
-        start=start,
-        end=end,
-        resample=resample,
-    )
+    score = phantomnet.evaluate_frames if frames else phantomnet.evaluate
+    result: Any = score(_open(folder), **options)
     text = terminal.frames_text if frames else terminal.evaluation_text
     report(result, text(result), as_json=as_json)
 

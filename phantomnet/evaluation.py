@@ -124,8 +124,7 @@ def _fair_test(judge: Judge, points: Points) -> tuple[Points, dict[str, int]]:
     left_out: dict[str, int] = {}
     points = points.keep(~np.isin(points.keys, judge.model.trained_on), "trained on", left_out)
     points = points.keep(judge.folds(points) != NEVER_HELD_OUT, "on a training day", left_out)
-    points = points.keep(judge.fits(points), "outside the model's scale or box", left_out)
-    points = points.keep(judge.visible(points), "hidden by the mask", left_out)
+    points = judge.judgeable(points, left_out)
     if not len(points):
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in left_out.items())
         raise UserError(

@@ -2,34 +2,30 @@
 
 from collections import Counter
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
+from sqlalchemy import Connection
 
 from db.radar.cleaner import model_path
 from db.radar.series import Series
-from db.store.candidates import Scope
-from db.store.columns import Ids
-from db.store.models import BUILT_IN_ID, current_model_id
+from db.store.models import BUILT_IN_ID, ModelStore, current_model_id
 from db.store.state import recall, remember
-from db.store.truth import load_candidates
+from db.store.truth import Candidates, load_candidates
 from db.store.verdicts import (
-    LOT,
-    add_verdicts,
+    Verdicts,
     count_verdicts,
     drop_verdicts,
     install_built_in,
-    judge_candidates,
-    unjudged_ids,
+    pixel_verdicts,
+    store_verdicts,
 )
-from db.support.arrays import Floats
 from db.support.errors import UserError
 from db.support.models.versions import ModelChoice, file_named
-from db.support.progress import progress
-from db.support.workers import chunks
 from db.workspace import Workspace
-from phantomnet.data.points import EVERYTHING, Points
+from phantomnet.data.points import EVERYTHING
 from phantomnet.model.judge import Judge
-from phantomnet.model.versions import list_models, open_model, register, set_current
+from phantomnet.model.versions import list_models, open_model, register
 
 
 @dataclass(frozen=True)
@@ -50,7 +46,7 @@ class Relabelling:
 def relabel(workspace: Workspace, *, model: ModelChoice = None) -> Relabelling:
     """Store the model's probability for each candidate of an unfiltered series that lacks one.
 
-    Other models' verdicts stay. Only the current model's count towards a candidate's truth. A file
+    Other models' verdicts stay, but only those of the current model count. A model from a file
     is kept in the workspace, and becomes current if it is the first model there.
     """
     network, model_id = open_model(workspace, model)
@@ -64,7 +60,7 @@ def relabel(workspace: Workspace, *, model: ModelChoice = None) -> Relabelling:
         is_first = not list_models(workspace)
         model_id = register(workspace, network, model_path(file)).id
         if is_first:
-            set_current(workspace, model_id)
+            ModelStore.phantom(workspace).make_current(model_id)
     assert model_id is not None
     judge = Judge(workspace, network)
     if not network.cleaner:
@@ -72,43 +68,46 @@ def relabel(workspace: Workspace, *, model: ModelChoice = None) -> Relabelling:
 
     with workspace.read() as connection:
         current = current_model_id(connection) == model_id
-        kept, _ = count_verdicts(connection).get(model_id, (0, 0))
-        pending = [unjudged_ids(connection, model_id, Scope([series])) for series in all_series]
-    relabelled, phantom, skipped = 0, 0, Counter[str]()
-    with workspace.kept_open(), progress("Relabelling", sum(map(len, pending))) as advance:
-        for series, ids in zip(all_series, pending, strict=True):
-            for lot in chunks(ids.tolist(), LOT):
-                probability = _judge(judge, model_id, series, lot, skipped)
-                relabelled += len(probability)
-                phantom += int((probability >= network.threshold).sum())
-                advance(len(lot))
-    return Relabelling(model_id, current, relabelled, phantom, kept, dict(skipped))
+        _, kept, _ = count_verdicts(connection)[model_id]
+    given, skipped = list[float](), Counter[str]()
+    with workspace.kept_open():
+        for series in all_series:
+            given += _relabel_series(judge, model_id, series, skipped)
+    phantom = sum(probability >= network.threshold for probability in given)
+    return Relabelling(model_id, current, len(given), phantom, kept, dict(skipped))
 
 
 def use_model(workspace: Workspace, model: ModelChoice) -> Relabelling:
     """Make a model current, once it has given the verdicts that it lacks."""
     result = relabel(workspace, model=model)
-    set_current(workspace, result.model_id)
+    ModelStore.phantom(workspace).make_current(result.model_id)
     return replace(result, current=True)
 
 
-def _judge(judge: Judge, model_id: int, series: Series, ids: Ids, skipped: Counter[str]) -> Floats:
-    """Store and return the verdicts that the model can give of these candidates."""
-    workspace, model = judge.workspace, judge.model
-    if misfit := model.misfit(series):
-        skipped[misfit] += len(ids)
-        return np.empty(0)
+def _relabel_series(
+    judge: Judge, model_id: int, series: Series, skipped: Counter[str]
+) -> list[float]:
+    """Store and return the probabilities that the model can give. The rest go into `skipped`."""
+    workspace, cleaner = judge.workspace, judge.model.cleaner
     with workspace.read() as connection:
-        points = Points.of(connection, load_candidates(connection, workspace.settings, ids=ids))
-    if model.cleaner:
-        reasons = judge.objections(points)
-        skipped.update(filter(None, reasons))
-        judged = points.id[~reasons.astype(bool)]
-        return judge_candidates(workspace, model.cleaner, model_id, series, judged)
-    points = points.keep(judge.cropper.in_box(points), "outside the examination box", skipped)
-    probability = judge.probability(points)
-    add_verdicts(workspace, model_id, points.id, points.sha256, probability)
-    return probability
+        waiting = load_candidates(
+            connection, workspace.settings, series=series, unjudged_by=model_id
+        )
+
+    def from_crops(_: Connection, some: Candidates) -> Verdicts:
+        return [(probability, None) for probability in judge.probability(some).tolist()]
+
+    if cleaner:
+        reasons = cleaner.objections(series, waiting.time)
+    elif misfit := judge.model.misfit(series):
+        reasons = np.full(len(waiting), misfit, object)
+    else:
+        reasons = np.array([None, "outside the examination box"]).take(
+            ~judge.cropper.in_box(waiting)
+        )
+    skipped.update(filter(None, reasons))
+    judging = partial(pixel_verdicts, workspace, cleaner, series) if cleaner else from_crops
+    return store_verdicts(workspace, model_id, series, waiting[~reasons.astype(bool)], judging)
 
 
 def _drop_stale(judge: Judge, model_id: int, all_series: list[Series]) -> None:

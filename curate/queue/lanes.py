@@ -3,7 +3,6 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from enum import IntEnum
-from functools import partial
 
 import numpy as np
 from sqlalchemy import Connection
@@ -20,10 +19,11 @@ from curate.queue_order import (
 )
 from db.radar.levels import Levels
 from db.radar.places import Place
+from db.radar.series import Series
 from db.store.labels import candidate_answers
 from db.store.labels.history import name_key
-from db.store.truth import Basis
-from db.store.verdicts import give_verdicts, map_places
+from db.store.truth import Basis, map_places
+from db.store.verdicts import give_verdicts
 from db.support.arrays import Bools, Ints
 from db.support.times import DAY
 from db.workspace import Workspace
@@ -98,23 +98,18 @@ class Isolation:
         ticket = tickets(pool.id[new], 0)
         turn = rank_within(pool.episode[new], ticket)
         chosen = new[np.lexsort((ticket, turn, ~pool.on_target[new]))][: self.budget]
-        alone = []
-        for series_id in np.unique(pool.series_id[chosen]).tolist():
-            ids, _, isolated = map_places(
-                connection,
-                pool.series[series_id],
-                pool.id[chosen[pool.series_id[chosen] == series_id]],
-                partial(_isolated, weak_level=pool.weak_level[series_id]),
-            )
-            alone += pool.index_of(ids[np.array(isolated, bool)]).tolist()
+        chosen = chosen[np.argsort(pool.frame_id[chosen])]
+
+        def isolated(series: Series, levels: Levels, places: list[Place]) -> list[bool]:
+            return [
+                is_isolated(levels, one, weak_level=pool.weak_level[series.id]) for one in places
+            ]
+
+        alone = chosen[np.array([*map_places(connection, pool, isolated, chosen)], bool)]
         self._seen = np.concatenate([self._seen, keys[chosen]])
         self._alone = np.concatenate([self._alone, keys[alone]])
         self.unfinished = len(chosen) < len(new)
         return strong & np.isin(keys, self._alone)
-
-
-def _isolated(levels: Levels, places: list[Place], *, weak_level: int) -> list[bool]:
-    return [is_isolated(levels, place, weak_level=weak_level) for place in places]
 
 
 def labelling_queue(workspace: Workspace, *, shares: Shares | None = None) -> Queue:

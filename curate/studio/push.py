@@ -14,7 +14,6 @@ from curate.studio.client import Project, Studio, connect, find_project, project
 from curate.studio.picture import context_picture
 from curate.studio.tasks import CONFIG, GUIDE, prediction, task_key
 from curate.web.drawing import Painters, png
-from db.store.candidates import candidate_contents
 from db.store.labels.frames import named_frames
 from db.store.state import remember
 from db.store.twins import twin_of
@@ -59,7 +58,7 @@ def push(
             queue = build_queue(
                 connection, load_pool(connection, workspace.settings), Isolation(), Shares()
             )
-            keys = _keys(connection, queue.pool)
+            keys = _keys(queue.pool)
         head = queue.waiting[:limit].tolist()
         if not (found or head):
             raise UserError("No candidate needs a label. `curate status` names the next step.")
@@ -98,13 +97,11 @@ def _create(studio: Studio, title: str) -> Project:
     return Project.of(studio.sdk.projects.get(created.id))
 
 
-def _keys(connection: Connection, pool: Pool) -> list[str]:
+def _keys(pool: Pool) -> list[str]:
     """The task key of each of the pool's candidates."""
-    pixels, _ = candidate_contents(connection, pool.id)
-    columns = zip(pool.series_id.tolist(), pool.time.tolist(), pixels, strict=True)
     return [
         task_key(pool.series[series_id].name, time, pool.place_of(index), echo)
-        for index, (series_id, time, echo) in enumerate(columns)
+        for index, (series_id, time, echo) in enumerate(pool.rows("series_id", "time", "pixels"))
     ]
 
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from db.radar.levels import HIDDEN, Levels
+from db.radar.levels import HIDDEN, Levels, lit
 from db.radar.textures import CELL, TEXTURES, count_textures
 from db.support.arrays import Array, Bools, Floats, Ints
 
@@ -64,11 +64,6 @@ class Cells:
     pixel: Ints
     cell: Ints
     kind: Ints
-
-
-def lit(levels: Levels) -> Bools:
-    """The pixels that show echo."""
-    return levels - np.uint8(1) < HIDDEN - 1
 
 
 def describe(levels: Levels, centre: Centre, wanted: Bools | None = None) -> Cells:

@@ -14,6 +14,11 @@ HIDDEN = 255
 Levels = NDArray[np.uint8]
 
 
+def lit(levels: Levels) -> NDArray[np.bool_]:
+    """The pixels that show echo."""
+    return levels - np.uint8(1) < HIDDEN - 1
+
+
 def rate_table(rates: Sequence[float]) -> NDArray[np.float32]:
     """(256,): the lowest rate of each level, to index with a grid. Dry is 0 and hidden is NaN."""
     table = np.full(256, np.nan, "<f4")

@@ -2,13 +2,12 @@
 
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
-from db.radar.cells import lit
-from db.radar.levels import HIDDEN, Levels
+from db.radar.levels import HIDDEN, Levels, lit
+from db.radar.neighbours import count_around
 from db.radar.profile import Picture
-from db.support.arrays import Array, Bools
+from db.support.arrays import Bools
 
 CLEAR_REACH_KM = 7
 RAIN_REACH_KM = 2
@@ -73,12 +72,6 @@ def comparable(picture: Picture) -> Bools:
         return ~picture.unobserved()
     km, furthest = picture.distance_km(), (picture.range_km or np.inf) - RIM_KM
     return (km >= NEAREST_KM) & (km <= furthest) & ~picture.off_map()
-
-
-def count_around(plane: Bools, reach: int) -> Array:
-    """How many pixels are set in the square of this reach around each."""
-    size, pixels = (2 * reach + 1,) * 2, plane.view(np.uint8)
-    return cv2.boxFilter(pixels, cv2.CV_32S, size, normalize=False, borderType=cv2.BORDER_CONSTANT)
 
 
 def _reaches(km_per_pixel: float) -> list[int]:

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import numpy as np
 from sqlalchemy import Connection, Select, and_, delete, exists, select, update
 from sqlalchemy.dialects.sqlite import insert
 
@@ -13,7 +12,7 @@ from db import schema
 from db.radar.levels import Levels, highest_level
 from db.radar.places import Place
 from db.radar.series import Series
-from db.store.columns import Columns, Ids, positions, read_columns
+from db.store.columns import Columns, Ids, read_columns
 from db.store.grids import read_grids
 from db.support.arrays import Array, Ints
 from db.support.workers import chunks
@@ -41,7 +40,6 @@ class Scope:
     """Which candidates are meant. What is None is no limit; `start` and `end` are seconds."""
 
     series: Sequence[Series] | None = None
-    place: Place | None = None
     start: int | None = None
     end: int | None = None
     ids: Ids | None = None
@@ -52,8 +50,6 @@ class Scope:
         candidates, frames = schema.candidates.c, schema.frames.c
         if self.series is not None:
             query = query.where(frames.series_id.in_([series.id for series in self.series]))
-        if self.place:
-            query = query.where(*(candidates[n] == at for n, at in self.place._asdict().items()))
         if self.start is not None:
             query = query.where(frames.time >= int(self.start))
         if self.end is not None:
@@ -80,17 +76,6 @@ class Places(Columns):
 def candidate_places(connection: Connection, scope: Scope) -> Places:
     query = select(*schema.candidates.c["id", "frame_id", "row", "col", "size", "pixels"])
     return Places(**scope.read(connection, query.join(schema.frames).where(IN_SIGHT)))
-
-
-def candidate_contents(connection: Connection, ids: Ids) -> tuple[Array, Array]:
-    """For each of these candidates, its pixels and the hash of its frame's grid, as bytes."""
-    table = schema.candidates
-    query = select(table.c.id, table.c.pixels, schema.frames.c.grid_sha256).join_from(
-        table, schema.frames
-    )
-    found = read_columns(connection, query, among=(table.c.id, ids))
-    at = positions(found["id"], np.asarray(ids, np.int64))
-    return found["pixels"][at], found["grid_sha256"][at]
 
 
 def pixels_at(levels: Levels, place: Place) -> bytes:

@@ -1,57 +1,49 @@
-"""Verdicts: a phantom model's probability for each candidate."""
+"""Verdicts: a cache of a phantom model's answers for each candidate.
+
+They spare the queue and the pages from cleaning the whole archive each time. Only the verdicts of
+a network for candidates are also read by `Cleaning`, which cannot run such a network itself.
+"""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import TypeVar
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import pairwise
 
 import numpy as np
-from sqlalchemy import Connection, delete, exists, func, insert, select, update
+from sqlalchemy import Connection, delete, func, insert, select, update
 
 from db import schema
-from db.radar.cleaner import ARCH, BUILT_IN, Cleaner, load_cleaner, strongest_phantom
-from db.radar.levels import Levels
-from db.radar.places import Place
+from db.radar.cleaner import ARCH, BUILT_IN, NOT_JUDGED, Cleaner, load_cleaner, strongest_phantom
 from db.radar.series import Series
-from db.store.candidates import Scope
-from db.store.cleaning import Cleaning, current_cleaner
-from db.store.columns import Columns, Ids, read_columns
+from db.store.cleaning import CleanedFrame, Cleaning, current_cleaner
+from db.store.columns import positions, read_columns
 from db.store.frames import good_frames
-from db.store.grids import read_packed, unpack
 from db.store.models import BUILT_IN_ID, current_model, current_model_id
 from db.store.series import all_series
-from db.store.truth import load_candidates
-from db.support.arrays import Array, Bools, Floats, Ints
-from db.support.errors import listed
+from db.store.truth import Candidates, load_candidates
+from db.support.arrays import Floats, Ints
 from db.support.progress import progress
-from db.support.workers import chunks, parallel_map
+from db.support.workers import chunks
 from db.workspace import Workspace
 
-FRAMES_PER_JOB = 64
-# Verdicts are committed in lots, so an interrupted run loses little.
-LOT = 10_000
+# So that an interrupted run loses little.
+VERDICTS_PER_COMMIT = 10_000
 
-Result = TypeVar("Result")
+# For each candidate, a probability and, if the model tells its pixels apart, their percents.
+Verdicts = Sequence[tuple[float, bytes | None]]
+# It is given candidates of one series, sorted `by_frame`.
+Judging = Callable[[Connection, Candidates], Verdicts]
 
 # A frame that was replaced while the model ran gets no verdict, as it would be for the old picture.
 _ADD_VERDICT = """
-    INSERT OR IGNORE INTO verdicts (candidate_id, model_id, probability)
-    SELECT candidates.id, ?, ? FROM candidates JOIN frames ON frames.id = candidates.frame_id
+    INSERT OR IGNORE INTO verdicts (candidate_id, model_id, probability, percents)
+    SELECT candidates.id, ?, ?, ? FROM candidates JOIN frames ON frames.id = candidates.frame_id
     WHERE candidates.id = ? AND frames.grid_sha256 = ?
 """
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Verdicts(Columns):
-    """One model's stored verdicts, with their candidates' times."""
-
-    candidate_id: Ints
-    time: Ints
-    probability: Floats
-
-
 def install_built_in(workspace: Workspace) -> None:
-    """Give the built-in model its row, current if no other is. A new release's starts afresh."""
+    """Give the built-in model a row for its verdicts. Those of another release's are dropped."""
     table, cleaner = schema.models, load_cleaner()
     values = {"sha256": bytes.fromhex(cleaner.sha256), "threshold": cleaner.threshold}
     with workspace.read() as connection:
@@ -65,127 +57,74 @@ def install_built_in(workspace: Workspace) -> None:
             connection.execute(row.values(**values, current=current, created_at=time.time()))
 
 
-def give_verdicts(
-    workspace: Workspace,
-    series: Series | Sequence[Series] | None = None,
-    *,
-    place: Place | None = None,
-) -> None:
-    """Have the current model judge the candidates whose truth waits for it.
+def give_verdicts(workspace: Workspace) -> None:
+    """Have the current model judge the candidates that only it can settle.
 
-    Only their frames are read. A texture or classic model needs `phantomnet.relabel` instead.
+    A network for candidates does so only in `phantomnet.relabel`.
     """
     with workspace.read() as connection:
         model = current_model(connection)
-        chosen = all_series(connection) if series is None else listed(series)
-    unfiltered = [one for one in chosen if not one.filtered]
+        unfiltered = [series for series in all_series(connection) if not series.filtered]
     if not unfiltered or (model and model.arch != ARCH):
         return
-    model_id = model.id if model else BUILT_IN_ID
+    model_id, settings = model.id if model else BUILT_IN_ID, workspace.settings
     if model_id == BUILT_IN_ID:
         install_built_in(workspace)
-    cleaner = None
-    for one in unfiltered:
-        strongest = strongest_phantom(one, workspace.settings)
+    for series in unfiltered:
         with workspace.read() as connection:
-            ids = unjudged_ids(connection, model_id, Scope([one], place), max_level=strongest)
-            if not len(ids):
-                continue
-            waiting = load_candidates(connection, workspace.settings, ids=ids)
-        cleaner = cleaner or (current_cleaner(workspace) if model_id else load_cleaner())
-        waiting = waiting[~waiting.labelled & ~cleaner.objections(one, waiting.time).astype(bool)]
-        with progress(f"Judging {one.name}", len(waiting)) as advance:
-            for lot in chunks(waiting.id[np.argsort(waiting.time)].tolist(), LOT):
-                advance(len(judge_candidates(workspace, cleaner, model_id, one, lot)))
-
-
-def judge_candidates(
-    workspace: Workspace, cleaner: Cleaner, model_id: int, series: Series, ids: Ids
-) -> Floats:
-    """Store and return these candidates' verdicts: the lowest probability of their lit pixels."""
-    with workspace.read() as connection:
-        found = load_candidates(connection, workspace.settings, ids=ids)
-        if not len(found := found[np.argsort(found.time, kind="stable")]):
-            return np.empty(0)
-        frames = good_frames(connection, series, start=found.time[0], end=found.time[-1])
-        frames = frames[np.isin(frames.id, found.frame_id)]
-        frame = np.searchsorted(frames.time, found.time)
-        bounds, width = np.searchsorted(frame, range(len(frames) + 1)), series.picture.width
-
-        def pixels(index: int) -> Ints:
-            own = range(bounds[index], bounds[index + 1])
-            return np.concatenate([found.place_of(one).pixels(width) for one in own])
-
-        cleaning = Cleaning(workspace, connection, series, frames, model=cleaner)
-        by_frame = cleaning.map(lambda one: np.where(one.echo, one.percent, 255), pixels=pixels)
-        percent = np.concatenate([*by_frame])
-    areas = found.size**2
-    probability = np.minimum.reduceat(percent, areas.cumsum() - areas) / 100
-    hashes = np.array([*map(bytes, frames.sha256[frame])], object)
-    add_verdicts(workspace, model_id, found.id, hashes, probability)
-    return probability
-
-
-def covered(shape: tuple[int, ...], places: Sequence[Place]) -> Bools:
-    pixels = np.zeros(shape, bool)
-    for place in places:
-        pixels[place.slices] = True
-    return pixels
-
-
-def map_places(
-    connection: Connection,
-    series: Series,
-    ids: Ids,
-    work: Callable[[Levels, list[Place]], Sequence[Result]],
-) -> tuple[Ints, Array, list[Result]]:
-    """`work(grid, places)`, which has a result for each place, for these candidates' frames.
-
-    Returns the ids of those that still show echo, their grids' hashes and their results.
-    """
-    table = schema.candidates
-    query = select(*table.c["id", "frame_id", "row", "col", "size"], schema.frames.c.grid_sha256)
-    query = query.join_from(table, schema.frames).where(table.c.level > 0)
-    found = read_columns(connection, query, among=(table.c.id, ids))
-    order = np.argsort(found["frame_id"], kind="stable")
-    frame_ids, starts = np.unique(found["frame_id"][order], return_index=True)
-    places = np.split(np.stack([found[name][order] for name in Place._fields], 1), starts[1:])
-
-    def jobs() -> Iterator[list[tuple[bytes, Ints]]]:
-        for some in chunks(range(len(frame_ids)), FRAMES_PER_JOB):
-            grids = read_packed(connection, frame_ids[some])
-            yield [(packed, places[index]) for packed, index in zip(grids, some, strict=True)]
-
-    def do(job: list[tuple[bytes, Ints]]) -> list[Result]:
-        return [
-            result
-            for packed, its in job
-            for result in work(unpack(packed, series.picture.shape), [*map(Place, *its.T.tolist())])
+            waiting = load_candidates(connection, settings, series=series, unjudged_by=model_id)
+        waiting = waiting[
+            ~waiting.labelled & (waiting.level <= strongest_phantom(series, settings))
         ]
-
-    results = [result for some in parallel_map(do, jobs()) for result in some]
-    return found["id"][order], found["grid_sha256"][order], results
-
-
-def unjudged_ids(
-    connection: Connection, model_id: int, scope: Scope, *, max_level: int | None = None
-) -> Ints:
-    """The candidates with echo that have no verdict from this model, in time order."""
-    table, frames, verdicts = schema.candidates, schema.frames, schema.verdicts
-    judged = exists().where(verdicts.c.candidate_id == table.c.id, verdicts.c.model_id == model_id)
-    query = select(table.c.id, frames.c.time).join_from(table, frames)
-    query = query.where(table.c.level.between(1, 255 if max_level is None else max_level), ~judged)
-    found = scope.read(connection, query)
-    return found["id"][np.argsort(found["time"], kind="stable")]
+        if len(waiting):
+            cleaner = current_cleaner(workspace) if model_id else load_cleaner()
+            waiting = waiting[~cleaner.objections(series, waiting.time).astype(bool)]
+            judge = partial(pixel_verdicts, workspace, cleaner, series)
+            store_verdicts(workspace, model_id, series, waiting, judge)
 
 
-def add_verdicts(
-    workspace: Workspace, model_id: int, ids: Ints, grid_hashes: Array, probability: Floats
-) -> None:
-    columns = (probability.tolist(), ids.tolist(), grid_hashes.tolist())
-    if rows := [(model_id, *row) for row in zip(*columns, strict=True)]:
-        with workspace.write(derived=True) as connection:
-            connection.exec_driver_sql(_ADD_VERDICT, rows)
+def pixel_verdicts(
+    workspace: Workspace, cleaner: Cleaner, series: Series, connection: Connection, some: Candidates
+) -> Verdicts:
+    """The pixel network's `Judging`. A place's probability is the lowest of its lit pixels."""
+    frames = good_frames(connection, series, start=some.time[0], end=some.time[-1])
+    frames = frames[np.isin(frames.time, some.time)]
+    bounds = [*some.time.searchsorted(frames.time), len(some)]
+
+    def pixels(index: int) -> Ints:
+        places = map(some.place_of, range(bounds[index], bounds[index + 1]))
+        return np.concatenate([place.pixels(series.picture.width) for place in places])
+
+    def percents(frame: CleanedFrame) -> bytes:
+        return np.where(frame.echo, frame.percent, NOT_JUDGED).tobytes()
+
+    cleaning = Cleaning(workspace, connection, series, frames, model=cleaner)
+    joined, ends = b"".join(cleaning.map(percents, pixels=pixels)), np.cumsum(some.size**2).tolist()
+    each = (joined[start:end] for start, end in pairwise([0, *ends]))
+    return [(min(own) / 100, own) for own in each]
+
+
+def store_verdicts(
+    workspace: Workspace, model_id: int, series: Series, waiting: Candidates, judge: Judging
+) -> list[float]:
+    """Have `judge` give verdicts for these candidates of a series. Returns their probabilities."""
+    given, hashes = list[float](), select(*schema.frames.c["id", "grid_sha256"])
+    with progress(f"Judging {series.name}", len(waiting)) as advance:
+        for ids in chunks(waiting.by_frame().id.tolist(), VERDICTS_PER_COMMIT):
+            with workspace.read() as connection:
+                some = load_candidates(connection, workspace.settings, ids=ids).by_frame()
+                if not len(some):
+                    continue
+                shown = read_columns(connection, hashes, among=(schema.frames.c.id, some.frame_id))
+                verdicts = judge(connection, some)
+            grids = shown["grid_sha256"][positions(shown["id"], some.frame_id)]
+            columns = zip(verdicts, some.id.tolist(), grids, strict=True)
+            rows = [(model_id, *verdict, *where) for verdict, *where in columns]
+            with workspace.write(derived=True) as connection:
+                connection.exec_driver_sql(_ADD_VERDICT, rows)
+            given += [probability for probability, _ in verdicts]
+            advance(len(ids))
+    return given
 
 
 def drop_verdicts(connection: Connection, model_id: int, series: Series) -> None:
@@ -195,20 +134,16 @@ def drop_verdicts(connection: Connection, model_id: int, series: Series) -> None
     connection.execute(stale.where(verdicts.c.candidate_id.in_(own)))
 
 
-def stored_verdicts(connection: Connection, model_id: int) -> Verdicts:
-    verdicts = schema.verdicts
-    query = select(verdicts.c.candidate_id, schema.frames.c.time, verdicts.c.probability)
-    query = query.select_from(verdicts.join(schema.candidates).join(schema.frames))
-    return Verdicts(**read_columns(connection, query.where(verdicts.c.model_id == model_id)))
+def stored_verdicts(connection: Connection, model_id: int | None, ids: Ints) -> Floats:
+    """A model's probability for each of these candidates, or NaN."""
+    query = select(*schema.verdicts.c["candidate_id", "probability"]).filter_by(model_id=model_id)
+    judged, probability = read_columns(connection, query).values()
+    return np.append(probability, np.nan)[positions(judged, ids)]
 
 
-def count_verdicts(connection: Connection) -> dict[int, tuple[int, int]]:
-    """By model: how many verdicts it has given, and how many of them reach its threshold."""
-    models, verdicts = schema.models, schema.verdicts
-    called = func.count().filter(verdicts.c.probability >= models.c.threshold)
-    tally = select(models.c.id, func.count(), called).join(verdicts).group_by(models.c.id)
-    return {model_id: (given, phantom) for model_id, given, phantom in connection.execute(tally)}
-
-
-def thresholds(connection: Connection) -> dict[int, float]:
-    return {row.id: row.threshold for row in connection.execute(select(schema.models))}
+def count_verdicts(connection: Connection) -> dict[int, tuple[float, int, int]]:
+    """By model: its threshold, how many verdicts it has given, and how many of them reach it."""
+    models, probability = schema.models.c, schema.verdicts.c.probability
+    counts = func.count(probability), func.count().filter(probability >= models.threshold)
+    query = select(models.id, models.threshold, *counts).outerjoin(schema.verdicts)
+    return {row[0]: row[1:] for row in connection.execute(query.group_by(models.id))}

@@ -10,8 +10,9 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from db.radar.cells import Centre, lit
-from db.radar.levels import HIDDEN, Levels
+from db.radar.cells import Centre
+from db.radar.levels import HIDDEN, Levels, lit
+from db.radar.neighbours import near
 from db.radar.textures import CELL
 from db.support.arrays import Bools, Ints
 
@@ -124,8 +125,3 @@ def _map_marks(shape: tuple[int, ...], rng: Generator) -> Bools:
         if rng.random() < 0.5:
             cv2.rectangle(marks, end, (end[0] + int(rng.integers(15, 60)), end[1] + 8), 1, -1)
     return marks > 0
-
-
-def near(plane: Bools, reach: int) -> Bools:
-    """The pixels within `reach` of a set one, each way."""
-    return cv2.dilate(plane.view(np.uint8), np.ones((2 * reach + 1,) * 2, np.uint8)).view(bool)

@@ -8,17 +8,19 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from db.radar.levels import HIDDEN, Levels
-from db.support.arrays import Array, Bools, Floats, Ints
+from db.radar.neighbours import count_around
+from db.radar.places import Place
+from db.store.columns import Columns
+from db.support.arrays import Bools, Floats, Ints
 from db.support.errors import UserError
 
 REACH = 80
 SIDE = 2 * REACH + 1
-CLASSIC_SIDE = 81
 BOX_SIDES = range(9, 202)
 
 
-@dataclass(frozen=True)
-class Crops:
+@dataclass(frozen=True, eq=False, repr=False)
+class Crops(Columns):
     """`levels` is (n, rows, cols), HIDDEN beyond the picture.
 
     `bearing` is (n, 2): the rows and columns from the radar to each place, 0 where there is no
@@ -27,17 +29,6 @@ class Crops:
 
     levels: Levels
     bearing: Floats
-
-    def __len__(self) -> int:
-        return len(self.levels)
-
-    def __getitem__(self, which: slice | Array) -> Self:
-        return type(self)(self.levels[which], self.bearing[which])
-
-    @classmethod
-    def join(cls, parts: Sequence[Self]) -> Self:
-        levels = np.concatenate([part.levels for part in parts])
-        return cls(levels, np.concatenate([part.bearing for part in parts]))
 
 
 class ExaminationBox(NamedTuple):
@@ -74,19 +65,13 @@ class ExaminationBox(NamedTuple):
         )
 
 
-def cut(levels: Levels, veil: Levels, corner: Sequence[int], out: Levels) -> None:
-    """Fill `out` with the part of `levels` whose top-left pixel is `corner`.
-
-    `veil` is HIDDEN where a mask hides the picture and 0 elsewhere.
-    """
-    (top, left), (height, width) = corner, out.shape
-    rows, cols = levels.shape
-    inside = np.s_[max(top, 0) : max(top + height, 0), max(left, 0) : max(left + width, 0)]
-    if top < 0 or left < 0 or top + height > rows or left + width > cols:
-        out[:] = HIDDEN
-        seen_rows, seen_cols = levels[inside].shape
-        out = out[max(-top, 0) :, max(-left, 0) :][:seen_rows, :seen_cols]
-    np.bitwise_or(levels[inside], veil[inside], out=out)
+def cut(levels: Levels, corner: Sequence[int], shape: tuple[int, int]) -> Levels:
+    """The part of `levels` whose top-left pixel is `corner`. It is HIDDEN beyond the picture."""
+    (top, left), (height, width) = corner, shape
+    inside = levels[max(top, 0) : max(top + height, 0), max(left, 0) : max(left + width, 0)]
+    crop = np.full(shape, HIDDEN, np.uint8)
+    crop[max(-top, 0) :, max(-left, 0) :][: len(inside), : inside.shape[1]] = inside
+    return crop
 
 
 def echo_of(levels: Levels) -> Levels:
@@ -94,26 +79,14 @@ def echo_of(levels: Levels) -> Levels:
     return levels * (levels != HIDDEN)
 
 
-def middle(levels: Array, reach: int) -> Array:
-    """The part of one or more crops that lies within `reach` of their middle, each way."""
-    near = slice(REACH - reach, REACH + reach + 1)
-    return levels[..., near, near]
+def most_rain_like(levels: Levels, place: Place) -> tuple[int, int]:
+    """The row and column of a place's most rain-like pixel, or of its middle if it shows no echo.
 
-
-def heart_of(place: Levels) -> tuple[int, int] | None:
-    """The row and column of the most rain-like pixel of a place; None if it shows no echo.
-
-    That is the strongest, and of equals the one with most echo next to it. If that pixel is
+    That is the strongest pixel, and of equals the one with most echo next to it. If that pixel is
     phantom, the others are too.
     """
-    echo = echo_of(place).astype(int)
+    echo = echo_of(levels[place.slices])
     if not echo.any():
-        return None
-    around = np.lib.stride_tricks.sliding_window_view(np.pad(echo > 0, 1), (3, 3)).sum((2, 3))
-    return divmod(int((10 * echo + around).argmax()), len(place))
-
-
-def outward(bearing: Floats) -> Floats:
-    """(n, 2): unit vectors pointing away from the radar; down the picture where there is none."""
-    distance = np.hypot(*bearing.T)[:, None]
-    return np.where(distance > 0, bearing / np.maximum(distance, 1e-6), (1.0, 0.0))
+        return place.centre
+    row, col = divmod(int((np.int32(10) * echo + count_around(echo > 0, 1)).argmax()), place.size)
+    return place.row + row, place.col + col

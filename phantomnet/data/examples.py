@@ -2,8 +2,8 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields, replace
-from typing import NamedTuple, Self, TypeVar
+from dataclasses import dataclass, replace
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.random import Generator
@@ -19,6 +19,7 @@ from phantomnet.data.augmentation import PHANTOM, RAIN, Scene, augment
 from phantomnet.data.frames import LabelledFrame
 from phantomnet.model.baselines import rule_features
 
+# An answer from a person counts as much as this many from a rule.
 PEOPLE_WEIGHT = 3
 # Neighbouring pixels and frames are near copies, so only some of each class are taken.
 PER_FRAME, PER_DAY = 200, 2000
@@ -44,17 +45,12 @@ class Examples(Columns):
     weight: Floats
     frames: Ints
 
-    @classmethod
-    def join(cls, parts: Sequence[Self]) -> Self:
-        names = (field.name for field in fields(cls))
-        return cls(*(np.concatenate([getattr(part, name) for part in parts]) for name in names))
 
+class TrainingSet(NamedTuple):
+    """Labelled `frames`, and the `examples` that were drawn from them before any augmentation.
 
-class Material(NamedTuple):
-    """What frames give as they are.
-
-    `rules` has the `rule_features` of each example. For each frame, `answers` are packed, `pixels`
-    counts its answered phantom and rain, and `by_people` says whether a person answered.
+    `rules` has the `rule_features` of each example. For each frame, `answers` is its packed grid of
+    answers, `pixels` counts its phantom and its rain, and `by_people` says if a person answered.
     """
 
     frames: Sequence[LabelledFrame]
@@ -73,8 +69,10 @@ class Material(NamedTuple):
         return np.array([frame.time for frame in self.frames])
 
 
-def read_material(frames: Sequence[LabelledFrame], *, seed: int, advance: Advance) -> Material:
-    """`frames` may not be empty."""
+def read_training_set(
+    frames: Sequence[LabelledFrame], *, seed: int, advance: Advance
+) -> TrainingSet:
+    """Draw examples from `frames`, of which there must be at least one."""
     in_range = {series: comparable(series.picture) for series in {one.series for one in frames}}
     on_day = Counter(frame.site_day for frame in frames)
 
@@ -100,21 +98,21 @@ def read_material(frames: Sequence[LabelledFrame], *, seed: int, advance: Advanc
     examples, rules, answers, pixels, by_people = zip(
         *_map(read, len(frames), advance), strict=True
     )
-    joined = Examples.join(examples), np.concatenate(rules)
-    return Material(frames, *joined, answers, np.array(pixels), np.array(by_people))
+    joined = Examples.joined(*examples), np.concatenate(rules)
+    return TrainingSet(frames, *joined, answers, np.array(pixels), np.array(by_people))
 
 
-def augmented(material: Material, copies: int, *, seed: int, advance: Advance) -> Examples:
-    """The examples of so many altered frames: one drawn for its phantom, the next for its rain."""
-    frames = material.frames
+def augmented(data: TrainingSet, copies: int, *, seed: int, advance: Advance) -> Examples:
+    """Examples from so many augmented frames, drawn for their phantom and their rain in turn."""
+    frames = data.frames
     on_day = Counter(frame.site_day for frame in frames)
-    chances = np.sqrt(np.minimum(material.pixels, LARGE_ECHO)).T
-    chances *= np.where(material.by_people, PEOPLE_WEIGHT, 1) / [on_day[f.site_day] for f in frames]
+    chances = np.sqrt(np.minimum(data.pixels, LARGE_ECHO)).T
+    chances *= np.where(data.by_people, PEOPLE_WEIGHT, 1) / [on_day[f.site_day] for f in frames]
     chances[chances.sum(1) == 0] = chances.sum(0)  # All answers may be of one class.
     chances /= chances.sum(1, keepdims=True)
 
     def scene(index: int) -> Scene:
-        answers = unpack(material.answers[index], frames[index].series.picture.shape)
+        answers = unpack(data.answers[index], frames[index].series.picture.shape)
         return Scene(frames[index].grades(), answers.view(np.int8))
 
     def make(number: int) -> Examples:
@@ -129,20 +127,21 @@ def augmented(material: Material, copies: int, *, seed: int, advance: Advance) -
         centre = centre if rng.random() > 0.05 else None
         return _examples(altered, centre, wanted, (first, second if laid_over else first))
 
-    return Examples.join(_map(make, copies, advance))
+    return Examples.joined(*_map(make, copies, advance))
 
 
-def unanswered_cells(material: Material, most: int, rng: Generator) -> Levels:
+def unanswered_cells(data: TrainingSet, most: int, rng: Generator) -> Levels:
     """The features, in 255ths, of up to `most` cells of its frames with unanswered echo."""
     found = []
-    for frame, answers in zip(material.frames, material.answers, strict=True):
+    for frame, answers in zip(data.frames, data.answers, strict=True):
         grades = frame.grades()
         features = describe(grades, frame.centre, unpack(answers, grades.shape) == 0).features
-        found.append(rng.permutation(features)[: most // len(material.frames)])
+        found.append(rng.permutation(features)[: most // len(data.frames)])
     return np.rint(255 * np.concatenate(found)).astype(np.uint8)
 
 
 def _damped(count: int) -> int:
+    """How many to take of so many pixels, so that a large echo does not swamp the small ones."""
     return min(count, int(3 * count**0.5), PER_FRAME)
 
 

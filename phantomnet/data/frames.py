@@ -2,18 +2,18 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.random import Generator
 from sqlalchemy import Connection
 
-from db.radar.cells import Centre, lit
+from db.radar.cells import Centre
 from db.radar.cleaner import graded
-from db.radar.levels import Levels
+from db.radar.levels import Levels, lit
+from db.radar.neighbours import count_around, near
 from db.radar.series import Series
-from db.radar.twins import count_around, twin_answers
+from db.radar.twins import twin_answers
 from db.store.frames import Frames, good_frames
 from db.store.grids import read_packed, unpack
 from db.store.labels import RULE, FrameAnswers, frame_answers
@@ -21,7 +21,7 @@ from db.store.series import all_series
 from db.store.twins import paired_frames, twin_of
 from db.support.arrays import Bools, Ints
 from db.support.times import DAY
-from phantomnet.data.augmentation import PHANTOM, RAIN, Scene, near
+from phantomnet.data.augmentation import PHANTOM, RAIN, Scene
 from phantomnet.data.points import Selection
 
 MAX_LABELLED_FRAMES = 10_000
@@ -31,14 +31,22 @@ FLOCK_REACH = 30
 
 @dataclass(frozen=True)
 class LabelledFrame:
-    """A frame with labels, or a twin, or both. `grid` and `twin` are packed."""
+    """A frame with labels, or a twin, or both. `twin_id` is 0 if it has no twin.
+
+    `grid` and `twin` are the packed grids, which are read only for the frames that are chosen.
+    """
 
     id: int
     series: Series
     time: int
-    grid: bytes
     labels: FrameAnswers | None
-    twin: bytes | None
+    twin_id: int
+    grid: bytes = b""
+    twin: bytes | None = None
+
+    @property
+    def by_people(self) -> bool:
+        return bool(self.labels and (self.labels.marks[:, 0] != RULE).any())
 
     @property
     def centre(self) -> Centre:
@@ -52,9 +60,9 @@ class LabelledFrame:
         return graded(unpack(self.grid, self.series.picture.shape), self.series)
 
     def scene(self, in_range: Bools) -> tuple[Scene, Bools, Bools]:
-        """Its answers, where they come from a label, and where from a person's.
+        """The frame with its answers; then which answers come from labels, and which from people.
 
-        The twin answers for the other pixels that are `in_range`.
+        The twin gives the answers for the pixels that are `in_range` and have no label.
         """
         picture, grades = self.series.picture, self.grades()
         by_label = by_people = np.zeros(picture.shape, np.int8)
@@ -64,18 +72,19 @@ class LabelledFrame:
         answers = by_label
         if self.twin:
             filtered = unpack(self.twin, picture.shape)
-            by_twin = twin_lessons(grades, filtered, km_per_pixel=picture.km_per_pixel)
+            by_twin = twin_training_labels(grades, filtered, km_per_pixel=picture.km_per_pixel)
             answers = by_label + by_twin * (in_range & (by_label == 0))
         return Scene(grades, answers), by_label != 0, by_people != 0
 
 
-def twin_lessons(grades: Levels, filtered: Levels, *, km_per_pixel: float) -> Ints:
+def twin_training_labels(grades: Levels, filtered: Levels, *, km_per_pixel: float) -> Ints:
     """PHANTOM, RAIN or 0 for each pixel: `twin_answers`, changed in three ways for learning.
 
-    Rain takes in its fringe, or nothing would teach that a shower's ragged edge is rain. Weak
-    echo deep inside a flock is not rain although the twin keeps it, as it does the densest flocks.
-    And a solid patch with a stronger core is not phantom although the twin lacks it: it may be
-    smoke, but it looks like a shower, and learning it would erase showers.
+    - The fringe of rain counts as rain, or no example would show a shower's ragged edge.
+    - Weak echo deep inside a flock gets no answer. The twin keeps it, but only because the
+      agency's filter misses the densest flocks.
+    - A solid patch with a stronger core gets no answer, even if the twin lacks it. It may be smoke,
+      but it looks like a shower, and a model trained on it would erase showers.
     """
     found = twin_answers(grades, filtered, km_per_pixel=km_per_pixel)
     if found is None:
@@ -97,51 +106,37 @@ def labelled_frames(
 ) -> list[LabelledFrame]:
     """The frames to learn from, in order of series and time.
 
-    Past a limit, people's answers go first, and each site and day gives its frames in turn.
+    If there are too many, those that people labelled go first, and the rest are spread evenly over
+    sites and days.
     """
-    offers = [
-        offer
+    found = [
+        frame
         for series in selection.resolve(connection)
-        for offer in _offers(connection, series, *selection.period, twins=twins)
+        for frame in _usable(connection, series, *selection.period, twins=twins)
     ]
     turns, taken = {}, Counter[tuple[str, int]]()
-    for index in rng.permutation(len(offers)).tolist():
-        day = offers[index].series.site, offers[index].time // DAY
+    for index in rng.permutation(len(found)).tolist():
+        day = found[index].site_day
         turns[index], taken[day] = taken[day], taken[day] + 1
     in_turn = sorted(turns, key=turns.__getitem__)
-    twinned = [index for index in in_turn if offers[index].twin_id][:MAX_TWIN_FRAMES]
-    labelled = [index for index in in_turn if offers[index].labels]
-    labelled.sort(key=lambda index: not offers[index].by_people)
+    twinned = [index for index in in_turn if found[index].twin_id][:MAX_TWIN_FRAMES]
+    labelled = [index for index in in_turn if found[index].labels]
+    labelled.sort(key=lambda index: not found[index].by_people)
     chosen = sorted({*twinned, *labelled[:MAX_LABELLED_FRAMES]})
 
-    grids = read_packed(connection, [offers[index].frame_id for index in chosen])
-    twin_grids = read_packed(connection, [offers[index].twin_id for index in twinned])
+    grids = read_packed(connection, [found[index].id for index in chosen])
+    twin_grids = read_packed(connection, [found[index].twin_id for index in twinned])
     twin = dict(zip(twinned, twin_grids, strict=True))
     return [
-        LabelledFrame(offer.frame_id, offer.series, offer.time, grid, offer.labels, twin.get(index))
+        replace(found[index], grid=grid, twin=twin.get(index))
         for index, grid in zip(chosen, grids, strict=True)
-        for offer in [offers[index]]
     ]
 
 
-class _Offer(NamedTuple):
-    """A frame that could be learnt from. `twin_id` is 0 if it has no twin."""
-
-    series: Series
-    frame_id: int
-    time: int
-    labels: FrameAnswers | None
-    twin_id: int
-
-    @property
-    def by_people(self) -> bool:
-        return bool(self.labels and (self.labels.marks[:, 0] != RULE).any())
-
-
-def _offers(
+def _usable(
     connection: Connection, series: Series, start: int | None, end: int | None, *, twins: bool
-) -> Iterator[_Offer]:
-    # The regions that the queue picked at random are kept back, as its estimates rest on them.
+) -> Iterator[LabelledFrame]:
+    # The regions that the queue picked at random stay out, so that they remain a fair test.
     labels, twin_ids = frame_answers(connection, series, start, end, sampled=False), {}
     if twins:
         ours, theirs = twin_pairs(connection, series, start, end)
@@ -149,7 +144,9 @@ def _offers(
     frames = good_frames(connection, series, start=start, end=end)
     for frame_id, time in zip(frames.id.tolist(), frames.time.tolist(), strict=True):
         if frame_id in labels or frame_id in twin_ids:
-            yield _Offer(series, frame_id, time, labels.get(frame_id), twin_ids.get(frame_id, 0))
+            yield LabelledFrame(
+                frame_id, series, time, labels.get(frame_id), twin_ids.get(frame_id, 0)
+            )
 
 
 def twin_pairs(

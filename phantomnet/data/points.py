@@ -1,7 +1,7 @@
-"""Candidates as the places that a model is asked about, and the choice of which."""
+"""Labelled candidates, as a model is trained and scored on them, and the choice of which."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from hashlib import blake2b
 from typing import Self
 
@@ -11,7 +11,6 @@ from sqlalchemy import Connection
 
 from db.radar.series import Series
 from db.settings import Settings
-from db.store.candidates import candidate_contents
 from db.store.series import all_series, matching_series
 from db.store.truth import Basis, Candidates, load_candidates
 from db.support.arrays import Array, Bools, Ints
@@ -23,23 +22,15 @@ Names = str | Sequence[str]
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Points(Candidates):
-    """Candidates with their `site`, `pixels` and frame's `sha256`, those of a frame together."""
+    """Candidates with their `site`, sorted so that those of one frame are together."""
 
     site: Array
-    pixels: Array
-    sha256: Array
 
     @classmethod
     def of(cls, connection: Connection, found: Candidates) -> Self:
-        found = found[np.lexsort((found.size, found.col, found.row, found.time, found.series_id))]
         sites = {series.id: series.site for series in all_series(connection)}
-        pixels, sha256 = candidate_contents(connection, found.id)
-        return cls(
-            **{field.name: getattr(found, field.name) for field in fields(Candidates)},
-            site=np.array([sites[one] for one in found.series_id.tolist()], object),
-            pixels=pixels,
-            sha256=sha256,
-        )
+        site = np.array([sites[one] for one in found.series_id.tolist()], object)
+        return cls(**vars(found), site=site).by_frame()
 
     def keep(self, wanted: Bools, reason: str, left_out: dict[str, int]) -> Self:
         """The wanted points. The others are counted in `left_out`, under `reason`."""
@@ -74,7 +65,7 @@ class Selection:
         return period_seconds(self.start, self.end)
 
     def resolve(self, connection: Connection) -> list[Series]:
-        """The series meant. Filtered ones never are: a network has no say there."""
+        """The series meant. Filtered ones are left out, since no model judges their echo."""
 
         def named(names: Names) -> set[int]:
             given: list[str] = listed(names)

@@ -3,9 +3,8 @@
 import cv2
 import numpy as np
 
-from db.radar.cells import lit
-from db.radar.levels import HIDDEN, Levels
-from db.radar.twins import count_around
+from db.radar.levels import HIDDEN, Levels, lit
+from db.radar.neighbours import count_around
 from db.support.arrays import Bools, Floats, Ints
 
 RULES = ("lit share", "small specks")

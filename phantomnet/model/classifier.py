@@ -1,27 +1,23 @@
-"""A trained model, its card, and how each network scores a crop."""
+"""A trained phantom model, and the card that describes it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from pkgutil import resolve_name
 from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
 
-from db.radar.cells import FEATURES, Cells, describe
+from db.radar.cells import FEATURES, Cells
 from db.radar.cleaner import FORMAT, Cleaner, Domain
 from db.radar.levels import Levels
 from db.radar.series import Series
 from db.support.arrays import Bools, Floats, Ints
-from phantomnet.data.crops import REACH, Crops, echo_of
+from phantomnet.data.crops import Crops
 from phantomnet.data.folds import FOLDS, NEVER_HELD_OUT, UNSEEN
 from phantomnet.model.calibration import STRONG_DOUBT, Calibration
 from phantomnet.model.design import Design
-from phantomnet.model.texture import texture
-
-CLASSIC_BATCH = 32
 
 
 class _Record(BaseModel):
@@ -39,10 +35,10 @@ class Epoch(_Record):
 class Card(_Record):
     """All there is to know about a model, apart from its arrays.
 
-    `days` gives, by site and then date, the fold of each day it learnt from. `cutoffs` are those
-    of the simple rules, fitted to the same labels. The last four are the pixel network's: the kinds
-    of echo that it judges, its threshold in whole percent, how it scored, and the hash of the model
-    that it started from.
+    `days` gives, by site and then date, the fold of each day that it was trained on. `cutoffs` are
+    those of the simple rules, fitted to the same labels. Only the pixel network has the last four:
+    the kinds of echo that it judges, its threshold in whole percent, a sentence on how it scored,
+    and the hash of the model that it started from.
     """
 
     format: int = FORMAT
@@ -70,8 +66,8 @@ class Model:
     """A phantom model, as `load_model` gives it. `card` says what it learnt from.
 
     `trained_on` holds the `Points.keys` of its labels, and `masks` is by series name. A model that
-    judges whole frames has a `cleaner`, and a `memory`: the features of some cells that it learnt
-    from, on which a model that starts from it is held to the same answers.
+    judges whole frames has a `cleaner`, and a `memory`: the features of some cells that it was
+    trained on. A model that starts from this one is trained to keep its answers for those cells.
     """
 
     card: Card
@@ -110,7 +106,7 @@ class Model:
 
     def member_scores(self, crops: Crops) -> Floats:
         """(n, members): raw scores for the middle of each crop, positive for phantom."""
-        return resolve_name(self.design.network.score)(self, crops)
+        return self.design.network.score(self, crops)
 
     def cell_scores(self, features: Floats) -> Floats:
         """(cells, members, KINDS): the pixel network's raw scores."""
@@ -128,12 +124,13 @@ class Model:
         return self.card.calibration.probability(self.member_scores(crops).mean(1))
 
     def blind_probability(self, member_scores: Floats, folds: Ints) -> Floats:
+        """(n,): the probability by the members that were not trained on each row's fold."""
         return self.card.calibration.probability(blind_scores(self.design, member_scores, folds))
 
     @cached_property
     def network(self) -> Any:
         """The Keras network, built by this package's code and given the stored weights."""
-        network = resolve_name(str(self.design.network.build))(self.design, self.card.calibration)
+        network = self.design.network.build(self.design, self.card.calibration)
         network.set_weights(self.weights)
         return network
 
@@ -141,41 +138,12 @@ class Model:
 def blind_scores(design: Design, member_scores: Floats, folds: Ints) -> Floats:
     """(n,): the mean score of the members that did not learn from each row's day.
 
-    That is all of them for an UNSEEN day, and none, giving NaN, for one never held out. One of
-    `folds` may stand for all rows.
+    Those are all members for an UNSEEN day. For a day that was never held out there are none, and
+    the score is NaN. `folds` has each row's fold, or a single one for all rows.
     """
     network = design.network
     blind = folds[:, None] == np.arange(network.members) % network.folds
     blind[folds == UNSEEN] = True
     with np.errstate(invalid="ignore"):
-        return np.einsum("nm,nm->n", member_scores, blind.astype(member_scores.dtype)) / blind.sum(
-            1
-        )
-
-
-def pixel_scores(model: Model, crops: Crops) -> Floats:
-    """Close to those from the whole frame, of which a crop lacks the far edge. 0 with no echo."""
-    scores = np.zeros((len(crops), model.design.network.members))
-    middle = np.zeros(crops.levels.shape[1:], bool)
-    middle[REACH, REACH] = True
-    for row, levels, (down, right) in zip(scores, crops.levels, crops.bearing, strict=True):
-        centre = (REACH - int(down), REACH - int(right)) if down or right else None
-        row += model.pixel_scores(describe(levels, centre, middle)).sum(0)
-    return scores
-
-
-def texture_scores(model: Model, crops: Crops) -> Floats:
-    kernel, bias, out_kernel, out_bias = model.weights
-    hidden = np.maximum(np.einsum("nf,fmh->nmh", texture(crops), kernel) + bias, 0)
-    return np.einsum("nmh,mh->nm", hidden, out_kernel) + out_bias
-
-
-def classic_scores(model: Model, crops: Crops) -> Floats:
-    batches = np.split(crops.levels, range(CLASSIC_BATCH, len(crops), CLASSIC_BATCH))
-    inputs = (classic_inputs(levels, model.card.top_level) for levels in batches)
-    return np.concatenate([model.network.predict_on_batch(some) for some in inputs])
-
-
-def classic_inputs(levels: Levels, top_level: int) -> Floats:
-    """Crops from -1, for dry or hidden, to 1."""
-    return (echo_of(levels).astype("float32") * (2 / top_level) - 1)[..., None]
+        total = np.einsum("nm,nm->n", member_scores, blind.astype(member_scores.dtype))
+        return total / blind.sum(1)

@@ -2,102 +2,59 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from db.radar import cells
 from db.radar.cleaner import ARCH
-from db.support.errors import UserError, argument, unknown_choice
-from phantomnet.data.crops import BOX_SIDES, CLASSIC_SIDE, SIDE, ExaminationBox
+from db.support.arrays import Floats
+from db.support.errors import UserError, argument
+from phantomnet.data.crops import BOX_SIDES, SIDE, Crops, ExaminationBox
 from phantomnet.data.folds import FOLDS
-from phantomnet.model import texture
+from phantomnet.model import classic, pixel, texture
+from phantomnet.model.calibration import Calibration
+
+if TYPE_CHECKING:
+    from phantomnet.model.classifier import Model
 
 DEFAULT_NODES = 20
 MAX_NODES = 256
-INNER_NODES = 12
-CLASSIC_FILTERS = (64, 32)
-
-Shapes = list[tuple[int, ...]]
 
 
 @dataclass(frozen=True)
 class Network:
-    """One kind of network. Member m never learns from the days of fold m % `folds`.
+    """One kind of network: an ensemble whose member m never trains on the days of fold m % `folds`.
 
-    Its code is named, not imported, as some of it loads TensorFlow: `score` gives the members' raw
-    scores for crops, `build` the Keras network, and `learn` a trained model. `at_heart` centres a
-    crop on the place's most rain-like pixel.
+    `score` gives the members' raw scores for crops, and `build` the Keras network. A crop is
+    centred on its place's most rain-like pixel, or else `on_middle` of the place.
     """
 
-    members: int
-    folds: int
-    crop_side: int
-    at_heart: bool
-    takes_box: bool
     loss: str
-    weight_shapes: Callable[["Design"], Shapes]
-    score: str
-    build: str | None = None
-    learn: str | None = None
-
-
-def _pixel_shapes(design: "Design") -> Shapes:
-    nodes, outputs = design.nodes, cells.STRENGTHS + cells.SOLIDITIES
-    return [
-        *((cells.FEATURES, FOLDS, nodes), (FOLDS, nodes)),
-        *((FOLDS, nodes, INNER_NODES), (FOLDS, INNER_NODES)),
-        *((FOLDS, INNER_NODES, outputs), (FOLDS, outputs)),
-    ]
-
-
-def _texture_shapes(design: "Design") -> Shapes:
-    members, nodes = design.network.members, design.nodes
-    return [(texture.FEATURES, members, nodes), (members, nodes), (members, nodes), (members,)]
-
-
-def _classic_shapes(design: "Design") -> Shapes:
-    (first, second), nodes = CLASSIC_FILTERS, design.nodes
-    rows, cols = ((side - 2) // 2 - 2 for side in design.crop_shape)
-    kernels = [(3, 3, 1, first), (3, 3, first, second), (rows * cols * second, nodes), (nodes, 1)]
-    return [shape for kernel in kernels for shape in (kernel, kernel[-1:])]
+    weight_shapes: Callable[["Design"], list[tuple[int, ...]]]
+    score: Callable[["Model", Crops], Floats]
+    build: Callable[["Design", Calibration], Any]
+    members: int = FOLDS
+    folds: int = FOLDS
+    crop_side: int = SIDE
+    on_middle: bool = False
+    takes_box: bool = False
 
 
 NETWORKS = {
-    ARCH: Network(
-        members=FOLDS,
-        folds=FOLDS,
-        crop_side=SIDE,
-        at_heart=True,
-        takes_box=False,
-        loss="Bounded loss",
-        weight_shapes=_pixel_shapes,
-        score="phantomnet.model.classifier:pixel_scores",
-        build="phantomnet.model.networks:pixel",
-        learn="phantomnet.learning.pixel:learn",
-    ),
+    ARCH: Network("Bounded loss", pixel.weight_shapes, pixel.score, pixel.build),
     "classic": Network(
+        "Cross-entropy",
+        classic.weight_shapes,
+        classic.score,
+        classic.build,
         members=1,
         folds=1,
-        crop_side=CLASSIC_SIDE,
-        at_heart=False,
+        crop_side=classic.SIDE,
+        on_middle=True,
         takes_box=True,
-        loss="Cross-entropy",
-        weight_shapes=_classic_shapes,
-        score="phantomnet.model.classifier:classic_scores",
-        build="phantomnet.model.networks:classic",
-        learn="phantomnet.learning.classic:learn",
     ),
-    # Stored models of this network still judge candidates. The pixel network is trained instead.
     "texture": Network(
-        members=2 * FOLDS,
-        folds=FOLDS,
-        crop_side=SIDE,
-        at_heart=True,
-        takes_box=False,
-        loss="Expected error",
-        weight_shapes=_texture_shapes,
-        score="phantomnet.model.classifier:texture_scores",
+        "Expected error", texture.weight_shapes, texture.score, texture.build, texture.MEMBERS
     ),
 }
 
@@ -129,19 +86,6 @@ class Design(BaseModel):
                 "pixels each way. Give the columns, then the rows, as in 240-320,160-240."
             )
         return self
-
-    @classmethod
-    def choose(cls, arch: str | None, nodes: int, box: ExaminationBox | str | None) -> Self:
-        """The design to train, from what a user typed. A box with no `arch` means the classic."""
-        name = (arch or ("classic" if box else ARCH)).lower()
-        if name not in (*NETWORKS, "default"):
-            trained = [name for name, network in NETWORKS.items() if network.learn]
-            raise unknown_choice("network", str(arch), trained)
-        if not 1 <= nodes <= MAX_NODES:
-            raise UserError(f"{argument('dense_layer_nodes', nodes)} is not 1 to {MAX_NODES}.")
-        name = name if name in NETWORKS and NETWORKS[name].learn else ARCH
-        box = ExaminationBox.parse(box) if isinstance(box, str) else box
-        return cls(arch=name, nodes=nodes, box=box)
 
     @property
     def network(self) -> Network:

@@ -1,19 +1,25 @@
-"""The texture network's view of a crop: how its echo is shaped, near the place and further out.
+"""The texture network of release 0.1. Its stored models still run, and no new ones are trained.
 
-Rain is smooth-edged and has stronger cores. Birds, insects and noise are speckled, and
-interference lies along the beam. Each feature is a share among visible pixels, so a mask or the
-picture's edge changes it little, and none depends on which way is north.
+It is a small dense network on features that say how the echo in a crop is shaped, near the place
+and further out. Each feature is a share among the visible pixels. A stored model's weights fit
+just these features, so they must never change.
 """
 
-from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from db.radar.levels import HIDDEN, Levels
+from db.radar.neighbours import count_around
 from db.support.arrays import Bools, Floats
-from phantomnet.data.crops import REACH, SIDE, Crops, middle, outward
+from db.support.errors import UserError
+from phantomnet.data.crops import REACH, SIDE, Crops
 
+if TYPE_CHECKING:
+    from phantomnet.model.classifier import Model
+    from phantomnet.model.design import Design
+
+MEMBERS = 10
 RADII = (1.5, 3, 6, 12, 24, 40)
 DISC_FEATURES = (
     "wet",  # Of visible pixels, those with echo.
@@ -29,8 +35,7 @@ DISC_FEATURES = (
 )
 BEAM_OFFSETS = (0, 3, 6)
 BEAM_REACHES = (10, 30)
-# A flock can be solid for a long way, and show its speckle only at the rim. Some rows are enough.
-# How much echo lies that far off is left out on purpose: a model that knows it erases more rain.
+# These features are taken in wide squares, from every fourth row.
 WIDE_REACHES = (60, REACH)
 WIDE_FEATURES = ("edge", "speck", "hole")
 WIDE_STRIDE = 4
@@ -42,24 +47,33 @@ FEATURES = (
 
 _INNER = int(RADII[-1])
 _INNER_SIDE = 2 * _INNER + 1
+_IN_DISCS = np.s_[..., REACH - _INNER : REACH + _INNER + 1, REACH - _INNER : REACH + _INNER + 1]
+_ROWS, _COLS = np.ogrid[-REACH : REACH + 1, -REACH : REACH + 1]
+_ROUND = np.hypot(_ROWS, _COLS)[_IN_DISCS].reshape(-1, 1)
+_DISCS = ((_ROUND <= RADII) & (_ROUND < _INNER)).astype(np.float32)
+_SQUARE = np.maximum(abs(_ROWS), abs(_COLS))[::WIDE_STRIDE].reshape(-1, 1)
+_SQUARES = (_SQUARE < WIDE_REACHES).astype(np.float32)
 
-# So many crops at a time stay in the processor's cache.
-_BATCH = 32
+
+def weight_shapes(design: "Design") -> list[tuple[int, ...]]:
+    nodes = design.nodes
+    return [(FEATURES, MEMBERS, nodes), (MEMBERS, nodes), (MEMBERS, nodes), (MEMBERS,)]
+
+
+def build(*_: object) -> Any:
+    raise UserError("A texture model runs without Keras. Use its `probability` method.")
+
+
+def score(model: "Model", crops: Crops) -> Floats:
+    kernel, bias, out_kernel, out_bias = model.weights
+    hidden = np.maximum(np.einsum("nf,fmh->nmh", texture(crops), kernel) + bias, 0)
+    return np.einsum("nmh,mh->nm", hidden, out_kernel) + out_bias
 
 
 def texture(crops: Crops) -> Floats:
     """(n, FEATURES) in [0, 1]: DISC_FEATURES by radius, those along the beam, WIDE_FEATURES."""
-    shares = np.empty((len(crops), FEATURES), np.float32)
-    for start in range(0, len(crops), _BATCH):
-        some = crops[start : start + _BATCH]
-        shares[start : start + _BATCH] = np.hstack(
-            [
-                *_in_discs(middle(some.levels, _INNER).copy()),
-                *_along_beam(some),
-                *_in_rows(some.levels),
-            ]
-        )
-    return np.sqrt(shares)  # Spreads out the small shares, where most of the difference lies.
+    shares = [*_in_discs(crops.levels[_IN_DISCS]), *_along_beam(crops), *_in_rows(crops.levels)]
+    return np.sqrt(np.hstack(shares, dtype=np.float32))
 
 
 def _in_discs(levels: Levels) -> list[Floats]:
@@ -106,13 +120,15 @@ def _in_rows(levels: Levels) -> list[Floats]:
     change = whole & (wet != left)
     alone = change & (wet != right)
     planes = (whole & wet, change, alone & wet, alone & ~wet)
-    echo, edges, specks, holes = map(_count_in_squares, planes)
+    echo, edges, specks, holes = (one.reshape(len(one), -1) @ _SQUARES for one in planes)
     return [edges / (echo + edges + 1), specks / (edges + 1), holes / (edges + 1)]
 
 
 def _along_beam(crops: Crops) -> list[Floats]:
     """The wet share on the beam through the place, and on lines a little to either side."""
-    direction = outward(crops.bearing).astype(np.float32)
+    distance = np.hypot(*crops.bearing.T)[:, None]
+    outward = crops.bearing / np.maximum(distance, 1e-6)
+    direction = np.where(distance > 0, outward, (1.0, 0.0)).astype(np.float32)
     down, right = direction[:, 0, None, None], direction[:, 1, None, None]
     along = np.arange(-max(BEAM_REACHES), max(BEAM_REACHES) + 1, dtype=np.float32)
     first_pixel = SIDE * SIDE * np.arange(len(crops))[:, None, None]
@@ -132,37 +148,8 @@ def _along_beam(crops: Crops) -> list[Floats]:
 
 def _count_3x3(plane: Bools) -> Levels:
     """How many of the nine pixels around each are set. Wrong on the rim, which no disc reaches."""
-    counts = plane.view(np.uint8).ravel()
-    for step in (1, _INNER_SIDE):
-        total = counts.copy()
-        total[step:] += counts[:-step]
-        total[:-step] += counts[step:]
-        counts = total
-    return counts.reshape(plane.shape)
+    return count_around(plane.reshape(-1, _INNER_SIDE), 1).reshape(plane.shape).astype(np.uint8)
 
 
-def _as_words(planes: Bools) -> NDArray[np.uint64]:
-    packed = np.packbits(planes.reshape(len(planes), -1), axis=1)
-    words = np.zeros((len(planes), -(-packed.shape[1] // 8)), np.uint64)
-    words.view(np.uint8)[:, : packed.shape[1]] = packed
-    return words
-
-
-def _counter(areas: list[Bools]) -> Callable[[Bools], NDArray[np.uint16]]:
-    """A function from n planes to (n, areas): the set pixels in each area, counted 64 at a time."""
-    masks = _as_words(np.stack(areas))
-    area, word = np.nonzero(masks)
-    bits, first_words = masks[area, word], np.searchsorted(area, range(len(areas)))
-
-    def count(plane: Bools) -> NDArray[np.uint16]:
-        counts = np.bitwise_count(_as_words(plane).take(word, axis=1) & bits)
-        return np.add.reduceat(counts, first_words, axis=1, dtype=np.uint16)
-
-    return count
-
-
-_ROWS, _COLS = np.ogrid[-REACH : REACH + 1, -REACH : REACH + 1]
-_ROUND = middle(np.hypot(_ROWS, _COLS), _INNER)
-_SQUARE = np.maximum(abs(_ROWS), abs(_COLS))[::WIDE_STRIDE]
-_count_in_discs = _counter([(radius >= _ROUND) & (_ROUND < _INNER) for radius in RADII])
-_count_in_squares = _counter([reach > _SQUARE for reach in WIDE_REACHES])
+def _count_in_discs(plane: Bools) -> Floats:
+    return plane.reshape(len(plane), -1) @ _DISCS

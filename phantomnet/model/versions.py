@@ -10,13 +10,13 @@ import numpy as np
 from db.radar.cleaner import ARCH, BUILT_IN, PACKAGE, load_cleaner, model_path
 from db.store.labels import record_training
 from db.store.models import BUILT_IN_ID, ModelStore
-from db.store.verdicts import count_verdicts, thresholds
+from db.store.verdicts import count_verdicts
 from db.support.errors import UserError
 from db.support.models.versions import ModelChoice, Version, file_named
 from db.workspace import Workspace
 from phantomnet.data.points import labelled_points
 from phantomnet.model.classifier import Model
-from phantomnet.model.files import load_model
+from phantomnet.model.saving import load_model
 
 
 @dataclass(frozen=True)
@@ -42,12 +42,12 @@ def list_models(workspace: Workspace, *, built_in: bool = False) -> list[ModelVe
     """The workspace's own models, oldest first. With `built_in`, that one leads, as model 0."""
     own = ModelStore.phantom(workspace).versions()
     with workspace.read() as connection:
-        counts, limits = count_verdicts(connection), thresholds(connection)
+        counts = count_verdicts(connection)
     listed = [
         ModelVersion(
-            *(one.id, one.arch, one.path, one.current, one.created_at, limits[one.id]),
+            *(one.id, one.arch, one.path, one.current, one.created_at, counts[one.id][0]),
             *(one.details.get("labels", 0), one.details.get("held_out")),
-            *counts.get(one.id, (0, 0)),
+            *counts[one.id][1:],
             damage=_damage(one),
         )
         for one in own
@@ -55,7 +55,7 @@ def list_models(workspace: Workspace, *, built_in: bool = False) -> list[ModelVe
     if built_in:
         current, threshold = not any(one.current for one in own), load_cleaner().threshold
         facts = (BUILT_IN_ID, ARCH, Path(BUILT_IN), current, None, threshold, 0, None)
-        listed.insert(0, ModelVersion(*facts, *counts.get(BUILT_IN_ID, (0, 0))))
+        listed.insert(0, ModelVersion(*facts, *counts.get(BUILT_IN_ID, (0, 0, 0))[1:]))
     return listed
 
 
@@ -86,10 +86,6 @@ def register(
     with workspace.write() as connection:
         record_training(connection, version.id, trained_on)
     return version
-
-
-def set_current(workspace: Workspace, model_id: int) -> None:
-    ModelStore.phantom(workspace).make_current(model_id)
 
 
 def _damage(version: Version) -> str | None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from db.store.columns import positions
 from db.store.truth import Basis, load_candidates
-from db.store.verdicts import Verdicts, give_verdicts, stored_verdicts
+from db.store.verdicts import give_verdicts, stored_verdicts
 from db.support.arrays import Floats
 from db.support.errors import UserError, argument
 from db.support.models.versions import ModelChoice, model_name
@@ -19,7 +19,7 @@ from db.workspace import Workspace
 from phantomnet.data.points import Points, labelled_points
 from phantomnet.model.judge import Judge
 from phantomnet.model.versions import ModelVersion, list_models, open_model
-from phantomnet.report import pictures
+from phantomnet.report import figures
 from phantomnet.report.exhibits import frame_exhibits, point_exhibit
 from phantomnet.report.terminal import percent
 
@@ -32,7 +32,8 @@ MODELS_DRAWN = 6
 class VerdictCounts:
     """One model's stored verdicts: how many say phantom, by UTC month and hour.
 
-    `to_phantom` and `to_rain` count where the audited model's verdict differs, and which way.
+    `to_phantom` counts its rain verdicts that the audited model calls phantom, and `to_rain` the
+    opposite.
     """
 
     model_id: int
@@ -47,8 +48,8 @@ class VerdictCounts:
 @dataclass(frozen=True)
 class Audit:
     """`name` is the model's, for a sentence. `worst` are the gallery's candidate ids, and
-    `worst_frames` the series and times of the frames shown. The next two count the workspace's
-    candidates that a verdict, with no label, makes phantom, and those that still lack a truth.
+    `worst_frames` the series and times of the frames shown. `phantom_by_verdict` counts the
+    unlabelled candidates that the current model calls phantom, and `unresolved` those not judged.
     """
 
     path: Path
@@ -88,7 +89,7 @@ def audit(
     versions = [one for one in list_models(workspace, built_in=True) if one.id or one.verdicts]
     with workspace.read() as connection:
         points = labelled_points(connection, workspace.settings)
-        candidates = load_candidates(connection, workspace.settings)
+        candidates = Points.of(connection, load_candidates(connection, workspace.settings))
 
     points = judge.judgeable(points)
     probability = judge.probability(points)
@@ -107,7 +108,7 @@ def audit(
         worst_frames=[f"{frame['series']} {frame['time']}" for frame in frames],
         phantom_by_verdict=int((candidates.phantom & (candidates.basis == Basis.MODEL)).sum()),
         unresolved=int((candidates.basis == Basis.UNRESOLVED).sum()),
-        models=_count_verdicts(judge, model_id, versions),
+        models=_count_verdicts(judge, model_id, versions, candidates),
     )
     with chart_style():
         charts = _charts(judge, result, versions)
@@ -124,39 +125,37 @@ def audit(
 
 
 def _count_verdicts(
-    judge: Judge, audited_id: int | None, versions: list[ModelVersion]
+    judge: Judge, audited_id: int | None, versions: list[ModelVersion], points: Points
 ) -> list[VerdictCounts]:
     """What the audited model has not judged yet, it judges here without storing anything."""
-    workspace = judge.workspace
-    with workspace.read() as connection:
-        stored = {one.id: stored_verdicts(connection, one.id) for one in versions}
-        own = stored_verdicts(connection, -1 if audited_id is None else audited_id)
-        judged = np.concatenate([own.candidate_id, *(one.candidate_id for one in stored.values())])
-        lacking = np.setdiff1d(judged, own.candidate_id)
-        points = Points.of(connection, load_candidates(connection, workspace.settings, ids=lacking))
-    points = judge.judgeable(points)
-    audited = own.joined(Verdicts(points.id, points.time, judge.probability(points)))
-    calls = np.append(np.where(audited.probability >= judge.model.threshold, 1, -1), 0)
+    with judge.workspace.read() as connection:
+        stored = {one.id: stored_verdicts(connection, one.id, points.id) for one in versions}
+        audited = stored_verdicts(connection, audited_id, points.id)
+    by_others = ~np.isnan([audited, *stored.values()]).all(axis=0)
+    lacking = judge.judgeable(points[by_others & np.isnan(audited)])
+    audited[positions(points.id, lacking.id)] = judge.probability(lacking)
+    threshold = judge.model.threshold
 
-    def count(version: ModelVersion, given: Verdicts) -> VerdictCounts:
-        before = given.probability >= version.threshold
-        now = calls[positions(audited.candidate_id, given.candidate_id)]
-        months, month = np.unique(given.time.astype("M8[s]").astype("M8[M]"), return_inverse=True)
-        in_month = np.bincount(month[before], minlength=len(months)).tolist()
+    def count(version: ModelVersion) -> VerdictCounts:
+        given = ~np.isnan(stored[version.id])
+        phantom, time = stored[version.id][given] >= version.threshold, points.time[given]
+        months, month = np.unique(time.astype("M8[s]").astype("M8[M]"), return_inverse=True)
+        in_month = np.bincount(month[phantom], minlength=len(months)).tolist()
         return VerdictCounts(
-            *(version.id, len(given), int(before.sum())),
+            *(version.id, len(time), int(phantom.sum())),
             by_month=dict(zip(months.astype(str).tolist(), in_month, strict=True)),
-            by_hour=np.bincount(given.time[before] % DAY // HOUR, minlength=24).tolist(),
-            to_phantom=int((~before & (now > 0)).sum()),
-            to_rain=int((before & (now < 0)).sum()),
+            by_hour=np.bincount(time[phantom] % DAY // HOUR, minlength=24).tolist(),
+            to_phantom=int((~phantom & (audited[given] >= threshold)).sum()),
+            to_rain=int((phantom & (audited[given] < threshold)).sum()),
         )
 
-    return [count(version, stored[version.id]) for version in versions]
+    return list(map(count, versions))
 
 
 def _worst(points: Points, probability: Floats) -> list[int]:
-    """Indices of the surest disagreements: erased rain first, the two kinds in equal numbers where
-    possible, and few from any one frame.
+    """Indices of the points where the model contradicts the label most confidently.
+
+    Erased rain comes first, and fills half of the gallery if it can. Few are from any one frame.
     """
     kinds: list[list[int]] = [[], []]
     taken: Counter[int] = Counter()
@@ -182,11 +181,11 @@ def _charts(judge: Judge, result: Audit, versions: list[ModelVersion]) -> dict[s
     for one in others:
         if not one.damage:
             cards[model_name(one.id)] = open_model(judge.workspace, one.id)[0].card
-    curves = [(name, card, pictures.training_chart(card)) for name, card in cards.items()]
+    curves = [(name, card, figures.training_chart(card)) for name, card in cards.items()]
     if not counted:
         return {"curves": curves, "months": None}
     return {
         "curves": curves,
-        "months": pictures.month_chart({name: one.by_month for name, one in counted.items()}),
-        "hours": pictures.hour_chart({name: one.by_hour for name, one in counted.items()}),
+        "months": figures.month_chart({name: one.by_month for name, one in counted.items()}),
+        "hours": figures.hour_chart({name: one.by_hour for name, one in counted.items()}),
     }

@@ -15,7 +15,7 @@ from phantomnet.data.points import EVERYTHING, Points
 from phantomnet.frame_evaluation import Pair, blind_calls, count_pairs, find_pairs
 from phantomnet.model.classifier import Model
 from phantomnet.model.judge import Judge
-from phantomnet.report.pictures import levels_picture, saliency_picture
+from phantomnet.report.figures import levels_picture, saliency_picture
 from phantomnet.report.saliency import saliency
 
 FRAMES_SEARCHED = 1000
@@ -23,11 +23,13 @@ FRAMES_SHOWN_OF_EACH_KIND = 3
 
 
 def point_exhibit(judge: Judge, point: Points, probability: float) -> dict[str, Any]:
-    cropper = judge.cropper
-    crop, series = cropper.crops(point), cropper.series[int(point.series_id[0])]
+    [crop], series = judge.cropper.batches(point), judge.cropper.series[int(point.series_id[0])]
     levels = crop.levels[0]
     seen = Crops(graded(levels, series)[None], crop.bearing) if judge.model.cleaner else crop
-    down, across = 100 * (cropper.centres(point) - cropper.corners(point) + 0.5)[0] / levels.shape
+    down, across = 50, 50
+    if box := judge.model.design.box:
+        inside = np.subtract(point.place_of(0).centre, (box.top, box.left))
+        down, across = 100 * (inside + 0.5) / box.shape
     return {
         "id": int(point.id[0]),
         "series": series.name,

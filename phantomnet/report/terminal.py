@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from phantomnet.relabelling import Relabelling
     from phantomnet.report.audit import Audit
     from phantomnet.scores import Scores
-    from phantomnet.training import Training
+    from phantomnet.training.run import Training
 
 _TITLES = {
     "accuracy": "Accuracy",

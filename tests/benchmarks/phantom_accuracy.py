@@ -12,7 +12,7 @@ import sys
 from pathlib import Path
 
 import phantomnet
-from phantomnet.model.files import save_model
+from phantomnet.model.saving import save_model
 from tests.benchmarks import phantom_data as data
 
 SEEDS = (0, 1, 2)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from db.radar.cleaner import BUILT_IN_FILE
 from db.support.files import always, whole
-from phantomnet.model.files import save_model
+from phantomnet.model.saving import save_model
 from tests.benchmarks import phantom_data as data
 
 

@@ -15,9 +15,9 @@ from db.store.masks import current_mask, save_mask
 from db.store.series import all_series, find_series
 from db.workspace import Workspace
 from phantomnet.data.points import Selection, labelled_points
-from phantomnet.learning.pixel import learn
-from phantomnet.learning.plan import Plan
 from phantomnet.model.design import Design
+from phantomnet.training.options import TrainingOptions
+from phantomnet.training.pixel import train_network
 from tests.shared import RADAR
 
 BUILT_IN_EPOCHS = 30
@@ -46,8 +46,8 @@ def twinned(folder):
 def like_built_in(workspace, *, exclude=(), seed=0, epochs=BUILT_IN_EPOCHS):
     """A model trained as the built-in one is. It is not kept in the workspace."""
     selection = Selection(exclude=exclude)
-    plan = Plan(Design(), selection, seed, epochs, None, True, True, lambda share, words: None)
-    return learn(workspace, plan).model
+    options = TrainingOptions(Design(), selection, seed, epochs)
+    return train_network(workspace, options).model
 
 
 def under_archive_mask(workspace):

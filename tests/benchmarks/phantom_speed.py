@@ -16,7 +16,6 @@ import phantomnet
 from curate.pictures.inspection import read_picture
 from db.radar.cleaner import load_cleaner
 from db.radar.places import Place
-from db.store.verdicts import covered
 from db.support.workers import limit_jobs
 from phantomnet.data.crops import echo_of
 from tests.shared import RADAR
@@ -47,7 +46,8 @@ def measure(title, paths):
     pictures = [read_picture(path) for path in paths]
     frames, series = np.stack([one.decoded.levels for one in pictures]), pictures[0].series
     dbz = np.append(0, 10 * np.log10(200 * np.array(series.scale.rates) ** 1.6))
-    maps, place = dbz[echo_of(frames[:, :, :480])], covered(frames.shape[1:], [Place(204, 264, 2)])
+    maps, place = dbz[echo_of(frames[:, :, :480])], np.zeros(frames.shape[1:], bool)
+    place[Place(204, 264, 2).slices] = True
     at_place = np.where(place, np.uint8(1), frames)
 
     ours = milliseconds(phantomnet.clean, frames)

@@ -27,7 +27,7 @@ from db.store.series import all_series
 from db.store.twins import paired_frames, twin_of
 from db.support.errors import UserError
 from db.workspace import Workspace
-from phantomnet.model.files import save_model
+from phantomnet.model.saving import save_model
 from tests.benchmarks import phantom_data as data
 
 ANSWERS, GOAL, CLEAR = 20, 0.95, 4

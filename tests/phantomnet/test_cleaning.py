@@ -8,8 +8,7 @@ from hypothesis import strategies as st
 
 import phantomnet
 from curate.pictures.inspection import read_picture
-from db.radar.cells import lit
-from db.radar.levels import HIDDEN
+from db.radar.levels import HIDDEN, lit
 from db.support.errors import UserError
 from tests.phantomnet.scenes import shower, speckle, weather
 from tests.pictures import START, grid

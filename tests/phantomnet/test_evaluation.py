@@ -51,7 +51,7 @@ def test_new_labels_on_a_training_day_are_judged_by_members_blind_to_it(trained,
 
 def test_a_missing_model_is_explained(trained):
     options = ("evaluate", "-w", trained.root, "--model")
-    assert "Choose from: 0, 1" in run(main, *options, "7", fails=True)
+    assert "Choose from: 1, built-in" in run(main, *options, "7", fails=True)
     assert "none.keras" in run(main, *options, "none.keras", fails=True)
     next(trained.root.glob("models/*")).unlink()
     assert "missing or has changed" in run(main, *options, "1", fails=True)

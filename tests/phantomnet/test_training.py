@@ -14,8 +14,8 @@ from db.support.errors import UserError
 from db.support.times import DAY, HOUR
 from db.workspace import Workspace
 from phantomnet.cli import main
-from phantomnet.learning.classic import most_useful
 from phantomnet.report.terminal import training_text
+from phantomnet.training.classic import most_useful
 from tests.benchmarks import phantom_data
 from tests.phantomnet.scenes import rows, shower, simulated, twinned, weather
 from tests.pictures import START, run, workspace_with

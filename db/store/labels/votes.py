@@ -131,6 +131,11 @@ class PixelVotes:
         theirs, vote = self.labels.derived == derived, self.labels.vote
         return np.sign(self.count(theirs & (vote > 0)) - self.count(theirs & (vote < 0)))
 
+    def combined(self) -> Ints:
+        """The `answer` by people or, where they have no majority, by the derived label."""
+        people = self.answer(derived=False)
+        return np.where(people != 0, people, self.answer(derived=True))
+
     def disputed(self) -> Bools:
         """People disagree, one is unsure, or a label was given for an echo that has changed."""
         labels, people, vote = self.labels, ~self.labels.derived, self.labels.vote
@@ -209,12 +214,11 @@ class Tally(NamedTuple):
 
 def tally(connection: Connection, places: Places) -> Tally:
     votes = place_votes(connection, places)
-    people = votes.answer(derived=False)
-    of_pixels = np.where(people != 0, people, votes.answer(derived=True))
+    of_pixels = votes.combined()
     answer, (place, labels) = votes.overall(of_pixels), votes.by_voter()
     return Tally(
         answer=answer,
-        people=votes.overall(people),
+        people=votes.overall(votes.answer(derived=False)),
         partly=(answer == 0) & votes.anywhere(of_pixels > 0),
         answers=np.bincount(place[~labels.derived], minlength=len(places)),
         disputed=votes.anywhere(votes.disputed()),

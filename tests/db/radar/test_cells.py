@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from db.radar.cells import REACHES, SHARES, SOLIDITIES, describe, lit
-from db.radar.levels import HIDDEN
+from db.radar.cells import REACHES, SHARES, SOLIDITIES, describe
+from db.radar.levels import HIDDEN, lit
 from db.radar.textures import TEXTURES, count_textures
 
 

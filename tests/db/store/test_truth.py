@@ -6,7 +6,6 @@ from sqlalchemy.exc import IntegrityError
 from db import schema
 from db.radar.places import Place
 from db.store import columns
-from db.store.candidates import candidate_contents
 from db.store.labels import Label, add_labels
 from db.store.series import find_series
 from db.store.truth import Basis, load_candidates
@@ -26,7 +25,7 @@ def truth(folder, answers="", *, level=1, product="CAPPI_RAIN", probability=None
                 connection.execute(
                     insert(schema.models).values(threshold=0.5, current=model_id == 2, **model)
                 )
-                connection.execute(insert(schema.verdicts).values((1, model_id, verdict)))
+                connection.execute(insert(schema.verdicts).values((1, model_id, verdict, None)))
         found = load_candidates(connection, workspace.settings)
     state = "phantom" if found.phantom.item() else "rain" if found.rain.item() else None
     return state, state and Basis(found.basis.item()).name.lower(), found.disputed.item()
@@ -78,7 +77,7 @@ def test_labels_cannot_be_changed_deleted_or_doubled(tmp_path):
                 connection.execute(change)
 
 
-def test_candidates_are_narrowed_by_series_place_time_id_and_label(tmp_path, monkeypatch):
+def test_candidates_are_narrowed_by_series_time_id_and_label(tmp_path, monkeypatch):
     monkeypatch.setattr(columns, "ROWS_AT_A_TIME", 1)
     echo = grid((204, 264, 1, 1))
     workspace_with(tmp_path, {0: echo, 10: echo, 20: echo})
@@ -90,8 +89,7 @@ def test_candidates_are_narrowed_by_series_place_time_id_and_label(tmp_path, mon
             return load_candidates(connection, workspace.settings, **options).id.tolist()
 
         assert ids(series=find_series(connection, "CAPPI_RAIN")) == [1, 2, 3]
-        assert ids(place=Place(204, 264, 2), start=START + 600, end=START + 1200) == [2, 3]
-        assert ids(place=Place(204, 264, 1)) == ids(ids=[]) == []
-        assert ids(ids=[4, 2, 99]) == ids(frame_ids=[2, 4]) == [2, 4]
+        assert ids(start=START + 600, end=START + 1200) == [2, 3]
+        assert ids(ids=[]) == []
+        assert ids(ids=[4, 2, 99]) == [2, 4]
         assert ids(labelled=True) == [2]
-        assert candidate_contents(connection, [3, 1])[0].tolist() == [b"\1\0\0\0"] * 2

@@ -1,12 +1,15 @@
 import numpy as np
 
+import phantomnet
 from curate.workspace.targets import add_target
 from db.radar.cleaner import load_cleaner
 from db.store.grids import read_grids
 from db.store.series import find_series
 from db.store.truth import load_candidates
 from db.store.verdicts import give_verdicts
+from tests.curate.exports.kit import answer, night
 from tests.curate.web.workspaces import label_candidates
+from tests.db.store.test_cleaning import cleaned
 from tests.phantomnet.scenes import rows, weather
 from tests.pictures import START, grid, workspace_with
 
@@ -29,6 +32,19 @@ def test_a_verdict_is_the_lowest_probability_of_its_pixels_in_the_whole_frame(tm
         percent = [load_cleaner().percent(levels, series) for levels in grids]
     lowest = [percent[i][found.place_of(i).slices].min() / 100 for i in range(len(found))]
     assert len(found) > 8 and found.probability.tolist() == lowest
+
+
+def test_a_partly_labelled_candidate_is_phantom_just_when_cleaning_leaves_it_dry(tmp_path):
+    levels = night()
+    levels[204:206, 264:266], levels[205:208, 265:268] = [[1, 0], [0, 0]], 3
+    workspace = workspace_with(tmp_path, {0: levels})
+    phantomnet.relabel(workspace)
+    assert candidates(workspace).rain.item()
+    answer(workspace, np.s_[205, 265], "y")
+    (frame,), _ = cleaned(workspace)
+    assert not frame.levels[204:206, 264:266].any()
+    found = candidates(workspace)
+    assert found.phantom.item() and found.probability.item() < load_cleaner().threshold
 
 
 def test_only_candidates_that_wait_for_a_verdict_are_judged(tmp_path):

@@ -1,9 +1,8 @@
 import numpy as np
 
-from db.radar.cells import lit
-from db.radar.levels import HIDDEN
+from db.radar.levels import HIDDEN, lit
 from phantomnet.data.augmentation import PHANTOM, RAIN, Scene, augment
-from phantomnet.data.frames import twin_lessons
+from phantomnet.data.frames import twin_training_labels
 from tests.phantomnet.scenes import shower, speckle
 
 
@@ -24,11 +23,11 @@ def test_copies_differ_answer_only_for_echo_and_leave_the_originals_alone():
 
 
 def test_a_twin_teaches_a_showers_fringe_but_neither_smoke_nor_the_core_of_a_flock():
-    lessons = twin_lessons(shower(), shower(), km_per_pixel=1)
+    lessons = twin_training_labels(shower(), shower(), km_per_pixel=1)
     assert (lessons[shower() > 0] == RAIN).all()
-    assert not twin_lessons(shower(), 0 * shower(), km_per_pixel=1).any()
+    assert not twin_training_labels(shower(), 0 * shower(), km_per_pixel=1).any()
 
     flock, kept = speckle(0.6), np.zeros((161, 161), np.uint8)
     flock[75:85, 75:85] = kept[75:85, 75:85] = 1
-    lessons = twin_lessons(flock, kept, km_per_pixel=1)
+    lessons = twin_training_labels(flock, kept, km_per_pixel=1)
     assert not lessons[70:90, 70:90].any() and (lessons == flock * PHANTOM)[9:60, 9:-9].all()

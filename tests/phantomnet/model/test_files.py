@@ -9,8 +9,8 @@ import phantomnet
 from db.radar.cells import FEATURES
 from db.radar.cleaner import BUILT_IN_FILE
 from db.support.errors import UserError
+from phantomnet.model.backend import keras
 from phantomnet.model.calibration import STRONG_DOUBT
-from phantomnet.model.networks import keras
 from phantomnet.report.saliency import saliency
 from tests.phantomnet.scenes import crops_of, shower, speckle
 

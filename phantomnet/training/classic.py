@@ -15,25 +15,33 @@ from db.workspace import Workspace
 from phantomnet.data.cropper import Cropper
 from phantomnet.data.folds import deal_days, folds_of
 from phantomnet.data.points import Points, labelled_points
-from phantomnet.learning.plan import History, Learnt, Plan, credit, require_enough
+from phantomnet.model import classic
 from phantomnet.model.baselines import best_cutoffs
 from phantomnet.model.calibration import calibrate
-from phantomnet.model.classifier import CLASSIC_BATCH, Card, Epoch, Model, classic_inputs
+from phantomnet.model.classifier import Card, Epoch, Model
 from phantomnet.model.judge import Judge, rule_features_at
 from phantomnet.scores import Scores, tally
+from phantomnet.training.options import (
+    History,
+    TrainedModel,
+    TrainingOptions,
+    credit,
+    require_enough,
+)
 
 MAX_LABELS = 120_000
 RULE_SAMPLE = 5000
+# Training stops after PATIENCE epochs without a gain. With no day to hold out, it is shorter.
 EPOCHS, EPOCHS_UNCHECKED, PATIENCE = 100, 30, 15
 
 
-def learn(workspace: Workspace, plan: Plan) -> Learnt:
+def train_network(workspace: Workspace, options: TrainingOptions) -> TrainedModel:
     """Fit by cross-entropy, with one fold of days held out to stop on and to calibrate with."""
-    cropper, rng = Cropper(workspace, plan.design), np.random.default_rng(plan.seed)
+    cropper, rng = Cropper(workspace, options.design), np.random.default_rng(options.seed)
     with workspace.read() as connection:
-        points = labelled_points(connection, workspace.settings, plan.selection)
+        points = labelled_points(connection, workspace.settings, options.selection)
     used = [cropper.series[series_id] for series_id in np.unique(points.series_id).tolist()]
-    _require_one_kind(used, plan)
+    _require_one_kind(used, options)
     left_out: dict[str, int] = {}
     points = points.keep(cropper.in_box(points), "outside the examination box", left_out)
     points = points.keep(cropper.visible(points), "hidden by the mask", left_out)
@@ -45,19 +53,18 @@ def learn(workspace: Workspace, plan: Plan) -> Learnt:
     held_out = folds_of(days, points.site, points.time) == 0
     ruled = points[np.sort(rng.permutation(len(points))[:RULE_SAMPLE])]
     cutoffs = best_cutoffs(rule_features_at(workspace, ruled), ruled.phantom)
-    batches = cropper.map(points, lambda _, crops: [pack(levels) for levels in crops.levels])
-    packed = [crop for batch in batches for crop in batch]
+    packed = [pack(levels) for crops in cropper.batches(points) for levels in crops.levels]
 
     def inputs(some: Ints) -> Floats:
-        levels = np.stack([unpack(packed[index], plan.design.crop_shape) for index in some])
-        return classic_inputs(levels, used[0].top_level)
+        levels = np.stack([unpack(packed[index], options.design.crop_shape) for index in some])
+        return classic.inputs(levels, used[0].top_level)
 
-    weights, history, best_epoch = _fit(inputs, points.phantom, held_out, plan, rng)
+    weights, history, best_epoch = _fit(inputs, points.phantom, held_out, options, rng)
     card = Card(
-        design=plan.design,
+        design=options.design,
         km_per_pixel=used[0].picture.km_per_pixel,
         top_level=used[0].top_level,
-        seed=plan.seed,
+        seed=options.seed,
         phantom_labels=int(points.phantom.sum()),
         rain_labels=int((~points.phantom).sum()),
         days=days,
@@ -69,11 +76,11 @@ def learn(workspace: Workspace, plan: Plan) -> Learnt:
     masks = {series.name: cropper.mask(series.id) for series in used}
     kept = {name: mask.hidden for name, mask in masks.items() if mask.version}
     model = Model(card, weights, np.sort(points.keys), kept)
-    return Learnt(*_calibrated(workspace, model, points[held_out]), points, left_out)
+    return TrainedModel(*_calibrated(workspace, model, points[held_out]), points, left_out)
 
 
 def most_useful(points: Points, limit: int, *, rng: Generator) -> Bools:
-    """At most `limit` points: the classes in turn, each with people's answers first."""
+    """At most `limit` points, taken from the two classes in turn, people's answers first."""
     turn = np.zeros(len(points), int)
     for side in (points.phantom, ~points.phantom):
         members = rng.permutation(np.flatnonzero(side))
@@ -83,8 +90,8 @@ def most_useful(points: Points, limit: int, *, rng: Generator) -> Bools:
     return chosen
 
 
-def _require_one_kind(used: list[Series], plan: Plan) -> None:
-    box = plan.design.box
+def _require_one_kind(used: list[Series], options: TrainingOptions) -> None:
+    box = options.design.box
     for series in used:
         if box and (box.bottom >= series.picture.height or box.right >= series.picture.width):
             raise UserError(
@@ -111,21 +118,25 @@ def _calibrated(workspace: Workspace, model: Model, check: Points) -> tuple[Mode
 
 
 def _fit(
-    inputs: Callable[[Ints], Floats], phantom: Bools, held_out: Bools, plan: Plan, rng: Generator
+    inputs: Callable[[Ints], Floats],
+    phantom: Bools,
+    held_out: Bools,
+    options: TrainingOptions,
+    rng: Generator,
 ) -> tuple[list[Floats], list[Epoch], int]:
     """Train until the held-out loss stops falling. Returns the best epoch's weights and number."""
-    from phantomnet.model.networks import classic, keras, make_repeatable
+    from phantomnet.model.backend import keras, make_repeatable
 
     def mean_loss(step: Callable[..., Any], chosen: Bools) -> float:
         order = rng.permutation(np.flatnonzero(chosen))
-        batches = np.split(order, range(CLASSIC_BATCH, len(order), CLASSIC_BATCH))
+        batches = np.split(order, range(classic.BATCH, len(order), classic.BATCH))
         network.reset_metrics()  # Each step then returns the mean so far.
         return float([step(inputs(some), phantom[some, None] * 1.0) for some in batches][-1])
 
-    make_repeatable(plan.seed)
-    network = classic(plan.design)
+    make_repeatable(options.seed)
+    network = classic.build(options.design)
     network.compile(keras.optimizers.Adam(), keras.losses.BinaryCrossentropy(from_logits=True))
-    history = History(plan, plan.epochs or (EPOCHS if held_out.any() else EPOCHS_UNCHECKED))
+    history = History(options, options.epochs or (EPOCHS if held_out.any() else EPOCHS_UNCHECKED))
     lowest, best_epoch, weights = np.inf, 0, []
     for epoch in range(1, history.epochs + 1):
         loss = mean_loss(network.train_on_batch, ~held_out)

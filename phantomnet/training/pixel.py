@@ -11,98 +11,105 @@ from db.support.arrays import Array, Bools, Floats, Ints
 from db.support.models.graphs import Graph, export_graph
 from db.support.progress import note
 from db.workspace import Workspace
-from phantomnet.data.examples import Examples, Material, augmented, read_material, unanswered_cells
+from phantomnet.data.examples import (
+    Examples,
+    TrainingSet,
+    augmented,
+    read_training_set,
+    unanswered_cells,
+)
 from phantomnet.data.folds import FOLDS, NEVER_HELD_OUT, UNSEEN, DayFolds, deal_days, folds_of
 from phantomnet.data.frames import MAX_LABELLED_FRAMES, labelled_frames
 from phantomnet.data.points import Points, labelled_points
-from phantomnet.learning.plan import (
-    MIN_LABELS_PER_CLASS,
-    MIN_PIXELS_PER_CLASS,
-    History,
-    Learnt,
-    Plan,
-    credit,
-    require_enough,
-)
 from phantomnet.model.baselines import best_cutoffs
 from phantomnet.model.calibration import STRONG_DOUBT, Calibration, calibrate
 from phantomnet.model.classifier import Card, Model, blind_scores
 from phantomnet.scores import Scores, tally
+from phantomnet.training.options import (
+    MIN_LABELS_PER_CLASS,
+    MIN_PIXELS_PER_CLASS,
+    History,
+    TrainedModel,
+    TrainingOptions,
+    credit,
+    require_enough,
+)
 
 EPOCHS_FROM_A_MODEL, EPOCHS = 4, 8
 COPIES_PER_EPOCH = 100
 MEMORY_CELLS = 3000
 CHECKED_EXAMPLES = 5000
-# With this many examples, a workspace's answers weigh as much as the model that it starts from.
+# With this many examples, fitting them counts as much in the loss as keeping the answers of the
+# starting model. With more they count for more, but the starting model keeps a least share.
 EVEN_EXAMPLES = 100
 LEAST_ANCHOR_SHARE = 0.2
-# What the frames as they are weigh beside their copies, however many those are.
+# The total weight of the original frames' examples, as a multiple of that of the augmented copies.
 OWN_WEIGHT, CORRECTION_OWN_WEIGHT = 1 / 3, 10
 MOST_CORRECTED_FRAMES, CORRECTION_ANCHOR_SHARE = 200, 0.8
 # A model takes on a new kind of echo only if it erases at most this share of its labelled rain.
 MOST_ERASED = 0.05
 
 
-def learn(workspace: Workspace, plan: Plan) -> Learnt:
-    """Each of the five members is blind to one fold of days, which calibrates and scores it."""
-    rng, left_out = np.random.default_rng(plan.seed), dict[str, int]()
+def train_network(workspace: Workspace, options: TrainingOptions) -> TrainedModel:
+    """Each of the five members holds out one fold of days, on which it is calibrated and scored."""
+    rng, left_out = np.random.default_rng(options.seed), dict[str, int]()
     with workspace.read() as connection:
-        points = labelled_points(connection, workspace.settings, plan.selection)
-        frames = labelled_frames(connection, plan.selection, twins=plan.twins, rng=rng)
+        points = labelled_points(connection, workspace.settings, options.selection)
+        frames = labelled_frames(connection, options.selection, twins=options.twins, rng=rng)
     read = np.isin(points.frame_id, [frame.id for frame in frames])
     points = points.keep(read, f"past the limit of {MAX_LABELLED_FRAMES:,} frames", left_out)
     if not frames:
         require_enough(points, left_out)
-    advance = _stage(plan, "Reading frames", 0.0, 0.2, len(frames))
-    material = read_material(frames, seed=plan.seed, advance=advance)
-    correcting = _is_correction(plan, material)
+    advance = _stage(options, "Reading frames", 0.0, 0.2, len(frames))
+    data = read_training_set(frames, seed=options.seed, advance=advance)
+    correcting = _is_correction(options, data)
     if not correcting:
-        require_enough(points, left_out, material.pixels.sum(0))
+        require_enough(points, left_out, data.pixels.sum(0))
 
-    epochs = plan.epochs or (EPOCHS_FROM_A_MODEL if plan.start else EPOCHS)
-    advance = _stage(plan, "Making altered copies", 0.2, 0.45, COPIES_PER_EPOCH * epochs)
-    copies = augmented(material, COPIES_PER_EPOCH * epochs, seed=plan.seed, advance=advance)
-    own, days = material.examples, _days(material, plan, rng)
-    frame_folds = folds_of(days, material.sites, material.times)
+    epochs = options.epochs or (EPOCHS_FROM_A_MODEL if options.start else EPOCHS)
+    advance = _stage(options, "Augmenting frames", 0.2, 0.45, COPIES_PER_EPOCH * epochs)
+    copies = augmented(data, COPIES_PER_EPOCH * epochs, seed=options.seed, advance=advance)
+    own, days = data.examples, _days(data, options, rng)
+    frame_folds = folds_of(days, data.sites, data.times)
     share = CORRECTION_OWN_WEIGHT if correcting else OWN_WEIGHT
     pool = replace(own, weight=own.weight * (share * max(len(copies), 1) / own.weight.sum()))
     pool = pool.joined(copies)
 
-    from phantomnet.learning.fitting import Anchor, Lessons, fit
+    from phantomnet.training.gradient_descent import Anchor, FoldedExamples, optimise
 
-    def lessons(examples: Examples) -> Lessons:
-        return Lessons(examples, (frame_folds[examples.frames, None] == range(FOLDS)).any(1))
+    def folded(examples: Examples) -> FoldedExamples:
+        return FoldedExamples(examples, (frame_folds[examples.frames, None] == range(FOLDS)).any(1))
 
-    start, anchor = plan.start, None
+    start, anchor = options.start, None
     if start and correcting:
-        nearby = unanswered_cells(material, MEMORY_CELLS, rng)
+        nearby = unanswered_cells(data, MEMORY_CELLS, rng)
         anchor = Anchor(np.concatenate([start.memory, nearby]), CORRECTION_ANCHOR_SHARE)
     elif start:
         share = max(EVEN_EXAMPLES / (EVEN_EXAMPLES + len(own)), LEAST_ANCHOR_SHARE)
         anchor = Anchor(start.memory, share)
     memory = _memory(pool, start, rng)
-    history, check = History(plan, epochs), own[rng.permutation(len(own))[:CHECKED_EXAMPLES]]
-    weights = fit(lessons(pool), lessons(check), anchor, history, rng, balanced=not correcting)
+    history, check = History(options, epochs), own[rng.permutation(len(own))[:CHECKED_EXAMPLES]]
+    weights = optimise(folded(pool), folded(check), anchor, history, rng, balanced=not correcting)
 
-    plan.on_progress(0.85, "Checking")
+    options.on_progress(0.85, "Checking")
     trained_on = np.union1d(points.keys, start.trained_on if start else points.keys)
-    model = Model(_card(material, points, days, history), weights, trained_on, memory=memory)
-    model, held_out = _finished(model, material, frame_folds[own.frames[:, 0]], plan)
-    return Learnt(model, held_out, points, left_out, material)
+    model = Model(_card(data, points, days, history), weights, trained_on, memory=memory)
+    model, held_out = _finished(model, data, frame_folds[own.frames[:, 0]], options)
+    return TrainedModel(model, held_out, points, left_out, data)
 
 
-def _is_correction(plan: Plan, material: Material) -> bool:
-    """Whether the lessons are regions in a few frames of a kind that the starting model judges.
+def _is_correction(options: TrainingOptions, data: TrainingSet) -> bool:
+    """Whether the labels only correct the starting model: regions in a few frames that it judges.
 
-    Such answers are picked where it errs and may all be of one class, so they are neither balanced
-    nor used to calibrate, and the echo around them is held to what the starting model said.
+    People give such labels where the model errs, and they may all be of one class. So the classes
+    are not balanced, the calibration stays, and the echo around them keeps the model's answers.
     """
-    cleaner, frames = plan.start.cleaner if plan.start else None, material.frames
+    cleaner, frames = options.start.cleaner if options.start else None, data.frames
     if not cleaner or len(frames) > MOST_CORRECTED_FRAMES:
         return False
-    both_classes = material.pixels.sum(0).min() >= MIN_PIXELS_PER_CLASS
+    both_classes = data.pixels.sum(0).min() >= MIN_PIXELS_PER_CLASS
     return (
-        len(material.examples) >= MIN_LABELS_PER_CLASS
+        len(data.examples) >= MIN_LABELS_PER_CLASS
         and any(one.labels and one.labels.masks for one in frames)
         and not (both_classes and any(one.twin for one in frames))
         and not any(cleaner.objection(one.series, one.time) for one in frames)
@@ -110,7 +117,7 @@ def _is_correction(plan: Plan, material: Material) -> bool:
 
 
 def _memory(pool: Examples, start: Model | None, rng: np.random.Generator) -> Levels:
-    """Some of the new cells, and three times as many of those that the starting model kept."""
+    """The new model's `memory`: one part of new cells to three parts of the starting model's."""
     memory = pool.features[rng.permutation(len(pool))[:MEMORY_CELLS]]
     if not start:
         return memory
@@ -118,25 +125,29 @@ def _memory(pool: Examples, start: Model | None, rng: np.random.Generator) -> Le
     return rng.permutation(both)[:MEMORY_CELLS]
 
 
-def _stage(plan: Plan, words: str, first: float, last: float, total: int) -> Callable[[int], None]:
+def _stage(
+    options: TrainingOptions, words: str, first: float, last: float, total: int
+) -> Callable[[int], None]:
     done = 0
 
     def advance(count: int) -> None:
         nonlocal done
         done += count
-        plan.on_progress(first + (last - first) * done / total, words)
+        options.on_progress(first + (last - first) * done / total, words)
 
-    if not plan.quiet:
+    if not options.quiet:
         note(f"{words}: {total:,}")
     advance(0)
     return advance
 
 
-def _days(material: Material, plan: Plan, rng: np.random.Generator) -> DayFolds:
-    """A day that the starting model learnt from keeps its fold, as only that member is blind."""
-    own, of = material.examples, material.examples.frames[:, 0]
-    dealt = deal_days(material.sites[of], material.times[of], own.phantom, rng=rng)
-    before = plan.start.card.days if plan.start else {}
+def _days(data: TrainingSet, options: TrainingOptions, rng: np.random.Generator) -> DayFolds:
+    """The fold of each day. A day that the starting model was trained on keeps its fold, since
+    only that fold's member has never seen it.
+    """
+    own, of = data.examples, data.examples.frames[:, 0]
+    dealt = deal_days(data.sites[of], data.times[of], own.phantom, rng=rng)
+    before = options.start.card.days if options.start else {}
     days = {site: dict(dates) for site, dates in before.items()}
     for site, dates in dealt.items():
         for date, fold in dates.items():
@@ -145,49 +156,54 @@ def _days(material: Material, plan: Plan, rng: np.random.Generator) -> DayFolds:
     return days
 
 
-def _card(material: Material, points: Points, days: DayFolds, history: History) -> Card:
-    plan, first = history.plan, material.frames[0].series
-    start = plan.start.card if plan.start else None
+def _card(data: TrainingSet, points: Points, days: DayFolds, history: History) -> Card:
+    options, first = history.options, data.frames[0].series
+    start = options.start.card if options.start else None
     return Card(
-        design=plan.design,
+        design=options.design,
         km_per_pixel=first.picture.km_per_pixel,
         top_level=first.top_level,
         calibration=start.calibration if start else Calibration(),
-        seed=plan.seed,
+        seed=options.seed,
         phantom_labels=int(points.phantom.sum()),
         rain_labels=int((~points.phantom).sum()),
         days=days,
-        cutoffs=best_cutoffs(material.rules, material.examples.phantom),
+        cutoffs=best_cutoffs(data.rules, data.examples.phantom),
         history=history.found,
         best_epoch=history.epochs,
-        credit=credit({one.series for one in material.frames}, start.credit if start else ""),
+        credit=credit({one.series for one in data.frames}, start.credit if start else ""),
         domains=start.domains if start else (),
-        started_from=plan.start.cleaner.sha256 if plan.start and plan.start.cleaner else None,
+        started_from=options.start.cleaner.sha256
+        if options.start and options.start.cleaner
+        else None,
     )
 
 
 def _finished(
-    model: Model, material: Material, folds: Ints, plan: Plan
+    model: Model, data: TrainingSet, folds: Ints, options: TrainingOptions
 ) -> tuple[Model, Scores | None]:
-    """The model calibrated, told what it may judge, and exported; and its held-out scores."""
-    own, tested, card = material.examples, folds != NEVER_HELD_OUT, model.card
+    """Calibrate the model, note the kinds of echo that it may judge, and export its graph.
+
+    Returns it with its scores on the days that were held out.
+    """
+    own, tested, card = data.examples, folds != NEVER_HELD_OUT, model.card
 
     def cell_scores(features: Floats) -> Floats:
         return model.network(features[None, None])[1].numpy()[0, 0] - STRONG_DOUBT
 
     members = example_scores(own, cell_scores)
-    scores = blind_scores(plan.design, members, np.where(tested, folds, UNSEEN))
+    scores = blind_scores(options.design, members, np.where(tested, folds, UNSEEN))
     calibrated = len(set(own.phantom[tested].tolist())) == 2
     calibration = card.calibration
-    if calibrated and not _is_correction(plan, material):
+    if calibrated and not _is_correction(options, data):
         calibration = calibrate(scores[tested], own.phantom[tested], calibration)
     threshold = min(float(np.ceil(100 * calibration.threshold)), 99) / 100
     called = calibration.probability(scores) >= threshold
     held_out = Scores.of(tally(own.phantom[tested], called[tested])) if tested.any() else None
 
     changes = {"calibration": calibration, "calibrated": calibrated, "threshold": threshold}
-    domains = dict.fromkeys([*card.domains, *_domains_shown(material, called, plan)])
-    summary = _summary(material, held_out, plan)
+    domains = dict.fromkeys([*card.domains, *_domains_shown(data, called, options)])
+    summary = _summary(data, held_out, options)
     card = card.model_copy(update=changes | {"domains": tuple(domains), "summary": summary})
     model = replace(model, card=card)
     cleaner = Cleaner("", Terms(**card.model_dump()), Graph(export_graph(model.network)))
@@ -205,26 +221,26 @@ def example_scores(examples: Examples, cell_scores: Callable[[Floats], Array]) -
     )
 
 
-def _domains_shown(material: Material, called: Bools, plan: Plan) -> list[Domain]:
+def _domains_shown(data: TrainingSet, called: Bools, options: TrainingOptions) -> list[Domain]:
     """The kinds of echo with enough labelled rain, of which the model keeps nearly all.
 
-    A model that started from none has nothing else to judge, and takes each kind that had rain.
+    A model trained from scratch would otherwise judge nothing, so it takes each kind with any rain.
     """
-    own, domains = material.examples, [Domain.of(one.series, one.time) for one in material.frames]
+    own, domains = data.examples, [Domain.of(one.series, one.time) for one in data.frames]
     shown = []
     for domain in dict.fromkeys(domains):
         rain = ~own.phantom & np.array([one == domain for one in domains])[own.frames[:, 0]]
         kept = rain.sum() >= MIN_LABELS_PER_CLASS and called[rain].mean() <= MOST_ERASED
-        if kept if plan.start else rain.any():
+        if kept if options.start else rain.any():
             shown.append(domain)
     return shown
 
 
-def _summary(material: Material, held_out: Scores | None, plan: Plan) -> str:
-    sites, twins = len(set(material.sites)), any(frame.twin for frame in material.frames)
+def _summary(data: TrainingSet, held_out: Scores | None, options: TrainingOptions) -> str:
+    sites, twins = len(set(data.sites)), any(frame.twin for frame in data.frames)
     learnt = (
-        f"It learnt from {len(material.frames):,} frames of {sites} site{'s' * (sites > 1)}"
-        f"{', starting from an earlier model' if plan.start else ''}."
+        f"It learnt from {len(data.frames):,} frames of {sites} site{'s' * (sites > 1)}"
+        f"{', starting from an earlier model' if options.start else ''}."
     )
     if not held_out or None in (held_out.phantom_called_rain, held_out.rain_called_phantom):
         return f"{learnt} They were of too few days to test it."

@@ -1,31 +1,32 @@
 """Training on a workspace's labels, and deciding whether the new model takes over."""
 
 import shutil
-import tempfile
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from pkgutil import resolve_name
 from time import monotonic
 
-from db.radar.cleaner import BUILT_IN
+from db.radar.cleaner import ARCH, BUILT_IN
 from db.store.models import ModelStore
 from db.store.verdicts import give_verdicts
-from db.support.errors import UserError, argument
+from db.support.errors import UserError, argument, unknown_choice
 from db.support.files import scratch_folder, whole
-from db.support.models.files import SUFFIX
+from db.support.models.files import SUFFIX, checked_output
 from db.support.models.versions import Errors, ModelChoice, model_name
 from db.support.progress import note
 from db.support.times import When
 from db.workspace import Workspace
 from phantomnet.data.crops import ExaminationBox
 from phantomnet.data.points import Names, Selection
-from phantomnet.learning.comparison import Comparison, compare
-from phantomnet.learning.plan import Learnt, OnProgress, Plan
 from phantomnet.model.classifier import Model
-from phantomnet.model.design import DEFAULT_NODES, Design
-from phantomnet.model.files import save_model
+from phantomnet.model.design import DEFAULT_NODES, MAX_NODES, Design
+from phantomnet.model.saving import save_model
 from phantomnet.model.versions import open_model, register
 from phantomnet.scores import Scores
+from phantomnet.training import classic, pixel
+from phantomnet.training.comparison import Comparison, compare
+from phantomnet.training.options import OnProgress, TrainedModel, TrainingOptions
+
+TRAINERS = {ARCH: pixel.train_network, "classic": classic.train_network}
 
 
 @dataclass(frozen=True)
@@ -84,24 +85,43 @@ def train(
     overrules that. `series` and `exclude` hold sites, products or series. `on_progress` is called
     with the share that is done and a few words. The classic network takes no start and no twins.
     """
-    started, progress = monotonic(), on_progress or (lambda share, words: None)
-    if epochs is not None and epochs < 1:
-        raise UserError(f"{argument('epochs', epochs)} is too few: it takes at least 1.")
-    if not 0 <= seed < 2**31:
-        raise UserError(f"{argument('seed', seed)} is not 0 to {2**31 - 1}.")
+    options = TrainingOptions(
+        choose_design(arch, dense_layer_nodes, examination_box),
+        Selection(series or (), exclude or (), start, end),
+        seed=seed,
+        epochs=epochs,
+        start=_starting_model(workspace, start_from),
+        twins=twins,
+        quiet=quiet,
+        on_progress=on_progress or (lambda share, words: None),
+    )
     workspace.require_writable()
-    copy = _checked_output(Path(out).expanduser()) if out else None
-    design = Design.choose(arch, dense_layer_nodes, examination_box)
-    selection = Selection(series or (), exclude or (), start, end)
-    first = _starting_model(workspace, start_from)
-    plan = Plan(design, selection, seed, epochs, first, twins, quiet, progress)
+    copy = checked_output(out) if out else None
+    return _train(workspace, options, copy, make_current=make_current)
 
+
+def choose_design(arch: str | None, nodes: int, box: ExaminationBox | str | None) -> Design:
+    """The design to train, from what a user typed. A box with no `arch` means the classic."""
+    name = (arch or ("classic" if box else ARCH)).lower().replace("default", ARCH)
+    if name not in TRAINERS:
+        raise unknown_choice("network", str(arch), TRAINERS)
+    if not 1 <= nodes <= MAX_NODES:
+        raise UserError(f"{argument('dense_layer_nodes', nodes)} is not 1 to {MAX_NODES}.")
+    return Design(
+        arch=name, nodes=nodes, box=ExaminationBox.parse(box) if isinstance(box, str) else box
+    )
+
+
+def _train(
+    workspace: Workspace, options: TrainingOptions, copy: Path | None, *, make_current: bool
+) -> Training:
+    started = monotonic()
     with scratch_folder(workspace.root) as scratch:
-        learnt: Learnt = resolve_name(str(design.network.learn))(workspace, plan)
-        model, file = learnt.model, scratch / f"model{SUFFIX}"
-        comparison = _compare_with_current(workspace, learnt, plan)
+        trained = TRAINERS[options.design.arch](workspace, options)
+        model, file = trained.model, scratch / f"model{SUFFIX}"
+        comparison = _compare_with_current(workspace, trained, options)
         save_model(model, file)
-        held_out = asdict(learnt.held_out) if learnt.held_out else None
+        held_out = asdict(trained.held_out) if trained.held_out else None
         version = register(workspace, model, file, held_out)
     if copy:
         with whole(copy) as draft:
@@ -113,17 +133,17 @@ def train(
         anyway=make_current,
     )
     if current:
-        progress(0.9, "Judging candidates")
+        options.on_progress(0.9, "Judging candidates")
         give_verdicts(workspace)
-    progress(1.0, "Done")
+    options.on_progress(1.0, "Done")
 
-    from phantomnet.model.networks import DEVICE
+    from phantomnet.model.backend import DEVICE
 
-    card, material = model.card, learnt.material
-    pixels = material.pixels.sum(0).tolist() if material else (0, 0)
+    card, data = model.card, trained.data
+    pixels = data.pixels.sum(0).tolist() if data else (0, 0)
     return Training(
         model_id=version.id,
-        arch=design.arch,
+        arch=options.design.arch,
         path=copy or version.path,
         current=current,
         outcome=outcome,
@@ -131,28 +151,17 @@ def train(
         rain_labels=card.rain_labels,
         phantom_pixels=pixels[0],
         rain_pixels=pixels[1],
-        left_out=learnt.left_out,
-        not_judged=_not_judged(learnt),
+        left_out=trained.left_out,
+        not_judged=_not_judged(trained),
         epochs=len(card.history),
         best_epoch=card.best_epoch,
         calibrated=card.calibrated,
         threshold=model.threshold,
-        held_out=learnt.held_out,
+        held_out=trained.held_out,
         comparison=comparison,
         device=DEVICE,
         seconds=round(monotonic() - started, 1),
     )
-
-
-def _checked_output(path: Path) -> Path:
-    """Find out before training, not after, that the file cannot be written."""
-    if path.is_dir() or path.suffix.lower() in (".db", ".toml"):
-        raise UserError(
-            f"{argument('out', str(path))} cannot hold a model. Name a file such as phantom.keras."
-        )
-    path.parent.mkdir(parents=True, exist_ok=True)
-    tempfile.TemporaryFile(dir=path.parent).close()
-    return path
 
 
 def _starting_model(workspace: Workspace, choice: ModelChoice) -> Model | None:
@@ -167,21 +176,23 @@ def _starting_model(workspace: Workspace, choice: ModelChoice) -> Model | None:
     return model
 
 
-def _compare_with_current(workspace: Workspace, learnt: Learnt, plan: Plan) -> Comparison | None:
+def _compare_with_current(
+    workspace: Workspace, trained: TrainedModel, options: TrainingOptions
+) -> Comparison | None:
     try:
         old, old_id = open_model(workspace)
     except UserError as error:
         note(f"{error} The new model is compared with the built-in one instead.")
         old, old_id = open_model(workspace, BUILT_IN)
     assert old_id is not None
-    return compare(workspace, learnt, plan, old, old_id)
+    return compare(workspace, trained, options, old, old_id)
 
 
-def _not_judged(learnt: Learnt) -> list[str]:
-    cleaner, material = learnt.model.cleaner, learnt.material
-    if not (cleaner and material):
+def _not_judged(trained: TrainedModel) -> list[str]:
+    cleaner, data = trained.model.cleaner, trained.data
+    if not (cleaner and data):
         return []
-    reasons = (cleaner.objection(frame.series, frame.time) for frame in material.frames)
+    reasons = (cleaner.objection(frame.series, frame.time) for frame in data.frames)
     return list(dict.fromkeys(filter(None, reasons)))
 
 

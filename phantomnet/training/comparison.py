@@ -9,15 +9,15 @@ from db.radar.cleaner import called_phantom, strongest_phantom
 from db.settings import Settings
 from db.support.arrays import Bools, Ints
 from db.workspace import Workspace
-from phantomnet.data.examples import Material, read_material
+from phantomnet.data.examples import TrainingSet, read_training_set
 from phantomnet.data.folds import NEVER_HELD_OUT, UNSEEN, folds_of
 from phantomnet.data.frames import labelled_frames
 from phantomnet.data.points import EVERYTHING, labelled_points
-from phantomnet.learning.pixel import example_scores
-from phantomnet.learning.plan import Learnt, Plan
 from phantomnet.model.classifier import Model
 from phantomnet.model.judge import Judge
 from phantomnet.scores import Scores, tally
+from phantomnet.training.options import TrainedModel, TrainingOptions
+from phantomnet.training.pixel import example_scores
 
 MAX_COMPARED = 20_000
 
@@ -32,38 +32,38 @@ class Comparison:
 
 
 def compare(
-    workspace: Workspace, learnt: Learnt, plan: Plan, old: Model, old_id: int
+    workspace: Workspace, trained: TrainedModel, options: TrainingOptions, old: Model, old_id: int
 ) -> Comparison | None:
     """On all the workspace's answers, whatever the new one was trained on. None if none is fair."""
-    if learnt.material and old.cleaner:
-        material = learnt.material
-        if plan.selection != EVERYTHING:
+    if trained.data and old.cleaner:
+        data = trained.data
+        if options.selection != EVERYTHING:
             with workspace.read() as connection:
-                rng = np.random.default_rng(plan.seed)
-                frames = labelled_frames(connection, EVERYTHING, twins=plan.twins, rng=rng)
-            material = read_material(frames, seed=plan.seed, advance=lambda _: None)
-        calls_of = partial(_on_pixels, material, workspace.settings)
+                rng = np.random.default_rng(options.seed)
+                frames = labelled_frames(connection, EVERYTHING, twins=options.twins, rng=rng)
+            data = read_training_set(frames, seed=options.seed, advance=lambda _: None)
+        calls_of = partial(_on_pixels, data, workspace.settings)
     else:
         calls_of = partial(_on_points, workspace)
-    phantom, calls = calls_of(learnt.model, old)
+    phantom, calls = calls_of(trained.model, old)
     if not len(phantom):
         return None
     return Comparison(old_id, *(Scores.of(tally(phantom, called)) for called in calls))
 
 
-def _on_pixels(material: Material, settings: Settings, *models: Model) -> tuple[Bools, list[Bools]]:
-    folds = np.array([folds_of(one.card.days, material.sites, material.times) for one in models])
-    fair = material.examples[(folds != NEVER_HELD_OUT).all(0)[material.examples.frames[:, 0]]]
+def _on_pixels(data: TrainingSet, settings: Settings, *models: Model) -> tuple[Bools, list[Bools]]:
+    folds = np.array([folds_of(one.card.days, data.sites, data.times) for one in models])
+    fair = data.examples[(folds != NEVER_HELD_OUT).all(0)[data.examples.frames[:, 0]]]
     if not len(fair):
         return fair.phantom, []
     of, calls = fair.frames[:, 0], []
-    strongest: Ints = np.array([strongest_phantom(f.series, settings) for f in material.frames])
+    strongest: Ints = np.array([strongest_phantom(f.series, settings) for f in data.frames])
     for model, own in zip(models, folds, strict=True):
         assert model.cleaner
         # Where only one member of one model is blind, the other is given only one too.
         blind = np.where(own == UNSEEN, folds.max(0), own)[of]
         probability = model.blind_probability(example_scores(fair, model.cell_scores), blind)
-        used = np.array([not model.cleaner.objection(f.series, f.time) for f in material.frames])
+        used = np.array([not model.cleaner.objection(f.series, f.time) for f in data.frames])
         called = called_phantom(probability, fair.level, model.threshold, strongest[of])
         calls.append(called & used[of])
     return fair.phantom, calls

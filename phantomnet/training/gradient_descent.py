@@ -1,4 +1,4 @@
-"""Finding the pixel network's weights. Importing this module loads TensorFlow."""
+"""The loop that optimises the pixel network's weights. Importing this module loads TensorFlow."""
 
 from typing import Any, NamedTuple
 
@@ -9,9 +9,10 @@ from db.radar.cells import KINDS
 from db.radar.levels import Levels
 from db.support.arrays import Array, Bools, Floats
 from phantomnet.data.examples import Examples
-from phantomnet.learning.plan import History
+from phantomnet.model import pixel
+from phantomnet.model.backend import keras, make_repeatable, ops, tf
 from phantomnet.model.calibration import Calibration, sigmoid
-from phantomnet.model.networks import keras, make_repeatable, ops, pixel, tf
+from phantomnet.training.options import History
 
 BATCH, STEPS_PER_EPOCH = 256, 250
 RATE, WEIGHT_DECAY = 0.01, 0.3
@@ -21,46 +22,48 @@ RAIN_WEIGHT = 0.6
 LOSS_POWER = 0.7
 
 
-class Lessons(NamedTuple):
-    """`blind` is (examples, members): which members may not learn from each example."""
+class FoldedExamples(NamedTuple):
+    """`blind` is (examples, members): the members that must not train on each example,
+    because its day is in the fold that they hold out.
+    """
 
     examples: Examples
     blind: Bools
 
 
 class Anchor(NamedTuple):
-    """Cells on which the starting model's answers are to be kept, and their share of the loss."""
+    """Cells for which the starting model's answers should be kept, and their share of the loss."""
 
     features: Levels
     share: float
 
 
-def fit(
-    lessons: Lessons,
-    check: Lessons,
+def optimise(
+    training: FoldedExamples,
+    check: FoldedExamples,
     anchor: Anchor | None,
     history: History,
     rng: Generator,
     *,
     balanced: bool,
 ) -> list[Floats]:
-    """Fit all members at once. `check` is scored after each epoch by the members blind to it."""
-    plan, (examples, blind) = history.plan, lessons
-    make_repeatable(plan.seed)
-    network = pixel(plan.design, Calibration())
-    learner = keras.Model(network.input, network.outputs[1])
+    """The weights of all members. After each epoch, `check` is scored by its `blind` members."""
+    options, (examples, blind) = history.options, training
+    make_repeatable(options.seed)
+    network = pixel.build(options.design, Calibration())
+    scorer = keras.Model(network.input, network.outputs[1])
     rate, decay = RATE, WEIGHT_DECAY
-    if plan.start and plan.start.design == plan.design:
-        network.set_weights(plan.start.weights)
+    if options.start and options.start.design == options.design:
+        network.set_weights(options.start.weights)
         rate, decay = RATE_FROM_A_MODEL, 0.0
     steps = history.epochs * STEPS_PER_EPOCH
     schedule = keras.optimizers.schedules.CosineDecay(0.0, steps - 50, 0.0, "rate", rate, 50)
     optimizer = keras.optimizers.AdamW(schedule, decay, beta_2=0.99)
     optimizer.exclude_from_weight_decay(var_names=["bias"])
-    optimizer.build(learner.trainable_weights)
+    optimizer.build(scorer.trainable_weights)
 
     def scores(features: Any, *, training: bool) -> Any:
-        return learner(ops.cast(features, "float32")[None, None] / 255, training=training)[0, 0]
+        return scorer(ops.cast(features, "float32")[None, None] / 255, training=training)[0, 0]
 
     @tf.function(autograph=False)
     def step(features: Any, kind: Any, signs: Any, *held: Any) -> Any:
@@ -69,14 +72,14 @@ def fit(
             if anchor:
                 drift = ops.binary_crossentropy(held[1], scores(held[0], training=False), True)
                 total = (1 - anchor.share) * loss + anchor.share * ops.mean(drift)
-        optimizer.apply(tape.gradient(total, learner.trainable_weights))
+        optimizer.apply(tape.gradient(total, scorer.trainable_weights))
         return loss
 
     weight, signs = examples.weight.astype(float), _signs(examples, ~blind)
     chance = _balanced(examples) if balanced else weight / weight.sum()
     memory: tuple[Array, ...] = ()
-    if anchor and plan.start:
-        _, before = plan.start.network(anchor.features[None, None] / np.float32(255))
+    if anchor and options.start:
+        _, before = options.start.network(anchor.features[None, None] / np.float32(255))
         memory = anchor.features, sigmoid(before.numpy()[0, 0])
     checked = check.examples, _signs(check.examples, check.blind)
     for _ in range(history.epochs):

@@ -1,4 +1,4 @@
-"""What each network's `learn` is given, and what it gives back."""
+"""What the training of either network is given, and what it gives back."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -10,7 +10,7 @@ import numpy as np
 from db.radar.series import Series
 from db.support.errors import UserError, argument
 from db.support.progress import note
-from phantomnet.data.examples import Material
+from phantomnet.data.examples import TrainingSet
 from phantomnet.data.points import Points, Selection
 from phantomnet.model.classifier import Epoch, Model
 from phantomnet.model.design import Design
@@ -24,37 +24,43 @@ OnProgress = Callable[[float, str], None]
 
 
 @dataclass(frozen=True)
-class Plan:
-    """What to learn from, and how. `start` is the model to start from."""
+class TrainingOptions:
+    """What to train on, and how. `start` is the model to start from. See `phantomnet.train`."""
 
     design: Design
     selection: Selection
-    seed: int
-    epochs: int | None
-    start: Model | None
-    twins: bool
-    quiet: bool
-    on_progress: OnProgress
+    seed: int = 0
+    epochs: int | None = None
+    start: Model | None = None
+    twins: bool = True
+    quiet: bool = True
+    on_progress: OnProgress = lambda share, words: None
+
+    def __post_init__(self) -> None:
+        if self.epochs is not None and self.epochs < 1:
+            raise UserError(f"{argument('epochs', self.epochs)} is too few: it takes at least 1.")
+        if not 0 <= self.seed < 2**31:
+            raise UserError(f"{argument('seed', self.seed)} is not 0 to {2**31 - 1}.")
 
 
-class Learnt(NamedTuple):
+class TrainedModel(NamedTuple):
     """`held_out` scores each answer by members that never saw its day; None with too few days.
 
-    `points` are the labelled candidates that it learnt from, and `material` the frames.
+    `points` are the labelled candidates that it was trained on, and `data` the frames.
     """
 
     model: Model
     held_out: Scores | None
     points: Points
     left_out: dict[str, int]
-    material: Material | None = None
+    data: TrainingSet | None = None
 
 
 @dataclass
 class History:
     """The losses of up to `epochs` epochs, reported as they come."""
 
-    plan: Plan
+    options: TrainingOptions
     epochs: int
     found: list[Epoch] = field(default_factory=list)
     started: float = field(default_factory=monotonic)
@@ -64,8 +70,8 @@ class History:
             raise UserError(f"Training diverged, so no model was saved. Change {argument('seed')}.")
         seconds = round(monotonic() - self.started, 2)
         self.found.append(Epoch(loss=loss, held_out_loss=held_out, seconds=seconds))
-        self.plan.on_progress(0.5 + 0.35 * len(self.found) / self.epochs, "Learning")
-        if not self.plan.quiet:
+        self.options.on_progress(0.5 + 0.35 * len(self.found) / self.epochs, "Training")
+        if not self.options.quiet:
             checked = "" if held_out is None else f", held out {held_out:.4f}"
             note(f"Epoch {len(self.found)} of at most {self.epochs}: loss {loss:.4f}{checked}")
 
