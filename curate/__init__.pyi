@@ -41,8 +41,8 @@ from .profiles.drafting import draft_profile as draft_profile
 from .queue.estimates import CleaningEstimates as CleaningEstimates
 from .queue.lanes import Queue as Queue
 from .queue.lanes import labelling_queue as labelling_queue
-from .queue.regions import RegionOffer as RegionOffer
-from .queue.regions import RegionQueue as RegionQueue
+from .queue.region_queue import RegionOffer as RegionOffer
+from .queue.region_queue import RegionQueue as RegionQueue
 from .studio.pull import Pulled as Pulled
 from .studio.pull import pull as pull
 from .studio.push import Pushed as Pushed

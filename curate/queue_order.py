@@ -9,10 +9,11 @@ from db.support.arrays import Array, Bools, Floats, Ints
 
 RANDOM_SHARE = 0.1
 
-# A candidate's worth is divided by (1 + k) ** power for each of its groups, where k of the group
-# are labelled or ahead of it.
+# To spread the questions out, a candidate's worth is divided by (1 + k) ** power for each of its
+# episode, day and month, where k others of that group are labelled or ahead of it in the queue.
 EPISODE_POWER, DAY_POWER, MONTH_POWER = 2.0, 1.0, 0.5
 LEAST_DOUBT = 1e-4
+# With no model yet, the worth on a day that gave the scarcer answer is multiplied by this.
 SCARCE_DAY_WORTH = 8
 
 
@@ -49,12 +50,12 @@ def queue_order(
     however often the rest is reordered.
     """
     ids = np.arange(len(labelled)) if ids is None else ids
-    ticket = tickets(ids, seed)
-    picked = ~labelled & (ticket < random_share)
-    at_random = np.flatnonzero(picked)[np.argsort(ticket[picked])]
+    draw = fixed_random(ids, seed)
+    picked = ~labelled & (draw < random_share)
+    at_random = np.flatnonzero(picked)[np.argsort(draw[picked])]
 
     rest = np.flatnonzero(~labelled & ~picked)
-    rest = rest[np.argsort(ticket[rest])]  # Ties fall at random.
+    rest = rest[np.argsort(draw[rest])]  # Ties fall at random.
     worth = np.ones(len(rest)) if probability is None else doubt(probability[rest], threshold)
     scarce = np.zeros(len(labelled), bool)
     if probability is None and answer is not None and answer.sum():
@@ -80,15 +81,16 @@ def months(time: Ints) -> Ints:
 
 
 def doubt(probability: Array, threshold: float) -> Floats:
-    """exp(-distance from the threshold in log-odds): 1 there, or with no verdict, and about 0
-    where the model is certain.
+    """How unsure the model is: 1 at its threshold or with no verdict, and near 0 if it is certain.
+
+    It is exp(-d), where d is the distance from the threshold in log-odds.
     """
     for_, against = probability * (1 - threshold), (1 - probability) * threshold
     ratio = np.minimum(for_, against) / np.maximum(np.maximum(for_, against), 1e-30)
     return np.nan_to_num(ratio, nan=1.0) + LEAST_DOUBT
 
 
-def tickets(ids: Ints, seed: int) -> Floats:
+def fixed_random(ids: Ints, seed: int) -> Floats:
     """For each id a number in [0, 1) that looks random and never changes (SplitMix64)."""
     bits = ids.astype(np.uint64) + np.uint64((seed * 0xD1B54A32D192ED03 + 1) % 2**64)
     bits *= np.uint64(0x9E3779B97F4A7C15)
@@ -98,7 +100,7 @@ def tickets(ids: Ints, seed: int) -> Floats:
 
 
 def rank_within(group: Ints, worth: Array) -> Ints:
-    """How many of its own group come before each entry, when the worthiest go first."""
+    """How many of its own group come before each entry, in order of falling `worth`."""
     order = np.lexsort((-worth, group))
     grouped = group[order]
     rank = np.empty(len(order), np.int64)
@@ -107,7 +109,7 @@ def rank_within(group: Ints, worth: Array) -> Ints:
 
 
 def interleave(lanes: Sequence[tuple[Ints, float]]) -> Ints:
-    """Merge lanes, each in its own order, so that each fills its share of places while it lasts."""
+    """Merge lists of indices. Each keeps its order, and gets its share of places while it lasts."""
     turns = [(np.arange(len(lane)) + 0.5) / max(share, 1e-9) for lane, share in lanes]
     merged = np.concatenate([lane for lane, _ in lanes])
     return merged[np.argsort(np.concatenate(turns), kind="stable")]

@@ -1,6 +1,6 @@
 """Strong echo that may be clutter: it stands alone, or keeps returning to one place.
 
-These rules only put a candidate before a person. Until someone answers, it counts as rain.
+These rules only choose candidates to ask a person about. They erase nothing.
 """
 
 import numpy as np
@@ -22,8 +22,10 @@ EPISODES_A_DAY = 12
 
 
 def is_isolated(levels: Levels, place: Place, *, weak_level: int) -> bool:
-    """Whether the echo at `place` has hardly any echo above `weak_level` within REACH pixels, and
-    either lies in a nearly dry area or juts far out of the weak echo around it.
+    """Whether the echo at `place` stands alone.
+
+    That takes hardly any echo above `weak_level` within REACH pixels. The area must also be nearly
+    dry, or else the place must be SPIKE_LEVELS stronger than weak echo.
     """
     top, left = max(place.row - REACH, 0), max(place.col - REACH, 0)
     reach = place.size + REACH

@@ -25,7 +25,7 @@ def episode_numbers(place: Ints, position: Ints, time: Ints, cadence: Ints) -> I
 
 
 def part_around(episode: Ints, index: int, *, most: int) -> slice:
-    """The episode of candidate `index`, or the even part of it that has at most `most` frames."""
+    """The episode of candidate `index`. One of over `most` frames is cut into equal parts first."""
     first, end = np.searchsorted(episode, [episode[index], episode[index] + 1]).tolist()
     parts = -(-(end - first) // most)
     length = -(-(end - first) // parts)

@@ -1,4 +1,4 @@
-"""How well frames are cleaned, as people's answers for random picks tell it."""
+"""How well frames are cleaned, estimated from people's answers for randomly picked echoes."""
 
 from dataclasses import dataclass
 
@@ -12,7 +12,7 @@ from db.support.intervals import Estimate
 
 @dataclass(frozen=True)
 class CleaningEstimates:
-    """The shares of phantom pixels `removed` and of rain pixels `erased`, by so many `answers`.
+    """The shares of phantom pixels `removed` and of rain pixels `erased`, from so many `answers`.
 
     Each is None until a pick of its kind has been answered.
     """
@@ -39,7 +39,7 @@ def cleaning_estimates(counts: Floats) -> CleaningEstimates:
 
 
 def _share(pixels: Floats, removed: Floats) -> Estimate | None:
-    """The pixels of an echo stand or fall together, so the interval counts picks, not pixels.
+    """The share removed. Its interval counts picks, as an echo's pixels are not independent.
 
     It is Wilson's, for Kish's effective number of picks: (sum of weights)^2 / sum of weights^2.
     """

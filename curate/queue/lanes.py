@@ -1,4 +1,4 @@
-"""The queue: which candidates need a person, and in what order."""
+"""The queue of candidates. It merges several ordered lists, called lanes, in fixed shares."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
@@ -12,10 +12,10 @@ from curate.queue.pool import Pool, load_pool
 from curate.queue_order import (
     RANDOM_SHARE,
     Order,
+    fixed_random,
     interleave,
     queue_order,
     rank_within,
-    tickets,
 )
 from db.radar.levels import Levels
 from db.radar.places import Place
@@ -30,7 +30,7 @@ from db.workspace import Workspace
 
 OVERLAP_SHARE = 0.05
 
-# The places that each lesser lane gets for every one of the main lane.
+# How many candidates each of the other lanes gives for every one of the main lane.
 CLUTTER_LANE, ELSEWHERE_LANE, SECOND_OPINION_LANE = 0.125, 0.125, 0.25
 _OVERLAP_SEED = 1
 
@@ -82,9 +82,10 @@ class Queue:
 
 @dataclass
 class Isolation:
-    """Remembers which strong candidates stand alone, since finding out takes a grid each.
+    """Remembers which strong candidates stand alone, since finding out means reading their frames.
 
-    At most `budget` more are looked at each time, spread over episodes; None is no limit.
+    Each call looks at up to `budget` more, spread over episodes; None is no limit. If some are
+    left, it is `unfinished`.
     """
 
     budget: int | None = None
@@ -95,9 +96,9 @@ class Isolation:
     def of(self, connection: Connection, pool: Pool, strong: Bools) -> Bools:
         keys = pool.id << 8 | pool.level
         new = np.flatnonzero(strong & ~np.isin(keys, self._seen))
-        ticket = tickets(pool.id[new], 0)
-        turn = rank_within(pool.episode[new], ticket)
-        chosen = new[np.lexsort((ticket, turn, ~pool.on_target[new]))][: self.budget]
+        draw = fixed_random(pool.id[new], 0)
+        turn = rank_within(pool.episode[new], draw)
+        chosen = new[np.lexsort((draw, turn, ~pool.on_target[new]))][: self.budget]
         chosen = chosen[np.argsort(pool.frame_id[chosen])]
 
         def isolated(series: Series, levels: Levels, places: list[Place]) -> list[bool]:
@@ -139,20 +140,20 @@ def build_queue(connection: Connection, pool: Pool, isolation: Isolation, shares
     clutter = reason != Reason.USEFUL
     reason[first.indices[first.sampled]] = Reason.RANDOM
 
-    ticket = tickets(pool.id, _OVERLAP_SEED)
-    again = np.flatnonzero((pool.answers == 1) & ~pool.disputed & (ticket < shares.overlap))
+    draw = fixed_random(pool.id, _OVERLAP_SEED)
+    again = np.flatnonzero((pool.answers == 1) & ~pool.disputed & (draw < shares.overlap))
     reason[again] = Reason.SECOND_OPINION
     lanes = [
         (first.indices, 1.0),
         (ordered(pool, clutter, use_model=False).indices, CLUTTER_LANE),
         (ordered(pool, open_ & ~main).indices, ELSEWHERE_LANE),
-        (again[np.argsort(ticket[again])], max(SECOND_OPINION_LANE, 2 * shares.overlap)),
+        (again[np.argsort(draw[again])], max(SECOND_OPINION_LANE, 2 * shares.overlap)),
     ]
     return Queue(pool, interleave(lanes), reason, _answered_by(connection, pool.id[again]))
 
 
 def ordered(pool: Pool, chosen: Bools, *, random_share: float = 0, use_model: bool = True) -> Order:
-    """`queue_order` of the `chosen` candidates, away from what people have answered."""
+    """`queue_order` of the `chosen` candidates. Those near what people have answered come later."""
     some = np.flatnonzero(chosen | (chosen.any() & (pool.answers > 0)))
     answer = np.where(pool.phantom[some], 1, -1) * (pool.basis[some] == Basis.PEOPLE)
     order = queue_order(

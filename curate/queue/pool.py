@@ -21,10 +21,10 @@ from db.support.arrays import Bools, Ints
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Pool(Candidates):
-    """All `Candidates`, in which each episode is one stretch.
+    """All `Candidates`. They are sorted so that those of one episode follow each other.
 
-    `place` numbers each place of each series. `weak_level` is each series' highest level that
-    may be phantom, and `revision` the newest batch of labels counted.
+    `place` numbers each place of each series. `weak_level` is each series' highest level of
+    weak echo, and `revision` is the newest batch of labels that is counted here.
     """
 
     place: Ints

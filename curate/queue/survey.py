@@ -4,18 +4,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from curate.queue_order import DAY_POWER, EPISODE_POWER, MONTH_POWER, months, tickets
+from curate.queue_order import DAY_POWER, EPISODE_POWER, MONTH_POWER, fixed_random, months
 from db.radar.levels import Levels
-from db.radar.regions import sum_around
+from db.radar.neighbours import count_around
 from db.store.columns import Columns
 from db.support.arrays import Array, Bools, Floats, Ints
 from db.support.times import DAY
 
 FEWEST_PIXELS = 10
-# Of each frame, so many of the worthiest echoes are kept, and as many of the likeliest picks.
+# Of each frame, this many echoes of the highest worth are kept, and as many for random picks.
 KEPT = 4
+# As EPISODE_POWER and the others, for echoes of the same `Survey.kind`.
 KIND_POWER = 1.0
-# Else the slight doubt in each of a storm's pixels would outweigh everything.
+# A probability this close to 0 or 1 counts as certain. Otherwise the slight doubt in each of a
+# storm's many pixels would add up to more than that of any small echo.
 SURE_WITHIN = 0.1
 DENSE_SHARE, STRONG_SHARE = 0.6, 0.05
 
@@ -24,8 +26,8 @@ DENSE_SHARE, STRONG_SHARE = 0.6, 0.05
 class Survey(Columns):
     """Echoes of surveyed frames, each with its `number` in its frame.
 
-    `stake` is about how many of its pixels may be cleaned wrongly. `kind` tells sparse from
-    dense echo and weak from strong. Those with the lowest `draw` are the random picks.
+    `worth` estimates how many of its pixels are cleaned wrongly. `kind` is 0 to 3, for sparse or
+    dense and weak or strong echo. The echoes with the lowest `draw` are the random picks.
     """
 
     frame_id: Ints
@@ -33,7 +35,7 @@ class Survey(Columns):
     time: Ints
     number: Ints
     kind: Ints
-    stake: Floats
+    worth: Floats
     draw: Floats
     answered: Bools
 
@@ -41,7 +43,7 @@ class Survey(Columns):
 def pick_chance(pixels: Array | int) -> Floats:
     """An echo's relative chance to be a random pick.
 
-    Large ones count for more, but a day of rain must not crowd out the phantoms beside it.
+    Large echoes are picked more often, but not in proportion, or rain would crowd out phantoms.
     """
     return np.sqrt(pixels)
 
@@ -68,25 +70,25 @@ def survey_echoes(
         return np.bincount(echo, values, count)
 
     size, unanswered = np.bincount(echo, minlength=count).clip(min=1), total(open_)
-    dense = total(sum_around(numbers > 0, 5).ravel()[lit]) / 25 > DENSE_SHARE * size
+    dense = total(count_around(numbers > 0, 2).ravel()[lit]) / 25 > DENSE_SHARE * size
     strong = total(levels.ravel()[lit] > weak_level) > STRONG_SHARE * size
     if judgement:
         probability, removed = judgement[0].ravel()[lit], judgement[1].ravel()[lit]
         # An echo is mostly one thing, so if the model splits it, the smaller part is likely wrong.
         split = np.minimum(total(removed & open_), total(~removed & open_))
         doubt = (np.minimum(probability, 1 - probability) - SURE_WITHIN).clip(min=0)
-        stake = split + total(doubt * open_) / 2
+        worth = split + total(doubt * open_) / 2
     else:
         # A first model needs echoes of every kind more than it needs the largest ones.
-        stake = np.sqrt(total((levels.ravel()[lit] <= weak_level) * open_))
-    # The first to arrive in this race is a draw in proportion to `pick_chance`.
-    draw = -np.log1p(-tickets(np.arange(count), seed)) / pick_chance(size)
+        worth = np.sqrt(total((levels.ravel()[lit] <= weak_level) * open_))
+    # These are exponential variates, of which each is the lowest in proportion to `pick_chance`.
+    draw = -np.log1p(-fixed_random(np.arange(count), seed)) / pick_chance(size)
 
     done = 2 * unanswered < size
     asked = np.flatnonzero(~done & (unanswered >= FEWEST_PIXELS))
-    best = (asked[np.argsort(key[asked], kind="stable")[:KEPT]] for key in (-stake, draw))
+    best = (asked[np.argsort(key[asked], kind="stable")[:KEPT]] for key in (-worth, draw))
     kept = np.unique(np.concatenate([*best, np.flatnonzero(done & (size >= FEWEST_PIXELS))]))
-    columns = {"kind": dense + 2 * strong, "stake": stake, "draw": draw, "answered": done}
+    columns = {"kind": dense + 2 * strong, "worth": worth, "draw": draw, "answered": done}
     return {"number": kept} | {name: column[kept] for name, column in columns.items()}
 
 
@@ -95,7 +97,7 @@ def asking_order(
 ) -> list[tuple[int, bool]]:
     """The first `most` echoes to ask about, by index, each with whether it is a random pick.
 
-    `turn` counts the answers so far, so that picks keep their share however often this is called.
+    `turn` counts the answers so far, so that random picks keep their share from call to call.
     """
     groups = [
         (np.unique(group, return_inverse=True)[1], power)
@@ -109,7 +111,7 @@ def asking_order(
     seen, chosen = survey.answered | skipped, []
     for place in range(turn, turn + min(most, int(np.sum(~seen)))):
         pick = int((place + 1) * random_share) > int(place * random_share)
-        worth = survey.stake + 0.1  # Among echoes with nothing at stake, spread still decides.
+        worth = survey.worth + 0.1  # So that echoes of no worth are still spread out.
         for group, power in groups:
             worth = worth / ((1 + np.bincount(group, seen)) ** power)[group]
         index = int(np.where(seen, np.inf, survey.draw if pick else -worth).argmin())

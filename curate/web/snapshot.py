@@ -1,4 +1,4 @@
-"""The server's picture of the workspace, kept up to date without holding up any page."""
+"""A snapshot of the queue and the review list, which the server renews without delaying pages."""
 
 import threading
 import time
@@ -25,9 +25,12 @@ from db.support.errors import UserError
 from db.support.progress import note
 from db.workspace import Workspace
 
+# A snapshot that takes less processor time than this is remade on the spot.
 QUICK_SECONDS = 0.04
+# How long a request waits for a new snapshot, and the server's start for the first verdicts.
 LONGEST_WAIT_SECONDS = 0.5
 LONGEST_START_SECONDS = 2
+# Between two snapshots in the background, the server rests this many times as long as one takes.
 REST_TO_WORK = 10
 # Grids to search for isolated echo while someone waits for the snapshot, and while no one does.
 FEW_GRIDS, MANY_GRIDS = 100, 2000

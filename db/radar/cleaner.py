@@ -1,7 +1,6 @@
 """A phantom model at work on whole frames: levels in, each pixel's probability of phantom out.
 
-It runs the graph that `phantomnet train` exported, so it needs no TensorFlow, and it sees one frame
-at a time.
+It runs the ONNX graph that `phantomnet train` exported, so it needs no TensorFlow.
 """
 
 from dataclasses import dataclass
@@ -34,8 +33,10 @@ NOT_JUDGED = 255
 # The probability that each of a model's answers in percent stands for. NOT_JUDGED gives NaN.
 PROBABILITIES = np.where(np.arange(256) <= 100, np.arange(256) / 100, np.nan).astype("<f4")
 SUMMER_MONTHS = range(5, 11)
-# The network knows every scale by these grades, which are Canada's levels.
+# The network is shown grades in place of levels, so that it can serve any rain scale. These are
+# the rates at which the grades begin, and they are those of Canada's levels.
 GRADES_MM_H = (0, 1, 2, 4, 8, 12, 16, 24, 32, 50, 64, 100, 125, 200)
+# By default the network may erase echo up to this grade, which is all under 8 mm/h.
 STRONGEST_GRADE = 4
 
 
@@ -56,7 +57,8 @@ def _grades(series: Series) -> Levels:
 def strongest_phantom(series: Series, settings: Settings, arch: str | None = ARCH) -> int:
     """The highest level that a model of this network may call phantom.
 
-    Only the pixel network is trusted with more than weak echo, and a user's limit holds for all.
+    A limit in the settings holds for any network. Without one, the pixel network may erase up to
+    STRONGEST_GRADE, and the others only weak echo.
     """
     if arch != ARCH or settings.limits_phantom:
         return series.max_phantom_level(settings)
@@ -66,12 +68,12 @@ def strongest_phantom(series: Series, settings: Settings, arch: str | None = ARC
 def called_phantom(
     probability: Floats | Ints, level: Ints, threshold: float, max_level: int | Ints
 ) -> Bools:
-    """A model's part of the truth rule, for pixels and candidates alike. NaN is not phantom."""
+    """Where a model calls echo phantom. A probability of NaN is not phantom."""
     return (probability >= threshold) & (level <= max_level)
 
 
 class Domain(BaseModel):
-    """A kind of echo that a model may have been shown: a scale, a pixel size and a half-year."""
+    """A kind of echo that a model can be trained on: a scale, a pixel size and a half-year."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -91,8 +93,8 @@ class Domain(BaseModel):
         )
 
 
-class Terms(BaseModel):
-    """What a cleaner needs of its model's card. `summary` says how it scored, and on what."""
+class CleanerCard(BaseModel):
+    """The part of a model's card that cleaning needs. `summary` says how it scored, and on what."""
 
     threshold: float = Field(gt=0, le=1)
     domains: tuple[Domain, ...]
@@ -105,7 +107,7 @@ class Cleaner:
     """`sha256` is that of the model's file, in hex. Threads and workers may share one."""
 
     sha256: str
-    terms: Terms
+    card: CleanerCard
     graph: Graph
 
     @classmethod
@@ -113,7 +115,9 @@ class Cleaner:
         """From an open model file that has a graph."""
         from db.radar.cells import FEATURES, KINDS
 
-        cleaner = cls(sha256, Terms.model_validate(entries.card), Graph(entries.graph() or b""))
+        cleaner = cls(
+            sha256, CleanerCard.model_validate(entries.card), Graph(entries.graph() or b"")
+        )
         probability, scores = cleaner.graph(np.zeros((1, 1, 2, FEATURES), np.float32))
         if probability.shape != (1, 1, 2, KINDS) or not np.isfinite(scores).all():
             raise ValueError("graph")
@@ -129,20 +133,20 @@ class Cleaner:
     @property
     def threshold(self) -> float:
         """The probability from which echo is called phantom."""
-        return self.terms.threshold
+        return self.card.threshold
 
     @property
     def scores(self) -> str:
-        return self.terms.summary
+        return self.card.summary
 
     def objection(self, series: Series, seconds: int) -> str | None:
         """Why the model does not judge the series' echo at this time; None if it does."""
         if series.filtered:
             return f"{series.name} is filtered already"
         domain = Domain.of(series, seconds)
-        if domain in self.terms.domains:
+        if domain in self.card.domains:
             return None
-        shown = (one.model_copy(update={"season": domain.season}) for one in self.terms.domains)
+        shown = (one.model_copy(update={"season": domain.season}) for one in self.card.domains)
         if domain in shown:
             return f"the model has not been shown echo from {domain.season}"
         return f"the model has not been shown echo on the scale and pixel size of {series.name}"

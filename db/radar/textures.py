@@ -1,7 +1,7 @@
 """How many pixels of each texture a frame has in each of its cells.
 
 A pixel's textures follow from its level and from the 3 x 3 pixels around it. Only the levels 1, 2,
-3 and 5 are told apart, which the 8-colour legend has too.
+3 and 5 are told apart, because Canada's 8-colour legend also has those.
 """
 
 from collections.abc import Iterator
@@ -36,7 +36,7 @@ def count_textures(levels: Levels) -> Array:
 
 
 def _planes(framed: Levels) -> Iterator[tuple[str, Bools]]:
-    """The pixels of each texture, `_by_row`. One at a time, they stay in the processor's cache."""
+    """Each texture's pixels, laid out by `_by_row`. They come singly to stay in the CPU's cache."""
     visible = framed != HIDDEN
     echo = framed * visible.view(np.uint8)
     wet_near, dry_near = _around(echo > 0), _around(framed == 0)
@@ -67,7 +67,7 @@ def _planes(framed: Levels) -> Iterator[tuple[str, Bools]]:
 def _around(plane: Bools) -> Array:
     """How many of the 3 x 3 pixels around each are set.
 
-    The rows are taken end to end, as the hidden cell beside each keeps them apart.
+    The plane is summed as one long row. The hidden border keeps each row's end from the next row.
     """
     pixels, width = plane.view(np.uint8).ravel(), plane.shape[1]
     across = pixels[:-2] + pixels[1:-1]

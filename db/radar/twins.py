@@ -12,11 +12,12 @@ from db.support.arrays import Bools
 CLEAR_REACH_KM = 7
 RAIN_REACH_KM = 2
 RAIN_SHARE = 0.6
-# So close to the radar the two products look at different heights.
+# Closer to the radar than this, the two products look at different heights.
 NEAREST_KM = 10
-# The two products end at slightly different ranges.
+# The two products end at slightly different ranges, so this much of the rim is left out.
 RIM_KM = 2
-# A twin that lacks most of so much strong echo may be blank through a fault, and proves nothing.
+# A twin may be blank through a fault. It is not used if it lacks more than this area, and this
+# share, of the unfiltered frame's echo from this level up.
 FAULT_LEVEL, FAULT_AREA_KM2, FAULT_SHARE = 3, 500, 0.5
 
 
@@ -31,8 +32,9 @@ class TwinClasses(NamedTuple):
 def twin_classes(raw: Levels, filtered: Levels, *, km_per_pixel: float = 1.0) -> TwinClasses | None:
     """Sure phantom, sure rain and near rain; None if `filtered` looks faulty.
 
-    Around such a pixel `filtered` has no echo within 7 km each way; echo on over 60% of the square
-    that reaches 2 km; and any echo in that square. A pixel hidden in either picture is in none.
+    Around sure phantom, `filtered` has no echo within 7 km each way. Around sure rain it has echo
+    on over 60% of the square that reaches 2 km, and around near rain any echo in that square. A
+    pixel that is hidden in either picture is in no class.
     """
     judged, echo = lit(raw) & (filtered != HIDDEN), lit(filtered)
     far, near = _reaches(km_per_pixel)
@@ -51,7 +53,8 @@ def twin_answers(
     """Which lit pixels of `raw` may be labelled phantom, and which rain. Others are doubtful.
 
     Phantom: `filtered` has no echo within 7 km each way, and two thirds of that square is visible.
-    Rain: in both pictures echo fills over 60% of what is visible within 2 km, which is over half.
+    Rain: in both pictures echo fills over 60% of what is visible within 2 km, and over half of
+    that square is visible.
     A pixel hidden in either picture is neither. None if `filtered` looks faulty.
     """
     classes = twin_classes(raw, filtered, km_per_pixel=km_per_pixel)

@@ -1,4 +1,4 @@
-"""What the web pages read, beyond what commands need too."""
+"""Queries that only the web pages need."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -17,21 +17,19 @@ END_OF_TIME = 2**40
 _frames = schema.frames.c
 _IDS: Any = bindparam("ids", expanding=True)
 _FRAMES = select(_frames.id, _frames.series_id, _frames.time).where(_frames.id.in_(_IDS))
-_CANDIDATES = select(schema.candidates).where(
-    schema.candidates.c.id.in_(_IDS), schema.candidates.c.level > 0
-)
+_CANDIDATES = select(schema.candidates).where(schema.candidates.c.id.in_(_IDS))
 
 
 class ChangeWatcher:
     """Tells cheaply whether the database has changed. One thread may use it at a time.
 
-    Staying open also spares every other connection the work of being the last to close.
+    Its open connection also speeds up others, as SQLite does extra work when the last closes.
     """
 
     def __init__(self, workspace: Workspace) -> None:
         stack = ExitStack()
         self._connection, self.close = stack.enter_context(workspace.read()), stack.close
-        self._connection.rollback()  # Each question is then answered afresh.
+        self._connection.rollback()  # Outside a transaction, each query sees the latest commit.
 
     def version(self) -> int:
         """A number that changes with each commit."""
@@ -61,7 +59,7 @@ def time_after(connection: Connection, series: Series, time: int = -END_OF_TIME)
 
 
 def recent_pictures(connection: Connection, series: Series, count: int) -> list[str]:
-    """Stored paths of those of the last `count` frames that have the fullest legend."""
+    """Stored paths of the last `count` frames, keeping only those with the most legend colours."""
     query = select(_frames.path, _frames.colours).where(_frames.series_id == series.id)
     query = query.where(~_frames.composite).order_by(_frames.time.desc()).limit(count)
     rows = connection.execute(query).all()
@@ -70,5 +68,5 @@ def recent_pictures(connection: Connection, series: Series, count: int) -> list[
 
 
 def lit_candidates(connection: Connection, ids: Sequence[int]) -> Sequence[Row[Any]]:
-    """Rows of `candidates`, without those whose echo has gone."""
+    """Rows of `candidates` by id."""
     return connection.execute(_CANDIDATES, {"ids": ids}).all()

@@ -23,7 +23,7 @@ def twin_of(series: Series, others: Iterable[Series]) -> Series | None:
 def twin_frames(
     connection: Connection, twin: Series | None, start: int, end: int
 ) -> dict[int, FrameRow]:
-    """The twin's frames by time. Composites of other radars say nothing about this one."""
+    """The twin's frames by time. Composites are left out, as they come from other radars."""
     rows = frames_between(connection, twin, start, end) if twin else ()
     return {row.time: row for row in rows if not row.composite}
 

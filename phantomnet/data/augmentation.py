@@ -18,8 +18,8 @@ from db.support.arrays import Bools, Ints
 
 PHANTOM, RAIN = 1, -1
 
-# What the grades from 0 up become in other rain: lighter, or with no weak rim. The last entry of
-# each serves all higher grades.
+# Each row turns rain into another kind, which is lighter or has no weak rim, by giving the new
+# grade for each grade from 0 up. Its last entry serves all higher grades.
 _OTHER_RAIN = (
     (0, 1),
     (0, 1, 1, 1, 1, 1, 1, 2),
@@ -53,6 +53,7 @@ def augment(scene: Scene, other: Scene | None, centre: Centre, *, rng: Generator
 
 
 def _alter(scene: Scene, centre: Centre, rng: Generator) -> Scene:
+    """The scene with other rain or denser flocks, then mirrored or turned about the radar."""
     echo, answers = scene.levels * lit(scene.levels), scene.answers
     rain, phantom = answers == RAIN, answers == PHANTOM
     shift, scale = rng.integers(CELL, size=2), 1.0
@@ -74,7 +75,7 @@ def _alter(scene: Scene, centre: Centre, rng: Generator) -> Scene:
 
 
 def _thicken(scene: Scene, rng: Generator) -> Scene:
-    """A denser flock: the weak echo again at small offsets, or its own density drawn higher."""
+    """A denser flock, made by adding shifted copies of its weak echo or random pixels within it."""
     echo, answers = scene
     near_rain = near(answers == RAIN, 3)
     flock = (echo == 1) & ~near_rain
@@ -92,7 +93,7 @@ def _thicken(scene: Scene, rng: Generator) -> Scene:
 
 
 def _overlay(one: Scene, other: Scene) -> Scene:
-    """Phantom keeps its answer only away from the other's rain, and from its doubtful echo."""
+    """Both scenes in one. Phantom near the other's rain or unanswered echo loses its answer."""
     answers = np.zeros_like(one.answers)
     for own, laid_over in ((one, other), (other, one)):
         clear = ~near((laid_over.levels > 0) & (laid_over.answers != PHANTOM), 3)

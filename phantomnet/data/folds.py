@@ -1,4 +1,4 @@
-"""Dealing whole days into folds. Frames minutes apart are near copies, so a day is never split."""
+"""Dividing days among folds. Frames minutes apart are near copies, so a day is never split."""
 
 import numpy as np
 from numpy.random import Generator
@@ -8,6 +8,7 @@ from db.support.times import DAY
 from phantomnet.data.points import dates, site_days
 
 FOLDS = 5
+# In place of a fold: a day that all members were trained on, and one that none was.
 NEVER_HELD_OUT, UNSEEN = -1, -2
 MANY_DAYS = 20
 
@@ -18,7 +19,10 @@ DayFolds = dict[str, dict[str, int]]
 def deal_days(
     sites: Array, times: Ints, phantom: Bools, *, rng: Generator, held_out: int = FOLDS
 ) -> DayFolds:
-    """With many days, a day is held out at all sites at once, as neighbours share their weather."""
+    """Give the day of each label a fold.
+
+    With many days, a day has the same fold at all sites, as neighbours share their weather.
+    """
     days, at_site = times // DAY, site_days(sites, times)
     groups = days if len(np.unique(days)) >= MANY_DAYS else at_site
     folds = deal_folds(groups, phantom, rng=rng, held_out=held_out)

@@ -1,4 +1,4 @@
-"""From a network's raw score to a probability that means what it says."""
+"""From a network's raw score to a calibrated probability."""
 
 from typing import NamedTuple
 
@@ -29,9 +29,10 @@ class Calibration(NamedTuple):
 
     @property
     def threshold(self) -> float:
-        """Phantom is called only where the network is clear about it and it is the likelier answer.
+        """The probability at which the raw score gives ODDS_TO_ERASE, and never under one half.
 
-        So a label set that is mostly phantom does not make the model quicker to erase rain.
+        As it is set on the raw score, labels that are mostly phantom do not make the model quicker
+        to erase rain.
         """
         return max(0.5, float(self.probability(np.log([ODDS_TO_ERASE]))[0]))
 
@@ -39,7 +40,7 @@ class Calibration(NamedTuple):
 def calibrate(scores: Floats, phantom: Bools, before: Calibration | None = None) -> Calibration:
     """The best fit to scores of labels that the network did not learn from.
 
-    A weak pull towards `before` keeps it sane on few labels, one class or no errors.
+    A weak pull towards `before` keeps it finite with few labels, one class or no errors.
     """
     from scipy.optimize import minimize
 

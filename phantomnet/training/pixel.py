@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from db.radar.cleaner import Cleaner, Domain, Terms
+from db.radar.cleaner import Cleaner, CleanerCard, Domain
 from db.radar.levels import Levels
 from db.support.arrays import Array, Bools, Floats, Ints
 from db.support.models.graphs import Graph, export_graph
@@ -206,7 +206,7 @@ def _finished(
     summary = _summary(data, held_out, options)
     card = card.model_copy(update=changes | {"domains": tuple(domains), "summary": summary})
     model = replace(model, card=card)
-    cleaner = Cleaner("", Terms(**card.model_dump()), Graph(export_graph(model.network)))
+    cleaner = Cleaner("", CleanerCard(**card.model_dump()), Graph(export_graph(model.network)))
     return replace(model, cleaner=cleaner), held_out
 
 

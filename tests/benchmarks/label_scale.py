@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from curate.queue.regions import RegionQueue
+from curate.queue.region_queue import RegionQueue
 from curate.workspace.importing import import_pictures
 from db.store.grids import pack
 from db.store.labels import Label, add_labels

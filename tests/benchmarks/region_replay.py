@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 
 import phantomnet
-from curate.queue.regions import RANDOM_SHARE, RegionQueue
+from curate.queue.region_queue import RANDOM_SHARE, RegionQueue
 from curate.workspace.importing import import_pictures
 from db.radar.cleaner import load_cleaner
 from db.radar.twins import comparable, twin_classes

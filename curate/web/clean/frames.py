@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 from sqlalchemy import Connection
 
 from curate.labels.review import region_disputes
+from db.radar.echoes import echoes_and_solid
 from db.radar.levels import HIDDEN, Levels
-from db.radar.regions import echoes_and_solid
 from db.radar.series import Series
 from db.store.cleaning import Cleaning
 from db.store.frames import good_frames

@@ -7,7 +7,7 @@ from typing import Any
 from fastapi import APIRouter, Request
 from pydantic import BaseModel, Field
 
-from curate.queue.regions import RegionQueue
+from curate.queue.region_queue import RegionQueue
 from curate.web.pages import CurrentWorkspace, Name
 from db.store.pages import locate_frames
 from db.workspace import Workspace

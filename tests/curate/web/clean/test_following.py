@@ -5,7 +5,7 @@ import pytest
 from playwright.sync_api import expect
 
 from curate.workspace.importing import import_pictures
-from db.radar.regions import echoes
+from db.radar.echoes import echoes
 from db.radar.twins import comparable, twin_classes
 from db.store.frames import frames_between
 from db.store.grids import read_grids

@@ -13,10 +13,10 @@ from sqlalchemy import Connection
 from curate.labels.review import region_disputes
 from curate.queue.estimates import CleaningEstimates, cleaning_estimates, pick_counts
 from curate.queue.survey import Survey, asking_order, survey_echoes
-from curate.queue_order import tickets
+from curate.queue_order import fixed_random
 from db.radar.cleaner import Cleaner
+from db.radar.echoes import echoes
 from db.radar.levels import Levels
-from db.radar.regions import echoes
 from db.radar.series import Series
 from db.store.cleaning import Cleaning, current_cleaner
 from db.store.frames import count_frames, good_frames
@@ -29,7 +29,8 @@ from db.support.arrays import Bools, Floats, Ints
 from db.workspace import Workspace
 
 RANDOM_SHARE = 0.2
-# The queue is drawn from an even sample of the frames. It starts small, so that no one waits.
+# The queue is drawn from an even sample of the frames. Only the first few are surveyed before the
+# first question, so that no one waits.
 FIRST_FRAMES, MOST_FRAMES = 40, 10_000
 
 
@@ -46,7 +47,10 @@ class RegionOffer:
 
 
 class _Surveyed(NamedTuple):
-    """A frame's echoes and its picks' counts, by a model and these ids of people's regions."""
+    """A frame's `echoes` and the `pick_counts` of its random picks.
+
+    They hold as long as the `model` and the ids of people's `regions` in the frame are the same.
+    """
 
     model: Cleaner | None
     regions: tuple[int, ...]
@@ -105,7 +109,7 @@ class RegionQueue:
             self._catch_up(connection)
             answered = self._stale(one for one in self._surveyed if self._is_current(one))
             self._survey(connection, answered + self._stale(self._sample[:FIRST_FRAMES]))
-            # A dry start, or one whose echoes are all answered, must not look like an empty queue.
+            # The first frames may be dry or fully answered, so more are surveyed until one serves.
             while not (offers := self._offers(connection, most, set(skip))):
                 if not (waiting := self._stale(self._sample)):
                     break
@@ -146,25 +150,24 @@ class RegionQueue:
             self._surveyed = {one: self._surveyed[one] for one in sorted(kept)}
         if changed("labels", revision(connection)) or frames_changed:
             self._regions = {}
-            for region in (
-                r for one in self._unfiltered for r in standing_regions(connection, series=one)
-            ):
-                if not region.derived:
-                    self._regions.setdefault(region.frame_id, []).append(region)
+            for series in self._unfiltered:
+                for region in standing_regions(connection, series=series):
+                    if not region.derived:
+                        self._regions.setdefault(region.frame_id, []).append(region)
 
     @property
     def _unfiltered(self) -> list[Series]:
         return [series for series in self._series.values() if not series.filtered]
 
     def _draw_sample(self, connection: Connection) -> list[int]:
-        """Frame ids in an order of which any start is an even sample, and which new frames keep."""
+        """Frame ids in a fixed random order, which the arrival of new frames does not change."""
         ids: list[Ints] = [np.zeros(0, np.int64)]
-        ticket: list[Floats] = [np.zeros(0)]
+        draw: list[Floats] = [np.zeros(0)]
         for series in self._unfiltered:
             frames = good_frames(connection, series)
             ids.append(frames.id[~frames.composite])
-            ticket.append(tickets(frames.time[~frames.composite], self._seed_of(series)))
-        return np.concatenate(ids)[np.argsort(np.concatenate(ticket))[:MOST_FRAMES]].tolist()
+            draw.append(fixed_random(frames.time[~frames.composite], self._seed_of(series)))
+        return np.concatenate(ids)[np.argsort(np.concatenate(draw))[:MOST_FRAMES]].tolist()
 
     def _seed_of(self, series: Series, time: int = 0) -> int:
         return zlib.crc32(f"{self.seed} {series.name} {time}".encode())
@@ -190,7 +193,7 @@ class RegionQueue:
         return _View(series, levels, echoes(levels, weak_level=weak_level), answered)
 
     def _survey(self, connection: Connection, frame_ids: list[int]) -> None:
-        """It takes the lock only to store, so that a long refresh holds up no offer."""
+        """Survey these frames. The lock is held only briefly, so that `offers` need not wait."""
         with self._lock:
             model, regions, known = self._model, self._regions, self._series
         settings = self.workspace.settings
@@ -254,7 +257,7 @@ class RegionQueue:
 
 
 def _picks(regions: Iterable[StoredLabel]) -> Iterable[Bools]:
-    """One key press may answer a pick in two parts, and a second person's answer is no new pick."""
+    """The pixels of each random pick, once, even if it was answered in parts or by two people."""
     by_batch: dict[int, Bools] = {}
     for one in regions:
         if one.sampled:

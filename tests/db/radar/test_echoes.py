@@ -1,8 +1,8 @@
 import numpy as np
 
 from curate.workspace.importing import import_pictures
+from db.radar.echoes import echoes
 from db.radar.levels import HIDDEN
-from db.radar.regions import echoes
 from db.store.grids import read_grids
 from db.workspace import Workspace
 from tests.pictures import grid

@@ -3,12 +3,12 @@ import shutil
 import numpy as np
 import pytest
 
-from curate.queue import regions
+from curate.queue import region_queue
 from curate.queue.estimates import cleaning_estimates, pick_counts
-from curate.queue.regions import RegionQueue
+from curate.queue.region_queue import RegionQueue
 from curate.queue.survey import Survey, asking_order, survey_echoes
 from curate.workspace.forgetting import forget_pictures
-from db.radar.regions import echoes
+from db.radar.echoes import echoes
 from db.store.labels import Label, add_labels, revision, set_undone
 from db.support.times import DAY
 from db.workspace import Workspace
@@ -63,7 +63,7 @@ def test_with_no_model_the_first_offers_are_of_other_days_and_kinds(workspace):
 
 
 def test_a_large_archive_is_surveyed_bit_by_bit_and_forgotten_frames_leave(workspace, monkeypatch):
-    monkeypatch.setattr(regions, "FIRST_FRAMES", 2)
+    monkeypatch.setattr(region_queue, "FIRST_FRAMES", 2)
     queue = RegionQueue(workspace)
     assert len(queue.offers(99)) == 4
     assert [queue.refresh(2), queue.refresh(2)] == [True, False]
@@ -82,7 +82,7 @@ def test_random_picks_alone_give_the_estimates(workspace):
     assert 0 <= found.erased.low < found.erased.value < found.erased.high
 
 
-def test_the_stake_counts_doubtful_pixels_and_those_that_the_model_splits_off():
+def test_the_worth_counts_doubtful_pixels_and_those_that_the_model_splits_off():
     levels = grid((100, 100, 10, 1), (200, 200, 20, 1), (300, 300, 99, 1))
     probability = np.full(levels.shape, 0.05)
     probability[:150], probability[200:202] = 0.7, 0.99
@@ -90,13 +90,13 @@ def test_the_stake_counts_doubtful_pixels_and_those_that_the_model_splits_off():
     answered[100:102] = True
     judgement = probability, probability > 0.5
     found = survey_echoes(levels, echoes(levels), answered, judgement, weak_level=1, seed=0)
-    assert found["stake"] == pytest.approx([80 * (0.3 - 0.1) / 2, 40, 0])
+    assert found["worth"] == pytest.approx([80 * (0.3 - 0.1) / 2, 40, 0])
 
 
 def test_a_second_echo_of_a_day_waits_for_a_lesser_one_of_another():
     same, ids = np.zeros(3, int), np.arange(3)
-    stake, unanswered = np.array([100.0, 90, 60]), np.zeros(3, bool)
-    survey = Survey(ids, same, np.array([0, 600, DAY]), same, ids, stake, stake, unanswered)
+    worth, unanswered = np.array([100.0, 90, 60]), np.zeros(3, bool)
+    survey = Survey(ids, same, np.array([0, 600, DAY]), same, ids, worth, worth, unanswered)
     order = asking_order(survey, unanswered, random_share=0, turn=0, most=3)
     assert [index for index, _ in order] == [0, 2, 1]
 
