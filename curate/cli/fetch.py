@@ -4,7 +4,6 @@ import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import asdict
-from datetime import datetime
 from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,7 +16,6 @@ from db.support.errors import UserError
 from db.support.progress import note
 
 if TYPE_CHECKING:
-    from curate.fetch.client import Access
     from curate.fetch.repair import Repair
     from curate.fetch.watch import Update
 
@@ -39,16 +37,11 @@ def access_options(command: Callable[..., None]) -> Callable[..., None]:
     @click.option("--connections", type=int, help="Requests under way at one time. Default: 4.")
     @click.option("--timeout", type=float, help="Seconds a server may stay silent. Default: 30.")
     @wraps(command)
-    def with_access(
-        base_url: str | None,
-        rate: float | None,
-        connections: int | None,
-        timeout: float | None,
-        **options: Any,
-    ) -> None:
+    def with_access(**options: Any) -> None:
         from curate.fetch.client import Access
 
-        command(access=Access(base_url, rate, connections, timeout), **options)
+        given = [options.pop(name) for name in ("base_url", "rate", "connections", "timeout")]
+        command(access=Access(*given), **options)
 
     return with_access
 
@@ -63,21 +56,10 @@ def access_options(command: Callable[..., None]) -> Callable[..., None]:
 @access_options
 @workspace_option
 @json_option
-def download(
-    start: datetime | None,
-    end: datetime | None,
-    site: str | None,
-    product: str | None,
-    source: str | None,
-    profile: str | None,
-    ask_again: bool,
-    access: "Access",
-    folder: Path | None,
-    as_json: bool,
-) -> None:
+def download(folder: Path | None, as_json: bool, **options: Any) -> None:
     """Fetch the frames of a period that are not yet in the workspace.
 
-    The default product is DPQPE, or what stood for it at that date. Each picture is checked before
+    The default product is DPQPE, or its forerunner at that date. Each picture is checked before
     it is written. Stop at any time: the next run fetches only what is lacking.
 
     \b
@@ -87,20 +69,10 @@ def download(
     from curate.fetch.download import download
     from db.workspace import open_or_create
 
-    if not (start and end):
+    if not (options["start"] and options["end"]):
         raise UserError("Give the period with --from and --to, as in --from 2015 --to 2019.")
     with open_or_create(folder) as workspace:
-        done = download(
-            workspace,
-            start,
-            end,
-            site=site,
-            product=product,
-            source=source,
-            profile=profile,
-            ask_again=ask_again,
-            access=access,
-        )
+        done = download(workspace, **options)
         lines = [
             f"{done.downloaded:,} downloaded, {done.failed:,} failed, "
             f"{done.skipped:,} there already, {done.unavailable:,} unavailable.",
@@ -109,7 +81,7 @@ def download(
             _causes(done.causes),
             *done.notes,
         ]
-        _finish(done, lines, done.problems, as_json)
+        _finish(done, lines, as_json)
 
 
 @click.command()
@@ -125,21 +97,7 @@ def download(
 @access_options
 @workspace_option
 @json_option
-def repair(
-    dry_run: bool,
-    series: str | None,
-    site: str | None,
-    product: str | None,
-    start: datetime | None,
-    end: datetime | None,
-    source: str | None,
-    profile: str | None,
-    ask_again: bool,
-    verify: bool,
-    access: "Access",
-    folder: Path | None,
-    as_json: bool,
-) -> None:
+def repair(folder: Path | None, as_json: bool, **options: Any) -> None:
     """Find damaged and missing frames and fetch them again.
 
     Your own files are never changed: the good copy goes into the workspace. Gaps of over seven
@@ -153,21 +111,8 @@ def repair(
     from curate.fetch.repair import repair
     from db.workspace import Workspace
 
-    done = repair(
-        Workspace(folder),
-        series=series,
-        site=site,
-        product=product,
-        start=start,
-        end=end,
-        source=source,
-        profile=profile,
-        dry_run=dry_run,
-        ask_again=ask_again,
-        verify=verify,
-        access=access,
-    )
-    _finish(done, _repair_lines(done), done.problems, as_json)
+    done = repair(Workspace(folder), **options)
+    _finish(done, _repair_lines(done), as_json)
 
 
 @click.command()
@@ -179,18 +124,10 @@ def repair(
 @profile_option
 @access_options
 @workspace_option
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line and round.")
-def watch(
-    series: str | None,
-    site: str | None,
-    product: str | None,
-    start: str | None,
-    once: bool,
-    profile: str | None,
-    access: "Access",
-    folder: Path | None,
-    as_json: bool,
-) -> None:
+@click.option(
+    "--json", "as_json", is_flag=True, help="Print one line of JSON for each round of requests."
+)
+def watch(folder: Path | None, as_json: bool, **options: Any) -> None:
     """Keep series current, until Ctrl-C.
 
     It asks for each frame when it is due, and catches up after sleep or an outage. With no option
@@ -204,19 +141,9 @@ def watch(
     from curate.fetch.watch import watch
     from db.workspace import Workspace, open_or_create
 
-    named = site or series or profile
+    named = options["site"] or options["series"] or options["profile"]
     with open_or_create(folder) if named else nullcontext(Workspace(folder)) as workspace:
-        updates = watch(
-            workspace,
-            series=series,
-            site=site,
-            product=product,
-            start=start,
-            profile=profile,
-            once=once,
-            access=access,
-        )
-        _follow(updates, once=once, as_json=as_json)
+        _follow(watch(workspace, **options), once=options["once"], as_json=as_json)
 
 
 def _follow(updates: "Iterable[Update]", *, once: bool, as_json: bool) -> None:
@@ -270,11 +197,11 @@ def _causes(causes: Mapping[str, int]) -> str:
     return some_lines("Failed for now, and worth asking for again:", lines)
 
 
-def _finish(result: Any, lines: Sequence[str], problems: Sequence[str], as_json: bool) -> None:
+def _finish(result: Any, lines: Sequence[str], as_json: bool) -> None:
     """Report what was done, even if trouble with a service then makes the command fail."""
     report(result, "\n".join(filter(None, lines)), as_json=as_json)
-    if problems:
-        raise UserError("\n".join(problems))
+    if result.problems:
+        raise UserError("\n".join(result.problems))
 
 
 commands = [download, repair, watch]

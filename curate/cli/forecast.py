@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -15,7 +15,6 @@ from db.support.cli import json_option
 from db.support.errors import UserError
 
 if TYPE_CHECKING:
-    from curate.fetch.client import Access
     from curate.live.outlook import Outlook
 
 
@@ -40,20 +39,7 @@ if TYPE_CHECKING:
 @access_options
 @workspace_option
 @json_option
-def forecast(
-    lat: float | None,
-    lon: float | None,
-    target: str | None,
-    line: bool,
-    follow: bool,
-    notify: tuple[str, ...],
-    site: str | None,
-    product: str | None,
-    profile: str | None,
-    access: "Access",
-    folder: Path | None,
-    as_json: bool,
-) -> None:
+def forecast(line: bool, follow: bool, folder: Path | None, as_json: bool, **options: Any) -> None:
     """The chance of rain at a place in each of the next five hours, from live radar.
 
     It needs no other command first. It fetches the last hour from the nearest radar, and uses your
@@ -68,10 +54,7 @@ def forecast(
     from db.workspace import open_or_create
 
     with open_or_create(folder) as workspace:
-        forecast_now = partial(
-            forecasting.forecast, workspace, lat=lat, lon=lon, target=target, site=site,
-            product=product, profile=profile, notify=notify, access=access,
-        )  # fmt: skip
+        forecast_now = partial(forecasting.forecast, workspace, **options)
         if follow:
             with suppress(KeyboardInterrupt):
                 for outlook in forecasting.follow(forecast_now):

@@ -84,7 +84,8 @@ def read_page(
 def _confirmed(
     readings: list[list[int]], first: Caption, length: int, page_from: Callable[[int], bytes]
 ) -> list[list[int]]:
-    """Of two readings, the one borne out by a page that holds the first picture by it alone.
+    """Choose between two readings of the times, by fetching for each a page that would hold the
+    first picture only if that reading were right.
 
     A part-filled page fits both the zone that it names and the site's where those differ, as they
     may in the provinces that stopped changing their clocks in 2026.
@@ -100,7 +101,7 @@ def _confirmed(
 def _caption_times(
     captions: Sequence[Caption], start: int, end: int, zone: ZoneInfo | None
 ) -> list[list[int]]:
-    """The captions' times by the zones that they name, and by the site's, where those can be right.
+    """Up to two readings of the captions' times: in the zones that they name, and in the site's.
 
     The clock time comes from each caption and the date from the interval asked for. The captions'
     order must leave one reading of the hour that repeats in autumn.

@@ -16,7 +16,7 @@ from db.workspace import Workspace
 def choose_site(
     workspace: Workspace, site: str | None, profile: str | Path | None
 ) -> tuple[Profile, str]:
-    """With no `site`: that of the settings, or the only one of the workspace or the profile."""
+    """The profile and site code. The default site is that of the settings, or the only one."""
     profiles = profiles_to_try(workspace, profile)
     with workspace.read() as connection:
         held = all_series(connection)
@@ -30,12 +30,8 @@ def choose_site(
 
     check_site(profiles, site, [series.site for series in held])
     known = [series for series in held if series.matches(site, None)]
-    listing = [one for one in profiles if _lists(one, site)]
-    chosen = (
-        profiles[0]
-        if profile
-        else current([*(one.profile for one in known), *listing, *profiles][0])
-    )
+    candidates = [*(one.profile for one in known), *(one for one in profiles if _lists(one, site))]
+    chosen = profiles[0] if profile else _up_to_date([*candidates, *profiles][0])
     if not chosen.sources:
         raise UserError(no_sources(chosen))
     return chosen, known[0].site if known else chosen.site_code(site)
@@ -44,7 +40,7 @@ def choose_site(
 def choose_products(
     workspace: Workspace, profile: Profile, sources: list[Source], product: str | None
 ) -> list[Offer]:
-    """The product asked for; else the sources' defaults, the preferred first, each with its era."""
+    """The product asked for, or else the sources' default ones with their dates, the best first."""
     usual = workspace.settings.product
     if not product and usual and len(profile.products) > 1:
         product = usual
@@ -57,15 +53,15 @@ def choose_products(
     return [Offer(product=next(iter(profile.products)))]
 
 
-def series_of(workspace: Workspace, profile: Profile, site: str, product: str) -> Series:
-    """The series, with id 0 if the workspace does not have it yet."""
+def with_id(workspace: Workspace, series: Series) -> Series:
+    """The series with the id that it has in the workspace, or with 0 if it is not there yet."""
     with workspace.read() as connection:
-        ids = {(one.site, one.product): one.id for one in all_series(connection)}
-    return Series(ids.get((site, product), 0), site, product, profile)
+        ids = {one.name: one.id for one in all_series(connection)}
+    return replace(series, id=ids.get(series.name, 0))
 
 
-def current(stored: Profile) -> Profile:
-    """A built-in profile as this release has it, since addresses change."""
+def _up_to_date(stored: Profile) -> Profile:
+    """A built-in profile as this release has it, since servers' addresses change."""
     return load_profile(stored.name) if stored.name in BUILT_IN_PROFILES else stored
 
 
@@ -75,11 +71,11 @@ def with_profile(series: Series, given: str | Path | None) -> Series:
     fits = profile and series.product in profile.products
     if profile and fits and replace(series, profile=profile).kind == series.kind:
         return replace(series, profile=profile)
-    return replace(series, profile=current(series.profile))
+    return replace(series, profile=_up_to_date(series.profile))
 
 
 def live_products(profile: Profile, now: float) -> list[str]:
-    """The products that some source gives promptly today."""
+    """The products that some source publishes today, soon enough to forecast from."""
     live = [source for source in all_sources(profile) if source.live]
     return [
         product
@@ -103,7 +99,7 @@ def no_live_feed(series: Series, now: float) -> str | None:
 
 
 def other_radar(profile: Profile, site: str, period: range) -> str | None:
-    """What to tell the user if the site's radar moved, and the period may be the other one's."""
+    """What to tell the user if the radar was moved, and the period may belong to its other site."""
     moves = profile.moves
     for old, new in moves.sites.items() if moves else ():
         assert moves

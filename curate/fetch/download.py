@@ -1,12 +1,12 @@
 """Downloading a period of one site."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
-from curate.fetch.choices import choose_products, choose_site, no_live_feed, other_radar, series_of
+from curate.fetch.choices import choose_products, choose_site, no_live_feed, other_radar, with_id
 from curate.fetch.client import Access, open_client
 from curate.fetch.fetcher import Fetcher, ServiceProblem
 from curate.fetch.gaps import expected, recheck_files
@@ -45,7 +45,7 @@ class Download:
 
 @dataclass
 class _Part:
-    """What was done for one product. `times` are those it answers for."""
+    """What was done for one product. `times` are all those that were wanted of it."""
 
     recorder: Recorder
     times: set[int]
@@ -82,12 +82,11 @@ def download(
     with open_client(workspace.settings, access) as client:
         fetcher = Fetcher(client, sources, insist=source is not None)
         offers = choose_products(workspace, chosen, sources, product)
-        series = [Series(0, code, offer.product, chosen) for offer in offers]
         for at in range(first, min(last, int(fetcher.clock())) + 1, PIECE):
             piece, before = range(at, min(at + PIECE, period.stop)), done.downloaded
-            marks = [_marks(fetcher, offer, piece) for offer in offers]
-            asked += [edge(times) for times in marks if times for edge in (min, max)]
-            parts = _fetch_products(workspace, fetcher, series, marks, piece, ask_again)
+            wanted = {Series(0, code, o.product, chosen): _marks(fetcher, o, piece) for o in offers}
+            asked += [edge(times) for times in wanted.values() if times for edge in (min, max)]
+            parts = _fetch_products(workspace, fetcher, wanted, piece, ask_again)
             found = _count(workspace, fetcher, parts, piece, done)
             problems += [(problem, done.downloaded - before) for problem in found]
             if not all(problem.no_data or problem.not_found for problem in found):
@@ -102,12 +101,15 @@ def download(
 
 
 def _lasting(problems: list[tuple[ServiceProblem, int]], done: Download) -> list[str]:
-    """The messages that the whole run bears out. Each problem comes with its piece's new frames."""
+    """The messages that still hold once the whole period has been tried.
+
+    Each problem comes with the number of frames that were downloaded in its piece of the period.
+    """
     present, messages = done.downloaded + done.skipped, dict[str, str]()
     for problem, came_in_its_piece in problems:
         came_in_others = done.downloaded - came_in_its_piece
         if not ((problem.no_data and present) or (problem.not_found and came_in_others)):
-            # Each piece says the same of its own address.
+            # The pieces' messages differ only in the address that they quote.
             messages.setdefault(problem.message.partition("as at")[0], problem.message)
     if done.failed and not (present or messages):
         return [f"No good frame came: {done.causes.most_common(1)[0][0]}."]
@@ -117,21 +119,25 @@ def _lasting(problems: list[tuple[ServiceProblem, int]], done: Download) -> list
 def _fetch_products(
     workspace: Workspace,
     fetcher: Fetcher,
-    wanted: list[Series],
-    marks: list[set[int]],
+    wanted: dict[Series, set[int]],
     period: range,
     ask_again: bool,
 ) -> list[_Part]:
-    """Each of `wanted` at its `marks`, where those before it gave no frames."""
+    """Fetch each product at its `wanted` times, where the ones before it gave no frames."""
     parts: list[_Part] = []
-    for one, times in zip(wanted, marks, strict=True):
-        rivals = set() if one is wanted[0] else {other.product for other in wanted} - {one.product}
-        times = _not_covered(workspace, one, rivals, times)
+    for number, (series, times) in enumerate(wanted.items()):
+        rivals = {other.product for other in wanted if number} - {series.product}
+        times = _not_covered(workspace, series, rivals, times)
         for part in parts:  # Where the preferred product only failed, it may yet come.
             times -= part.recorder.failures.keys()
-        if times:
-            series = series_of(workspace, one.profile, one.site, one.product)
-            parts.append(_fetch(workspace, fetcher, series, times, period, ask_again))
+        if not times:
+            continue
+        series = with_id(workspace, series)
+        span = range(max(period.start, min(times) - HOUR), min(period.stop, max(times) + HOUR))
+        found = recheck_files(workspace, series, span, only_fetched=True)
+        times |= found.lost.keys() | found.damaged.keys()
+        with Recorder(workspace, series, lost=found.lost, ask_again=ask_again) as recorder:
+            parts.append(_Part(recorder, times, fetcher.fetch(recorder, times, span)))
     return parts
 
 
@@ -143,7 +149,7 @@ def _marks(fetcher: Fetcher, offer: Offer, period: range) -> set[int]:
 def _check_reach(
     fetcher: Fetcher, offers: list[Offer], marks: list[int], period: range, moved: str | None
 ) -> list[str]:
-    """An error if no source reaches the period at all; a note if they reach only part."""
+    """Raises an error if no source has any of the period. Gives a note if they have only part."""
     products = " or ".join(dict.fromkeys(offer.product for offer in offers))
     reach = "; ".join(source.reach(offers[0].product) for source in fetcher.sources)
     if not marks:
@@ -159,10 +165,10 @@ def _check_reach(
 def _not_covered(
     workspace: Workspace, series: Series, rivals: set[str], times: set[int]
 ) -> set[int]:
-    """A product stands in only where the others have no frames; it fills no short gap of theirs."""
+    """The `times` at which the `rivals` have no frames. Their gaps of under a week do not count."""
     left = np.array(sorted(times), np.int64)
     for product in rivals if times else ():
-        other = series_of(workspace, series.profile, series.site, product)
+        other = with_id(workspace, replace(series, product=product))
         with workspace.read() as connection:
             good = coverage(connection, other).good
         if len(good):
@@ -171,21 +177,6 @@ def _not_covered(
             in_gap = edges[after] - edges[after - 1] <= LONG_GAP
             left = left[~(in_gap | np.isin(left // HOUR, good // HOUR))]
     return set(left.tolist())
-
-
-def _fetch(
-    workspace: Workspace,
-    fetcher: Fetcher,
-    series: Series,
-    times: set[int],
-    period: range,
-    ask_again: bool,
-) -> _Part:
-    span = range(max(period.start, min(times) - HOUR), min(period.stop, max(times) + HOUR))
-    found = recheck_files(workspace, series, span, only_fetched=True)
-    times = times | found.lost.keys() | found.damaged.keys()
-    with Recorder(workspace, series, lost=found.lost, ask_again=ask_again) as recorder:
-        return _Part(recorder, times, fetcher.fetch(recorder, times, span))
 
 
 def _count(

@@ -27,7 +27,7 @@ class ServiceProblem(NamedTuple):
 
 @dataclass(frozen=True)
 class Fetcher:
-    """With `insist`, sources are asked even for times that they should not have."""
+    """With `insist`, sources are asked even for times that are too old or too new for them."""
 
     client: Client
     sources: Sequence[Source]
@@ -54,11 +54,11 @@ class Fetcher:
         return marks
 
     def fetch(
-        self, recorder: Recorder, times: Collection[int], welcome: range
+        self, recorder: Recorder, times: Collection[int], to_keep: range
     ) -> list[ServiceProblem]:
         """Ask each source in turn for the `times` still lacking, except its known outages.
 
-        Other lacking frames that come along are kept if they are `welcome`. Returns the problems
+        Other lacking frames that come along are kept if within `to_keep`. Returns the problems
         that left times without an answer.
         """
         recorder.wanted.update(times)
@@ -66,13 +66,13 @@ class Fetcher:
         problems = []
         for source in self.sources:
             own = self._on_marks(source, self.within(source, product, wanted))
-            problems += self._from(source, recorder, own, welcome)
+            problems += self._from(source, recorder, own, to_keep)
         if self.client.base_url and problems and not recorder.fetched:
-            # A mirror may hold one source only, and keep its frames for longer.
+            # A mirror may copy only one of the sources, and keep its frames longer than that does.
             for source in self.sources:
                 oldest = self.period(source)[0]
                 older = [time for time in wanted if time < oldest and source.steps_at(time)]
-                self._from(source, recorder, source.having(product, older), welcome, spare=True)
+                self._from(source, recorder, source.having(product, older), to_keep, too_old=True)
         answered = set().union(*recorder.outages.values())
         lasting = []
         for problem in problems:
@@ -85,14 +85,14 @@ class Fetcher:
         return lasting
 
     def lacking(self, times: Collection[int], held: set[int]) -> list[int]:
-        """The `times` that are neither held nor ruled out by their neighbours, sorted."""
+        """The sorted `times` that are not held, and do not lie between two consecutive frames."""
         left = sorted(time for time in times if time not in held)
         for source in self.sources:
             left = source.lacking(left, held)
         return left
 
     def _on_marks(self, source: Source, times: list[int]) -> list[int]:
-        """Leaves out the times that only another source's cadence has."""
+        """The `times` without those that fall only on another source's cadence."""
         others = [other for other in self.sources if set(other.steps) - set(source.steps)]
         if not others:
             return times
@@ -107,11 +107,11 @@ class Fetcher:
         source: Source,
         recorder: Recorder,
         times: Sequence[int],
-        welcome: range,
+        to_keep: range,
         *,
-        spare: bool = False,
+        too_old: bool = False,
     ) -> list[ServiceProblem]:
-        """By its pages, then frame by frame for what those failed to settle."""
+        """Ask one source by its pages, then frame by frame for what the pages left unanswered."""
         series, runs = recorder.series, list[RouteRun]()
         for kind, address in ((PageRoute, source.page_url), (FrameRoute, source.url)):
             left = source.lacking(times, recorder.held)
@@ -123,17 +123,17 @@ class Fetcher:
             folder = FrameFolder(recorder.workspace, series)
             route = kind(source, series, self.client, folder, recorder.held, self.clock)
             held = recorder.held
-            controls = list(held) if spare else self.within(source, series.product, held)
+            controls = list(held) if too_old else self.within(source, series.product, held)
             unlikely = bool(runs) and not runs[0].all_not_found
             runs.append(RouteRun(route, recorder, sorted(controls), unlikely=unlikely))
-            runs[-1].run(left, welcome)
+            runs[-1].run(left, to_keep)
         return _problems(source, runs, times, source.settled(self.clock())) if runs else []
 
 
 def _problems(
     source: Source, runs: Sequence[RouteRun], times: Sequence[int], until: float
 ) -> list[ServiceProblem]:
-    """What the most telling run says: one route may be retired while another works."""
+    """The problem of the route that did best, as one may be out of use while another works."""
     run = max(runs, key=lambda one: (one.alive, one.failing, not one.all_not_found))
     settled = [time for time in times if time <= until]
     if run.failing and (run.gave_up or not run.alive):

@@ -1,8 +1,8 @@
-"""Working through one route, and telling a station's outage from a failure of the service.
+"""Sending one route's requests, and telling a radar's outage from a failure of the service.
 
 A time counts as an outage only on evidence that the service worked when it said so: the same page
 held other frames, a frame asked for afterwards arrived, or a control request for a held frame
-succeeded. The last few absences of a run need only follow a good frame closely.
+succeeded. For the last few absences of a run, it is enough that a frame came shortly before.
 """
 
 import queue
@@ -15,20 +15,21 @@ from time import monotonic
 import numpy as np
 
 from curate.fetch.recording import Recorder
-from curate.fetch.routes import BLANKS, Ask, PageRoute, Reply, Route
+from curate.fetch.routes import BLANKS, PageRoute, Reply, Request, Route
 from curate.fetch.storage import BadPicture
 from db.support.http import Fault, Unreachable
 from db.support.progress import progress
 
-# A failure is tried in two rounds.
+# A request that fails is sent in this many rounds before it is given up.
 FAILED_ROUNDS = 2
 # After this many absences in a row, a control request shows whether the service still works.
 ABSENCES_PER_CONTROL = 20
-# A route that has given nothing is sampled over the whole period, then left.
+# If a route begins with this many absences or failures, a few times spread over the whole period
+# are tried (the probes). If those give no frame either, the route is given up.
 FIRST_ABSENCES, FIRST_FAILURES, PROBES, FEW_PROBES = 12, 4, 16, 4
-# One that has worked is left after this many failures in a row: 15 minutes at the usual rate.
+# A route that has worked is given up after this many failures in a row, or about 15 minutes.
 MOST_FAILURES = 200
-# What takes no more seconds and requests than these is asked for in full.
+# A job as short as this is done in full even if its probes find nothing.
 SHORT_JOB_SECONDS, SHORT_JOB_REQUESTS = 60, 1000
 SPARE_THREADS = 2
 
@@ -36,8 +37,8 @@ SPARE_THREADS = 2
 class RouteRun:
     """Asks for `times` and enters the outcome of each in the recorder.
 
-    `controls` are held frames that the source should have. An `unlikely` route is only sampled
-    unless that finds frames.
+    `controls` are held frames that the source should have. A route that is `unlikely` to work
+    gets only a few probes, unless those find frames.
     """
 
     def __init__(
@@ -50,50 +51,52 @@ class RouteRun:
         self.fault: Fault | None = None
         self.url = ""
         self._unlikely = unlikely
-        self._lapsed = False
+        self._control_failed = False
         self._controls = np.array(controls, np.int64)
         self._last_good: int | None = None
-        self._silent = self._failures_in_row = 0
+        self._absences = self._failures_in_row = 0
         self._blanks: Counter[int] = Counter()
         self._failures: Counter[int] = Counter()
         self._awaiting: list[tuple[float, Sequence[int]]] = []
         self._open: set[int] = set()
         self._unproven: set[int] = set()
 
-    def run(self, times: Sequence[int], welcome: range) -> None:
-        self._settle(times, welcome)
-        if self.alive and not self._lapsed:  # It works now, which it may not have done for these.
-            self._settle(sorted(self._unproven), welcome)
+    def run(self, times: Sequence[int], to_keep: range) -> None:
+        self._settle(times, to_keep)
+        if (
+            self.alive and not self._control_failed
+        ):  # It may have been down when these were asked for.
+            self._settle(sorted(self._unproven), to_keep)
         if self.went_silent:
             self.recorder.not_reached(self._unproven, "the service stopped giving frames")
 
-    def _settle(self, times: Sequence[int], welcome: range) -> None:
+    def _settle(self, times: Sequence[int], to_keep: range) -> None:
         route = self.route
         self._open.update(times)
         while not self.gave_up and (left := route.source.lacking(sorted(self._open), route.held)):
-            self._round(route.asks(left, welcome))
+            self._round(route.requests(left, to_keep))
         if self.gave_up and self.failing:
             self.recorder.not_reached(self._open, str(self.fault))
 
-    def _round(self, asks: list[Ask]) -> None:
+    def _round(self, requests: list[Request]) -> None:
         route = self.route
         title = f"{route.series.name} from the {route.source.name}, {route.unit}"
-        with progress(title, len(asks)) as advance:
+        with progress(title, len(requests)) as advance:
             asked: set[int] = set()
             counted: set[int] = set()
 
-            def count(ask: Ask) -> None:
-                advance(ask.times[0] not in counted)
-                counted.add(ask.times[0])
+            def count(request: Request) -> None:
+                advance(request.times[0] not in counted)
+                counted.add(request.times[0])
 
-            def run(some: Iterable[Ask], go_on: Callable[[], bool]) -> list[Ask]:
+            def run(some: Iterable[Request], go_on: Callable[[], bool]) -> list[Request]:
                 for reply in self._replies(takewhile(lambda _: go_on(), some)):
-                    asked.add(reply.ask.times[0])
+                    asked.add(reply.request.times[0])
                     self._enter(reply)
-                    count(reply.ask)
-                return [ask for ask in asks if ask.times[0] not in asked]
+                    count(reply.request)
+                return [request for request in requests if request.times[0] not in asked]
 
-            rest = run(route.in_turn(asks, count), self._promising)
+            rest = run(route.in_turn(requests, count), self._promising)
             if rest and not self.alive and not self._promising():
                 few = self._unlikely or self.failing
                 if not isinstance(self.fault, Unreachable):
@@ -104,7 +107,11 @@ class RouteRun:
                 if not self.gave_up:
                     run(route.in_turn(rest, count), lambda: self._failures_in_row < MOST_FAILURES)
             self.gave_up |= self._failures_in_row >= MOST_FAILURES
-        if self.alive and not self._lapsed and self._silent <= 2 * route.client.connections:
+        if (
+            self.alive
+            and not self._control_failed
+            and self._absences <= 2 * route.client.connections
+        ):
             self._confirm(monotonic())
         elif self._awaiting:
             self._control()
@@ -112,10 +119,10 @@ class RouteRun:
     def _promising(self) -> bool:
         if self.alive:
             return self._failures_in_row < MOST_FAILURES
-        patient = not self._unlikely and self._silent < FIRST_ABSENCES
+        patient = not self._unlikely and self._absences < FIRST_ABSENCES
         return patient and self._failures_in_row < FIRST_FAILURES
 
-    def _replies(self, asks: Iterator[Ask]) -> Iterator[Reply]:
+    def _replies(self, requests: Iterator[Request]) -> Iterator[Reply]:
         """In the order they come. Spare threads keep the connections busy while others decode."""
         threads = self.route.client.connections + SPARE_THREADS
         done: queue.SimpleQueue[Reply | BaseException] = queue.SimpleQueue()
@@ -123,8 +130,8 @@ class RouteRun:
         # Unlike an executor's, these threads do not hold up Ctrl-C while a server stalls.
         with ThreadPool(threads) as pool:
             while True:
-                while under_way < threads and (ask := next(asks, None)):
-                    pool.apply_async(self.route.request, (ask,), {}, done.put, done.put)
+                while under_way < threads and (request := next(requests, None)):
+                    pool.apply_async(self.route.send, (request,), {}, done.put, done.put)
                     under_way += 1
                 if not under_way:
                     return
@@ -135,11 +142,11 @@ class RouteRun:
                 yield reply
 
     def _enter(self, reply: Reply) -> None:
-        source, times = self.route.source, reply.ask.times
+        source, times = self.route.source, reply.request.times
         self.recorder.add_frames(reply.files, source.name)
         self.url = self.url or reply.url
         self.all_not_found &= reply.not_found and not (reply.alive or reply.fault)
-        self._silent += 1
+        self._absences += 1
         if reply.alive:
             self._shown_alive(reply)
             self._outages(source.lacking(times, reply.listed))
@@ -186,17 +193,17 @@ class RouteRun:
         nearest = np.argsort(np.abs(self._controls - self._awaiting[0][1][0]), kind="stable")
         known = [self._last_good] if self._last_good else []
         for time in [*known, *self._controls[nearest[:2]].tolist()][:2]:
-            if (reply := self.route.request(Ask((time,), control=True))).alive:
+            if (reply := self.route.send(Request((time,), control=True))).alive:
                 self._shown_alive(reply)
                 return
-        self._lapsed = True
+        self._control_failed = True
         self._unproven.update(*(times for _, times in self._awaiting))
         self._awaiting.clear()
 
     def _shown_alive(self, reply: Reply) -> None:
-        self.alive, self._lapsed = True, False
-        self._last_good = min(reply.listed, default=reply.ask.times[0])
-        self._silent = self._failures_in_row = 0
+        self.alive, self._control_failed = True, False
+        self._last_good = min(reply.listed, default=reply.request.times[0])
+        self._absences = self._failures_in_row = 0
         self._confirm(reply.asked_at)
 
     def _confirm(self, until: float) -> None:
@@ -216,11 +223,11 @@ class RouteRun:
 
     @property
     def went_silent(self) -> bool:
-        """Whether a service that worked has ended by denying even the frames that it gave."""
-        return self.alive and self._lapsed
+        """Whether the service worked at first, but in the end denied having frames that it gave."""
+        return self.alive and self._control_failed
 
 
-def _spread(asks: Sequence[Ask], count: int) -> list[Ask]:
+def _spread(requests: Sequence[Request], count: int) -> list[Request]:
     """`count` of them, from the last to the first."""
-    chosen = np.unique(np.linspace(len(asks) - 1, 0, count).round().astype(int))
-    return [asks[index] for index in chosen[::-1]]
+    chosen = np.unique(np.linspace(len(requests) - 1, 0, count).round().astype(int))
+    return [requests[index] for index in chosen[::-1]]

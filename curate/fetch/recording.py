@@ -141,7 +141,7 @@ class Recorder:
                 save_temporary_times(connection, self.series, after)
 
     def _remember_failures(self) -> None:
-        """A frame that failed before the first or after the last leaves no gap to find it by."""
+        """Keep the failed times for `repair`, which could not find those that lie in no gap."""
         absent = set().union(*self.outages.values())
         with self.workspace.read() as connection:
             before = failed_times(connection, self.series)

@@ -19,18 +19,19 @@ from db.radar.series import Series
 from db.support.http import Client, Fault, NotFound
 from db.support.times import MINUTE
 
-# A blank reply is believed the fifth time, and one about a stand-in the second.
+# A failing server gives blank replies too. So a frame counts as absent only after this many blanks,
+# and the composite that would stand in for it after the second number.
 BLANKS, STAND_IN_BLANKS = 5, 2
 
 
-class Ask(NamedTuple):
-    """One request for `times`. Other frames that it brings are kept if they are `welcome`.
+class Request(NamedTuple):
+    """One request for `times`. Of the frames that it brings, only those `to_keep` are written.
 
     A `control` asks for a frame that is held, only to see whether the service works.
     """
 
     times: Sequence[int]
-    welcome: range = range(0)
+    to_keep: range = range(0)
     control: bool = False
 
 
@@ -42,7 +43,7 @@ class Reply:
     or by a blank reply, which a failing server gives too.
     """
 
-    ask: Ask
+    request: Request
     files: list[CheckedFile] = field(default_factory=list)
     alive: bool = False
     not_found: bool = False
@@ -67,20 +68,22 @@ class Route(ABC):
     unit = "frames"
 
     @abstractmethod
-    def asks(self, times: Sequence[int], welcome: range) -> list[Ask]:
+    def requests(self, times: Sequence[int], to_keep: range) -> list[Request]:
         """The requests that cover the sorted `times`."""
 
     @abstractmethod
     def _request_by(self, reply: Reply, name: str) -> None:
         """Ask under one of the product's names."""
 
-    def in_turn(self, asks: Sequence[Ask], skipped: Callable[[Ask], None]) -> Iterator[Ask]:
-        """The `asks` that are still needed when their turn comes."""
-        return iter(asks)
+    def in_turn(
+        self, requests: Sequence[Request], skipped: Callable[[Request], None]
+    ) -> Iterator[Request]:
+        """The `requests` that are still needed when their turn comes."""
+        return iter(requests)
 
-    def request(self, ask: Ask) -> Reply:
-        """Ask under each name that the product had at the time, then for a stand-in."""
-        reply, time = Reply(ask), ask.times[0]
+    def send(self, request: Request) -> Reply:
+        """Ask under each name that the product had at the time, then for a composite."""
+        reply, time = Reply(request), request.times[0]
         offers = self.source.offers(self.series.product)
         names = [offer.name or offer.product for offer in offers if offer.covers(time)]
         own = [name for name in names if not self._is_stand_in(name)] or names
@@ -93,12 +96,12 @@ class Route(ABC):
         return reply
 
     def _stand_in(self, reply: Reply, own: Sequence[str], stand_ins: Sequence[str]) -> None:
-        """A failing server gives blanks too, so the site's own must stay blank to be replaced."""
-        ask, not_found = reply.ask, reply.not_found
-        if not (reply.alive or not_found or ask.control):
-            self._request_by_each(trial := Reply(Ask(ask.times, control=True)), stand_ins)
+        """Ask for a composite, once further tries have confirmed that the site's own is blank."""
+        request, not_found = reply.request, reply.not_found
+        if not (reply.alive or not_found or request.control):
+            self._request_by_each(trial := Reply(Request(request.times, control=True)), stand_ins)
             if not trial.alive:
-                self._blank_stand_ins[ask.times[0]] += 1
+                self._blank_stand_ins[request.times[0]] += 1
                 return
             for _ in range(BLANKS - 1):
                 self._request_by_each(reply, [] if reply.alive else own)
@@ -112,16 +115,17 @@ class Route(ABC):
                 self._request_by(reply, name)
 
     def _complete(self, reply: Reply) -> bool:
-        return not self.source.lacking(reply.ask.times, reply.listed)
+        return not self.source.lacking(reply.request.times, reply.listed)
 
     def _is_stand_in(self, name: str) -> bool:
         marks = self.series.profile.composite_marks
         return any(mark.upper() in f"_{name.upper()}" for mark in marks)
 
     def _may_stand_in(self, time: int) -> bool:
-        """Not while the site's own picture may be only late: a stand-in stays for good.
+        """Whether to ask for a composite. The site's own picture is never asked for after one came.
 
-        Nor in the years of a move, as a composite's cadence does not tell whose map it has.
+        So it is not done while that picture may be only late. Nor is it done in the years when
+        radars were moved, because a composite does not tell whether it has the old or the new map.
         """
         moves = self.source.moves
         return (
@@ -131,7 +135,7 @@ class Route(ABC):
         )
 
     def _is_own(self, time: int) -> bool | None:
-        """Where a code stands for two radars: whether this frame is ours. None if it may be."""
+        """Whether the frame is this site's, where a moved radar had two. None if unsure."""
         moves = self.source.moves
         if moves is None:
             return True
@@ -145,7 +149,7 @@ class Route(ABC):
         return url
 
     def _take(self, reply: Reply, data: bytes, time: int, *, composite: bool) -> None:
-        if reply.ask.control or self.client.closed.is_set():
+        if reply.request.control or self.client.closed.is_set():
             self.folder.check(data, time, composite=composite)
         else:
             reply.files.append(self.folder.keep(data, time, composite=composite))
@@ -154,23 +158,25 @@ class Route(ABC):
 class FrameRoute(Route):
     _step = 0
 
-    def asks(self, times: Sequence[int], welcome: range) -> list[Ask]:
-        return [Ask((time,)) for time in times]
+    def requests(self, times: Sequence[int], to_keep: range) -> list[Request]:
+        return [Request((time,)) for time in times]
 
-    def in_turn(self, asks: Sequence[Ask], skipped: Callable[[Ask], None]) -> Iterator[Ask]:
-        """Follows the cadence that answers, then asks for what its frames do not rule out."""
+    def in_turn(
+        self, requests: Sequence[Request], skipped: Callable[[Request], None]
+    ) -> Iterator[Request]:
+        """First the times of the cadence that has been giving frames, then any still in doubt."""
         steps, put_off = self.source.steps, []
-        for ask in asks:
-            own = self.source.steps_at(ask.times[0])
+        for request in requests:
+            own = self.source.steps_at(request.times[0])
             if not own or steps[self._step] in own:
-                yield ask
+                yield request
             else:
-                put_off.append(ask)
-                skipped(ask)
-        yield from (ask for ask in put_off if self.source.lacking(ask.times, self.held))
+                put_off.append(request)
+                skipped(request)
+        yield from (request for request in put_off if self.source.lacking(request.times, self.held))
 
     def _request_by(self, reply: Reply, name: str) -> None:
-        time, steps = reply.ask.times[0], self.source.steps
+        time, steps = reply.request.times[0], self.source.steps
         if self._is_own(time) is None and not self._has_own_neighbour(time, name):
             return
 
@@ -195,7 +201,7 @@ class FrameRoute(Route):
         if self.held.intersection(neighbours):
             return True
         for neighbour in filter(self._is_own, neighbours):
-            self._request_by(reply := Reply(Ask((neighbour,), control=True)), name)
+            self._request_by(reply := Reply(Request((neighbour,), control=True)), name)
             if reply.alive:
                 return True
         return False
@@ -210,15 +216,15 @@ class PageRoute(Route):
         name = self.series.site_facts.timezone
         self._zone = time_zone(name) if name else None
 
-    def asks(self, times: Sequence[int], welcome: range) -> list[Ask]:
-        asks, at, free = [], 0, welcome.start
+    def requests(self, times: Sequence[int], to_keep: range) -> list[Request]:
+        requests, at, free = [], 0, to_keep.start
         while at < len(times):
             end = self._interval(times[at])[1]
             following = bisect_right(times, end, at)
             # Neighbouring pages share a frame, which only the first may write.
-            asks.append(Ask(times[at:following], range(free, min(end + 1, welcome.stop))))
+            requests.append(Request(times[at:following], range(free, min(end + 1, to_keep.stop))))
             at, free = following, end + 1
-        return asks
+        return requests
 
     def _interval(self, time: int) -> tuple[int, int]:
         start = time - time % PAGE_STEP
@@ -226,7 +232,7 @@ class PageRoute(Route):
 
     def _request_by(self, reply: Reply, name: str) -> None:
         assert self.source.page_url
-        start, _ = self._interval(reply.ask.times[0])
+        start, _ = self._interval(reply.request.times[0])
         url = self._url(reply, self.source.page_url, name, start)
         try:
             self.client.get(url, partial(self._read, reply, name))
@@ -235,9 +241,9 @@ class PageRoute(Route):
             reply.not_found = True
 
     def _read(self, reply: Reply, name: str, body: bytes) -> None:
-        """Keeps the good pictures. A wanted one that is damaged has the page asked for again."""
-        ask, damage = reply.ask, None
-        start, end = self._interval(ask.times[0])
+        """Keep the good pictures. A wanted one that is damaged is a Fault, and is retried."""
+        request, damage = reply.request, None
+        start, end = self._interval(request.times[0])
         pictures = read_page(body, start, end, self._zone, page_from=partial(self._page, name))
         if pictures:
             self._shown.update({(name, min(pictures)), (name, max(pictures))})
@@ -248,12 +254,12 @@ class PageRoute(Route):
         reply.listed.update(own)
         taken = {file.identity.time for file in reply.files if file.identity}
         for time in own:
-            if time in ask.welcome and time not in self.held and time not in taken:
+            if time in request.to_keep and time not in self.held and time not in taken:
                 try:
                     data, composite = pictures[time]
                     self._take(reply, data, time, composite=composite or self._is_stand_in(name))
                 except Fault as fault:
-                    damage = fault if time in ask.times else damage
+                    damage = fault if time in request.times else damage
         if damage:
             raise damage
 
@@ -261,19 +267,19 @@ class PageRoute(Route):
         assert self.source.page_url
         with suppress(NotFound):
             return self.client.get(
-                self._url(Reply(Ask(())), self.source.page_url, name, start), bytes
+                self._url(Reply(Request(())), self.source.page_url, name, start), bytes
             )
         return b""
 
     def _own_times(self, times: list[int]) -> list[int]:
-        """A frame that either radar may have made goes with the nearest on each side that tell."""
-        telling = [time for time in times if self._is_own(time) is not None]
-        if times and not telling:
+        """This site's times. One on both of a moved radar's cadences goes with its neighbours."""
+        certain = [time for time in times if self._is_own(time) is not None]
+        if times and not certain:
             raise Fault("a page that does not show whether the old radar or the new one made it")
 
         def is_own(time: int) -> bool:
-            at = bisect_right(telling, time)
-            beside = [time] if time in telling else telling[max(at - 1, 0) : at + 1]
+            at = bisect_right(certain, time)
+            beside = [time] if time in certain else certain[max(at - 1, 0) : at + 1]
             return all(map(self._is_own, beside))
 
         return list(filter(is_own, times))

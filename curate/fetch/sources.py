@@ -30,7 +30,7 @@ Minutes = Annotated[int, Field(ge=0, le=100_000)]
 
 
 class Era(Section):
-    """UTC days, both included."""
+    """A span of UTC days, both included."""
 
     since: date = _EPOCH
     until: date = date.max
@@ -44,7 +44,7 @@ class Era(Section):
 
 
 class Offer(Era):
-    """A product in an era. `name` stands for `{product}` in addresses; by default, the code."""
+    """A product that a server has on some days. `name`, or else its code, fills in `{product}`."""
 
     product: Code
     name: str | None = None
@@ -93,7 +93,7 @@ class Source(Era):
 
     @property
     def zone(self) -> tzinfo:
-        """That of the times in addresses."""
+        """The time zone of the times in addresses."""
         return time_zone(self.timezone) if self.timezone else UTC
 
     @property
@@ -206,7 +206,7 @@ def sources_of(profile: Profile, site: str, only: str | None = None) -> list[Sou
 
 
 def _for_site(source: Source, moves: Moves | None, site: str) -> Source:
-    """Narrowed to the years and cadence of one of a moved radar's two sites."""
+    """If the site's radar was moved, the source with only that site's years and cadence."""
     narrowed: dict[str, Any]
     if moves and site in moves.sites:
         narrowed = {"until": min(source.until, moves.until)}

@@ -1,4 +1,4 @@
-"""Where fetched pictures are kept: check, then write. No server has a say in a file's name."""
+"""Checking fetched pictures and writing them, under names that never come from the server."""
 
 import os
 import re
@@ -73,7 +73,7 @@ class FrameFolder:
 
 
 def _template(series: Series, composite: bool) -> str:
-    """The agency's own name if `curate import` can read it back, else another that it can."""
+    """A pattern for file names that `curate import` can read back, if possible the agency's own."""
     reader = NameReader(series.profile, series.site, series.product)
     wanted = Identity(
         series.profile.site_code(series.site), series.product, _SAMPLE_TIME, composite

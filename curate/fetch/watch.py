@@ -2,26 +2,25 @@
 
 import time as system
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from itertools import count
+from dataclasses import dataclass
 from pathlib import Path
 
-from curate.fetch.choices import choose_products, choose_site, no_live_feed, series_of, with_profile
+from curate.fetch.choices import choose_products, choose_site, no_live_feed, with_id, with_profile
 from curate.fetch.client import Access, open_client
 from curate.fetch.fetcher import Fetcher
 from curate.fetch.latest import fetch_latest
 from curate.fetch.recording import Recorder
-from curate.fetch.sources import Source, all_sources, no_sources, sources_of
+from curate.fetch.sources import all_sources, no_sources, sources_of
 from db.radar.cadence import LONG_GAP
 from db.radar.series import Series
 from db.store.frames import frame_times
 from db.store.series import all_series
 from db.support.errors import UserError, argument
 from db.support.http import Client, Fault
-from db.support.times import MINUTE, When, iso, parse_time, to_datetime, to_seconds
+from db.support.times import MINUTE, When, iso, parse_time, to_seconds
 from db.workspace import Workspace
 
-# What a forecast needs. It is fetched before any older frame.
+# Frames this recent are what a forecast needs, so they are fetched before older ones.
 RECENT = 90 * MINUTE
 # Sleeps are short and the time is read from the clock, so a suspended machine catches up at once.
 TICK = 10
@@ -59,134 +58,105 @@ def watch(
     after that.
     """
     chosen = _choose(workspace, series, site, product, profile, clock())
+    since = to_seconds(parse_time(start)) if start else None
     with open_client(workspace.settings, access) as client:
-        followers = [_follower(workspace, one, client, clock, start) for one in chosen]
-        for round_number in count():
-            for follower in followers:
-                if update := follower.catch_up(report_always=round_number == 0):
-                    yield update
-            if once:
-                return
+        followers = [_Follower(workspace, one, client, clock, since) for one in chosen]
+        yield from (follower.catch_up() for follower in followers)
+        while not once:
             sleep(TICK)
+            for follower in filter(_Follower.due_now, followers):
+                update = follower.catch_up()
+                if update.downloaded or update.failed or not follower.has_only_latest:
+                    yield update
 
 
 def fetch_temporary(
     workspace: Workspace,
     series: Series,
-    start: int,
+    since: int,
     access: Access | None,
     clock: Callable[[], float],
 ) -> Update:
-    """Catch up once from `start` seconds, with frames that may be deleted once they are old."""
+    """Catch up once, from `since` seconds, with frames that may be deleted once they are old."""
     with open_client(workspace.settings, access) as client:
-        follower = _follower(workspace, series, client, clock, to_datetime(start))
-        update = follower.catch_up(report_always=True, temporary=True)
-    assert update
-    return update
+        return _Follower(workspace, series, client, clock, since).catch_up(temporary=True)
 
 
-@dataclass
 class _Follower:
-    workspace: Workspace
-    series: Series
-    fetcher: Fetcher
-    looked_until: int
-    _due: dict[int, float] = field(default_factory=dict)
+    """Keeps one series current. `_due` says for each frame's time when to ask for it."""
 
-    def catch_up(self, *, report_always: bool, temporary: bool = False) -> Update | None:
-        """Ask for the frames that are due; None if there is none."""
-        now = self.fetcher.clock()
-        live = [source for source in self.fetcher.sources if source.live]
-        newest = int(max(source.newest(now) for source in live))
-        if newest >= self.looked_until:
-            new = self.fetcher.marks(self.series.product, self.looked_until, newest)
+    def __init__(
+        self,
+        workspace: Workspace,
+        series: Series,
+        client: Client,
+        clock: Callable[[], float],
+        since: int | None,
+    ) -> None:
+        self._workspace, self._series, self._clock = workspace, series, clock
+        self._fetcher = Fetcher(client, sources_of(series.profile, series.site), clock=clock)
+        live = [s for s in all_sources(series.profile) if s.live and s.offers(series.product)]
+        # A server that has an address for each time is preferred to one that shows only its latest.
+        self._live = [source for source in live if not source.latest_url] or live
+        self.has_only_latest = bool(self._live[0].latest_url)
+        self._due: dict[int, float] = {}
+        self._planned_until = _default_start(workspace, series, clock()) if since is None else since
+
+    def catch_up(self, *, temporary: bool = False) -> Update:
+        """Ask for the frames that are due."""
+        series = with_id(self._workspace, self._series)
+        ask = self._ask_for_latest if self.has_only_latest else self._ask_by_time
+        with Recorder(self._workspace, series, temporary=temporary) as recorder:
+            failed, problems = ask(recorder)
+        latest = iso(recorder.latest) if recorder.latest else None
+        return Update(series.name, len(recorder.fetched), failed, latest, problems)
+
+    def due_now(self) -> set[int]:
+        """The times to ask for now, among them any that have been published since the last look."""
+        now = self._clock()
+        newest = int(max(source.newest(now) for source in self._live))
+        if newest >= self._planned_until:
+            new = self._fetcher.marks(self._series.product, self._planned_until, newest)
             self._due.update(dict.fromkeys(new, now))
-            self.looked_until = newest + 1
-        times = {time for time, due in self._due.items() if due <= now}
-        if not (times or report_always):
-            return None
+            self._planned_until = newest + 1
+        return {time for time, due in self._due.items() if due <= now}
 
-        one = self.series
-        self.series = series_of(self.workspace, one.profile, one.site, one.product)
-        recent = {time for time in times if time >= now - RECENT}
-        problems = []
-        with Recorder(self.workspace, self.series, temporary=temporary) as recorder:
-            for some in filter(None, (recent, times - recent)):
-                problems += self.fetcher.fetch(recorder, some, range(min(some), max(some) + 1))
-                recorder.commit()
-        self._plan(recorder, times, newest, min(source.settled(now) for source in live))
-        return Update(
-            one.name,
-            len(recorder.fetched),
-            len(self.fetcher.lacking(recorder.failures, recorder.held)),
-            iso(recorder.latest) if recorder.latest else None,
-            list(dict.fromkeys(problem.message for problem in problems)),
-        )
+    def _ask_by_time(self, recorder: Recorder) -> tuple[int, list[str]]:
+        """Returns how many frames failed, and the problems of the service.
 
-    def _plan(self, recorder: Recorder, asked: set[int], newest: int, settled: float) -> None:
-        """A late frame is asked for after a minute, then ever less often until it is an outage.
-
-        After a failure it is asked for with the next frame, however old it is by then.
+        A late frame is asked for again after a minute, then ever less often until it is an outage.
+        One that failed is asked for again within five minutes, however old it is by then.
         """
-        now = self.fetcher.clock()
-        for time in asked:
-            del self._due[time]
-        for time in self.fetcher.lacking(asked, recorder.held):
-            wait = max(MINUTE, (newest - time) / 2)
+        fetcher, times, problems = self._fetcher, self.due_now(), []
+        recent = {time for time in times if time >= self._clock() - RECENT}
+        for some in filter(None, (recent, times - recent)):
+            problems += fetcher.fetch(recorder, some, range(min(some), max(some) + 1))
+            recorder.commit()
+
+        now = self._clock()
+        self._due = {time: due for time, due in self._due.items() if time not in times}
+        for time in fetcher.lacking(times, recorder.held):
+            wait = max(MINUTE, (self._planned_until - time) / 2)
             if time in recorder.failures:
                 self._due[time] = now + min(wait, 5 * MINUTE)
-            elif time > settled:
+            elif time > min(source.settled(now) for source in self._live):
                 self._due[time] = now + wait
+        failed = fetcher.lacking(recorder.failures, recorder.held)
+        return len(failed), list(dict.fromkeys(problem.message for problem in problems))
+
+    def _ask_for_latest(self, recorder: Recorder) -> tuple[int, list[str]]:
+        """As `_ask_by_time`. It looks once a minute from when the next picture is due."""
+        source, now, problems = self._live[0], self._clock(), []
+        try:
+            fetch_latest(self._fetcher.client, source, recorder, now)
+        except Fault as fault:
+            problems.append(f"The latest picture of {self._series.name} did not come: {fault}.")
+        following = int(min(max(recorder.held, default=0), now)) + source.steps[0]
+        self._due = {following: max(now + MINUTE, following + source.delay_minutes[0] * MINUTE)}
+        return len(problems), problems
 
 
-@dataclass
-class _LatestFollower:
-    """Looks once a minute from when the next picture is due, until it has come."""
-
-    workspace: Workspace
-    series: Series
-    client: Client
-    source: Source
-    clock: Callable[[], float]
-    _due: float = 0
-
-    def catch_up(self, *, report_always: bool, temporary: bool = False) -> Update | None:
-        now, one, problems = self.clock(), self.series, []
-        if now < self._due:
-            return None
-        series = series_of(self.workspace, one.profile, one.site, one.product)
-        with Recorder(self.workspace, series, temporary=temporary) as recorder:
-            try:
-                fetch_latest(self.client, self.source, recorder, now)
-            except Fault as fault:
-                problems.append(f"The latest picture of {one.name} did not come: {fault}.")
-        latest = max(recorder.held, default=0)
-        wait = self.source.steps[0] + self.source.delay_minutes[0] * MINUTE
-        self._due = max(now + MINUTE, min(latest, now) + wait)
-        if not (recorder.fetched or problems or report_always):
-            return None
-        counts = len(recorder.fetched), len(problems)
-        return Update(
-            one.name, *counts, iso(recorder.latest) if recorder.latest else None, problems
-        )
-
-
-def _follower(
-    workspace: Workspace,
-    series: Series,
-    client: Client,
-    clock: Callable[[], float],
-    start: When | None,
-) -> _Follower | _LatestFollower:
-    live = [one for one in all_sources(series.profile) if one.live and one.offers(series.product)]
-    if all(source.latest_url for source in live):
-        return _LatestFollower(workspace, series, client, live[0], clock)
-    fetcher = Fetcher(client, sources_of(series.profile, series.site), clock=clock)
-    first = to_seconds(parse_time(start)) if start else _start(workspace, series, clock())
-    return _Follower(workspace, series, fetcher, first)
-
-
-def _start(workspace: Workspace, series: Series, now: float) -> int:
+def _default_start(workspace: Workspace, series: Series, now: float) -> int:
     with workspace.read() as connection:
         times = frame_times(connection, series)
     return int(min([now - RECENT, *times[times >= now - LONG_GAP][:1]]))
@@ -214,7 +184,7 @@ def _choose(
     if not found:
         chosen, code = choose_site(workspace, site, profile)
         offer = choose_products(workspace, chosen, all_sources(chosen), product)[0]
-        found = [series_of(workspace, chosen, code, offer.product)]
+        found = [with_id(workspace, Series(0, code, offer.product, chosen))]
     live = [one for one in found if not no_live_feed(one, now)]
     if not live:
         first = found[0]

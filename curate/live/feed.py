@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
-from curate.fetch.choices import no_live_feed, series_of, with_profile
+from curate.fetch.choices import no_live_feed, with_id, with_profile
 from curate.fetch.client import Access
 from curate.live.radars import Radar, products_to_ask
 from db.radar.series import Series
@@ -63,7 +63,7 @@ class Feeds:
         A feed is asked only when the caller goes on to it, and none is once the service has failed.
         """
         for radar, product in self._in_order():
-            series = series_of(self.workspace, radar.profile, radar.site, product)
+            series = with_id(self.workspace, Series(0, radar.site, product, radar.profile))
             if not self._problems:
                 series = self._update(radar, with_profile(series, self.profile))
             if newest_fresh_frame(self.workspace, series, self.clock()):
@@ -126,8 +126,7 @@ class Feeds:
         from curate.fetch.watch import fetch_temporary
 
         update = fetch_temporary(self.workspace, series, int(since), self.access, self.clock)
-        series = series_of(self.workspace, series.profile, series.site, series.product)
-        return series, update.problems if update.failed else []
+        return with_id(self.workspace, series), update.problems if update.failed else []
 
 
 def newest_fresh_frame(workspace: Workspace, series: Series, now: float) -> int | None:

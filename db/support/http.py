@@ -1,4 +1,4 @@
-"""A polite HTTP client: paced, limited in time and size, and retrying what may pass."""
+"""An HTTP client that limits its request rate and its replies, and retries passing faults."""
 
 import math
 import threading
@@ -18,7 +18,7 @@ from db.support.times import MINUTE, to_seconds
 MAX_REPLY_BYTES = 16 << 20
 MAX_REDIRECTS = 5
 ATTEMPTS = 4
-# A reply that trickles in may take this many time-outs, and one more for each megabyte.
+# A reply that comes slowly may last this many time-outs in all, and one more for each megabyte.
 TIMEOUTS_PER_REPLY = 4
 UNPACED_BACK_OFF_SECONDS = 0.25
 LONGEST_PAUSE = 15 * MINUTE
@@ -36,7 +36,7 @@ class Unreachable(Fault):
 
 
 class Refusal(Fault):
-    """A fault that asking again at once would not mend."""
+    """A fault that asking again at once would not cure."""
 
 
 class NotFound(Exception):
@@ -44,7 +44,7 @@ class NotFound(Exception):
 
 
 class Client:
-    """One limit on rate and connections over any number of threads. Use it in a `with` block.
+    """Any number of threads share its limits on rate and connections. Use it in a `with` block.
 
     `base_url` replaces the scheme and host of every address, and nothing else.
     """
@@ -91,18 +91,17 @@ class Client:
         return base.copy_with(raw_path=address.raw_path) if base else address
 
     def get(self, url: str, read: Callable[[bytes], Read], *, span: Span | None = None) -> Read:
-        """`read(body)`. A Fault, whether the server's or raised by `read`, is tried again.
+        """Return `read(body)` of `url`. After a Fault, also one from `read`, it is asked again.
 
         With `span`, only the bytes from span[0] up to span[1], or to the end, are asked for.
         The back-off starts at the rate limit's interval and doubles.
         """
-        return self._get(url, lambda body, _: read(body), span)
+        return self.get_dated(url, lambda body, _: read(body), span=span)
 
-    def get_dated(self, url: str, read: Callable[[bytes, int | None], Read]) -> Read:
+    def get_dated(
+        self, url: str, read: Callable[[bytes, int | None], Read], *, span: Span | None = None
+    ) -> Read:
         """As `get`, but `read` also gets the Last-Modified time in seconds, if there is one."""
-        return self._get(url, read, None)
-
-    def _get(self, url: str, read: Callable[[bytes, int | None], Read], span: Span | None) -> Read:
         first_wait = self.interval or UNPACED_BACK_OFF_SECONDS
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception_type(Fault)

@@ -41,7 +41,7 @@ def choose(
 ) -> ForecastChoice:
     """With no `model`, the first in use that serves the targets, which may be the built-in one.
 
-    Among a site's products, one with frames in the `period` is taken, by default the freshest.
+    Of a site's products, one with frames in the `period` is taken, or else the freshest.
     """
     with workspace.read() as connection:
         found = matching_series(connection, series)
@@ -50,11 +50,11 @@ def choose(
         found = _narrowed(found, lambda one: not (given and given.card.misfit_of(one)))
         found, objections = _with_frames(connection, found, period), []
         in_use = models_in_use(workspace, {one.site for one in found})
-        taught: set[str] = set()
+        learnt_sites: set[str] = set()
         for tried, problems in [(given, [])] if given else in_use:
-            taught |= {one.site for one in tried.card.sources if one.targets}
+            learnt_sites |= {one.site for one in tried.card.sources if one.targets}
             try:
-                chosen = _series_for(workspace, connection, tried.card, found, taught)
+                chosen = _series_for(workspace, connection, tried.card, found, learnt_sites)
                 source = source_for(workspace, tried, chosen)
                 served = _targets_for(connection, tried.card, source, targets)
             except UserError as objection:
@@ -89,12 +89,12 @@ def servable(workspace: Workspace) -> list[tuple[str, str]]:
 def source_for(workspace: Workspace, model: Model, series: Series) -> FrameSource:
     """The frames as the model was trained to get them.
 
-    Overlays belong to a site, so one of the model's own masks is right only there.
+    Overlays differ between sites, so a mask stored in the model is used only at its own site.
     """
-    at_home = [one.series for one in model.card.sources_at(series) if one.series in model.masks]
-    if not at_home:
+    of_site = [one.series for one in model.card.sources_at(series) if one.series in model.masks]
+    if not of_site:
         return FrameSource(series, current_mask(workspace, series), model.card.cleaned)
-    hidden = model.masks[series.name if series.name in at_home else at_home[0]]
+    hidden = model.masks[series.name if series.name in of_site else of_site[0]]
     return FrameSource(series, Mask(0, hidden | series.picture.unobserved()), model.card.cleaned)
 
 
@@ -132,9 +132,9 @@ def _series_for(
     connection: Connection,
     card: NowcasterCard,
     found: list[Series],
-    taught: set[str],
+    learnt_sites: set[str],
 ) -> Series:
-    """`taught` are the sites whose targets this model, or one preferred to it, has learnt."""
+    """`learnt_sites` are the sites whose targets this model, or one preferred to it, has learnt."""
     settings, fitting = workspace.settings, [one for one in found if not card.misfit_of(one)]
     if not fitting:
         raise UserError(card.misfit_of(found[0]))
@@ -142,7 +142,7 @@ def _series_for(
         lambda one: _known_targets(connection, card, one),
         lambda one: card.keeps_masks and one.site in card.sites,
         lambda one: one.matches(settings.site, None),
-        lambda one: one.site in taught,
+        lambda one: one.site in learnt_sites,
     ):
         fitting = _narrowed(fitting, test)
     if len({one.site for one in fitting}) > 1:
