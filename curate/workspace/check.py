@@ -194,11 +194,11 @@ def _mendable(kind: str, series: Series, frame: integrity.StoredFrame, cause: st
 
 def _check_models(workspace: Workspace) -> tuple[int, list[Finding]]:
     """How many model files there are, and what is wrong with them."""
-    phantom = [version for version in ModelStore.phantom(workspace).versions() if version.id]
+    phantom = ModelStore.phantom(workspace).versions()
     remedy = "Copy the model back from a backup, or run `{} train`."
     found = [
         Finding("model", workspace.stored_path(version.path), cause, remedy.format("phantomnet"))
-        for version in phantom  # Number 0, the built-in one, has no file here.
+        for version in phantom
         if (cause := _file_fault(str(version.path), bytes.fromhex(version.sha256)))
     ]
     nowcasters = list_models(workspace)

@@ -18,14 +18,14 @@ from db.settings import Settings
 from db.support.arrays import Array, Bools, Floats, Ints
 from db.support.errors import UserError
 from db.support.files import sha256_of
-from db.support.models.files import Entries, open_archive
 from db.support.models.graphs import Graph
+from db.support.models.keras_files import Entries, open_archive
+from db.support.models.versions import BUILT_IN
 from db.support.times import DAY, to_datetime
 
 if TYPE_CHECKING:
     from db.radar.cells import Centre
 
-BUILT_IN = "built-in"
 BUILT_IN_FILE = Path(__file__).with_suffix(".keras")
 PACKAGE, FORMAT, ARCH = "phantomnet", 2, "pixel"
 

@@ -12,9 +12,10 @@ from db import schema
 from db.store.state import recall, remember
 from db.support.errors import unknown_choice
 from db.support.files import sha256_of, whole
-from db.support.models.files import SUFFIX
+from db.support.models.keras_files import SUFFIX
 from db.support.models.versions import (
     BUILT_IN,
+    BUILT_IN_ID,
     CURRENT,
     PREVIOUS,
     Errors,
@@ -22,7 +23,6 @@ from db.support.models.versions import (
     Version,
     word_for,
 )
-from db.support.models.versions import BUILT_IN_ID as BUILT_IN_ID
 from db.support.times import to_datetime
 from db.workspace import Workspace
 

@@ -10,7 +10,7 @@ from db.store.models import ModelStore
 from db.store.verdicts import give_verdicts
 from db.support.errors import UserError, argument, unknown_choice
 from db.support.files import scratch_folder, whole
-from db.support.models.files import SUFFIX, checked_output
+from db.support.models.keras_files import SUFFIX, checked_output
 from db.support.models.versions import Errors, ModelChoice, model_name
 from db.support.progress import note
 from db.support.times import When

@@ -10,7 +10,7 @@ from typing import Any
 
 from db.support.errors import UserError
 from db.support.files import always, whole
-from db.support.models.files import open_zip, read_card, save_network
+from db.support.models.keras_files import open_zip, read_card, save_network
 from db.support.process import loading_tensorflow
 from raincheck.data.dataset import Dataset
 from raincheck.errors import DamagedFile

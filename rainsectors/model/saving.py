@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from db.support.arrays import Array
-from db.support.models.files import SUFFIX, open_archive, write_archive
 from db.support.models.graphs import Graph, export_graph
+from db.support.models.keras_files import SUFFIX, open_archive, write_archive
 from db.support.models.versions import BUILT_IN
 from rainsectors.dataset.arrays import mask_name
 from rainsectors.model.nowcaster import FORMAT, Model, NowcasterCard

@@ -15,7 +15,7 @@ from pydantic import ValidationError
 from db.store.models import ModelStore
 from db.support.errors import UserError, argument
 from db.support.files import whole
-from db.support.models.files import SUFFIX, checked_output
+from db.support.models.keras_files import SUFFIX, checked_output
 from db.support.splits import SPLITS
 from db.workspace import Workspace
 from rainsectors.dataset.arrays import Split, dataset_id, load, load_masks, place_of, verify
