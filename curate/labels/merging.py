@@ -21,7 +21,7 @@ from db.radar.places import Place
 from db.store.labels import REVIEW, Label, StoredLabel
 from db.store.labels.history import Names, name_key
 from db.store.labels.records import NO_PLACE, unpack_mask
-from db.support.arrays import Bools, Ints
+from db.support.arrays import Bools
 from db.support.errors import UserError
 from db.support.spreadsheets import time_spans
 
@@ -84,7 +84,10 @@ class Claim:
             return None
         if isinstance(self.pixels, Place):
             return labels[-1] if labels[-1].answer == self.row.answer else None
-        last = np.unique(_last_covering(labels, self.pixels)).tolist()
+        covering = np.full(np.count_nonzero(self.pixels), -1)
+        for index, mask in enumerate(_masks(labels)):
+            covering[mask[self.pixels]] = index
+        last = np.unique(covering).tolist()
         agree = last[0] >= 0 and all(labels[index].answer == self.row.answer for index in last)
         return labels[last[0]] if agree else None
 
@@ -182,19 +185,18 @@ class Merger:
     ) -> Iterator[Label]:
         """`drawn` has, by voter, all the pixels of the file's regions in this frame."""
         row, live, voter = claim.row, claim.live, self._voter(claim)
-        known, erased, given_at = bool(claim.said_by(live)), None, None
+        known, erased, given_at = bool(claim.said_by(live)), [], None
         if claim.dates() and not claim.edited:
             store = not self._is_on_record(claim)
             newer, given_at = _place_in_time(claim, known) if store else (False, None)
-        elif (erased := self._erased(claim, drawn.get(voter))) is not None:
-            known, store, newer = False, True, True
-        elif repeated := self._repeated(claim):
-            # The row goes just behind the label that it repeats, and counts if that one is undone.
-            store, newer, given_at = not self.repeat_of, False, math.nextafter(repeated.given_at, 0)
         else:
-            store = newer = True
-        self.counts["known" if known else "new" if newer else "outdated"] += 1
-        if not store:
+            erased, repeated = self._erased(claim, drawn.get(voter)), self._repeated(claim)
+            store, newer = not (repeated and self.repeat_of), not repeated
+            # A row goes just behind the label that it repeats, and counts if that one is undone.
+            given_at = math.nextafter(repeated.given_at, 0) if repeated else None
+        outcome = "known" if known else "new" if newer else "outdated"
+        self.counts["new" if erased else outcome] += 1
+        if not (store or erased):
             return
         source = REVIEW if row.reviewed else EDIT if claim.edited else SOURCE
         label = Label(
@@ -206,8 +208,8 @@ class Merger:
             file_id=claim.file_id,
             echo=claim.echo,
         )
-        if erased is not None:
-            yield replace(label, pixels=erased, answer="withdrawn")
+        for region, pixels in erased:
+            yield replace(label, pixels=pixels, answer="withdrawn", given_at=region.given_at)
         if row.reviewed and row.first_label and not live:
             yield replace(label, answer=row.first_label, source=SOURCE)
         yield label
@@ -227,25 +229,26 @@ class Merger:
             histories.append([one for one in live[-1:] if not one.in_run])
         return next(filter(None, map(claim.said_by, histories)), None)
 
-    def _erased(self, claim: Claim, drawn: Bools | None) -> Bools | None:
-        """The pixels that were taken out of a region since it was exported or imported, if any."""
+    def _erased(self, claim: Claim, drawn: Bools | None) -> list[tuple[StoredLabel, Bools]]:
+        """If the row's region was drawn smaller: the stored regions that lose pixels, and which.
+
+        A plain file takes back only what it said itself. An export showed all of the voter's
+        answers, so no older one may come to light where its region was.
+        """
         if isinstance(claim.pixels, Place) or drawn is None or self.unchanged:
-            return None
-        live = claim.live
-        earlier = [
-            index
-            for index, one in enumerate(live)
-            if (claim.redrawn and one == claim.exported)
-            or (
-                one.batch_id in self.this_file
-                and one.answer == claim.row.answer
-                and _unpacked(one.packed)[claim.pixels].any()
-            )
+            return []
+        exported, live = claim.exported if claim.redrawn else None, claim.live
+        sources = [
+            (one, mask)
+            for one, mask in zip(live, _masks(live), strict=True)
+            if one.batch_id in self.this_file or (exported and one.given_at <= exported.given_at)
         ]
-        erased = np.zeros_like(drawn)
-        if earlier:
-            erased[~drawn] = np.isin(_last_covering(live, ~drawn), earlier)
-        return erased if erased.any() else None
+        gone = np.zeros_like(drawn)
+        for one, mask in sources:
+            earlier_version = one.batch_id in self.this_file and one.answer == claim.row.answer
+            if one == exported or (earlier_version and mask[claim.pixels].any()):
+                gone |= mask & ~drawn
+        return [(one, mask & gone) for one, mask in sources if mask[gone].any()]
 
     def _is_on_record(self, claim: Claim) -> bool:
         """Whether a dated row's label is stored already, or was stored and has been undone.
@@ -299,9 +302,12 @@ def _of_release_0_1(label: StoredLabel) -> bool:
     return label.source == SOURCE and not label.batch_id
 
 
-def _last_covering(regions: Sequence[StoredLabel], pixels: Bools) -> Ints:
-    """For each of the `pixels`, the index of the last region that covers it, or -1."""
-    last = np.full(np.count_nonzero(pixels), -1)
-    for index, region in enumerate(regions):
-        last[_unpacked(region.packed)[pixels]] = index
-    return last
+def _masks(regions: Sequence[StoredLabel]) -> Iterator[Bools]:
+    """The pixels of each of a voter's regions, less those that others of them have withdrawn."""
+    withdrawn = [one for one in regions if one.answer == "withdrawn"]
+    for region in regions:
+        mask = _unpacked(region.packed)
+        for one in withdrawn:
+            if one.given_at == region.given_at and one.id >= region.id:
+                mask = mask & ~_unpacked(one.packed)
+        yield mask

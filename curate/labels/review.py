@@ -16,7 +16,7 @@ from db.store.columns import Ids
 from db.store.grids import read_grids
 from db.store.labels import REVIEW, Labels, read_labels, same_name
 from db.store.labels.history import name_key
-from db.store.labels.queries import unseen_random_picks
+from db.store.labels.queries import frames_of_several_people, unseen_random_picks
 from db.store.labels.votes import PixelVotes, PlaceVotes, pixel_keys, place_votes
 from db.store.models import current_model
 from db.store.truth import Basis, Candidates, load_candidates
@@ -159,11 +159,8 @@ def _region_votes(labels: Labels) -> tuple[Bools, PixelVotes]:
 
 def agreements(connection: Connection) -> list[Agreement]:
     """Each pair of annotators. Answers given in review, with the others' in view, do not count."""
-    labels = read_labels(connection, derived=False)
+    labels = read_labels(connection, frame_ids=frames_of_several_people(connection), derived=False)
     labels = labels[labels.source != REVIEW].standing()
-    two_voters = (np.diff(labels.frame_id) == 0) & (np.diff(labels.voter) != 0)
-    labels = labels[np.isin(labels.frame_id, labels.frame_id[1:][two_voters])]
-
     places = candidate_places(connection, Scope(frame_ids=labels.frame_id))
     place, given = PlaceVotes(labels, places).by_voter()
     by_candidate = _pair_counts(place, given, np.arange(len(given)))

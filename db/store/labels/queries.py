@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import starmap
 
 import numpy as np
-from sqlalchemy import Connection, insert, literal, select
+from sqlalchemy import Connection, func, insert, literal, select
 
 from db import schema
 from db.radar.places import Place
@@ -55,6 +55,13 @@ def labels_set_aside(connection: Connection) -> list[tuple[float, Place]]:
     """When and where each label was given that has no frame, as its picture is forgotten."""
     query = select(*schema.labels.c["given_at", "row", "col", "size"]).filter_by(frame_id=None)
     return [(given_at, Place(*place)) for given_at, *place in connection.execute(query)]
+
+
+def frames_of_several_people(connection: Connection) -> list[int]:
+    """The ids of the frames in which people have given labels under more than one name."""
+    query = select(_labels.frame_id).where(~_labels.derived).group_by(_labels.frame_id)
+    query = query.having(func.min(_labels.annotator) != func.max(_labels.annotator))
+    return list(filter(None, connection.scalars(query)))
 
 
 def candidate_votes(connection: Connection, scope: Scope) -> tuple[Ints, Labels]:

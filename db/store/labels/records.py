@@ -151,7 +151,7 @@ class Labels(Columns):
         numbers = {name: ranks[key] for name, key in keys.items()}
         return np.where(self.derived, RULE, np.fromiter(map(numbers.get, self.annotator), np.int64))
 
-    @property
+    @cached_property
     def vote(self) -> Ints:
         return np.fromiter(map(VOTES.get, self.answer), np.int64)
 
@@ -172,11 +172,12 @@ class Labels(Columns):
         return kept[np.lexsort((kept.size, kept.col, kept.row, *rank, kept.voter, kept.frame_id))]
 
     def _without_withdrawn(self) -> Self:
-        """A withdrawn region takes its pixels out of the voter's regions in the rows before it."""
+        """A withdrawn region takes its pixels out of its voter's region of the same `given_at`."""
         packed, keep = self.packed.copy(), self.answer != "withdrawn"
         for last in np.flatnonzero(~keep & (self.size == 0)).tolist():
             same = (self.frame_id == self.frame_id[last]) & (self.voter == self.voter[last])
-            for index in np.flatnonzero((same & keep & (self.size == 0))[:last]).tolist():
+            same &= keep & (self.size == 0) & (self.given_at == self.given_at[last])
+            for index in np.flatnonzero(same[:last]).tolist():
                 left = unpack_mask(packed[index]) & ~unpack_mask(packed[last])
                 packed[index], keep[index] = pack_mask(left), left.any()
         return replace(self, packed=packed)[keep]

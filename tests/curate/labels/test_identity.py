@@ -107,13 +107,19 @@ def test_an_export_from_elsewhere_goes_in_again_after_an_undo(workspace, other, 
         undo_labels(workspace)
 
 
-def test_a_region_that_is_shrunk_in_its_file_loses_the_rest(workspace):
-    draw(workspace, ("y", rows_from(200, 206)), ("n", rows_from(208, 210)))
-    for imported in (1, 0):
-        done = draw(workspace, ("y", rows_from(200, 202)), ("n", rows_from(208, 210)))
-        assert (done.imported, by_row(workspace)) == (imported, "yy------nn")
+def test_a_region_that_is_shrunk_in_its_file_leaves_what_the_small_one_alone_would(workspace):
+    draw(workspace, ("n", rows_from(204, 207)), name="older.csv")
+    for stop, imported, after in (
+        (206, 2, "yyyyyyn-nn"),
+        (202, 1, "yy--nnn-nn"),
+        (202, 0, "yy--nnn-nn"),
+        (206, 1, "yyyyyyn-nn"),
+        (202, 1, "yy--nnn-nn"),
+    ):
+        done = draw(workspace, ("y", rows_from(200, stop)), ("n", rows_from(208, 210)))
+        assert (done.imported, by_row(workspace)) == (imported, after)
     undo_labels(workspace)
-    assert by_row(workspace) == "yyyyyy--nn"
+    assert by_row(workspace) == "yyyyyyn-nn"
 
 
 def test_a_region_that_is_shrunk_in_an_export_loses_the_rest(workspace, other):
@@ -124,6 +130,7 @@ def test_a_region_that_is_shrunk_in_an_export_loses_the_rest(workspace, other):
     assert [load_rows(one, rows).imported for one in (workspace, workspace, other)] == [1, 0, 2]
     assert by_row(workspace) == by_row(other) == "yyyy----nn"
     assert [row["label"] for row in exported(workspace)] == ["y", "n"]
+    assert import_labels(workspace, workspace.root / "second.csv", annotator="ann").imported == 0
 
 
 @pytest.mark.parametrize("without", [("region",), ("region", "id")])
@@ -188,7 +195,7 @@ def write_random_file(path, rng):
             writer.writerow([frame_name(10 * rng.integers(2)), rng.choice([*"ynu"]), *who, *where])
 
 
-@pytest.mark.parametrize("seed", [6, 16, 17])
+@pytest.mark.parametrize("seed", range(3))
 def test_no_earlier_file_or_untouched_export_changes_anything(drizzle, tmp_path, seed):
     """Files, edited exports, answers on the pages, renames and undos follow one another."""
     workspace = Workspace(shutil.copytree(drizzle, tmp_path / "w"))
@@ -215,6 +222,8 @@ def test_no_earlier_file_or_untouched_export_changes_anything(drizzle, tmp_path,
             if action == 3:
                 edited = rng.choice(rows)
                 edited["label"] = "n" if edited["label"] == "y" else "y"
+                if edited["region"] and rng.random() < 0.7:
+                    edited["region"] = region_cell(rows_from(int(edited["row"]), 204 + step // 2))
                 load_rows(workspace, rows, path)
             else:
                 write_random_file(path, rng)
