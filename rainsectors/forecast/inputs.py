@@ -18,7 +18,8 @@ from db.support.times import DAY
 from rainsectors.features.source import FrameSource
 from rainsectors.features.windows import STEP, Timeline
 
-# A target has a forecast only if the newest frame shows most of the ground this near it.
+# A target has a forecast only if the newest frame shows most of the square that reaches this far
+# from it on each side.
 NEAR_KM = 10
 
 
@@ -81,14 +82,15 @@ def targets_seen(
 
     Ground under the mask is left out of the count, as the model knows that it is hidden.
     """
-    picture = source.series.picture
-    near = [
-        np.flatnonzero((picture.distance_km(one.place.centre) <= NEAR_KM) & ~source.mask.hidden)
-        for one in targets
+    picture, unmasked = source.series.picture, ~source.mask.hidden
+    reach = round(NEAR_KM / picture.km_per_pixel)
+    squares = [
+        tuple(slice(max(side.start - reach, 0), side.stop + reach) for side in target.place.slices)
+        for target in targets
     ]
     newest = timeline.frames.id[timeline.inputs[:, -1]]
     seen = [
-        [2 * np.count_nonzero(levels.take(pixels) == HIDDEN) <= len(pixels) for pixels in near]
+        [(levels[square][unmasked[square]] == HIDDEN).mean() <= 0.5 for square in squares]
         for levels in read_grids(connection, newest, picture.shape)
     ]
     return np.array(seen, bool).reshape(len(newest), len(targets))
