@@ -25,7 +25,8 @@ from db.support.times import When, iso, period_seconds
 from db.workspace import Workspace
 
 RATE, RAW_RATE, PROBABILITY = "rain_rate", "raw_rain_rate", "phantom_probability"
-RATE_COMMENT = "The lowest rate of the pixel's level. 0 is dry; NaN is hidden or missing."
+RATE_COMMENT = "0 is dry; NaN is hidden or missing."
+LOWER_BOUND_COMMENT = "The lowest rate of the pixel's level."
 STATES = ("missing", "live", "archive", "composite")
 TIME = {"units": "seconds since 1970-01-01 00:00:00", "calendar": "standard"}
 
@@ -104,13 +105,18 @@ class Contents:
         scale, located = self.series.scale, projection(self.series) is not None
         common = {"grid_mapping": "crs"} if located else {}
         common["coordinates"] = "lat lon row col" if located else "row col"
-        rates = common | {
+        rates: Attributes = common | {
             **({"standard_name": "rainfall_rate"} if scale.unit == "mm/h" else {}),
             "units": scale.unit,
             "level_rates": np.array(scale.rates, "f4"),
             "ancillary_variables": "frame_state",
             "comment": f"{RATE_COMMENT} {scale.note}".strip(),
         }
+        if not self.series.estimates:
+            rates["comment"] = f"{LOWER_BOUND_COMMENT} {rates['comment']}"
+        if minutes := self.series.period_minutes:
+            rates |= {"cell_methods": "time: mean", "period_minutes": minutes}
+            rates["comment"] += f" It is the mean of the {minutes} minutes that end at its time."
         table, title = rate_table(scale.rates), "Rain rate" if scale.unit == "mm/h" else "Snow rate"
         fields = {
             RATE: ExportField(table, lambda frame: frame.levels, {"long_name": title, **rates})
@@ -160,7 +166,7 @@ class Contents:
         return {
             "Conventions": "CF-1.9",
             "title": f"Precipitation rates of {self.series.name}",
-            "source": "Weather-radar pictures",
+            "source": "Numeric weather radar" if profile.numbers else "Weather-radar pictures",
             "history": f"Decoded by radar-curate {version('radar-curate')}",
             "attribution": profile.credit,
             "series": self.series.name,

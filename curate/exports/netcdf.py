@@ -26,8 +26,9 @@ def export_netcdf(
     start: When | None = None,
     end: When | None = None,
 ) -> Export:
-    """Write `rain_rate` (time, y, x): the lowest rate of each pixel's level, with phantoms at 0.
+    """Write `rain_rate` (time, y, x): the rate of each pixel's level, with phantoms at 0.
 
+    That is a lower bound for pictures, and within 3% of the source for numeric radar.
     Hidden pixels and missing frames are NaN. An unfiltered series also gets `raw_rain_rate` and
     `phantom_probability`. Echo that nothing judges is kept, and counted.
     """

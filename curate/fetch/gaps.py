@@ -50,6 +50,8 @@ def recheck_files(
     A user's file may have been changed into another good picture. A fetched file whose bytes
     differ is damaged even if it decodes. Nothing is written.
     """
+    if series.profile.numbers:  # Only `curate import` reads such files, and no server has them.
+        return Recheck()
     found, decoder, root = Recheck(), Decoder(series.profile), os.fspath(workspace.root)
 
     def health_now(row: Any, *, fetched: bool, composite: bool) -> str:

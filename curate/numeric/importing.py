@@ -161,6 +161,8 @@ class _Import:
                 self._take(job, outcome)
             except (UserError, OSError) as error:
                 self._refuse(job, error)
+            if self._batch_frames >= FRAMES_PER_COMMIT or self._batch_bytes >= BYTES_PER_COMMIT:
+                self._commit()
             if job.frames is None and not (isinstance(outcome, Outcome) and outcome.rest):
                 _discard_copy(job)
             finished(job)
@@ -178,8 +180,6 @@ class _Import:
             self._continue_record(file, job, outcome)
 
     def _queue(self, series: SeriesDescription, frames: list[CheckedFile]) -> None:
-        if self._batch_frames >= FRAMES_PER_COMMIT or self._batch_bytes >= BYTES_PER_COMMIT:
-            self._commit()
         self._profiles[series.name] = self._matcher.profile_for(series)
         self._batch[series.name] += frames
         self._batch_frames += len(frames)
@@ -187,9 +187,8 @@ class _Import:
 
     def _commit(self) -> None:
         for name, frames in self._batch.items():
-            for some in chunks(frames, 2 * FRAMES_PER_COMMIT):
-                profile, returns = self._profiles[name], self._request.returns
-                register(self._workspace, profile, some, self._report, returns=returns)
+            profile, returns = self._profiles[name], self._request.returns
+            register(self._workspace, profile, frames, self._report, returns=returns)
         self._batch.clear()
         self._batch_frames = self._batch_bytes = 0
 

@@ -1,6 +1,5 @@
 """One picture with all that the labelling page shows of a candidate."""
 
-from collections.abc import Sequence
 from functools import lru_cache
 
 from PIL import Image, ImageDraw, ImageFont
@@ -54,7 +53,7 @@ def context_picture(
     for number, (when, levels) in enumerate(sorted(by_time.items())):
         title = f"{(when - time) // MINUTE:+} min" if when != time else "this frame"
         sheet.crop((GAP + number * (small + GAP), top), small, levels, title)
-    sheet.legend((GAP, top + small + LINE + GAP), series.scale.rates)
+    sheet.legend((GAP, top + small + LINE + GAP))
     return sheet.image
 
 
@@ -91,9 +90,9 @@ class _Sheet:
         origin = self.place.row - CROP_REACH, self.place.col - CROP_REACH
         self._panel(corner, crop, side / crop.width, origin, title)
 
-    def legend(self, corner: Corner, rates: Sequence[float]) -> None:
+    def legend(self, corner: Corner) -> None:
         x, y = corner
-        for colour, rate in zip(self.painter.series.colours, rates, strict=True):
+        for colour, rate in self.painter.series.legend:
             self.image.paste(f"#{colour}", (x, y, x + SWATCH, y + 10))
             self.text((x, y + 12), f"{rate:g}", 12)
             x += SWATCH

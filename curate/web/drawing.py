@@ -12,6 +12,8 @@ from sqlalchemy import Connection
 
 from curate.pictures.colours import colour_code, colour_codes
 from curate.pictures.formats import DamagedPicture, open_picture, read_bytes
+from curate.web.graticule import graticule
+from db.radar.geography import map_grid
 from db.radar.levels import HIDDEN, Levels
 from db.radar.places import Place
 from db.radar.profile import OTHER
@@ -115,8 +117,12 @@ class Painters:
 def base_map(workspace: Workspace, connection: Connection, series: Series) -> NDArray[np.uint32]:
     """(rows, cols) of colour codes: coasts and towns from recent pictures, without their echo.
 
-    It is plain background where no picture is left on disk.
+    It is plain background where no picture is left on disk. Numeric radar has a graticule instead.
     """
+    if series.profile.numbers:
+        grid = map_grid(series)
+        grey = graticule(grid) if grid.placed else np.full(series.picture.shape, 0xFF, np.uint8)
+        return grey * np.uint32(0x010101)
     paths = [
         workspace.full_path(one) for one in recent_pictures(connection, series, MAP_FROM_LATEST)
     ]

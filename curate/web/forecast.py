@@ -12,6 +12,7 @@ from curate.live.choice import best_at_hand
 from curate.pictures.zones import time_zone
 from curate.web.pages import CurrentWorkspace, page
 from curate.web.pictures import frame_url
+from db.radar.geography import pixel_km
 from db.store.frames import Frames
 from db.support.errors import unknown_choice
 from db.support.times import HOUR, MINUTE, iso, parse_time, to_datetime
@@ -65,6 +66,12 @@ def _choose_place(places: dict[str, tuple[str, str]], place: str, series: str) -
     return next((one for start in starts for one in places if one.startswith(start.upper())), None)
 
 
+def _km_scale(map_km: float) -> tuple[int, float]:
+    """A round length in km, and the percentage of the map's width that it takes."""
+    km = max((one for one in (5, 10, 20, 50, 100, 200, 500, 1000) if one < map_km / 4), default=1)
+    return km, 100 * km / map_km
+
+
 def _loop(forecaster: Forecaster, frames: Frames) -> dict[str, Any]:
     series, (target,) = forecaster.series, forecaster.targets
     (top, bottom), (left, right) = series.picture.area.rows, series.picture.area.cols
@@ -76,7 +83,8 @@ def _loop(forecaster: Forecaster, frames: Frames) -> dict[str, Any]:
         ],
         "size": (width, height),
         "mark": (100 * (col + size / 2 - left) / width, 100 * (row + size / 2 - top) / height),
-        "legend": list(zip(series.colours, series.scale.rates, strict=True)),
+        "legend": series.legend,
+        "km_scale": _km_scale(width * pixel_km(series, row, col)[1]),
         "series": series,
         "target": target.name,
     }

@@ -9,6 +9,7 @@ from sqlalchemy import Connection
 
 from curate.web.drawing import png
 from curate.web.pages import CurrentPainters, CurrentWorkspace, Id
+from db.radar.geography import pixel_km
 from db.radar.places import Place
 from db.radar.series import Series
 from db.store.grids import read_grids
@@ -43,6 +44,11 @@ def describe_series(connection: Connection, series: Series) -> dict[str, Any]:
         "height": bottom - top + 1,
         "centre": picture.centre,
         "km": picture.km_per_pixel,
+        # A pixel's width on the ground, at evenly spaced rows from the top to the bottom.
+        "kmByRow": [
+            pixel_km(series, row, (left + right) / 2)[1] for row in np.linspace(top, bottom, 17)
+        ],
+        "legend": series.legend,
         "colours": series.colours,
         "rates": series.scale.rates,
         "unit": series.scale.unit,

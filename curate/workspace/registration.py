@@ -23,6 +23,7 @@ from db.store.files.records import IMPORTED, FileRecord, copies_of, files_by_pat
 from db.store.frames import GOOD
 from db.store.grids import pack
 from db.store.series import ensure_series, retire_if_empty, series_by_id
+from db.support.parts import split_part
 from db.support.times import iso
 from db.workspace import Workspace
 
@@ -137,7 +138,7 @@ def read_ahead(paths: Iterable[str | os.PathLike[str]]) -> None:
 
 def register(
     workspace: Workspace,
-    profile: Profile,
+    profile: Profile | None,
     files: Sequence[CheckedFile],
     tally: Tally,
     *,
@@ -147,6 +148,7 @@ def register(
 ) -> None:
     """Record up to some thousand files in one transaction, and count them in `tally`.
 
+    `profile` is that of their series, and None if they are damaged files that have no series.
     At the `lost` times, a frame's file has gone, and the new file takes over its record.
     Forgotten pictures stay out, but for those that the rule `returns` brings back.
     """
@@ -158,7 +160,9 @@ def register(
         return
     with workspace.write() as connection:
         for (site, product), group in groups.items():
-            series = ensure_series(connection, profile, site, product) if site and product else None
+            series = None
+            if profile and site and product:
+                series = ensure_series(connection, profile, site, product)
             rule = returns or ReturnRule()
             _register(workspace, connection, series, group, tally, source, lost, rule)
             if series and tally.forgotten:  # All of its files may have stayed out.
@@ -275,9 +279,10 @@ def _has_changed(record: FileRecord, old: FileRecord | None) -> bool:
     if old is None or old.forgotten:
         return True
     first_grid = old.stale and not old.grid_sha256  # The first release kept only the frames' grids.
-    return (old.sha256, old.slot, old.health) != (record.sha256, record.slot, record.health) or (
-        old.grid_sha256 != record.grid_sha256 and not first_grid
-    )
+    # When a file of many frames grows, the hash of each changes, but the earlier ones are no news.
+    other_bytes = old.sha256 != record.sha256 and not split_part(record.path)[1]
+    other_grid = old.grid_sha256 != record.grid_sha256 and not first_grid
+    return other_bytes or other_grid or (old.slot, old.health) != (record.slot, record.health)
 
 
 def _count(

@@ -48,9 +48,10 @@ def pixel_km(series: Series, row: float, col: float) -> tuple[float, float]:
     """The height and width of a pixel on the ground.
 
     `km_per_pixel` is one figure for the map's middle. On a wide map in Mercator's projection, or
-    one in degrees, pixels elsewhere have another size, or are not square.
+    one in degrees, pixels elsewhere have another size, or are not square. The profile of pictures
+    states their size, and models were trained by it, so there it holds everywhere.
     """
-    if not series.picture.projection:
+    if not (series.picture.projection and series.profile.numbers):
         return series.picture.km_per_pixel, series.picture.km_per_pixel
     area = series.picture.area
     return map_grid(series).cell_km(row - area.rows[0], col - area.cols[0])
@@ -73,7 +74,7 @@ def pixel_of(series: Series, lat: float, lon: float) -> tuple[float, float]:
     (row, col), (width, height) = _origin(series)
     x, y = Proj(crs)(lon, lat)
     row, col = row - y / height, col + x / width
-    if not (0 <= row < series.picture.height and 0 <= col < series.picture.width):
+    if not (0 <= row + 0.5 < series.picture.height and 0 <= col + 0.5 < series.picture.width):
         middle_lat, middle_lon = position_of(series, *_middle(series))
         metres = crs.get_geod().inv(lon, lat, middle_lon, middle_lat)[2]  # type: ignore[union-attr]
         raise UserError(

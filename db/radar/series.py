@@ -17,6 +17,9 @@ from db.radar.profile import (
 from db.settings import MAX_PHANTOM_RATE_MM_H, Settings
 from db.support.errors import UserError
 
+RAIN_RATE_MM_H = 0.1
+LEGEND_RATES_MM_H = (0.01, 0.1, 0.2, 0.5, 1, 2, 3, 5, 10, 20, 30, 50, 100, 300)
+
 
 @dataclass(frozen=True, eq=False)
 class Series:
@@ -59,6 +62,12 @@ class Series:
         return [colour.replace(TRANSPARENT, "000000") for colour in colours[1:]]
 
     @property
+    def legend(self) -> list[tuple[str, float]]:
+        """The colours and rates to show beside a map: every level's, or some of a fine scale's."""
+        levels = zip(self.colours, self.scale.rates, strict=True)
+        return [level for level in levels if not self.estimates or level[1] in LEGEND_RATES_MM_H]
+
+    @property
     def filtered(self) -> bool:
         """Whether the agency has already removed phantom rain."""
         return self.profile.products[self.product].filtered
@@ -74,11 +83,16 @@ class Series:
 
         Otherwise a frame is the rate at its time.
         """
-        return self.profile.numbers and self.profile.numbers.period_minutes
+        return self.profile.numbers.period_minutes if self.profile.numbers else None
 
     @property
     def top_level(self) -> int:
         return len(self.scale.rates)
+
+    @property
+    def rain_level(self) -> int:
+        """The lowest level that counts as rain in a forecast. Numbers also hold fainter echo."""
+        return 1 + sum(rate < RAIN_RATE_MM_H for rate in self.scale.rates) * self.estimates
 
     @property
     def heavy_level(self) -> int:

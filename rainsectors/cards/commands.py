@@ -53,6 +53,14 @@ def rebuild_commands(
 
 
 def _import(commands: RebuildCommands, sources: list[SourceFacts]) -> None:
+    for source in sources:
+        for options in source.import_options:
+            files = commands.variable("FILES", f"a folder with the files of `{source.series.name}`")
+            if "bbox" in options:
+                options = options | {"bbox": ",".join(map(str, options["bbox"]))}
+            flags = [_option(name, value) for name, value in options.items() if value is not False]
+            commands.lines.append(" ".join(["curate import", files, *flags]))
+    sources = [source for source in sources if not source.import_options]
     for profile in dict.fromkeys(source.series.profile.name for source in sources):
         own = [source.series for source in sources if source.series.profile.name == profile]
         names = " and ".join(f"`{series.name}`" for series in own)

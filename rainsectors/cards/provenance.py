@@ -2,16 +2,19 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from sqlalchemy import Connection
 
 from db.radar.cadence import cadences, missing_times
 from db.radar.cleaner import ARCH, BUILT_IN
+from db.radar.geography import pixel_km
 from db.radar.levels import HIDDEN
 from db.radar.series import Series
 from db.settings import Settings
 from db.store.cleaning import current_cleaner
+from db.store.files.records import import_options
 from db.store.frames import Frames, coarse_legend_notes, even_sample, good_frames
 from db.store.grids import read_grids
 from db.store.labels import LabelCount, label_counts
@@ -33,7 +36,8 @@ class SourceFacts:
     """A series' `frames` from the first split's start to the last one's end, and each one's split.
 
     `expected` also counts missing frames. `gaps` has the times before and after the longest gaps.
-    `hidden_share` is the part of the map that no frame shows.
+    `hidden_share` is the part of the map that no frame shows. `import_options` are each set of
+    options with which numeric files were imported.
     """
 
     series: Series
@@ -45,10 +49,14 @@ class SourceFacts:
     gaps: list[tuple[int, int]]
     labels: list[LabelCount]
     hidden_share: float
+    import_options: list[dict[str, Any]]
 
     @property
     def pixel_size(self) -> str:
         picture = self.series.picture
+        if self.series.profile.numbers:
+            height, width = pixel_km(self.series, picture.height / 2, picture.width / 2)
+            return f"{width:.3g} km wide and {height:.3g} km high in the middle of the map"
         if picture.pixel_metres and len(set(picture.pixel_metres)) > 1:
             width, height = picture.pixel_metres
             return f"{width:,.0f} m wide and {height:,.0f} m high in the map's projection"
@@ -127,6 +135,7 @@ def _source(
         gaps=[(int(times[at]), int(times[at + 1])) for at in longest],
         labels=label_counts(connection, series, min(ends), max(ends)),
         hidden_share=_hidden_share(connection, series, mask, frames),
+        import_options=import_options(connection, series),
     )
 
 

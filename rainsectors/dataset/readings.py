@@ -81,6 +81,7 @@ def read_places(
         changing = cleaning.may_change(raw[lit])
         found = _cleaned_levels(workspace, cleaning, changing, places, in_full=clean)
     levels[1:, np.flatnonzero(lit)[changing]] = found
+    levels[levels < series.rain_level] = 0
     visible = raw.T != HIDDEN
     return [Readings(frames.time[seen], *levels[:, seen, at]) for at, seen in enumerate(visible)]
 

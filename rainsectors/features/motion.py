@@ -33,7 +33,13 @@ def cell_pixels(km_per_pixel: float) -> int:
 
 
 def to_cells(
-    levels: Levels, *, pixels: int, top_level: int, heavy_level: int, shades: Levels | None = None
+    levels: Levels,
+    *,
+    pixels: int,
+    top_level: int,
+    heavy_level: int,
+    rain_level: int = 1,
+    shades: Levels | None = None,
 ) -> NDArray[np.uint8]:
     """(rows, cols, 4): rain, heavy rain, level and visible, in 255ths of all of a cell's pixels.
 
@@ -46,7 +52,7 @@ def to_cells(
     visible = _whole_bytes(whole != HIDDEN)
     seen = whole & visible
     channels: list[Any] = [
-        _whole_bytes(seen > 0),
+        _whole_bytes(seen >= rain_level),
         _whole_bytes(seen >= heavy_level),
         cv2.convertScaleAbs(seen, alpha=255 / top_level)
         if shades is None

@@ -18,7 +18,8 @@ INTERIOR_KM = 100
 class Dartboard:
     """Sectors around the pixel `centre`, without the `hidden` (rows, cols) pixels of a mask.
 
-    Sector = ring x 20 + wedge. Wedges run clockwise from east.
+    Sector = ring x 20 + wedge. Wedges run clockwise from east. `pixel_km` is the height and width
+    of a pixel on the ground.
     """
 
     def __init__(
@@ -26,16 +27,17 @@ class Dartboard:
         hidden: Bools,
         *,
         centre: tuple[int, int],
-        km_per_pixel: float,
+        pixel_km: tuple[float, float],
         top_level: int,
     ) -> None:
         self.hidden, self.centre = hidden, centre
-        self.km_per_pixel, self.top_level = km_per_pixel, top_level
+        self.pixel_km, self.top_level = pixel_km, top_level
 
     def _polar(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         rows, cols = np.ogrid[: self.hidden.shape[0], : self.hidden.shape[1]]
-        south, east = rows - self.centre[0], cols - self.centre[1]
-        return np.hypot(south, east) * self.km_per_pixel, np.degrees(np.arctan2(south, east)) % 360
+        height, width = self.pixel_km
+        south, east = (rows - self.centre[0]) * (height / width), cols - self.centre[1]
+        return np.hypot(south, east) * width, np.degrees(np.arctan2(south, east)) % 360
 
     @cached_property
     def sector(self) -> NDArray[np.int16]:
@@ -59,7 +61,7 @@ class Dartboard:
 
     @cached_property
     def _inner(self) -> tuple[tuple[slice, slice], Levels, "_Histogram"]:
-        reach = int(INTERIOR_KM / self.km_per_pixel) + 1
+        reach = int(INTERIOR_KM / min(self.pixel_km)) + 1
         rows, cols = (slice(max(middle - reach, 0), middle + reach + 1) for middle in self.centre)
         sector = np.where(self._polar()[0] < INTERIOR_KM, self.sector, -1)[rows, cols]
         return (rows, cols), self.hidden[rows, cols] * np.uint8(HIDDEN), _Histogram(sector, 2)

@@ -60,6 +60,7 @@ class Upwind:
         km_per_pixel: float,
         top_level: int,
         heavy_level: int,
+        rain_level: int = 1,
         rates: Sequence[float] = (),
     ) -> None:
         self.pixels = motion.cell_pixels(km_per_pixel)
@@ -74,6 +75,7 @@ class Upwind:
             pixels=self.pixels,
             top_level=top_level,
             heavy_level=heavy_level,
+            rain_level=rain_level,
             shades=shades if rates else None,
         )
 

@@ -9,6 +9,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from db.radar.geography import pixel_km
 from db.radar.levels import Levels
 from db.radar.places import Place
 from db.store.cleaning import Packed
@@ -153,9 +154,14 @@ class SectorView(View[SectorRecipe]):
 
     @cached_property
     def dartboards(self) -> dict[tuple[int, int], Dartboard]:
-        km, top = self.series.picture.km_per_pixel, self.series.top_level
+        series, hidden = self.series, self.mask.hidden
         return {
-            centre: Dartboard(self.mask.hidden, centre=centre, km_per_pixel=km, top_level=top)
+            centre: Dartboard(
+                hidden,
+                centre=centre,
+                pixel_km=pixel_km(series, *centre),
+                top_level=series.top_level,
+            )
             for centre in self.centres
         }
 
@@ -210,7 +216,7 @@ class SectorView(View[SectorRecipe]):
         return np.array([one == centre for one in self.centres])
 
     def _measure(self, board: Dartboard, wanted: Bools) -> Measure:
-        geometry = board.centre, board.km_per_pixel, board.top_level
+        geometry = board.centre, board.pixel_km, board.top_level
         key = digest(str(geometry), board.hidden.tobytes())
         dry = np.zeros(board.hidden.shape, np.uint8)
         count_type = np.min_scalar_type(int(board.counts(dry).max()))
@@ -239,6 +245,7 @@ class UpwindView(View[UpwindRecipe]):
             (rows.stop, cols.stop),
             km_per_pixel=series.picture.km_per_pixel,
             top_level=series.top_level,
+            rain_level=series.rain_level,
             heavy_level=series.heavy_level,
             rates=series.scale.rates if series.scale.unit in boards.RATE_UNITS else (),
         )

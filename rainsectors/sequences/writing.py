@@ -129,7 +129,10 @@ class _Writer:
         def work(frame: CleanedFrame) -> tuple[bytes, Ints, list[int]]:
             levels = mask.apply(frame.levels)[area]
             hidden = np.count_nonzero(levels == HIDDEN)
-            reaching = [np.count_nonzero(levels >= level) - hidden for level in (0, 1, heavy)]
+            reaching = [
+                np.count_nonzero(levels >= level) - hidden
+                for level in (0, series.rain_level, heavy)
+            ]
             counts = [*map(int, reaching), *frame.counts(visible)]
             return layout.compress(levels ^ background), tiling.sums(levels), counts
 

@@ -32,12 +32,12 @@ export function bothTimes(seconds, timeZone) {
   return `${utc(seconds)} · ${clocks.get(timeZone).format(seconds * 1000)} ${timeZone ? "local" : "your time"}`;
 }
 
-export function showLegend({ name, colours, rates, unit, credit }) {
+export function showLegend({ name, legend, unit, credit }) {
   if (byId("legend").dataset.series === name) return;
-  const swatches = colours.map((colour, index) => {
-    const rate = rateText(rates[index]);
-    const hasRoom = (index + 1) % Math.ceil(colours.length / MOST_RATES) === 0;
-    const swatch = element("span", { textContent: hasRoom ? rate : "", title: `Level ${index + 1}: ${rate} ${unit}` });
+  const swatches = legend.map(([colour, value], index) => {
+    const rate = rateText(value);
+    const hasRoom = (index + 1) % Math.ceil(legend.length / MOST_RATES) === 0;
+    const swatch = element("span", { textContent: hasRoom ? rate : "", title: `${rate} ${unit}` });
     swatch.style.borderColor = `#${colour}`;
     return swatch;
   });

@@ -1,7 +1,7 @@
 // The home page: adding, moving and removing targets on the radar picture.
 
 import { ask, explain, request } from "./api.js";
-import { byId, choice, counted, element, say, tell } from "./dom.js";
+import { byId, choice, counted, element, say, showLegend, tell } from "./dom.js";
 import { mark, RadarMap } from "./map.js";
 
 const NEW_SIZE = 2;
@@ -34,6 +34,7 @@ function whereIs({ row, col }) {
 
 function show() {
   map.open(series);
+  showLegend(series);
   byId("undo").disabled = busy || !undoSteps.length;
   const idle = "Click the picture to add a place whose rain you want to know. Drag a target to move it, or click it to change it.";
   say("hint", busy ? "Reading the frames at that place…" : moving ? `Click the new place of ${moving.name}. Esc cancels.` : idle);

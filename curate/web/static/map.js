@@ -3,6 +3,7 @@
 const MOST_ZOOM = 16;
 const TAP_PIXELS = 6;
 const RING_KM = 50;
+const LONGEST_SCALE_PIXELS = 120;
 const SVG = "http://www.w3.org/2000/svg";
 
 export function shape(tag, attributes) {
@@ -23,6 +24,7 @@ export class RadarMap {
   #scale = 1;
   #pointers = new Map();
   #press = null;
+  #kmScale = Object.assign(document.createElement("span"), { className: "km-scale", hidden: true });
 
   /**
    * `onPress(point, event)` may take a drag for itself by returning {move, end, cancel}. Otherwise
@@ -33,6 +35,7 @@ export class RadarMap {
     Object.assign(this, { node, onPress, onTap, onHover, onMove, sheet: node.querySelector(".sheet") });
     [this.marks, this.drawing] = [shape("g", {}), shape("g", {})];
     node.querySelector("svg").append(this.marks, this.drawing);
+    node.append(this.#kmScale);
     node.addEventListener("pointerdown", (event) => this.#down(event));
     node.addEventListener("pointermove", (event) => this.#move(event));
     for (const kind of ["pointerup", "pointercancel"]) node.addEventListener(kind, (event) => this.#up(event));
@@ -98,7 +101,20 @@ export class RadarMap {
     this.sheet.style.setProperty("--unit", this.unit);
     this.sheet.classList.toggle("reduced", scale * devicePixelRatio < 1);
     this.marks.replaceChildren(...this.#station(), ...this.#series.targets.flatMap((target) => this.#target(target)));
+    this.#showKm();
     this.onMove?.();
+  }
+
+  /** A bar of a round length, which is true from west to east in the middle of the view. */
+  #showKm() {
+    const { kmByRow, height } = this.#series;
+    if (!kmByRow) return;
+    const kmPerScreenPixel = kmByRow[Math.round((this.#middle.y / height) * (kmByRow.length - 1))] * this.unit;
+    const most = LONGEST_SCALE_PIXELS * kmPerScreenPixel;
+    const power = 10 ** Math.floor(Math.log10(most));
+    const km = [5, 2, 1].map((digit) => digit * power).find((one) => one <= most);
+    Object.assign(this.#kmScale, { hidden: !Number.isFinite(km), textContent: `${Number(km?.toPrecision(1))} km` });
+    this.#kmScale.style.width = `${km / kmPerScreenPixel}px`;
   }
 
   #station() {

@@ -1,5 +1,6 @@
 """The picture files on record."""
 
+import json
 import sys
 from collections.abc import Collection, Iterator, Set
 from dataclasses import dataclass, fields
@@ -98,6 +99,14 @@ def records_of_file(connection: Connection, path: str) -> list[FileRecord]:
     """The record of a stored path, and those of the frames within it, forgotten ones included."""
     within = _files.path.between(path + SEPARATOR, path + SEPARATOR + chr(sys.maxunicode))
     return _records(connection, (_files.path == path) | within)
+
+
+def import_options(connection: Connection, series: Series) -> list[dict[str, Any]]:
+    """Each set of options with which the series' numeric files were imported; none for pictures."""
+    if not series.profile.numbers:
+        return []
+    query = select(_files.detail).where(_files.series_id == series.id, _LIVE).distinct()
+    return [json.loads(text or "{}") for text in sorted(connection.scalars(query))]
 
 
 def at_times(column: ColumnElement[int], times: Collection[int]) -> ColumnElement[bool]:

@@ -117,12 +117,12 @@ class CfFile:
         bounds = {one.attrs.get("bounds") for one in self.data.variables.values()}
         found = {}
         for name, array in self.data.data_vars.items():
-            clock = next((dim for dim in array.dims if self._times_along(dim)), None)
+            clock = next((str(dim) for dim in array.dims if self._times_along(dim)), None)
             plane = [str(dim) for dim in array.dims if dim != clock and array.sizes[dim] > 1]
             is_map = len(plane) == 2 and name not in bounds and not _degrees_of(array)
             if is_map and array.dtype.kind in "fiub":
                 y, x = sorted(plane, key=lambda dim: _is_x(self.data[dim]))
-                found[str(name)] = CfVariable(self, str(name), clock and str(clock), y, x)
+                found[str(name)] = CfVariable(self, str(name), clock, y, x)
         return found
 
     def _times_along(self, dim: Any) -> list[str]:

@@ -14,6 +14,7 @@ from db.support.grids.errors import ForecastGrid, UnusableGrid
 from db.support.grids.field import RainField, as_code, place_code
 from db.support.grids.geometry import UNMEASURED
 from db.support.grids.odim import POLAR_ADVICE
+from db.support.times import MINUTE
 
 _RAIN_WORDS = re.compile(r"rain|precip|prcp|reflectivity|dbz|^(rr|rate|acrr|pr|tp)\b", re.I)
 _RAIN_UNITS = re.compile(r"mm|kg|dbz", re.I)
@@ -43,6 +44,7 @@ def open_cf_rain(path: Path, variable: str | None) -> Iterator[RainField]:
         units = rain.text("units") or rain.text("unit")
         if exported:
             site, _, product = map(as_code, file.about(_EXPORTED_SERIES).partition("/"))
+            period = int(rain.text("period_minutes") or 0) * MINUTE or None
             # A centimetre of snow is about a millimetre of water.
             units = "mm/h" if units == "cm/h" else units
         owner = file.about(*CREDITS, "source")
@@ -103,8 +105,8 @@ def _refuse_forecast_axes(file: CfFile) -> None:
     if any(_MEMBERS.fullmatch(str(dim)) and size > 1 for dim, size in file.data.sizes.items()):
         raise ForecastGrid
     for name, variable in file.data.variables.items():
-        is_lead = _LEADS.fullmatch(str(name).lower())
-        is_lead = is_lead or variable.attrs.get("standard_name") == "forecast_period"
+        names = (str(name).lower(), str(variable.attrs.get("standard_name")))
+        is_lead = any(map(_LEADS.fullmatch, names))
         if (
             is_lead
             and variable.ndim < 2

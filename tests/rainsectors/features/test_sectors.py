@@ -10,7 +10,7 @@ from rainsectors.features.sectors import Dartboard
 
 def dartboard(hidden=None, shape=(480, 580), centre=(239, 240), km=1.0, top=14):
     hidden = np.zeros(shape, bool) if hidden is None else hidden
-    return Dartboard(hidden, centre=centre, km_per_pixel=km, top_level=top)
+    return Dartboard(hidden, centre=centre, pixel_km=(km, km), top_level=top)
 
 
 def features(recipe, levels, board):
@@ -75,7 +75,7 @@ def test_an_unknown_recipe_lists_the_valid_ones():
 def test_counts_agree_with_plain_counting_on_any_scale(top):
     values = np.array([*range(top + 1), HIDDEN], np.uint8)
     levels = np.random.default_rng(top).choice(values, (101, 93))
-    dartboard = Dartboard(levels == 1, centre=(50, 40), km_per_pixel=4, top_level=top)
+    dartboard = Dartboard(levels == 1, centre=(50, 40), pixel_km=(4, 4), top_level=top)
     inside, expected = dartboard.sector >= 0, np.zeros((400, 256), int)
     np.add.at(expected, (dartboard.sector[inside], levels[inside]), 1)
     assert np.array_equal(dartboard.counts(levels), expected[:, : top + 1])

@@ -1,6 +1,6 @@
 // The words around the pictures of /label and /review.
 
-import { ANSWERS, bothTimes, byId, count, counted, element, percent, say, showLegend, utc } from "../dom.js";
+import { ANSWERS, bothTimes, byId, count, counted, element, percent, rateText, say, showLegend, utc } from "../dom.js";
 
 const PACE_MS = 120000;
 
@@ -21,7 +21,8 @@ export function showFacts(card, member, { mine, others }) {
   const range = series.centre && Math.hypot(row - series.centre[0], col - series.centre[1]) * series.km;
   say("where", `${series.name} · ${target?.name ?? `pixel ${row},${col}`}`);
   say("when", bothTimes(time, series.timezone));
-  say("echo", `Level ${member.level}${series.centre ? `, ${Math.round(range)} km from the station` : ""}`);
+  const strength = member.level ? `${rateText(series.rates[member.level - 1])} ${series.unit}` : "Dry";
+  say("echo", `${strength}${series.centre ? `, ${Math.round(range)} km from the station` : ""}`);
   say("reason", (member.id === card.id && REASONS[card.reason]) || "");
   say("mine", mine ? `You said ${ANSWERS[mine.answer]}` : "").className = `chip ${mine?.answer ?? ""}`;
   byId("answers").replaceChildren(...others.map(chipOf));
