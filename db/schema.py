@@ -72,7 +72,8 @@ series = Table(
     UniqueConstraint("site", "product"),
 )
 
-# Every picture file that was checked, good or not; see `FileRecord`. No row is ever deleted.
+# Every picture file that was checked, good or not; see `FileRecord`. No row is deleted, except
+# those of the old frames that only a forecast asked for.
 files = Table(
     "files",
     metadata,

@@ -9,6 +9,8 @@ import pytest
 
 from curate.workspace.check import check_workspace
 from curate.workspace.status import workspace_status
+from db.store.files.integrity import stale_frames
+from db.store.series import find_series
 from db.workspace import Workspace
 
 
@@ -38,3 +40,13 @@ def test_a_read_only_workspace_of_the_first_release_is_read_and_left_as_it_is(re
     before = (released / "curate.db").read_bytes()
     assert workspace_status(Workspace(released, read_only=True)).frames == 432
     assert [path.read_bytes() for path in released.iterdir()] == [before]
+
+
+def test_a_released_composite_is_to_be_decoded_again_and_arso_names_its_column_maxima(released):
+    with closing(sqlite3.connect(released / "curate.db")) as database, database:
+        database.execute("UPDATE frames SET composite = 1 WHERE id = 1")
+        database.execute("UPDATE series SET profile = json_set(profile, '$.name', 'arso')")
+    with Workspace(released).read() as connection:
+        series = find_series(connection)
+        assert len(stale_frames(connection, series)) == 1
+    assert series.scale.note.startswith("Each pixel is a column maximum")
