@@ -12,10 +12,11 @@ from db.radar.cleaner import (
     Cleaner,
     called_phantom,
     load_cleaner,
+    only_for_candidates,
 )
 from db.radar.levels import HIDDEN, Levels
 from db.support.arrays import Ints
-from db.support.errors import UserError, argument
+from db.support.errors import UserError
 from db.support.workers import chunks, parallel_map
 
 if TYPE_CHECKING:
@@ -75,8 +76,5 @@ def _cleaner(model: "Model | str | Path | None") -> Cleaner:
     if model is None or isinstance(model, str | Path):
         return load_cleaner(model or BUILT_IN)
     if not model.cleaner:
-        raise UserError(
-            f"A {model.design.arch} network judges candidates but not whole frames. "
-            f"Use {argument('model', BUILT_IN)}, or a model from `phantomnet.train`."
-        )
+        raise only_for_candidates(model.design.arch)
     return model.cleaner

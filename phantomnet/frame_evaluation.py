@@ -9,14 +9,14 @@ import numpy as np
 from sqlalchemy import Connection
 
 from db.radar.cells import describe
-from db.radar.cleaner import called_phantom, graded, strongest_phantom
+from db.radar.cleaner import called_phantom, graded, only_for_candidates, strongest_phantom
 from db.radar.levels import Levels
 from db.radar.series import Series
 from db.radar.twins import comparable, twin_classes
 from db.settings import Settings
 from db.store.grids import read_packed, unpack
 from db.support.arrays import Array, Bools, Ints
-from db.support.errors import UserError, argument
+from db.support.errors import UserError
 from db.support.intervals import Estimate, estimates, group_sums, resampled
 from db.support.models.versions import ModelChoice
 from db.support.progress import progress
@@ -38,7 +38,7 @@ LEVELS = ("1", "2", "3 and up")
 SIMPLE_RULES = ("all of level 1", *RULES)
 FRAMES_PER_JOB = 32
 
-# The rows of a frame's counts.
+# Which rows of a frame's counts hold each breakdown. Row 0 is the network on all pixels.
 _BY_RULE, _BY_RANGE, _BY_LEVEL = np.split(np.arange(1, 12), [3, 8])
 
 
@@ -90,7 +90,7 @@ class FrameEvaluation(FrameScores):
 
 
 class Pair(NamedTuple):
-    """A frame and its twin. `fold` names the member that judges it, or is UNSEEN for them all."""
+    """A frame and its twin. Only the member `fold` judges it, or all members if that is UNSEEN."""
 
     series: Series
     time: int
@@ -116,10 +116,7 @@ def evaluate_frames(
     """
     network, model_id = open_model(workspace, model)
     if not network.cleaner:
-        raise UserError(
-            f"A {network.design.arch} network judges candidates but not whole frames. "
-            f"Use {argument('model', 'built-in')}, or run `phantomnet train`."
-        )
+        raise only_for_candidates(network.design.arch)
     with workspace.read() as connection:
         found = find_pairs(connection, Selection(series, exclude, start, end), network)
         fair = [pair for pair in found if pair.fold != NEVER_HELD_OUT]
@@ -178,10 +175,10 @@ def count_pairs(
 
     The rows are the network, the simple rules, and the network by range and by level.
     """
-    views = {series: _view(series) for series in {pair.series for pair in pairs}}
+    areas = {series: _scored_area(series) for series in {pair.series for pair in pairs}}
 
     def count(pair: Pair, raw: bytes, filtered: bytes) -> Ints | None:
-        series, (in_range, ring) = pair.series, views[pair.series]
+        series, (in_range, ring) = pair.series, areas[pair.series]
         levels, twin = (unpack(packed, series.picture.shape) for packed in (raw, filtered))
         km = series.picture.km_per_pixel
         if not (classes := twin_classes(graded(levels, series), twin, km_per_pixel=km)):
@@ -226,8 +223,8 @@ def blind_calls(
     return cells.pixel, called_phantom(probability, level, model.threshold, strongest)
 
 
-def _view(series: Series) -> tuple[Bools, Levels]:
-    """Where pixels are scored, and each one's index in RANGES; past them if there is no radar."""
+def _scored_area(series: Series) -> tuple[Bools, Levels]:
+    """Which pixels are scored, and their index in RANGES. With no single radar they are in none."""
     picture, last = series.picture, len(RANGES) - 1
     if picture.centre is None:
         return comparable(picture), np.full(picture.shape, last + 1, np.uint8)

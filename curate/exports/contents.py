@@ -97,6 +97,7 @@ class Contents:
         self.cleaning = Cleaning(workspace, connection, self.series, self.frames)
         self.shape = self.mask.hidden[self.series.picture.area.slices].shape
         self.notes = coarse_legend_notes(connection, self.series, *self.frames.time[[0, -1]])
+        self.notes += self.cleaning.notes
         if composites := int(self.frames.composite.sum()):
             self.notes.append(f"{composites:,} frames are composites of neighbouring radars.")
 

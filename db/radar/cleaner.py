@@ -184,6 +184,13 @@ class Cleaner:
         return cells.pixel, by_kind.take(cells.cell * KINDS + cells.kind)
 
 
+def only_for_candidates(arch: str) -> UserError:
+    return UserError(
+        f"That model is a {arch} network, which judges candidates but not whole frames. Use "
+        f"`{BUILT_IN}`, or a pixel network from `phantomnet train`."
+    )
+
+
 def model_path(path: str | Path) -> Path:
     """The file that is meant, where `built-in` names the model that comes with the package."""
     return BUILT_IN_FILE if str(path).lower() == BUILT_IN else Path(path).expanduser()
@@ -203,8 +210,5 @@ def _built_in() -> Cleaner:
 def _load(path: Path) -> Cleaner:
     with open_archive(path, PACKAGE, newest_format=FORMAT) as entries:
         if (arch := entries.card["design"]["arch"]) != ARCH:
-            raise UserError(
-                f"{path} holds a {arch} network, which judges candidates but not whole frames. "
-                f"Use `{BUILT_IN}`, or a model from `phantomnet train`."
-            )
+            raise only_for_candidates(arch)
         return Cleaner.read(entries, sha256_of(path).hex())

@@ -1,4 +1,7 @@
-"""Candidates: a frame and a place with visible echo on it."""
+"""The table of candidates. A candidate is a frame and a place with visible echo on it.
+
+The table only saves reading the grids: it copies the pixels of the targets and the labelled points.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -15,7 +18,6 @@ from db.radar.series import Series
 from db.store.columns import Columns, Ids, read_columns
 from db.store.grids import read_grids
 from db.support.arrays import Array, Ints
-from db.support.workers import chunks
 
 _candidates, _labels, _batches = schema.candidates.c, schema.labels.c, schema.label_batches.c
 
@@ -87,7 +89,7 @@ def add_candidates(
 ) -> None:
     """Make a candidate of each one that shows visible echo and is not one already.
 
-    One that is wanted only `for_label` goes out of sight when its labels are undone.
+    One that is wanted only `for_label` is no longer listed once its labels are undone.
     """
     rows = [
         {"frame_id": frame_id, **place._asdict(), "level": level, "pixels": pixels}
@@ -105,22 +107,10 @@ def add_candidates(
         connection.execute(statement, rows)
 
 
-def candidate_ids(connection: Connection, frame_ids: Sequence[int]) -> dict[tuple[int, Place], int]:
-    """The id of each candidate in these frames, by frame and place."""
-    columns = select(*schema.candidates.c["id", "frame_id", "row", "col", "size"])
-    return {
-        (frame_id, Place(*place)): candidate_id
-        for some in chunks(frame_ids, 10_000)
-        for candidate_id, frame_id, *place in connection.execute(
-            columns.where(_candidates.frame_id.in_(some))
-        )
-    }
-
-
 def ensure_candidates(
     connection: Connection, series: Series, wanted: Iterable[tuple[int, Place]]
-) -> dict[tuple[int, Place], int]:
-    """Candidate ids by frame and place, made where needed. Places without echo get none."""
+) -> None:
+    """Make candidates of these frame ids and places, where they show echo."""
     by_frame = defaultdict(list)
     for frame_id, place in wanted:
         by_frame[frame_id].append(place)
@@ -131,17 +121,15 @@ def ensure_candidates(
         for place in places
     )
     add_candidates(connection, echoes)
-    return candidate_ids(connection, list(by_frame))
 
 
 def refresh_candidates(connection: Connection, frame_id: int, levels: Levels) -> None:
-    """Bring a frame's candidates in line with its new grid. Their verdicts go."""
-    table, verdicts = schema.candidates, schema.verdicts
-    in_frame = table.c.frame_id == frame_id
-    for (_, place), candidate_id in candidate_ids(connection, [frame_id]).items():
-        pixels = pixels_at(levels, place)
+    """Bring a frame's candidates in line with its new grid, and delete their verdicts."""
+    table, in_frame = schema.candidates, _candidates.frame_id == frame_id
+    places = select(*table.c["id", "row", "col", "size"]).where(in_frame)
+    for candidate_id, *place in connection.execute(places).all():
+        pixels = pixels_at(levels, Place(*place))
         change = update(table).values(level=highest_level(pixels), pixels=pixels)
-        connection.execute(change.where(table.c.id == candidate_id))
-    stale = verdicts.c.candidate_id.in_(select(table.c.id).where(in_frame))
-    connection.execute(delete(verdicts).where(stale))
-    connection.execute(delete(table).where(in_frame, table.c.level == 0))
+        connection.execute(change.filter_by(id=candidate_id))
+        connection.execute(delete(schema.verdicts).filter_by(candidate_id=candidate_id))
+    connection.execute(delete(table).where(in_frame, _candidates.level == 0))

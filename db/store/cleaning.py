@@ -29,7 +29,7 @@ from db.radar.cleaner import (
     load_cleaner,
     strongest_phantom,
 )
-from db.radar.levels import HIDDEN, Levels
+from db.radar.levels import Levels, lit
 from db.radar.places import Place
 from db.radar.series import Series
 from db.settings import Settings
@@ -73,7 +73,7 @@ class CleanedFrame:
 
     @cached_property
     def echo(self) -> Bools:
-        return (self.raw > 0) & (self.raw != HIDDEN)
+        return lit(self.raw)
 
     @cached_property
     def answered(self) -> Ints:
@@ -173,10 +173,15 @@ class Cleaning:
         self._model_key = f"{CACHE_FORMAT} {self.model.sha256} {picture} {rates}"
         self._answers = frame_answers(connection, series, frame_ids=frames.id)
         self._verdicts: dict[int, Floats] = {}
+        self.notes: list[str] = []  # For an output that names only `model`.
         current = None if model or series.filtered else current_model(connection)
         if current and current.arch != ARCH:
             self._verdicts = _read_verdicts(connection, current.id, frames.id)
             self._verdict_threshold: float = current.threshold
+            self.notes.append(
+                f"A {current.arch} network, {current.sha256.hex()[:12]}, judged the candidates "
+                "that have its verdict, and the built-in model all other pixels."
+            )
 
     def frame(self, index: int) -> CleanedFrame:
         """`frames[index]`, cleaned."""

@@ -52,7 +52,7 @@ def delete_target(connection: Connection, target: Target) -> None:
 
 
 def count_candidates(connection: Connection, target: Target) -> int:
-    query = select(func.count()).where(*_candidates_of(target), schema.candidates.c.level > 0)
+    query = select(func.count()).where(*_candidates_of(target))
     return connection.execute(query).scalar_one()
 
 

@@ -48,7 +48,7 @@ def point_exhibit(judge: Judge, point: Points, probability: float) -> dict[str, 
 def frame_exhibits(workspace: Workspace, model: Model) -> list[dict[str, Any]]:
     """Of frames with a twin, those with most rain erased, then those with most phantom left.
 
-    They are cleaned as in use, by all members, and no two of one kind are of one site and day.
+    All members clean them, as in an export. No two of one kind are of one site and day.
     """
     if not model.cleaner:
         return []

@@ -68,17 +68,10 @@ def frames_text(result: "FrameEvaluation") -> str:
         *_reasons("Left out", result.left_out),
         "",
         _frame_table("", {"network": result, **rules}),
-        f"In brackets: 95% intervals from resampling {result.groups:,} {result.resampled}."
-        if result.groups > 1
-        else f"No intervals: they need frames from several {result.resampled}.",
+        _intervals_note("frames", result),
         *(f"\n{_frame_table(title, rows)}" for title, rows in parts.items() if len(rows) > 1),
     ]
-    if result.on_training_days:
-        lines.append(
-            f"\n{result.on_training_days:,} frames are on days that the model learnt from. "
-            "They were judged only by the member that never saw that day."
-        )
-    lines += _not_judged("frames", result.not_judged)
+    lines += _caveats("frames", result)
     return "\n".join(
         [*lines, "\nA twin is a reference, not the truth: it keeps the densest flocks."]
     )
@@ -109,9 +102,7 @@ def evaluation_text(result: "Evaluation") -> str:
         table(["Label", "Called rain", "Called phantom"], matrix),
         "",
         score_table("", {"network": result, **rules}),
-        f"In brackets: 95% intervals from resampling {result.groups:,} {result.resampled}."
-        if result.intervals
-        else f"No intervals: they need labels from several {result.resampled}.",
+        _intervals_note("labels", result),
     ]
     if len(result.by_site) > 1:
         lines += ["", score_table("Site", result.by_site)]
@@ -120,12 +111,7 @@ def evaluation_text(result: "Evaluation") -> str:
         table(["Probability", "Labels", "Mean given", "Were phantom"], bins),
         f"Brier score {calibration.brier:.4f}; mean calibration error {calibration.error:.1%}.",
     ]
-    if result.on_training_days:
-        lines.append(
-            f"\n{result.on_training_days:,} labels are on days that the model learnt from. "
-            "They were judged only by the members that never saw that day."
-        )
-    lines += _not_judged("labels", result.not_judged)
+    lines += _caveats("labels", result)
     if result.derived:
         lines.append(
             f"\n{result.derived:,} labels are derived by rule. Rules leave out doubtful echo, "
@@ -200,11 +186,21 @@ def _subject(model_id: int | None) -> str:
     return "The model" if model_id is None else model_name(model_id).capitalize()
 
 
-def _not_judged(things: str, counts: Mapping[str, int]) -> list[str]:
-    return [
+def _intervals_note(things: str, result: "Evaluation | FrameEvaluation") -> str:
+    if result.groups < 2:
+        return f"No intervals: they need {things} from several {result.resampled}."
+    return f"In brackets: 95% intervals from resampling {result.groups:,} {result.resampled}."
+
+
+def _caveats(things: str, result: "Evaluation | FrameEvaluation") -> list[str]:
+    seen = (
+        f"\n{result.on_training_days:,} {things} are on days that the model learnt from. "
+        "They were judged only by the part of the model that never saw that day."
+    )
+    return [seen] * bool(result.on_training_days) + [
         f"\n{count:,} of these {things} are not judged in use, as {reason}. "
         "`phantomnet train` learns from them."
-        for reason, count in counts.items()
+        for reason, count in result.not_judged.items()
     ]
 
 

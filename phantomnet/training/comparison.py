@@ -34,7 +34,7 @@ class Comparison:
 def compare(
     workspace: Workspace, trained: TrainedModel, options: TrainingOptions, old: Model, old_id: int
 ) -> Comparison | None:
-    """On all the workspace's answers, whatever the new one was trained on. None if none is fair."""
+    """Score both on the workspace's answers. None if there is none that both can be tested on."""
     if trained.data and old.cleaner:
         data = trained.data
         if options.selection != EVERYTHING:
@@ -60,7 +60,7 @@ def _on_pixels(data: TrainingSet, settings: Settings, *models: Model) -> tuple[B
     strongest: Ints = np.array([strongest_phantom(f.series, settings) for f in data.frames])
     for model, own in zip(models, folds, strict=True):
         assert model.cleaner
-        # Where only one member of one model is blind, the other is given only one too.
+        # On a day that only one member of one model has not seen, the other also uses one member.
         blind = np.where(own == UNSEEN, folds.max(0), own)[of]
         probability = model.blind_probability(example_scores(fair, model.cell_scores), blind)
         used = np.array([not model.cleaner.objection(f.series, f.time) for f in data.frames])

@@ -5,13 +5,13 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from time import monotonic
 
-from db.radar.cleaner import ARCH, BUILT_IN
+from db.radar.cleaner import ARCH, only_for_candidates
 from db.store.models import ModelStore
 from db.store.verdicts import give_verdicts
 from db.support.errors import UserError, argument, unknown_choice
 from db.support.files import scratch_folder, whole
 from db.support.models.keras_files import SUFFIX, checked_output
-from db.support.models.versions import Errors, ModelChoice, model_name
+from db.support.models.versions import BUILT_IN, Errors, ModelChoice, model_name
 from db.support.progress import note
 from db.support.times import When
 from db.workspace import Workspace
@@ -169,10 +169,7 @@ def _starting_model(workspace: Workspace, choice: ModelChoice) -> Model | None:
         return None
     model, _ = open_model(workspace, choice)
     if not model.cleaner:
-        raise UserError(
-            f"{argument('start_from', str(choice))} is a {model.design.arch} network, and only a "
-            f"pixel network can be started from. Use {argument('start_from', BUILT_IN)}."
-        )
+        raise only_for_candidates(model.design.arch)
     return model
 
 

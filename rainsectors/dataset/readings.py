@@ -9,7 +9,7 @@ import numpy as np
 from sqlalchemy import Connection
 
 from db.radar.cleaner import ARCH
-from db.radar.levels import HIDDEN, Levels
+from db.radar.levels import HIDDEN, Levels, lit
 from db.radar.places import Target
 from db.store.candidates import ensure_candidates
 from db.store.cleaning import CleanedFrame, Cleaning
@@ -63,24 +63,27 @@ class _PlacePixels:
 def read_places(
     workspace: Workspace, connection: Connection, part: SeriesPart, relabel: Relabel
 ) -> list[Readings]:
-    """One for each place. The pass over the frames also measures what the view asks for."""
+    """One for each place. The pass over the frames also measures what the view asks for.
+
+    If the current model judges only candidates and the inputs are raw, `relabel` is called first.
+    """
     series, frames, places = part.view.series, part.timeline.frames, _PlacePixels(part.view)
     raw = _raw_levels(workspace, connection, part, places)
     for target, seen in zip(part.targets, raw.T, strict=False):
         if (seen == HIDDEN).all():
             require_visible(target, usually_hidden(connection, series))
 
-    lit, model = ((raw > 0) & (raw != HIDDEN)).any(axis=1), current_model(connection)
+    with_echo, model = lit(raw).any(axis=1), current_model(connection)
     levels, clean = np.stack([raw, raw, raw]), part.view.source.clean
     with ExitStack() as stack:
         if relabel and model and model.arch != ARCH and not (clean or series.filtered):
             _add_borrowed_candidates(workspace, part, raw)
             relabel(workspace)
             connection = stack.enter_context(workspace.read())  # This one sees the new verdicts.
-        cleaning = Cleaning(workspace, connection, series, frames[lit])
-        changing = cleaning.may_change(raw[lit])
+        cleaning = Cleaning(workspace, connection, series, frames[with_echo])
+        changing = cleaning.may_change(raw[with_echo])
         found = _cleaned_levels(workspace, cleaning, changing, places, in_full=clean)
-    levels[1:, np.flatnonzero(lit)[changing]] = found
+    levels[1:, np.flatnonzero(with_echo)[changing]] = found
     levels[levels < series.rain_level] = 0
     visible = raw.T != HIDDEN
     return [Readings(frames.time[seen], *levels[:, seen, at]) for at, seen in enumerate(visible)]

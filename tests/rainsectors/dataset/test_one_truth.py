@@ -76,7 +76,8 @@ def assert_the_same_story(workspace, **options):
         workspace, out, targets=list(TARGETS), train="2024..2025", unresolved="rain", **options
     )
     windows = np.load(out / "train.npy")
-    curate.export_netcdf(workspace, workspace.root / "rain.nc")
+    done = curate.export_netcdf(workspace, workspace.root / "rain.nc")
+    assert len(done.notes) == len(phantomnet.list_models(workspace))  # It names a texture model.
     with xr.open_dataset(workspace.root / "rain.nc") as export:
         for number, name in enumerate(TARGETS):
             own = windows[(windows["target"] == number) & (windows["y"] != 255).all(axis=1)]
