@@ -4,7 +4,6 @@ Neighbouring samples share their weather, so whole groups of them, such as days,
 replacement. One group gives no interval.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,7 +32,7 @@ def group_sums(sums: Array, groups: Array) -> Floats:
     return totals
 
 
-def resampled(sums: Array, *, seed: int = 0) -> Floats:
+def resampled(sums: Array) -> Floats:
     """(groups, ...) gives (DRAWS, ...): the total of each draw; NaN with under two groups.
 
     Arrays with the same number of groups get the same draws, so their differences are paired.
@@ -41,7 +40,7 @@ def resampled(sums: Array, *, seed: int = 0) -> Floats:
     groups = len(sums)
     if groups < 2:
         return np.full((DRAWS, *sums.shape[1:]), np.nan)
-    times_drawn = np.random.default_rng(seed).multinomial(groups, [1 / groups] * groups, DRAWS)
+    times_drawn = np.random.default_rng(0).multinomial(groups, [1 / groups] * groups, DRAWS)
     return np.tensordot(times_drawn.astype(float), sums, 1)
 
 
@@ -60,9 +59,3 @@ def estimates(values: Array, drawn: Array) -> list[Estimate]:
         Estimate(plain(value), *(interval(column) or (None, None)))
         for value, column in zip(values, drawn.T, strict=True)
     ]
-
-
-def estimate(score: Callable[[Floats], Array], sums: Array, *, seed: int = 0) -> Estimate:
-    """`score` takes (n, ...) totals of the (groups, ...) `sums` and gives (n,) values."""
-    total = sums.sum(axis=0, keepdims=True, dtype=float)
-    return estimates(score(total), score(resampled(sums, seed=seed))[:, None])[0]
