@@ -23,14 +23,14 @@ class Settings(Section):
     max_phantom_rate: float | None = Field(
         default=None,
         ge=0,
-        description="Echo of this many mm/h or more is rain unless a label says otherwise.",
-        examples=[MAX_PHANTOM_RATE_MM_H],
+        description="The phantom model never erases echo of this many mm/h or more.",
+        examples=[8.0],
     )
     max_phantom_level: int | None = Field(
         default=None,
         ge=0,
-        description="In place of that rate: the highest level that may be phantom, on any scale.",
-        examples=[1],
+        description="In place of that rate: the highest level that it may erase, on any scale.",
+        examples=[4],
     )
     requests_per_second: float = Field(
         default=0.9,

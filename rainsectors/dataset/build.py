@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from sqlalchemy import Connection
 
+from db.radar.cleaner import strongest_phantom
 from db.radar.places import Target
 from db.radar.series import Series
 from db.store.cleaning import Cleaning, current_cleaner
@@ -238,7 +239,7 @@ def _label_state(workspace: Workspace, series: Series) -> Manifest:
     sha256 = model.sha256.hex() if model and model.id else current_cleaner(workspace).sha256
     return {
         "labels": labels,
-        "max_phantom_level": series.max_phantom_level(workspace.settings),
+        "max_phantom_level": strongest_phantom(series, workspace.settings),
         "model": {"id": model.id if model else 0, "sha256": sha256},
     }
 

@@ -81,6 +81,7 @@ def test_the_built_in_model_clears_phantom_from_y_values_and_only_nowcast_inputs
     ]:
         manifest, split = build(workspace, **options)
         assert manifest["cleaned"] == cleaned
+        assert manifest["label_state"]["max_phantom_level"] == 4
         assert manifest["corrected"] > 0
         assert not split.y.any()
         rain = split.x.reshape(len(split), 6, -1, len(manifest["features"]))[..., 0]
