@@ -1,4 +1,4 @@
-"""Labels derived from a filtered twin: where CAPPI shows echo and same-time DPQPE does not."""
+"""Deriving labels from a filtered twin: echo in CAPPI that same-time DPQPE lacks is phantom."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -33,6 +33,8 @@ from db.workspace import Workspace
 # Labels from there would mislead a model.
 FURTHEST_DRAWN_KM = 150
 
+# The weak pixels to label for each site and class in a day, and at most in one frame. They are at
+# most PIXEL_SHARE of those that the twin is sure of. STRONG_SHARE as many strong ones are added.
 PER_DAY = 480
 PER_FRAME = 160
 PIXEL_SHARE = 0.02
@@ -157,7 +159,7 @@ def _pair_frames(
     period: tuple[int | None, int | None],
     per_day: int,
 ) -> tuple[list[_Pair], Counter[str]]:
-    """The period's pairs, and the frames that have none. A day's pairs share its quota."""
+    """The period's pairs, and counts of the frames left out. A day's pairs share its quota."""
     ours, theirs = paired_frames(connection, raw, twin)
     _, day, in_day = np.unique(ours.time // DAY, return_inverse=True, return_counts=True)
     quota = np.minimum(per_day / in_day[day], PER_FRAME * per_day / PER_DAY)
@@ -221,8 +223,8 @@ def _draw(sure: Bools, weak: Bools, quota: float, rng: Generator) -> list[Place]
     pixels = np.flatnonzero(sure)
     weak, drawn = weak.ravel()[pixels], []
     for pool, most in ((pixels[weak], quota), (pixels[~weak], quota * STRONG_SHARE)):
-        luck, *positions = np.random.default_rng(rng.integers(2**63)).random(int(most) + 2)
-        count = int(min(most, PIXEL_SHARE * len(pool)) + luck)
+        rounding, *positions = np.random.default_rng(rng.integers(2**63)).random(int(most) + 2)
+        count = int(min(most, PIXEL_SHARE * len(pool)) + rounding)
         drawn += [int(pool[int(position * len(pool))]) for position in positions[:count]]
     return [Place(*divmod(pixel, sure.shape[1])) for pixel in drawn]
 

@@ -145,7 +145,7 @@ def _regions(regions: Labels) -> Iterator[tuple[StoredLabel, Place, str, int | N
 
 
 def _parts(mask: Bools) -> Iterator[tuple[Bools, str]]:
-    """The mask and its cell, or else those of as many parts as it takes to fit in cells."""
+    """The mask with its cell. One that is too long for a cell is split into several."""
     if len(cell := region_cell(mask)) <= LONGEST_CELL:
         yield mask, cell
         return

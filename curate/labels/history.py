@@ -49,7 +49,7 @@ def label_history(workspace: Workspace) -> list[LabelChange]:
 
 
 def undo_labels(workspace: Workspace, number: int | None = None) -> LabelChange:
-    """Take back that entry of `label_history`, by default the latest that stands and is no undo.
+    """Take back that entry of `label_history`; by default the latest that stands, undos aside.
 
     Nothing is deleted, and taking back an undo restores what it took. Returns the undo's own entry.
     """

@@ -20,7 +20,7 @@ from curate.labels.parsing import (
     parse_labels,
 )
 from curate.labels.studio_exports import is_export, parse_export
-from db.radar.levels import HIDDEN, Levels, highest_level
+from db.radar.levels import Levels, highest_level, lit
 from db.store.candidates import pixels_at
 from db.store.files.records import files_by_id
 from db.store.grids import file_grid, read_grids, unpack
@@ -224,16 +224,16 @@ def _claims(
     for file in files_by_id(connection, {picture.file_id for picture, _ in rows}).values():
         packed = file_grid(connection, series.id, file.time, file.grid_sha256)
         shown[file.id] = unpack(packed, levels.shape) if packed else levels
-    lit, labelled = (levels > 0) & (levels != HIDDEN), {one.place for one in record}
+    has_echo, labelled = lit(levels), {one.place for one in record}
     claims = []
     for (_, _, file_id), row in rows:
         try:
             if row.region:
-                mask = region_mask(row.region, lit)
-                if not (mask & lit).any():
+                mask = region_mask(row.region, has_echo)
+                if not (mask & has_echo).any():
                     raise UserError(f"{row.file} has no visible echo in that region")
                 redrawn = row.id is not None and row.id.region != region_checksum(mask)
-                claims.append(Claim(row, mask & lit, file_id, redrawn=redrawn))
+                claims.append(Claim(row, mask & has_echo, file_id, redrawn=redrawn))
                 continue
             place = locator.place(connection, row, series)
             if row.id and row.id.region is not None:
@@ -243,7 +243,7 @@ def _claims(
             if unclear and place not in labelled:
                 raise UserError("it may be a region; put the export's `region` column back")
             echo = pixels_at(shown[file_id], place)
-            if not (highest_level(echo) or place in labelled or lit[place.slices].any()):
+            if not (highest_level(echo) or place in labelled or has_echo[place.slices].any()):
                 raise UserError(f"{row.file} has no visible echo at pixel {place.row},{place.col}")
             claims.append(Claim(row, place, file_id, echo))
         except UserError as fault:

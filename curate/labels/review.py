@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from sqlalchemy import Connection
 
-from db.radar.levels import HIDDEN
+from db.radar.levels import lit
 from db.store.candidates import Scope, candidate_places
 from db.store.columns import Ids
 from db.store.grids import read_grids
@@ -32,8 +32,8 @@ Z_95 = 1.959964
 class Agreement:
     """Two annotators on the `count` candidates that both called phantom or rain.
 
-    `kappa` is None where both gave only one and the same answer, so chance explains it all. The
-    last three give the same for the `pixels` that both have answered with regions.
+    `kappa` is None if both always gave one and the same answer, as it is then undefined. The last
+    three fields give the same figures for the `pixels` that both have answered with regions.
     """
 
     first: str
@@ -142,7 +142,7 @@ def region_disputes(
         )
         if mask.any():
             (levels,) = read_grids(connection, labels.frame_id[:1], mask.shape)
-            if (mask := mask & (levels > 0) & (levels != HIDDEN)).any():
+            if (mask := mask & lit(levels)).any():
                 yield Dispute(int(labels.frame_id[0]), mask)
 
 

@@ -26,7 +26,7 @@ PAGE_SIZE = 1000
 
 @dataclass(frozen=True)
 class Project:
-    """`tag` tells it from any other, even one of the same number on a server set up anew."""
+    """`tag` identifies a project, even if a reinstalled server gives its number to another."""
 
     id: int
     title: str
@@ -125,7 +125,7 @@ def project_title(workspace: Workspace, name: str | None) -> str:
 
 
 def _address(given: str) -> str:
-    """Without a page's path, since people copy the address from their browser."""
+    """The server's address without any page's path, since people copy it from their browser."""
     match = re.fullmatch(
         r"(https?://[^\s/@?#]+(?:/[^\s?#]*?)??)(?:/projects\b.*|/)?", given.strip()
     )
@@ -165,4 +165,4 @@ def _explain(error: Exception, url: str) -> str:
     if isinstance(body, dict):
         cause = body.get("validation_errors") or body.get("detail") or body
         return f"Label Studio at {url} answered {status}: {str(cause)[:300]}"
-    return f"{url} gave no answer that Label Studio would (status {status}). Check the address."
+    return f"{url} does not answer like Label Studio (status {status}). Check the address."

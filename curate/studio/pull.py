@@ -28,15 +28,15 @@ from db.workspace import Workspace
 
 SOURCE = "studio"
 TASKS_PER_COMMIT = 200
-# The one list picks the fields of a task and those of its annotations.
+# The server takes one list for the fields of a task and for those of its annotations.
 FIELDS = "id,data,annotations,result,completed_by,was_cancelled,updated_at"
-# A change is stamped a moment before the server commits it.
+# Each pull reads this far back, as the server dates a change a moment before it commits it.
 OVERLAP_SECONDS = 5
 
 
 @dataclass(frozen=True)
 class Pulled:
-    """Of the `tasks` that had changed, answers `imported` (new or edited) and `withdrawn`."""
+    """Counts of changed `tasks`, and of the answers `imported` (new or edited) and `withdrawn`."""
 
     project: int
     tasks: int
@@ -62,12 +62,12 @@ def pull(
                 f". Run `curate studio push`, or name another with {argument('project')}."
             )
         with workspace.read() as connection:
-            # What an undone pull had read must be read again, so the mark names those too.
+            # The key changes when a pull is undone, so that what it had read is read again.
             undone = [str(one.id) for one in read_batches(connection, [PULL]) if one.undone]
-            mark_key = ".".join([f"studio.pulled.{found.tag}", *undone])
-            since = None if full else recall(connection, mark_key)
+            since_key = ".".join([f"studio.pulled.{found.tag}", *undone])
+            since = None if full else recall(connection, since_key)
             series = {one.name: one for one in all_series(connection)}
-        mark = to_datetime(max(studio.clock(found) - OVERLAP_SECONDS, 0))
+        read_until = to_datetime(max(studio.clock(found) - OVERLAP_SECONDS, 0))
         tasks = studio.tasks(found, FIELDS, since=since)
         counts: Counter[str] = Counter()
         problems, batch = [], None
@@ -82,7 +82,7 @@ def pull(
                     problems += [f"task {task.id}: {cause}" for cause in causes]
             counts["tasks"] += len(some)
     with workspace.write() as connection:
-        remember(connection, mark_key, f"{mark:%Y-%m-%dT%H:%M:%S.%fZ}")
+        remember(connection, since_key, f"{read_until:%Y-%m-%dT%H:%M:%S.%fZ}")
     imported = counts["y"] + counts["n"] + counts["unsure"]
     return Pulled(found.id, counts["tasks"], imported, counts["withdrawn"], len(problems), problems)
 
@@ -99,7 +99,7 @@ def _follow(
     last = {row.annotator: row for row in record if row.live}
 
     def key(name: str) -> str:
-        """Naming the label that it follows makes the key new even when an answer returns."""
+        """It holds the id of the task's last label, so an answer that returns gets a new key."""
         return f"{prefix}{record[-1].id if record else 0}:{name}"
 
     labels = [
@@ -119,7 +119,7 @@ def _follow(
     except UserError as fault:
         return labels, [*causes, str(fault)]
     for row in news:
-        # An earlier annotation that returns is the answer from now on, old as it is.
+        # When a deletion brings back an older annotation, that must count as the newest answer.
         times = [start for start, _ in time_spans(row.given_at)]
         newer = times and times[0] >= _latest(connection, frame_id, place, row.annotator)[1]
         labels.append(

@@ -25,15 +25,15 @@ from db.support.workers import chunks
 from db.workspace import Workspace
 
 BATCH = 50
-# A request that failed late may have been carried out, and a second would double its tasks.
+# Do not retry: a request that timed out may have been carried out, and its tasks would be doubled.
 _ONCE: Any = {"max_retries": 0}
 
 
 @dataclass(frozen=True)
 class Pushed:
-    """Of the queue's head, `pushed` became tasks and `known` were already; `left` lie past it.
+    """Candidates that were `pushed` as tasks, were `known` as tasks, or are `left` in the queue.
 
-    `predictions` counts the older tasks that got a new model's call.
+    `predictions` counts the older tasks that were given a new model's prediction.
     """
 
     project: int
@@ -90,7 +90,7 @@ def _create(studio: Studio, title: str) -> Project:
         label_config=CONFIG,
         expert_instruction=GUIDE,
         sampling="Sequential sampling",
-        # A shown prediction is preselected, and its own hotkey would then clear it.
+        # Label Studio would preselect the predicted answer, and its hotkey would then deselect it.
         show_collab_predictions=False,
         request_options=_ONCE,
     )
@@ -113,7 +113,7 @@ def _predictions(pool: Pool, index: int) -> list[dict[str, Any]]:
 
 
 def _predict_again(studio: Studio, project: Project, pool: Pool, tasks: dict[int, int]) -> int:
-    """Give the `tasks`, by index, the calls of a model that the project has not had yet."""
+    """Add the current model's predictions to the `tasks`, by index, if it is new to the project."""
     calls: list[Any] = [
         call | {"task": task_id}
         for index, task_id in tasks.items()

@@ -29,7 +29,7 @@ def task_key(series: str, time: int, place: Place, pixels: bytes) -> str:
 
 
 def prediction(probability: float, threshold: float, version: str) -> dict[str, Any]:
-    """The model's call. Its score is the confidence in that call, as Label Studio expects."""
+    """The model's answer as a prediction. Label Studio expects the confidence in it as `score`."""
     phantom = probability >= threshold
     value = {"choices": ["y" if phantom else "n"]}
     return {

@@ -1,7 +1,7 @@
 """Gestures: what one key press or click answers. Each is stored once, as a batch of labels.
 
-An answer says what the page showed when it was given. If the echo or the answers have changed
-since, it is refused, so that nothing is changed unseen.
+/label, /review and /clean all save, undo and redo through these routes. An answer comes with what
+the page showed when it was given, and is refused if the echo or the answers have changed since.
 """
 
 import secrets
@@ -12,28 +12,30 @@ from fastapi import APIRouter, HTTPException, Query, Request
 from pydantic import BaseModel, Field
 from sqlalchemy import Connection
 
-from curate.web.clean.answers import MOST_CARRIED, RegionAnswer, checked_regions, frame_cleaners
+from curate.web.clean.answers import MOST_CARRIED, RegionAnswer, check_regions, frame_cleaners
 from curate.web.clean.frames import SeriesCleaner
-from curate.web.label.answers import CandidateAnswer, checked_labels
+from curate.web.label.answers import CandidateAnswer, check_candidates
 from curate.web.pages import CurrentWorkspace, Name, Token
 from curate.web.pictures import MOST_TILES
-from db.store.labels import add_labels, read_labels, same_name, set_undone
+from db.radar.places import Place
+from db.store.labels import REVIEW, Label, add_labels, read_labels, same_name, set_undone
 from db.store.labels.history import Batch, find_batch, latest_batch, new_batch
 from db.store.labels.queries import batch_labels
 from db.store.pages import locate_frames
 from db.store.state import recall, remember
+from db.support.arrays import Bools
 from db.support.times import utc_text
 from db.workspace import Workspace
 
 IDENTITY_KEY = "web.identity"
-# The kind of batch for regions. For candidates it is their source.
+# The kind of batch for answers from /clean. Other batches are named after their source.
 CLEAN = "clean"
 
 router = APIRouter()
 
 
 class Gesture(BaseModel):
-    """With `undo` or `redo`, the taking back or putting back of the gesture `id`."""
+    """The answers of one key press. With `undo` or `redo`, it refers to the earlier one `id`."""
 
     id: Token
     annotator: Name
@@ -51,8 +53,10 @@ class Delivery(BaseModel):
 
 
 def identity(workspace: Workspace) -> str:
-    """A number of this workspace alone, so that pending labels never land in another one that is
-    later served at the same address.
+    """A random name for this workspace.
+
+    Pages send it along, so that unsaved answers never land in another workspace that is later
+    served at the same address.
     """
     with workspace.read() as connection:
         if known := recall(connection, IDENTITY_KEY):
@@ -78,8 +82,7 @@ def deliver(request: Request, delivery: Delivery, workspace: CurrentWorkspace) -
     require_same_workspace(request, delivery.workspace)
     regions = (region for gesture in delivery.gestures for region in gesture.regions)
     cleaners = frame_cleaners(workspace, request.app.state.cleaners, regions)
-    candidates: dict[int, str] = {}
-    frames: dict[int, str] = {}
+    refused: dict[tuple[str, int], str] = {}
     failed: dict[str, str] = {}
     with workspace.write() as connection:
         for gesture in delivery.gestures:
@@ -88,13 +91,12 @@ def deliver(request: Request, delivery: Delivery, workspace: CurrentWorkspace) -
                 if cause := _undo_or_redo(connection, gesture, batch):
                     failed[gesture.id] = cause
             elif not batch:
-                refused_points, refused_regions = _store(connection, gesture, cleaners)
-                candidates |= refused_points
-                frames |= refused_regions
-    causes = Counter([*candidates.values(), *frames.values()]).items()
+                refused |= _store(connection, gesture, cleaners)
+    causes = Counter(refused.values()).items()
     messages = [f"{count} not stored: {cause}." for cause, count in causes]
     message = " ".join([*messages, *dict.fromkeys(failed.values())])
-    return {"refused": list(candidates), "failed": list(failed), "message": message}
+    candidates = [number for kind, number in refused if kind == "candidate"]
+    return {"refused": candidates, "failed": list(failed), "message": message}
 
 
 @router.get("/api/gestures/last")
@@ -111,26 +113,33 @@ def last(
 
 def _store(
     connection: Connection, gesture: Gesture, cleaners: dict[int, SeriesCleaner]
-) -> tuple[dict[int, str], dict[int, str]]:
-    """Store a gesture's answers. Returns why any were refused, by candidate and by frame."""
-    name, source, in_run = gesture.annotator, gesture.source, gesture.in_run
-    points, candidates = checked_labels(connection, gesture.answers, name, source, in_run=in_run)
-    regions, frames = checked_regions(
-        connection, gesture.regions, cleaners, name, source, in_run=in_run
-    )
-    if points or regions:
-        kind = CLEAN if regions else source
-        batch = new_batch(connection, kind, {}, key=gesture.id, annotator=name)
-        add_labels(connection, points + regions, batch)
-    return candidates, frames
+) -> dict[tuple[str, int], str]:
+    """Store a gesture's answers. Returns why any were refused, for each candidate or frame."""
+    name, source = gesture.annotator, gesture.source
+    answers: list[CandidateAnswer | RegionAnswer] = [*gesture.answers, *gesture.regions]
+    checked: list[tuple[int, Place | Bools] | str] = [
+        *check_candidates(connection, gesture.answers, name),
+        *check_regions(connection, gesture.regions, cleaners, name, in_review=source == REVIEW),
+    ]
+    labels, refused = [], {}
+    for one, where in zip(answers, checked, strict=True):
+        if isinstance(where, str):
+            refused[one.subject] = where
+        else:
+            how: dict[str, Any] = {"in_run": gesture.in_run, "sampled": one.sampled}
+            labels.append(Label(*where, one.answer, name, source, **how))
+    if labels:
+        kind = CLEAN if gesture.regions else source
+        add_labels(
+            connection, labels, new_batch(connection, kind, {}, key=gesture.id, annotator=name)
+        )
+    return refused
 
 
 def _undo_or_redo(connection: Connection, gesture: Gesture, batch: Batch | None) -> str | None:
     """Take a stored gesture back, or put it back. Returns why not, if that cannot be done."""
     if not (batch and same_name(batch.annotator or "", gesture.annotator)):
-        return (
-            f"That answer was never stored, so it cannot be {'un' if gesture.undo else 're'}done."
-        )
+        return "That answer was never stored, so there is nothing to undo or redo."
     if gesture.redo and batch.undone and _answered_again(connection, batch):
         return "That answer was not put back, as you have answered for its echo again since."
     set_undone(connection, batch.id, gesture.undo)

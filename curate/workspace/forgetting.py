@@ -11,8 +11,8 @@ from sqlalchemy import Connection
 from curate.workspace.finding import absolute
 from curate.workspace.picture_import import decode_stale
 from curate.workspace.requests import ImportReport
-from db.store.files.answers import hand_over_answers
 from db.store.files.forgotten import last_forget, path_and_parents, record_forgotten_paths
+from db.store.files.moving_labels import hand_over_labels
 from db.store.files.placement import record_files
 from db.store.files.records import copies_of, file_paths, files_by_id
 from db.store.frames import count_frames
@@ -134,7 +134,7 @@ def _mark(connection: Connection, ids: Sequence[int], number: int | None) -> dic
                     for record, copy in copies_of(connection, records)
                     if copy.grid_sha256 and not copy.forgotten and copy.id not in marked
                 }
-                hand_over_answers(connection, copy_in_use)
+                hand_over_labels(connection, copy_in_use)
             record_files(connection, records)
             advance(len(some))
     return dict(Counter(name for name, _ in sorted(files)))

@@ -14,8 +14,9 @@ from curate.web.clean.frames import (
     latest_answers,
 )
 from curate.web.pages import ANSWERED_ELSEWHERE, REPLACED, Id
-from db.store.labels import REVIEW, Label, standing_regions
+from db.store.labels import standing_regions
 from db.store.pages import locate_frames
+from db.support.arrays import Bools
 from db.workspace import Workspace
 
 MOST_CARRIED = 120
@@ -34,11 +35,15 @@ class RegionAnswer(BaseModel):
     seen: int
     sampled: bool = False
 
+    @property
+    def subject(self) -> tuple[str, int]:
+        return "frame", self.frame
+
 
 def frame_cleaners(
     workspace: Workspace, cleaners: SeriesCleaners, answers: Iterable[RegionAnswer]
 ) -> dict[int, SeriesCleaner]:
-    """By frame id. Making one may write, so this comes before the answers' own transaction."""
+    """Each frame's cleaner. Making one may write, so call this before a transaction begins."""
     if not (ids := [one.frame for one in answers]):
         return {}
     with workspace.read() as connection:
@@ -46,17 +51,16 @@ def frame_cleaners(
     return {frame_id: cleaners.of(series) for frame_id, (series, _) in found.items()}
 
 
-def checked_regions(
+def check_regions(
     connection: Connection,
     answers: Sequence[RegionAnswer],
     cleaners: Mapping[int, SeriesCleaner],
     annotator: str,
-    source: str,
     *,
-    in_run: bool,
-) -> tuple[list[Label], dict[int, str]]:
-    """The regions to store, and by frame why each of the other answers is refused."""
-    regions, refused = [], {}
+    in_review: bool,
+) -> list[tuple[int, Bools] | str]:
+    """For each answer, its frame id and mask, or else the reason why its whole frame is refused."""
+    checked, refused = [], {}
     for one in answers:
         shown = cleaners[one.frame].shown(connection, one.frame) if one.frame in cleaners else None
         if not shown or (shown.stamp, shown.lit.sum()) != (one.stamp, sum(one.runs)):
@@ -65,11 +69,8 @@ def checked_regions(
         mask = shown.from_runs(one.runs)
         said = latest_answers(standing_regions(connection, [one.frame]), mask)
         states = answer_states(said, annotator, mask)[mask]
-        if (states if source == REVIEW else states & MINE).sum() != one.seen:
+        if (states if in_review else states & MINE).sum() != one.seen:
             refused[one.frame] = ANSWERED_ELSEWHERE
-        regions.append(
-            Label(
-                one.frame, mask, one.answer, annotator, source, in_run=in_run, sampled=one.sampled
-            )
-        )
-    return [region for region in regions if region.frame_id not in refused], refused
+        checked.append((one.frame, mask))
+    accepted = (one for one in checked if one[0] not in refused)
+    return [refused.get(one.frame) or next(accepted) for one in answers]

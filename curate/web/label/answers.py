@@ -1,7 +1,7 @@
 """Candidates' answers as a page shows them, and the check of new ones against what it showed."""
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
 from pydantic import BaseModel
@@ -9,12 +9,12 @@ from sqlalchemy import Connection, Row
 
 from curate.web.pages import ANSWERED_ELSEWHERE, REPLACED, Id
 from db.radar.places import Place
-from db.store.labels import Label, StoredLabel, candidate_answers, same_name
+from db.store.labels import candidate_answers, same_name
 from db.store.pages import lit_candidates
 
 
 class SeenAnswers(BaseModel):
-    """The annotator's own answer and, in review, the check number of everyone else's."""
+    """The annotator's own answer and, in review, a checksum of everyone else's."""
 
     mine: dict[str, str | bool] | None
     others: int | None
@@ -29,9 +29,13 @@ class CandidateAnswer(BaseModel):
     sampled: bool = False
     seen: SeenAnswers | None = None
 
+    @property
+    def subject(self) -> tuple[str, int]:
+        return "candidate", self.candidate
+
 
 def stamp(candidate: Row[Any]) -> int:
-    """A check number of a row of `candidates`. It changes if a better frame changes the echo."""
+    """A checksum of a row of `candidates`. It changes if a better frame changes the echo."""
     where = f"{candidate.frame_id},{candidate.row},{candidate.col},"
     return zlib.crc32(where.encode() + candidate.pixels)
 
@@ -46,71 +50,42 @@ def answer_states(
     votes, states = candidate_answers(connection, ids), {}
     places = {row.id: _place(row) for row in lit_candidates(connection, list(votes))}
     for one in ids:
-        mine, others = _split(votes.get(one, []), annotator)
+        mine, others, check = None, [], []
+        for vote in votes.get(one, []):
+            elsewhere = vote.place != places[one]
+            if not vote.derived and same_name(vote.annotator, annotator):
+                mine = {"answer": vote.answer, "inRun": vote.in_run or elsewhere}
+            elif waiting is not None:
+                how = ", for a region" if elsewhere else ", in a run" * vote.in_run
+                how += ", before the frame was replaced" * vote.changed
+                name = "Derived by rule" if vote.derived else vote.annotator
+                others.append({"annotator": name, "answer": vote.answer, "how": how})
+                check.append((vote.answer, vote.source))
         states[one] = {
-            "mine": _own(mine, places.get(one)),
-            "others": [] if waiting is None else [_shown(vote, places[one]) for vote in others],
-            "check": None if waiting is None else _check(others),
+            "mine": mine,
+            "others": others,
+            "check": None if waiting is None else zlib.crc32(repr(check).encode()),
             "waiting": one in (waiting or ()),
         }
     return states
 
 
-def checked_labels(
-    connection: Connection,
-    answers: Sequence[CandidateAnswer],
-    annotator: str,
-    source: str,
-    *,
-    in_run: bool,
-) -> tuple[list[Label], dict[int, str]]:
-    """The labels to store, and by candidate why each of the other answers is refused."""
+def check_candidates(
+    connection: Connection, answers: Sequence[CandidateAnswer], annotator: str
+) -> Iterator[tuple[int, Place] | str]:
+    """For each answer, its frame id and place, or else the reason why it is refused."""
     ids = [one.candidate for one in answers]
     rows = {row.id: row for row in lit_candidates(connection, ids)}
-    votes = candidate_answers(connection, ids)
-    labels, refused = [], {}
+    states = answer_states(connection, ids, annotator, waiting=set())
     for one in answers:
-        row, (mine, others) = (
-            rows.get(one.candidate),
-            _split(votes.get(one.candidate, []), annotator),
-        )
+        row, state, seen = rows.get(one.candidate), states[one.candidate], one.seen
         if not row or stamp(row) != one.stamp:
-            refused[one.candidate] = REPLACED
-        elif one.seen and (
-            one.seen.mine != _own(mine, _place(row))
-            or one.seen.others not in (None, _check(others))
-        ):
-            refused[one.candidate] = ANSWERED_ELSEWHERE
+            yield REPLACED
+        elif seen and (seen.mine != state["mine"] or seen.others not in (None, state["check"])):
+            yield ANSWERED_ELSEWHERE
         else:
-            how: dict[str, Any] = {"in_run": in_run, "sampled": one.sampled}
-            labels.append(Label(row.frame_id, _place(row), one.answer, annotator, source, **how))
-    return labels, refused
+            yield row.frame_id, _place(row)
 
 
 def _place(candidate: Row[Any]) -> Place:
     return Place(candidate.row, candidate.col, candidate.size)
-
-
-def _split(
-    votes: Sequence[StoredLabel], annotator: str
-) -> tuple[StoredLabel | None, list[StoredLabel]]:
-    own = (vote for vote in votes if not vote.derived and same_name(vote.annotator, annotator))
-    mine = next(own, None)
-    return mine, [vote for vote in votes if vote is not mine]
-
-
-def _own(vote: StoredLabel | None, place: Place | None) -> dict[str, str | bool] | None:
-    return {"answer": vote.answer, "inRun": vote.in_run or vote.place != place} if vote else None
-
-
-def _check(others: Sequence[StoredLabel]) -> int:
-    return zlib.crc32(repr([(vote.answer, vote.source) for vote in others]).encode())
-
-
-def _shown(vote: StoredLabel, place: Place) -> dict[str, str]:
-    how = ", for a region" if vote.place != place else ", in a run" * vote.in_run
-    return {
-        "annotator": "Derived by rule" if vote.derived else vote.annotator,
-        "answer": vote.answer,
-        "how": how + ", before the frame was replaced" * vote.changed,
-    }

@@ -17,7 +17,7 @@ from db import schema
 from db.radar.places import Place
 from db.radar.series import Series
 from db.store.candidates import Echo, add_candidates, pixels_at, refresh_candidates
-from db.store.files.answers import follow_pictures
+from db.store.files.moving_labels import follow_pictures
 from db.store.files.records import FileRecord, at_times, files_at, files_by_id
 from db.store.grids import read_packed, unpack
 from db.store.labels.records import compare_echoes

@@ -1,7 +1,7 @@
 """Batches: each import, pull, autolabel run, key press, rename and undo, in order.
 
-No label is ever changed. One whose batch is undone is passed over, and names are brought up to
-date as labels are read, so that what is left is what there would be without the mistake.
+Labels are never changed. Reading skips those of undone batches and applies the renames, so undoing
+a mistake leaves exactly what there would be without it.
 """
 
 import math
@@ -20,7 +20,7 @@ from db.support.arrays import Array, Ints
 
 IMPORT, PULL, AUTOLABEL, RENAME, UNDO = "import", "pull", "autolabel", "rename", "undo"
 PAGE_UNDO = "page undo"
-# Label Studio's users, whom it knows only by number, are named with this in front.
+# Label Studio tells us only a user's number. Their name as an annotator is this plus the number.
 STUDIO_USER = "studio-"
 
 _BATCHES = schema.label_batches
@@ -72,7 +72,7 @@ def latest_batch(connection: Connection, kind: str, annotator: str) -> Batch | N
 def set_undone(
     connection: Connection, batch_id: int, undone: bool, *, kind: str = PAGE_UNDO
 ) -> None:
-    """Take a batch back, or bring it back. If that changes anything, it is a batch of `kind`."""
+    """Undo a batch, or restore it. A change is itself recorded, as a new batch of this `kind`."""
     change = update(_BATCHES).where(_BATCHES.c.id == batch_id, _BATCHES.c.undone != undone)
     if connection.execute(change.values(undone=undone)).rowcount:
         new_batch(connection, kind, {"batch": batch_id, "undone": undone})
@@ -95,7 +95,7 @@ def batch_size(connection: Connection, batch_id: int) -> int:
 
 @lru_cache(1024)
 def name_key(name: str) -> str:
-    """What stays of a name when letter case, spacing and the encoding of accents are set aside."""
+    """A name in a form that ignores letter case, spacing and how accents are encoded."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
@@ -106,15 +106,15 @@ def same_name(one: str, other: str) -> bool:
 class Names:
     """What annotators are called now.
 
-    A rename holds for the batches before it, since the old name may be someone else's afterwards.
-    A Label Studio user's number never is, so theirs holds for later pulls too.
+    A rename applies only to earlier batches, since someone else may take the old name afterwards.
+    No one else can take a Label Studio user's number, so their rename applies to later pulls too.
     """
 
     def __init__(self, connection: Connection) -> None:
         self._renames = [one for one in read_batches(connection, [RENAME]) if not one.undone]
 
     def now(self, given: str, batch_id: float = math.inf) -> str:
-        """The present name of whoever was called `given` in that batch, by default the next."""
+        """The present name of whoever was called `given` in that batch, or in one stored now."""
         since = 0 if given.startswith(STUDIO_USER) else batch_id
         for rename in self._renames:
             if since < rename.id and same_name(given, rename.details["old"]):
@@ -122,7 +122,7 @@ class Names:
         return given
 
     def of_all(self, given: Array, batch_ids: Ints) -> Array:
-        """`now` for each label. Of several spellings of a name, the first serves for all."""
+        """The present name for each label. A name that is spelt in several ways gets the first."""
         renames = [rename.id for rename in self._renames]
         since = np.array([0, *renames])[np.searchsorted(renames, batch_ids)]
         spellings: dict[str, str] = {}

@@ -18,7 +18,7 @@ import zstandard
 from sqlalchemy import Connection, Row, bindparam, func, select, update
 
 from db import schema
-from db.radar.levels import HIDDEN, Levels
+from db.radar.levels import Levels, lit
 from db.radar.places import Place
 from db.radar.series import Series
 from db.store.candidates import Echo, add_candidates, pixels_at
@@ -304,8 +304,8 @@ def add_labels(connection: Connection, labels: Iterable[Label], batch: int | Non
             if isinstance(one.pixels, Place):
                 place, mask = one.pixels, None
                 points.append(Echo(frame.id, place, frame.echo(place)))
-            elif (lit := one.pixels & (frame.levels > 0) & (frame.levels != HIDDEN)).any():
-                place, mask = NO_PLACE, pack_mask(lit)
+            elif (covered := one.pixels & lit(frame.levels)).any():
+                place, mask = NO_PLACE, pack_mask(covered)
             else:
                 continue
             batch = batch or new_batch(connection, one.source, {})

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sqlalchemy import Connection
 
-from db.radar.levels import HIDDEN
+from db.radar.levels import lit
 from db.radar.places import Place
 from db.radar.series import Series
 from db.store.candidates import Places
@@ -35,7 +35,7 @@ class FrameAnswers:
 
     @property
     def key(self) -> bytes:
-        """The same for the same answers, whenever and in whichever workspace they were given."""
+        """A hash of the answers, for caches. It ignores when and in which workspace they came."""
         voter = np.unique(np.append(self.marks[:, 0], RULE), return_inverse=True)[1]
         parts = (voter.tobytes(), self.marks[:, 1:].tobytes(), *self.masks)
         return hashlib.sha256(b"".join(parts)).digest()
@@ -163,9 +163,9 @@ class PlaceVotes(PixelVotes):
         labelled = np.flatnonzero(np.isin(places.frame_id, labels.frame_id))
         index, keys = _pixels_of(places[labelled])
         levels = np.frombuffer(b"".join(places.pixels[labelled]), np.uint8)
-        lit = (levels > 0) & (levels != HIDDEN)
-        super().__init__(labels, keys[lit])
-        self._place, self._places = labelled[index[lit]], len(places)
+        echo = lit(levels)
+        super().__init__(labels, keys[echo])
+        self._place, self._places = labelled[index[echo]], len(places)
 
     def anywhere(self, pixels: Bools) -> Bools:
         """For each place, whether it has one of these `pixels`."""

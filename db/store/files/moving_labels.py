@@ -54,7 +54,7 @@ def follow_pictures(connection: Connection, file_ids: Collection[int]) -> None:
         compare_echoes(connection, [one["frame_id"] for one in moves if one["frame_id"]])
 
 
-def hand_over_answers(connection: Connection, heirs: Mapping[int, int]) -> None:
+def hand_over_labels(connection: Connection, heirs: Mapping[int, int]) -> None:
     """Give the labels of each file, by id, to another copy of its picture."""
     if heirs:
         for column in (_labels.file_id, _labels.twin_file_id):
