@@ -10,7 +10,7 @@ const CELL = 4;
  */
 export function cellsOf(pixels, { width, height }, reach, bitsOf = () => 1) {
   const [across, down] = [Math.ceil(width / CELL), Math.ceil(height / CELL)];
-  const cellOf = (pixel) => Math.floor(pixel / width / CELL) * across + Math.floor((pixel % width) / CELL);
+  const cellOf = (pixel) => ((((pixel / width) | 0) / CELL) | 0) * across + (((pixel % width) / CELL) | 0);
   const [own, cells] = [new Uint8Array(across * down), new Uint8Array(across * down)];
   for (const pixel of pixels) own[cellOf(pixel)] |= bitsOf(pixel);
   for (let cell = 0; cell < own.length; cell += 1) {
@@ -21,6 +21,16 @@ export function cellsOf(pixels, { width, height }, reach, bitsOf = () => 1) {
     }
   }
   return { cells, across, side: CELL, at: (pixel) => cells[cellOf(pixel)] };
+}
+
+/** The pixels that pass a test. A typed array's own `filter` is several times as slow. */
+export function where(pixels, test) {
+  const passed = new Uint32Array(pixels.length);
+  let count = 0;
+  for (let index = 0; index < pixels.length; index += 1) {
+    if (test(pixels[index])) passed[count++] = pixels[index];
+  }
+  return passed.slice(0, count);
 }
 
 /** A test of whether a pixel is one of these. */
@@ -39,7 +49,7 @@ export function isWithin({ left, top, right, bottom }, { width }) {
 }
 
 export function echoPixels(frame, number) {
-  return frame.lit.filter((pixel) => frame.echo[pixel] === number);
+  return where(frame.lit, (pixel) => frame.echo[pixel] === number);
 }
 
 /** The numbers of a frame's echoes, the largest first. */

@@ -4,7 +4,7 @@
 // A pixel is taken only if it lies close to selected echo of the same texture and verdict, and is
 // neither denser nor much stronger than what the person chose.
 
-import { cellsOf } from "./areas.js";
+import { cellsOf, where } from "./areas.js";
 import { DISPUTED, REMOVED, SOLID } from "./frames.js";
 
 /** What brush and lasso have done to a pixel's place. */
@@ -13,6 +13,7 @@ export const [ADDED, SUBTRACTED] = [1, 2];
 const EXTRA_LEVELS = 2;
 // Density is the number of pixels with echo in the 5 x 5 around a pixel.
 const FULL_DENSITY = 25;
+const DENSE_BY_CHANCE = 0.05;
 
 /**
  * A selection's pixels are followed in up to four groups, the first that applies. Each is looked
@@ -23,8 +24,8 @@ const FULL_DENSITY = 25;
 const GROUPS = [
   { has: (frame, pixel) => frame.traits[pixel] & DISPUTED, reach: 2, travels: true, gap: 3, find: findDisputed },
   { has: (frame, pixel, strokes) => strokes?.[pixel] === ADDED, reach: 2, travels: false, gap: 3, find: findDrawn },
-  { has: (frame, pixel) => frame.traits[pixel] & SOLID, reach: 2, travels: true, gap: 0, find: findEcho },
-  { has: () => true, reach: 1, travels: false, gap: 3, find: findEcho },
+  { has: (frame, pixel) => frame.traits[pixel] & SOLID, reach: 2, travels: true, gap: 0, find: findSolid },
+  { has: () => true, reach: 1, travels: false, gap: 3, find: findSpeckle },
 ];
 
 /**
@@ -38,14 +39,14 @@ export function tracksOf(frame, pixels, strokes) {
     group,
     kinds: kindsAround(frame, own, group.reach),
     strongest: own.reduce((most, pixel) => Math.max(most, frame.levels[pixel]), 0) + EXTRA_LEVELS,
-    densest: own.reduce((most, pixel) => (most < FULL_DENSITY ? Math.max(most, density(frame, pixel)) : most), 0),
+    densest: usualDensity(frame, own),
     missed: 0,
   }));
 }
 
 /** The sorted `pixels` that continue the tracks in this frame, and the `tracks` for the next one. */
 export function follow(frame, tracks, strokes) {
-  const open = strokes ? frame.lit.filter((pixel) => strokes[pixel] !== SUBTRACTED) : frame.lit;
+  const open = strokes ? where(frame.lit, (pixel) => strokes[pixel] !== SUBTRACTED) : frame.lit;
   const taken = new Uint8Array(frame.levels.length);
   const onward = tracks.map((track) => {
     const found = track.group.find(frame, open, track, strokes);
@@ -53,29 +54,41 @@ export function follow(frame, tracks, strokes) {
     if (!found.length) return { ...track, missed: track.missed + 1 };
     return { ...track, missed: 0, kinds: track.group.travels ? kindsAround(frame, found, track.group.reach) : track.kinds };
   });
-  return { pixels: open.filter((pixel) => taken[pixel]), tracks: onward.filter((track) => track.missed <= track.group.gap) };
+  return { pixels: where(open, (pixel) => taken[pixel]), tracks: onward.filter((track) => track.missed <= track.group.gap) };
+}
+
+function findSolid(frame, open, track) {
+  const isSameEcho = sameEchoTest(frame, open, track);
+  return where(open, (pixel) => isSameEcho(pixel) && isAlike(frame, pixel, track));
 }
 
 /**
- * An echo that lies mostly elsewhere is another one that has come close. Speckle that is removed
- * already needs no such test, which it would often fail: it joins up with any speckle nearby.
+ * Speckle that is removed already need only be alike, as it joins up with any speckle nearby and
+ * so is seldom the same echo twice. Speckle that is kept beside solid echo is often rain's edge.
  */
-function findEcho(frame, open, track) {
+function findSpeckle(frame, open, track) {
+  const isSameEcho = sameEchoTest(frame, open, track);
+  const solid = cellsOf(where(frame.lit, (pixel) => frame.traits[pixel] & SOLID), frame, 2);
+  const isSafe = (pixel) => frame.state[pixel] & REMOVED || (isSameEcho(pixel) && !solid.at(pixel));
+  return where(open, (pixel) => isAlike(frame, pixel, track) && isSafe(pixel));
+}
+
+/** A test of whether a pixel's echo lies mostly on the track. If not, another one has come close. */
+function sameEchoTest({ echo }, open, track) {
   const balance = new Int32Array(1 << 16);
-  for (const pixel of open) balance[frame.echo[pixel]] += track.kinds.at(pixel) ? 1 : -1;
-  const isRemovedSpeckle = (pixel) => frame.state[pixel] & REMOVED && !(frame.traits[pixel] & SOLID);
-  return open.filter((pixel) => (balance[frame.echo[pixel]] > 0 || isRemovedSpeckle(pixel)) && isAlike(frame, pixel, track));
+  for (const pixel of open) balance[echo[pixel]] += track.kinds.at(pixel) ? 1 : -1;
+  return (pixel) => balance[echo[pixel]] > 0;
 }
 
 function findDrawn(frame, open, track, strokes) {
-  return open.filter((pixel) => strokes[pixel] === ADDED && isAlike(frame, pixel, track));
+  return where(open, (pixel) => strokes[pixel] === ADDED && isAlike(frame, pixel, track));
 }
 
 /** A dispute is carried to the disputed pixels of the same echo, and to nothing else. */
 function findDisputed(frame, open, track) {
-  const disputed = open.filter((pixel) => frame.traits[pixel] & DISPUTED);
-  const echoes = new Set(disputed.filter(track.kinds.at).map((pixel) => frame.echo[pixel]));
-  return disputed.filter((pixel) => echoes.has(frame.echo[pixel]));
+  const disputed = where(open, (pixel) => frame.traits[pixel] & DISPUTED);
+  const echoes = new Set(where(disputed, track.kinds.at).map((pixel) => frame.echo[pixel]));
+  return where(disputed, (pixel) => echoes.has(frame.echo[pixel]));
 }
 
 function isAlike(frame, pixel, { kinds, strongest, densest }) {
@@ -90,6 +103,12 @@ function kindOf({ traits, state }, pixel) {
 
 function kindsAround(frame, pixels, reach) {
   return cellsOf(pixels, frame, reach, (pixel) => kindOf(frame, pixel));
+}
+
+/** The density that all but a few of these pixels stay within. Among many, some are dense by chance. */
+function usualDensity(frame, pixels) {
+  const densities = Uint8Array.from(pixels, (pixel) => density(frame, pixel)).sort();
+  return densities.at(-1 - Math.floor(pixels.length * DENSE_BY_CHANCE));
 }
 
 function density({ echo, width }, pixel) {

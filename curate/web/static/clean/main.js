@@ -84,6 +84,7 @@ function showSelection() {
     pixels: here?.pixels.length ?? 0,
     unseen: hasUnseen ? here.pixels.filter((pixel) => !isInView(pixel) && !seen(pixel)).length : 0,
     frames: carried.size,
+    isFull: selection.isFull,
     question,
     away: isAwayFromQuestion(),
     waiting: asking || !onScreen,
@@ -97,7 +98,10 @@ function onMove() {
 
 function settleSoon() {
   clearTimeout(timer);
-  timer = setTimeout(settle, SEEN_MS);
+  timer = setTimeout(() => {
+    timer = 0;
+    settle();
+  }, SEEN_MS);
 }
 
 /** The frame has stayed on screen, so what is in view of the selection has been seen. */
@@ -171,11 +175,12 @@ function setPlaying(wanted) {
   say("play", playing ? "Pause" : "Play");
 }
 
+/** It waits for the frame to count as seen, so that a slow computer skips none. */
 function playOn() {
   if (period.at === period.frames.length - 1) {
     setPlaying(false);
     settle();
-  } else if (onScreen && !document.hidden && frames.get(period.frames[period.at + 1].id)) moveTo(period.at + 1);
+  } else if (onScreen && !timer && !document.hidden && frames.get(period.frames[period.at + 1].id)) moveTo(period.at + 1);
 }
 
 // Selecting

@@ -1,6 +1,6 @@
 // The selected echo in each frame that has shown it, and how much of it has been in view.
 
-import { cellsOf, isAmong, isWithin } from "./areas.js";
+import { cellsOf, isAmong, isWithin, where } from "./areas.js";
 import { ADDED, follow, SUBTRACTED, tracksOf } from "./following.js";
 
 // As many as the server takes in one answer.
@@ -32,6 +32,10 @@ export class Selection {
     return !this.#first;
   }
 
+  get isFull() {
+    return this.#parts.size >= MOST_FRAMES;
+  }
+
   /** The parts that have any pixel, in time order. Call `update` first if there were corrections. */
   get parts() {
     return this.#inOrder().filter((part) => part.pixels.length);
@@ -45,7 +49,7 @@ export class Selection {
     if (known && known.frame.stamp !== frame.stamp) Object.assign(known, { pixels: NONE, seen: NONE, corrections: [] });
     if (known) return Object.assign(known, { frame });
     const part = newPart(frame);
-    if (this.isEmpty || this.#parts.size >= MOST_FRAMES) return part;
+    if (this.isEmpty || this.isFull) return part;
     this.#parts.set(frame.id, part);
     return this.#find(part);
   }
@@ -55,7 +59,7 @@ export class Selection {
     const part = this.in(frame);
     if (part.seen.length === part.pixels.length) return;
     const [wasSeen, isInView] = [isAmong(part.seen, frame), isWithin(view, frame)];
-    part.seen = part.pixels.filter((pixel) => wasSeen(pixel) || isInView(pixel));
+    part.seen = where(part.pixels, (pixel) => wasSeen(pixel) || isInView(pixel));
   }
 
   /** Add `pixels` in this frame, or `subtract` them. If `drawn`, they are an area, dry ground and all. */
@@ -89,7 +93,7 @@ export class Selection {
     const source = order[order.indexOf(part) + Math.sign(this.#first.frame.time - frame.time)];
     const { strokes, everything } = source;
     Object.assign(part, { strokes, everything });
-    if (everything) part.pixels = frame.lit.filter((pixel) => strokes?.[pixel] !== SUBTRACTED);
+    if (everything) part.pixels = where(frame.lit, (pixel) => strokes?.[pixel] !== SUBTRACTED);
     else Object.assign(part, follow(frame, (source.tracks ??= tracksOf(source.frame, source.pixels, strokes)), strokes));
     for (const correction of corrections) apply(part, correction);
     if (corrections.length) part.tracks = null;
@@ -105,7 +109,7 @@ function newPart(frame) {
 function apply(part, { pixels, subtract, drawn }) {
   const { frame } = part;
   const [was, isMeant] = [isAmong(part.pixels, frame), isAmong(pixels, frame)];
-  part.pixels = frame.lit.filter((pixel) => (isMeant(pixel) ? !subtract : was(pixel)));
+  part.pixels = where(frame.lit, (pixel) => (isMeant(pixel) ? !subtract : was(pixel)));
   // An echo that is taken out may travel, so "all but that" cannot be kept up.
   if (subtract && !drawn) part.everything = false;
   if (!drawn && !subtract && !part.strokes) return;
@@ -123,5 +127,5 @@ function apply(part, { pixels, subtract, drawn }) {
 }
 
 function keepSeenWithin(part) {
-  if (part.seen.length) part.seen = part.seen.filter(isAmong(part.pixels, part.frame));
+  if (part.seen.length) part.seen = where(part.seen, isAmong(part.pixels, part.frame));
 }

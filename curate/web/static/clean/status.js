@@ -42,12 +42,12 @@ export function clearFrame() {
  * `pixels` are selected in this frame, of which `unseen` have not been in view. In all, the
  * selection has been seen in `frames`. A `question` is `away` while another frame is on screen.
  */
-export function showSelection({ pixels, unseen, frames, question, away, waiting }) {
+export function showSelection({ pixels, unseen, frames, isFull, question, away, waiting }) {
   let advice = "";
   if (unseen) advice = `${count(unseen)} are out of view and get no answer.`;
   else if (away) advice = "The frame in question is answered too.";
   else if (pixels && frames < 2 && !question) advice = "Step or play to carry it.";
-  const none = frames ? "Not found in this frame." : "Click an echo to select it.";
+  const none = isFull ? "A selection cannot be carried further." : frames ? "Not found in this frame." : "Click an echo to select it.";
   const text = waiting ? "Loading…" : `${pixels ? `${counted(pixels, "pixel")} selected.` : none} ${advice}`;
   const asked = question && !waiting ? [element("span", { className: "chip", textContent: QUESTIONS[question.reason] }), " "] : [];
   byId("selected").replaceChildren(...asked, text);

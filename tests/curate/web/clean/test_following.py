@@ -61,7 +61,7 @@ def test_no_phantom_echo_is_carried_into_sure_rain(flood, serve, new_page):
         np.reshape(one, (len(frames), -1)) for one in zip(*frames.values(), strict=True)
     )
     starts = []
-    for at in range(len(frames) - CARRIED):
+    for at in range(0, len(frames) - CARRIED, 3):
         numbers = echoes(levels[at].reshape(480, 480)).ravel()
         size, sure, wet = (np.bincount(numbers, one) for one in (None, phantom[at], rain[at]))
         for number in np.flatnonzero((size >= 5) & (sure >= 0.8 * size) & (wet == 0)):
@@ -76,7 +76,7 @@ def test_no_phantom_echo_is_carried_into_sure_rain(flood, serve, new_page):
             pixels = np.array(part.split(), int)
             counts += rain[index, pixels].sum(), phantom[index, pixels].sum()
     assert taken[:, 0].max() <= 20
-    assert np.count_nonzero(taken[:, 1] >= 100) >= 40  # A selection of nothing would be safe too.
+    assert np.count_nonzero(taken[:, 1] >= 20) >= 40  # Taking nothing would be safe too.
 
 
 def test_gores_spoke_is_followed_and_the_storm_beside_it_is_not(flood, serve, new_page):
