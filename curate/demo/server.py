@@ -1,4 +1,4 @@
-"""A loopback imitation of Environment Canada's archive and Datamart, with seeded faults."""
+"""A loopback imitation of Environment Canada's archive and Datamart, which can be made to fail."""
 
 import random
 import re
@@ -51,7 +51,7 @@ class RadarServer:
     `frames` is a folder of pictures, or maps file names to bytes or paths; a name gives its frame's
     site, product and time. A mapping is read only when a frame is asked for.
 
-    A reply has one of `faults` with chance `fault_share`. The choice depends only on `seed`, the
+    A reply has one of `faults` with chance `fault_share`. Which one depends only on `seed`, the
     address and how often that was asked for. `truncated` has a matching Content-Length and
     `cut short` has not. All attributes may be changed while it runs.
     """

@@ -1,4 +1,4 @@
-"""What a series lacks, found without the network: files gone bad, and gaps."""
+"""Finding, without the network, the files that have gone bad and the frames that are missing."""
 
 import os
 from collections.abc import Collection
@@ -28,8 +28,9 @@ class Damage(NamedTuple):
 
 @dataclass
 class Recheck:
-    """By time: `lost` frames, whose stored grid is good but whose file is not, and `damaged` times,
-    which have no good frame. `changed` are files that are good now and have yet to be recorded.
+    """`lost` are, by time, the frames whose stored grid is good but whose file is not.
+
+    `damaged` times have no good frame. `changed` files are good now, and have yet to be recorded.
     """
 
     lost: dict[int, Damage] = field(default_factory=dict)

@@ -1,7 +1,7 @@
 """Finding damaged and missing frames, and fetching them again."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,16 +10,18 @@ import numpy as np
 from curate.fetch.choices import with_profile
 from curate.fetch.client import Access, open_client
 from curate.fetch.fetcher import Fetcher
-from curate.fetch.gaps import Recheck, expected, recheck_files
+from curate.fetch.gaps import expected, recheck_files
 from curate.fetch.recording import Recorder
 from curate.fetch.sources import no_sources, sources_of
 from curate.workspace.registration import Tally, register
+from db.radar.cleaner import ARCH
 from db.radar.series import Series
 from db.store.frames import Coverage, coverage, damaged_files
-from db.store.models import current_model_id
+from db.store.models import current_model
 from db.store.outages import failed_times
 from db.store.series import all_series, matching_series
 from db.support.errors import UserError, unknown_choice
+from db.support.http import Client
 from db.support.times import HOUR, When, iso, period_seconds
 from db.support.workers import chunks
 from db.workspace import Workspace
@@ -76,6 +78,7 @@ def repair(
     """
     first, last = period_seconds(start, end)
     period = range(first or 0, 1 << 62 if last is None else last + 1)
+    options = _Options(period, bool(start and end), source, dry_run, ask_again, verify)
     named = series or site or product
     with workspace.read() as connection:
         unplaced = [] if named or start or end else damaged_files(connection, None)
@@ -92,85 +95,101 @@ def repair(
         done.files.append(_file(str(workspace.full_path(row.path)), row.health, None, None, False))
     with open_client(workspace.settings, access) as client:
         for one in chosen:
-            sources = sources_of(one.profile, one.site)
-            sources = [
-                each for each in sources if (source or each.name).lower() == each.name.lower()
-            ]
-            fetcher = Fetcher(client, sources, insist=source is not None)
-            found = recheck_files(workspace, one, period, verify=verify)
-            for some in () if dry_run else chunks(found.changed, 1000):
-                register(workspace, one.profile, some, Tally())
-            job = _Job(workspace, one, fetcher, found, done)
-            job.run(period, long_gaps=bool(start and end), ask_again=ask_again)
+            _SeriesRepair(workspace, one, client, options, done).run()
     if done.repaired:
         done.notes += _refresh_verdicts(workspace)
     done.notes, done.problems = list(dict.fromkeys(done.notes)), list(dict.fromkeys(done.problems))
     return done
 
 
-@dataclass
-class _Job:
+@dataclass(frozen=True)
+class _Options:
+    """What `repair` was asked to do. With `long_gaps`, gaps of over seven days are fetched too."""
+
+    period: range
+    long_gaps: bool
+    source: str | None
+    dry_run: bool
+    ask_again: bool
+    verify: bool
+
+
+class _SeriesRepair:
     """The repair of one series, whose outcome is added to `done`."""
 
-    workspace: Workspace
-    series: Series
-    fetcher: Fetcher
-    found: Recheck
-    done: Repair
+    def __init__(
+        self, workspace: Workspace, series: Series, client: Client, options: _Options, done: Repair
+    ) -> None:
+        self.workspace, self.series, self.options, self.done = workspace, series, options, done
+        self.sources, only = sources_of(series.profile, series.site), options.source
+        sources = [one for one in self.sources if not only or one.name.lower() == only.lower()]
+        self.fetcher = Fetcher(client, sources, insist=only is not None)
 
-    def run(self, period: range, *, long_gaps: bool, ask_again: bool) -> None:
-        series, done = self.series, self.done
-        damaged = self.found.damaged | self.found.lost
-        with self.workspace.read() as connection:
-            before = coverage(connection, series)
-            unsure = failed_times(connection, series)
-        unsure |= self._long_gaps(before, period, fetch=long_gaps)
-        gaps = {time for time in before.missing.tolist() if time in period}
-        recorder = Recorder(self.workspace, series, lost=self.found.lost, ask_again=ask_again)
-        unsure = {time for time in self.fetcher.lacking(unsure, recorder.held) if time in period}
-        wanted, after = (gaps | unsure | damaged.keys()) - recorder.forgotten, before
-        if wanted and not self.fetcher.sources:
-            done.notes += (
-                [] if sources_of(series.profile, series.site) else [no_sources(series.profile)]
-            )
-        elif wanted and not done.dry_run:
-            span = range(
-                max(period.start, min(wanted) - HOUR), min(period.stop, max(wanted) + HOUR)
-            )
-            edges = [min(wanted), max(wanted), *before.known[:1], *before.known[-1:]]
-            span = range(max(span.start, min(edges)), min(span.stop, max(edges) + 1))
-            with recorder:
-                problems = self.fetcher.fetch(recorder, wanted, span)
-            done.problems += [one.message for one in problems if not one.no_data]
-            done.notes += [one.message for one in problems if one.no_data]
-            with self.workspace.read() as connection:
-                after = coverage(connection, series)
+    def run(self) -> None:
+        workspace, series, options, done = self.workspace, self.series, self.options, self.done
+        found = recheck_files(workspace, series, options.period, verify=options.verify)
+        for some in () if options.dry_run else chunks(found.changed, 1000):
+            register(workspace, series.profile, some, Tally())
+        damaged = found.damaged | found.lost
+        recorder = Recorder(workspace, series, lost=found.lost, ask_again=options.ask_again)
+        with workspace.read() as connection:
+            held = coverage(connection, series)
+            # At these times a frame may be missing, but no gap in the cadence shows it.
+            possible = failed_times(connection, series) | self._long_gaps(held)
+        possible = self._in_period(self.fetcher.lacking(possible, recorder.held))
+        wanted = self._in_period(held.missing.tolist()) | possible | damaged.keys()
+        if wanted := wanted - recorder.forgotten:
+            held = self._fetch(recorder, wanted, held)
 
         # The frames that came may show another cadence in a gap than was assumed.
-        left = expected(after, series, self.fetcher.lacking(unsure, recorder.held))
-        left += [time for time in after.missing.tolist() if time in period]
-        missing = {*left, *recorder.fetched} - damaged.keys() - recorder.forgotten
-        done.notes += recorder.forgotten_notes(period)
-        self._count(recorder, damaged.keys(), missing)
+        left = expected(held, series, self.fetcher.lacking(possible, recorder.held))
+        missing = {*left, *self._in_period(held.missing.tolist()), *recorder.fetched}
+        missing -= damaged.keys() | recorder.forgotten
+        done.notes += recorder.forgotten_notes(options.period)
+        self._count(recorder, set(damaged), missing)
         for time, (path, health) in sorted(damaged.items()):
             done.files.append(_file(path, health, series.name, iso(time), time in recorder.fetched))
-        self._list_gaps(after.good, missing - recorder.held)
+        times = np.array(sorted(missing - recorder.held), np.int64)
+        _, starts = np.unique(np.searchsorted(held.good, times), return_index=True)
+        done.gaps += [
+            {"series": series.name, "from": iso(gap[0]), "to": iso(gap[-1]), "frames": len(gap)}
+            for gap in np.split(times, starts)[1:]
+        ]
 
-    def _long_gaps(self, held: Coverage, period: range, *, fetch: bool) -> set[int]:
-        """The times to ask for in gaps of over seven days; without `fetch`, only list those."""
-        times: set[int] = set()
+    def _in_period(self, times: Iterable[int]) -> set[int]:
+        return {time for time in times if time in self.options.period}
+
+    def _fetch(self, recorder: Recorder, wanted: set[int], before: Coverage) -> Coverage:
+        """Returns what the series holds afterwards."""
+        if not self.sources:
+            self.done.notes.append(no_sources(self.series.profile))
+        if self.options.dry_run or not self.fetcher.sources:
+            return before
+        # A page also brings the frames around those wanted. None may extend the series or period.
+        ends, period = [*wanted, *before.known[:1], *before.known[-1:]], self.options.period
+        first = max(min(wanted) - HOUR, min(ends), period.start)
+        stop = min(max(wanted) + HOUR, max(ends) + 1, period.stop)
+        with recorder:
+            for problem in self.fetcher.fetch(recorder, wanted, range(first, stop)):
+                (self.done.notes if problem.no_data else self.done.problems).append(problem.message)
+        with self.workspace.read() as connection:
+            return coverage(connection, self.series)
+
+    def _long_gaps(self, held: Coverage) -> set[int]:
+        """The times to ask for in gaps of over seven days. Gaps that are left alone are listed."""
+        times, period = set[int](), self.options.period
         for after, before in held.long_gaps:
             first, last = max(after + 1, period.start), min(before, period.stop) - 1
-            if fetch:
+            if self.options.long_gaps:
                 times |= self.fetcher.marks(self.series.product, first, last)
             elif first <= last:
                 gap = {"series": self.series.name, "after": iso(after), "before": iso(before)}
                 self.done.long_gaps.append(gap)
         return times
 
-    def _count(self, recorder: Recorder, damaged: Collection[int], missing: set[int]) -> None:
-        done = self.done
-        left = {*damaged, *missing} - recorder.held
+    def _count(self, recorder: Recorder, damaged: set[int], missing: set[int]) -> None:
+        """Add to the totals of `done`, and to its table of months."""
+        done, left = self.done, (damaged | missing) - recorder.held
         failed = left & recorder.failures.keys()
         unavailable = left - failed
         if done.dry_run:
@@ -178,36 +197,16 @@ class _Job:
             for source in self.fetcher.sources:
                 in_reach = self.fetcher.within(source, self.series.product, unavailable)
                 unavailable -= set(in_reach) - recorder.outages[source.name]
-        groups = (
-            damaged,
-            missing,
-            recorder.fetched,
-            left.intersection(damaged),
-            unavailable,
-            failed,
-        )
+        groups = damaged, missing, recorder.fetched, left & damaged, unavailable, failed
         months: dict[str, dict[str, int]] = defaultdict(lambda: dict.fromkeys(COUNTS, 0))
         for name, times in zip(COUNTS, groups, strict=True):
-            setattr(done, name, getattr(done, name) + len(times))
             each = np.array(list(times), "datetime64[s]").astype("datetime64[M]")
             for month, count in zip(*np.unique(each, return_counts=True), strict=True):
                 months[str(month)][name] = int(count)
+            vars(done)[name] += len(times)
         for month, counts in sorted(months.items()):
             done.months.append({"series": self.series.name, "month": month, **counts})
         done.causes.update(recorder.failures[time] for time in failed)
-
-    def _list_gaps(self, good: np.ndarray, missing: set[int]) -> None:
-        times = np.array(sorted(missing), np.int64)
-        _, starts = np.unique(np.searchsorted(good, times), return_index=True)
-        for run in np.split(times, starts)[1:]:
-            self.done.gaps.append(
-                {
-                    "series": self.series.name,
-                    "from": iso(run[0]),
-                    "to": iso(run[-1]),
-                    "frames": len(run),
-                }
-            )
 
 
 def _file(
@@ -217,9 +216,12 @@ def _file(
 
 
 def _refresh_verdicts(workspace: Workspace) -> list[str]:
-    """The current model judges the candidates of the new frames. Returns notes for the user."""
+    """Have a network for candidates judge the new frames. Returns notes for the user.
+
+    A network for pixels needs no such step, as it judges frames when they are read.
+    """
     with workspace.read() as connection:
-        if current_model_id(connection) is None:
+        if not (model := current_model(connection)) or model.arch == ARCH:
             return []
 
     from phantomnet import relabel

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from curate.fetch.client import Access
 from curate.live.alerts import Alerts
-from curate.live.choice import best_forecast
+from curate.live.fallback import best_forecast
 from curate.live.feed import Feeds, delete_old_frames
 from curate.live.outlook import Outlook
 from curate.live.places import Finder, Location, name_of_place

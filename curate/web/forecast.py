@@ -1,4 +1,4 @@
-"""The /forecast page: ten lights beside the last hour's loop."""
+"""The /forecast page: ten chances as coloured lights, beside a loop of the last hour's radar."""
 
 import time as system
 from datetime import UTC, datetime
@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 
 from fastapi import APIRouter, Request, Response
 
-from curate.live.choice import best_at_hand
+from curate.live.fallback import best_at_hand
 from curate.pictures.zones import time_zone
 from curate.web.pages import CurrentWorkspace, page
 from curate.web.pictures import frame_url

@@ -36,9 +36,9 @@ def find_doubts(
     """
     doubts = []
     for objection in dict.fromkeys(filter(None, objections)):
-        applies = np.array([one == objection for one in objections])[timeline.inputs].any(axis=1)
+        uncleaned = np.array([one == objection for one in objections])[timeline.inputs]
         text = f"The echo was not cleaned and may be birds, insects or clutter: {objection}."
-        doubts.append(Doubt(NOT_CLEANED, text, applies))
+        doubts.append(Doubt(NOT_CLEANED, text, np.asarray(uncleaned.any(axis=1))))
 
     text = f"{series.site} was down, so this rests on composite pictures from its neighbours."
     doubts.append(Doubt(COMPOSITE, text, from_composites(timeline)))

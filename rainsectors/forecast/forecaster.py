@@ -4,7 +4,6 @@ import csv
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from itertools import compress
 from math import isnan
 from pathlib import Path
 from typing import Any
@@ -216,13 +215,14 @@ class Forecaster:
         source, notes = self._view.source, list(self._problems)
         seen = targets_seen(connection, source, timeline, self.targets)
         if not seen.all():
-            names = [*compress(self._names, ~seen.all(axis=0))]
-            composites = bool(from_composites(timeline[~seen.all(axis=1)]).all())
+            names = [name for name, one in zip(self._names, seen.T, strict=True) if not one.all()]
+            composites = bool(from_composites(timeline[np.nonzero(~seen)[0]]).all())
             reason = wording.unseen(self.series, names, composites=composites)
             if not seen.any():
                 return self.no_forecast(reason, skipped=of)
             notes.append(f"Some forecasts are left out. {reason}")
-        timeline, seen = timeline[seen.any(axis=1)], seen[seen.any(axis=1)]
+        kept = np.flatnonzero(seen.any(axis=1))
+        timeline, seen = timeline[kept], seen[kept]
 
         reader = FrameReader(self.workspace, connection, source, timeline.frames)
         probability = np.full((*seen.shape, len(OUTPUTS)), np.nan, np.float32)
