@@ -217,6 +217,9 @@ class Merger:
     def _repeated(self, claim: Claim) -> StoredLabel | None:
         """The label that an undated or edited row only repeats, if there is one."""
         live, row = claim.live, claim.row
+        # Release 0.2 did not store a row that said nothing new, so the file may lack its label.
+        if self.unchanged and self.repeat_of and live and live[-1].batch_id > self.repeat_of:
+            return live[-1]
         if claim.edited:  # The same edit may have come in through this file, or through a copy.
             since = claim.earliest_date()
             edits = [one for one in live if one.source != SOURCE and one.given_at >= since]

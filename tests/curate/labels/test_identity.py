@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from curate.labels import importing
 from curate.labels.cells import region_cell, region_mask
 from curate.labels.derived import autolabel
 from curate.labels.exporting import export_labels
@@ -69,6 +70,14 @@ def test_an_older_file_does_not_come_back_over_a_newer_one(workspace):
     for name, answer in (("a.csv", "y"), ("b.csv", "n"), ("a.csv", "y")):
         done = give(workspace, answer, name=name, annotator="ann")
     assert (done.outdated, truths(workspace), len(label_history(workspace))) == (1, "n--", 2)
+
+
+def test_a_row_that_an_import_of_release_0_2_left_unstored_does_not_come_back(workspace):
+    with pytest.MonkeyPatch.context() as release:
+        release.setattr(importing, "add_labels", lambda *_: None)
+        give(workspace, "y", annotator="ann")
+    press(workspace, 1, "n", "ann")
+    assert (give(workspace, "y", annotator="ann").outdated, truths(workspace)) == (1, "n--")
 
 
 def test_a_file_that_is_edited_back_says_so(workspace):
