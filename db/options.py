@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from db.support import cli
+from db.support.advice import remember_workspace
 
 RESTORE = "Put a backup in its place with `curate restore BACKUP`."
 
@@ -15,6 +16,7 @@ workspace_option = click.option(
     "folder",
     type=click.Path(file_okay=False, path_type=Path),
     metavar="DIR",
+    callback=remember_workspace,
     help="The workspace. Default: CURATE_WORKSPACE, else the current folder.",
 )
 series_option = click.option(

@@ -2,8 +2,6 @@
 
 import logging
 import os
-import re
-import shlex
 import shutil
 import sqlite3
 import tempfile
@@ -19,6 +17,7 @@ from sqlalchemy import Connection, NullPool, create_engine
 from db import migrations
 from db.options import RESTORE
 from db.settings import Settings
+from db.support.advice import advice_for, with_workspace
 from db.support.errors import UserError
 from db.support.files import always, whole
 from db.support.parts import split_part
@@ -137,13 +136,14 @@ class Workspace:
 
     def command(self, command: str) -> str:
         """A command line for the user to run here: with `-w`, unless this is the default folder."""
-        elsewhere = self.root != locate(None)
-        return f"{command} -w {shlex.quote(str(self.root))}" if elsewhere else command
+        return command if self.root == locate(None) else with_workspace(command, self.root)
 
     def advice(self, text: str) -> str:
-        """`text`, in which each of our commands in backticks is made to run in this workspace."""
-        ours = r"(?<=`)(?:curate|phantomnet|rainsectors) [^`]+(?=`)"
-        return re.sub(ours, lambda found: self.command(found[0]), text)
+        """`text` for a page or a result, with its commands in backticks made to run here.
+
+        What a command prints needs no such call: see `db.support.advice.completed`.
+        """
+        return text if self.root == locate(None) else advice_for(text, self.root)
 
     def stored_path(self, path: str | Path) -> str:
         """An absolute path as it is recorded: relative if inside the workspace, which may move."""

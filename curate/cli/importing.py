@@ -15,7 +15,6 @@ from db.support.errors import UserError
 
 if TYPE_CHECKING:
     from curate.workspace.requests import ImportReport
-    from db.workspace import Workspace
 
 
 def _bbox(_: click.Context, __: click.Parameter, text: str | None) -> tuple[float, ...] | None:
@@ -87,7 +86,7 @@ def import_(
                 or "There is no GIF, PNG or WebP picture, and no numeric radar, in "
                 f"{', '.join(map(str, paths))}."
             )
-    text = "" if as_json else f"{_import_text(workspace, done)}\nNext: {next_step(workspace)}"
+    text = "" if as_json else f"{_import_text(done)}\nNext: {next_step(workspace)}"
     report(done, text, as_json=as_json)
 
 
@@ -95,7 +94,7 @@ def _unplaced(done: "ImportReport") -> list[str]:
     return [f"{one['file']}: {one['cause']}" for one in done.unplaced]
 
 
-def _import_text(workspace: "Workspace", done: "ImportReport") -> str:
+def _import_text(done: "ImportReport") -> str:
     from curate.workspace.remarks import REPEAT_ADVICE, RIVAL_ADVICE
 
     damage = [f"{one['file']}: {one['health']}, {one['detail']}" for one in done.damage]
@@ -111,36 +110,32 @@ def _import_text(workspace: "Workspace", done: "ImportReport") -> str:
         done.forecasts and f"{done.forecasts:,} forecasts were left out.",
         done.unobserved and f"{done.unobserved:,} frames hold no data, and count as missing.",
         done.gone
-        and workspace.advice(
-            f"{done.gone:,} frames are no longer in their files, and were taken out. "
-            "`curate forget --undo` brings them back."
-        ),
+        and f"{done.gone:,} frames are no longer in their files, and were taken out. "
+        "`curate forget --undo` brings them back.",
         done.moved and f"{done.moved:,} moved from {sources}, with their labels.",
         done.decoded_again and f"{done.decoded_again:,} decoded again, as the profile has changed.",
         done.stale
         and f"{done.stale:,} keep the grid of an earlier profile, as their files are gone. "
         "Import them from where they lie now.",
-        done.forgotten and _forgotten_text(workspace, done.forgotten),
+        done.forgotten and _forgotten_text(done.forgotten),
         some_lines("Damaged:", damage),
         some_lines("Different pictures for one time:", conflicts, most=5),
         conflicts and RIVAL_ADVICE,
         some_lines("The same picture under different times:", [*map(str, done.repeats)], most=3),
-        done.repeats and workspace.advice(REPEAT_ADVICE),
+        done.repeats and REPEAT_ADVICE,
         some_lines(
             "Unknown colours (if they are echo, add them to the legend and import again):",
             [*map(str, done.unknown_colours)],
         ),
-        workspace.advice(
-            some_lines("Lit in every frame, like lettering:", [*map(str, done.always_lit)])
-        ),
+        some_lines("Lit in every frame, like lettering:", [*map(str, done.always_lit)]),
         some_lines("Not imported:", _unplaced(done), most=5),
         ignored and f"Passed over, as they are no radar: {ignored}.",
     ]
     return "\n".join(str(part) for part in parts if part)
 
 
-def _forgotten_text(workspace: "Workspace", paths: Sequence[str]) -> str:
-    undo = workspace.command(f"curate forget --undo {shlex.quote(os.path.commonpath(paths))}")
+def _forgotten_text(paths: Sequence[str]) -> str:
+    undo = f"curate forget --undo {shlex.quote(os.path.commonpath(paths))}"
     return f"{len(paths):,} were forgotten, and stay out. To bring them back: `{undo}`."
 
 
@@ -180,11 +175,10 @@ def forget(
     workspace = Workspace(folder)
     done = forget_pictures(workspace, paths, series=series, start=start, end=end, undo=undo)
     counts = f"{done.files:,} files, {done.frames:,} frames and {done.labels:,} labels"
-    way_back = workspace.command("curate forget --undo")
     lines = [
         f"{'Brought back' if undo else 'Forgot'} {counts}.",
         *(f"  {name}: {count:,} files" for name, count in done.series.items()),
-        "" if undo else f"Your files are untouched. `{way_back}` brings all this back.",
+        "" if undo else "Your files are untouched. `curate forget --undo` brings all this back.",
     ]
     report(done, "\n".join(filter(None, lines)), as_json=as_json)
 

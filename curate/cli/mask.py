@@ -86,7 +86,7 @@ def mask(
             "Datasets and models keep their own mask, and new ones take this one. "
             f"To go back: `curate mask --use {done.version - 1} --series {done.series}`."
         )
-    report(done, workspace.advice("\n".join(lines)), as_json=as_json)
+    report(done, "\n".join(lines), as_json=as_json)
 
 
 commands = [mask]

@@ -30,7 +30,7 @@ def check(mend: bool, folder: Path | None, as_json: bool) -> None:
     parts = [f"Checked {found.frames:,} frames, {found.labels:,} labels and {found.models} models."]
     for title, findings in (("Problems:", found.problems), ("Notes:", found.notes)):
         parts.append(some_lines(title, [f"{one.what}: {one.cause}" for one in findings]))
-        parts += dict.fromkeys(workspace.advice(one.remedy) for one in findings)
+        parts += dict.fromkeys(one.remedy for one in findings)
     parts.append("The workspace is sound." if found.ok else "")
     report(found, "\n".join(filter(None, parts)), as_json=as_json)
     if not found.ok:

@@ -59,7 +59,8 @@ def create_app(
 def base_app(token: str | None, *, lifespan: Lifespan[FastAPI] | None = None) -> FastAPI:
     """An application with the guard, the static files and plain errors, but no page."""
     app = FastAPI(openapi_url=None, redirect_slashes=False, lifespan=lifespan)
-    app.state.navigation, app.state.identity, app.state.adviser = {}, "", None
+    app.state.navigation, app.state.identity = {}, ""
+    app.state.workspace = app.state.adviser = None
     app.add_middleware(Guard, token=token)
     for kind in (HTTPException, RequestValidationError, UserError, DatabaseError, OSError):
         app.add_exception_handler(kind, _explained)
@@ -92,7 +93,11 @@ def _explained(request: Request, error: Exception) -> Response:
         fault = "is missing" if first["type"] == "missing" else "is not valid"
         status, message = 422, f"The {first['loc'][-1]} that was sent {fault}."
     elif explanation := explain(error):
-        status, message = 400 if isinstance(error, UserError) else 503, explanation
+        status, workspace = (
+            400 if isinstance(error, UserError) else 503,
+            request.app.state.workspace,
+        )
+        message = workspace.advice(explanation) if workspace else explanation
     else:
         raise error
     if "text/html" in request.headers.get("accept", ""):

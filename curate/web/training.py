@@ -9,7 +9,7 @@ import os
 import subprocess
 import sys
 import threading
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 from fastapi import APIRouter, Request
 
@@ -79,7 +79,8 @@ class Retraining:
                 else:
                     outcome = state
         with self._lock:
-            self._state, self._current_at_end = outcome, self._current_model()
+            self._state = replace(outcome, text=self._workspace.advice(outcome.text))
+            self._current_at_end = self._current_model()
 
     def _current_model(self) -> int | None:
         with self._workspace.read() as connection:

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import click
 
+from db.support.advice import completed
 from db.support.errors import UserError
 from db.support.process import own_the_process
 from db.support.times import iso, parse_time, to_seconds
@@ -50,7 +51,7 @@ class Commands(click.Group):
             message = self.explain(error)
             if message is None:
                 raise
-            raise click.ClickException(message) from error
+            raise click.ClickException(completed(message)) from error
 
 
 def _refuse_slips(command: click.Command, context: click.Context, words: list[str]) -> None:
@@ -126,7 +127,7 @@ def period_options(command: Command) -> Command:
 
 def report(result: Any, text: str, *, as_json: bool) -> None:
     """Print `result` (a dataclass or dict) as one JSON object, or else `text`."""
-    click.echo(json.dumps(result, default=_plain, indent=2) if as_json else text)
+    click.echo(json.dumps(result, default=_plain, indent=2) if as_json else completed(text))
 
 
 def _plain(value: Any) -> Any:

@@ -6,12 +6,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 
+from db.support.advice import completed
+
 DRAW_EVERY_SECONDS, LOG_EVERY_SECONDS = 0.1, 5.0
 
 
 def note(text: str) -> None:
     """Tell the user something that is not part of the result."""
-    print(text, file=sys.stderr, flush=True)
+    print(completed(text), file=sys.stderr, flush=True)
 
 
 @contextmanager

@@ -56,7 +56,7 @@ def test_push_annotate_as_two_users_edit_skip_delete_and_pull(server, tmp_path, 
         return run(main, "studio", command, "-w", workspace.root, *options, **how)
 
     assert "refused the token" in curate("push", "0" * 40, fails=True)
-    assert "Run `curate studio push`" in curate("pull", personal, fails=True)
+    assert "Run `curate studio push -w " in curate("pull", personal, fails=True)
     first = curate("push", server.legacy_token, "--limit", 5)
     assert (first["pushed"], first["left"]) == (5, 3)
     assert [curate("push", personal)["pushed"] for _ in range(2)] == [3, 0]
