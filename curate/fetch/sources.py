@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from datetime import UTC, date, tzinfo
+from functools import cache
 from typing import Annotated, Any, Self
 from urllib.parse import urlsplit
 
@@ -256,6 +257,7 @@ def no_sources(profile: Profile) -> str:
     )
 
 
+@cache
 def _check_address(template: str, *, timed: bool) -> None:
     fields = set(_FIELD.findall(template))
     if unknown := fields - _KNOWN:

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from email.utils import parsedate_to_datetime
+from functools import cache
 from importlib.metadata import version
 from typing import Self, TypeVar
 
@@ -25,6 +26,9 @@ LONGEST_PAUSE = 15 * MINUTE
 
 Read = TypeVar("Read")
 Span = tuple[int, int | None]
+
+# Loading the certificates takes 40 ms, and a forecast opens several clients a minute.
+_ssl_context = cache(httpx.create_ssl_context)
 
 
 class Fault(Exception):
@@ -74,6 +78,7 @@ class Client:
                 "Accept-Encoding": "gzip",
             },
             timeout=self._timeout,
+            verify=_ssl_context(),
             limits=httpx.Limits(max_connections=None, max_keepalive_connections=self.connections),
             # A proxy cannot reach this machine's own servers.
             mounts={f"all://{host}": None for host in ("localhost", "127.0.0.1", "[::1]")},
