@@ -10,7 +10,8 @@ import { DISPUTED, REMOVED, SOLID } from "./frames.js";
 /** What brush and lasso have done to a pixel's place. */
 export const [ADDED, SUBTRACTED] = [1, 2];
 
-const EXTRA_LEVELS = 2;
+// How much stronger a pixel may be, as a share of the series' levels: 2 of a legend of 14.
+const EXTRA_STRENGTH = 1 / 7;
 // Density is the number of pixels with echo in the 5 x 5 around a pixel.
 const FULL_DENSITY = 25;
 const DENSE_BY_CHANCE = 0.05;
@@ -38,7 +39,7 @@ export function tracksOf(frame, pixels, strokes) {
   return [...members].filter(([, own]) => own.length).map(([group, own]) => ({
     group,
     kinds: kindsAround(frame, own, group.reach),
-    strongest: own.reduce((most, pixel) => Math.max(most, frame.levels[pixel]), 0) + EXTRA_LEVELS,
+    strongest: own.reduce((most, pixel) => Math.max(most, frame.levels[pixel]), 0) + Math.round(EXTRA_STRENGTH * frame.levelCount),
     densest: usualDensity(frame, own),
     missed: 0,
   }));

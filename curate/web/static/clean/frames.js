@@ -43,9 +43,9 @@ export class Frames {
     return this.#kept.get(id);
   }
 
-  /** Replace the wish list: ids in order of need, of frames whose map has this size. */
-  want(ids, { width, height }) {
-    [this.#wanted, this.#size] = [ids, { width, height }];
+  /** Replace the wish list: ids in order of need, of frames of this series. */
+  want(ids, { width, height, rates }) {
+    [this.#wanted, this.#size] = [ids, { width, height, levelCount: rates.length }];
     this.#work();
   }
 

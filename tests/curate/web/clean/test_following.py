@@ -28,7 +28,7 @@ CARRY = """async ({ ids, starts, carried }) => {
   const frames = await new Promise((resolve) => {
     const check = () => ids.every((id) => store.get(id)) && resolve(ids.map((id) => store.get(id)));
     const store = new Frames({ gestures: [] }, check);
-    store.want(ids, { width: 480, height: 480 });
+    store.want(ids, { width: 480, height: 480, rates: Array(14) });
   });
   return starts.map(([at, pixel]) => {
     const selection = new Selection(frames[at], echoPixels(frames[at], frames[at].echo[pixel]));
