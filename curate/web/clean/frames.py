@@ -17,7 +17,7 @@ from sqlalchemy import Connection
 
 from curate.labels.review import region_disputes
 from db.radar.echoes import echoes_and_solid
-from db.radar.levels import HIDDEN, Levels
+from db.radar.levels import Levels, lit
 from db.radar.series import Series
 from db.store.cleaning import Cleaning
 from db.store.frames import good_frames
@@ -28,7 +28,8 @@ from db.store.pages import ChangeWatcher
 from db.support.arrays import Bools
 from db.workspace import Workspace
 
-# The bits of a pixel's state. MINE holds this person's answer as one of the values of SAID.
+# The bits of a pixel's state. The two bits of MINE hold this person's answer, as a value of SAID.
+# OTHERS has a bit for each answer that anyone else has given.
 SAID, MINE = {"y": 1, "n": 2, "unsure": 3}, 3
 OTHERS = {"y": 4, "n": 8, "unsure": 16}
 REMOVED, LABELLED, NOT_JUDGED = 32, 64, 128
@@ -40,20 +41,21 @@ States = NDArray[np.uint8]
 
 @dataclass(frozen=True)
 class ShownFrame:
-    """`levels` has the mask on it. `stamp` changes if its lit pixels do."""
+    """A frame's levels with the series' mask applied, as the page shows them."""
 
     levels: Levels
 
     @cached_property
     def lit(self) -> Bools:
-        return (self.levels > 0) & (self.levels != HIDDEN)
+        return lit(self.levels)
 
     @property
     def stamp(self) -> int:
+        """A checksum, by which an answer is refused if the picture has changed meanwhile."""
         return zlib.crc32(np.ascontiguousarray(self.levels).data)
 
     def to_runs(self, mask: Bools) -> list[int]:
-        """Along the lit pixels, row by row: so many left out, so many in `mask`, and so on."""
+        """Lengths of the runs of lit pixels, row by row, that are in turn out of and in `mask`."""
         edges = np.flatnonzero(np.diff(mask[self.lit], prepend=False))
         return np.diff(edges, prepend=0, append=np.count_nonzero(self.lit)).tolist()
 
@@ -65,7 +67,7 @@ class ShownFrame:
 
 @dataclass(frozen=True)
 class SeriesCleaner:
-    """The mask of a series, as of one `version` of the database."""
+    """Reads frames for the page, with the series' mask as of one `version` of the database."""
 
     workspace: Workspace
     series: Series
@@ -79,8 +81,9 @@ class SeriesCleaner:
     def pack(
         self, connection: Connection, frame_id: int, time: int, annotator: str, *, review: bool
     ) -> bytes:
-        """The map's echo numbers, levels, states, percents and traits in turn; then JSON.
+        """The bytes of five arrays over the map, and then some facts about the frame as JSON.
 
+        The arrays hold echo numbers, levels, states, the model's percent phantom, and traits.
         In `review`, the traits also mark the disputed pixels that wait for this annotator.
         """
         series, frames = self.series, good_frames(connection, self.series, start=time, end=time)
@@ -98,7 +101,7 @@ class SeriesCleaner:
             traits[dispute.mask] |= DISPUTED
         planes = (
             numbers.astype("<u2"),
-            shown.levels * ~series.picture.unobserved(),  # The base map shades that itself.
+            shown.levels * ~series.picture.unobserved(),  # The base map already shades those.
             state,
             cleaned.percent,
             traits,
@@ -131,11 +134,12 @@ class SeriesCleaners:
         self.close = self._watcher.close
 
     def of(self, series: Series) -> SeriesCleaner:
+        """The one that is kept, even if the database has changed since."""
         kept = self._kept.get(series.name)
         return kept if kept and vars(kept.series) == vars(series) else self.renewed(series)
 
     def renewed(self, series: Series) -> SeriesCleaner:
-        """As `of`, with any change of model or mask."""
+        """As `of`, but made again if the database has changed, since the mask may have too."""
         workspace = self._workspace
         with self._lock:
             version, kept = self._watcher.version(), self._kept.get(series.name)
@@ -155,7 +159,7 @@ def latest_answers(regions: Iterable[StoredLabel], lit: Bools) -> dict[str, Stat
 
 
 def answer_states(said: dict[str, States], annotator: str, lit: Bools) -> States:
-    """The bits MINE and OTHERS of each pixel."""
+    """Each pixel's state with only its MINE and OTHERS bits set, as `annotator` sees them."""
     state = np.zeros(lit.shape, np.uint8)
     as_others = np.array([0, *OTHERS.values()], np.uint8)
     for name, theirs in said.items():

@@ -1,4 +1,4 @@
-"""The queue of regions, as /clean asks from it."""
+"""The questions of /clean: the next region to answer for, or the next disputed one."""
 
 import threading
 import time
@@ -13,6 +13,7 @@ from db.store.pages import locate_frames
 from db.workspace import Workspace
 
 FRAMES_AT_A_TIME = 40
+# The survey rests this many times as long as it has worked, so that the pages stay quick.
 REST_TO_WORK = 3
 # The survey stops this long after the last sign of an open page.
 IDLE_SECONDS = 10
@@ -21,7 +22,7 @@ router = APIRouter()
 
 
 class QuestionRequest(BaseModel):
-    """`skip` holds the keys of the questions that this page has had."""
+    """`skip` holds the keys of the questions that this page has already been given."""
 
     annotator: Name
     review: bool = False

@@ -1,4 +1,8 @@
-"""What a page needs in order to show candidates, as JSON values. No model's opinion is in it."""
+"""What a page needs in order to show candidates, as JSON values.
+
+A card is one candidate that is offered for an answer. Its filmstrip holds the candidates of the
+same episode. The model's opinion is left out, so that it does not sway the annotator.
+"""
 
 import hashlib
 from collections.abc import Iterable
@@ -24,9 +28,9 @@ def cards(
     *,
     waiting: set[int] | None,
 ) -> dict[str, Any]:
-    """For each (index, reason) a card, with the filmstrips and series that the cards name.
+    """A card for each (index in the pool, reason) in `offers`, and their filmstrips and series.
 
-    `waiting` is as for `answer_states`.
+    `waiting` is None outside review, and there holds the ids that wait for this reviewer.
     """
     listed, strips = [], {}
     for index, reason in offers:
@@ -53,6 +57,7 @@ def series_facts(connection: Connection, pool: Pool, ids: Iterable[int]) -> dict
 
 
 def _strip(connection: Connection, pool: Pool, part: slice) -> dict[str, Any]:
+    """The filmstrip of these candidates. `before` and `after` count the rest of their episode."""
     series, place = pool.series[pool.series_id[part.start]], pool.place_of(part.start)
     start, end = int(pool.time[part.start]), int(pool.time[part.stop - 1])
     frames = frames_between(connection, series, start - LOOP_SECONDS, end + LOOP_SECONDS)

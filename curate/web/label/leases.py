@@ -1,4 +1,7 @@
-"""Dealing out the queue, so that annotators at work together get different candidates."""
+"""Dealing out the queue, so that annotators at work together get different candidates.
+
+A lease is the list of candidates that are kept for one open page, until it stops asking for more.
+"""
 
 import threading
 import time
@@ -12,12 +15,16 @@ from db.support.arrays import Ints
 
 LEASE_SECONDS = 90
 FEWEST_HELD, MOST_HELD = 6, 80
+# How far down the queue to look for episodes that no other page holds.
 LOOK_AHEAD = 2000
 
 
 @dataclass(frozen=True)
 class Holding:
-    """Candidate ids that a page has: `ahead` to come, `unsaved` answered, `passed` skipped."""
+    """The ids of the candidates that a page has been given.
+
+    It has yet to show those `ahead`, has answers for the `unsaved`, and has skipped the `passed`.
+    """
 
     ahead: Sequence[int] = ()
     unsaved: Sequence[int] = ()
@@ -39,21 +46,22 @@ class Lease:
 
 
 class Leases:
-    """Who holds what. Each page says so with every request, so a restart forgets nothing.
+    """Which page holds which candidates. Pages say so with every request, so none is stored.
 
-    Hold `turn` from reading the newest labels to the end of `renew`. Otherwise a candidate could be
+    Hold `lock` from reading the newest labels to the end of `renew`. Otherwise a candidate could be
     answered and let go in between, and be dealt again.
     """
 
     def __init__(self) -> None:
-        self.turn = threading.Lock()
+        self.lock = threading.Lock()
         self._leases: dict[str, tuple[float, list[int]]] = {}
 
     def renew(self, page: str, holding: Holding, queue: Queue, offer: Ints, *, most: int) -> Lease:
-        """Give `page` up to `most` more of `offer`: the indices open to it, first to last.
+        """Give `page` up to `most` more candidates from `offer`, which holds indices in order.
 
         A lease is large enough to work on through a server restart, but never more than a fair
-        share of a short queue. Episodes that others hold come last: one key labels them whole.
+        share of a short queue. Episodes of which other pages hold a part come last, since a run
+        there may answer the whole episode.
         """
         pool, now = queue.pool, time.monotonic()
         offer = offer[~pool.among([*holding.unsaved, *holding.passed])[offer]]
@@ -87,5 +95,5 @@ class Leases:
         return Lease(ids, order[~np.isin(order, keep)], more, len(offer) - len(free))
 
     def leave(self, page: str) -> None:
-        with self.turn:
+        with self.lock:
             self._leases.pop(page, None)

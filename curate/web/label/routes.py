@@ -15,7 +15,7 @@ from curate.queue.pool import Pool
 from curate.web.gestures import require_same_workspace
 from curate.web.label.answers import answer_states
 from curate.web.label.cards import cards, series_facts
-from curate.web.label.leases import Holding, Lease
+from curate.web.label.leases import Holding, Leases
 from curate.web.pages import CurrentSnapshots, CurrentWorkspace, Id, Name, Token, page
 from curate.web.pictures import MOST_TILES
 from curate.web.snapshot import Snapshot, Snapshots
@@ -25,7 +25,6 @@ from db.support.arrays import Bools, Ints
 from db.support.models.versions import model_name
 
 LISTED = 100
-MOST_HELD_IN_REVIEW = 24
 KEPT_ON_REORDER = 2
 
 router = APIRouter()
@@ -75,13 +74,12 @@ def renew(
     ahead = asked.ahead if asked.edition == snapshot.edition else asked.ahead[:KEPT_ON_REORDER]
     holding = Holding(ahead, asked.unsaved, asked.passed)
     with workspace.read() as connection:
-        with leases.turn:
+        with leases.lock:
             answered = pool.among(answered_since(connection, pool.revision))
             offer = _offer(connection, snapshot, asked.annotator, asked.mode, answered)
-            if reviewing:
-                lease = _offer_to_all(pool, offer, holding, asked.most)
-            else:
-                lease = leases.renew(asked.tab, holding, snapshot.queue, offer, most=asked.most)
+            # Reviewers do not keep candidates from each other: a dispute needs several answers.
+            dealer = Leases() if reviewing else leases
+            lease = dealer.renew(asked.tab, holding, snapshot.queue, offer, most=asked.most)
         offers = [(index, _reason(snapshot, index, asked.mode)) for index in lease.new.tolist()]
         waiting = set(pool.id[offer].tolist()) if reviewing else None
         reply = cards(connection, pool, offers, asked.annotator, waiting=waiting)
@@ -161,16 +159,6 @@ def _offer(
     else:
         order, done = snapshot.queue.order, snapshot.queue.answered_by(annotator)
     return order[~(answered | snapshot.pool.among(done))[order]]
-
-
-def _offer_to_all(pool: Pool, offer: Ints, holding: Holding, most: int) -> Lease:
-    """Review is not dealt out: a dispute is better for several pairs of eyes."""
-    offer = offer[~pool.among([*holding.unsaved, *holding.passed])[offer]]
-    ahead = pool.index_of(holding.ahead)
-    keep = ahead[np.isin(ahead, offer)][:MOST_HELD_IN_REVIEW]
-    wanted = offer[~np.isin(offer, keep)][: MOST_HELD_IN_REVIEW - len(keep)]
-    new = wanted[:most]
-    return Lease(pool.id[np.append(keep, new)].tolist(), new, len(wanted) > most, 0)
 
 
 def _reason(snapshot: Snapshot, index: int, mode: str) -> str:

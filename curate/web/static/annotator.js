@@ -12,7 +12,7 @@ export const annotator = name;
 
 keep();
 for (const kind of ["focus", "pointerdown", "keydown"]) addEventListener(kind, keep);
-// A link that is copied from here must not make its reader this person.
+// The name leaves the address, or whoever opened a copy of it would label as this person.
 address.searchParams.delete("annotator");
 history.replaceState(null, "", address);
 say("who", annotator);

@@ -1,4 +1,5 @@
-// Gestures on their way to the server. Each stays in the browser's storage until it is committed.
+// Answers, undos and redos on their way to the server. Each is one gesture (see answering.js), and
+// stays in the browser's storage until the server has committed it.
 
 import { ask, explain, pause, RETRY_MS } from "./api.js";
 import { say, tell } from "./dom.js";
@@ -17,7 +18,7 @@ export class Outbox {
   /** `onRefused` is given the candidates whose answers were not stored, and the ids of undos and redos that failed. */
   constructor(workspace, { onChange, onRefused }) {
     Object.assign(this, { workspace, onChange, onRefused });
-    // One entry each, so that two tabs never overwrite each other's.
+    // Each gesture has its own key in storage, so that two tabs never overwrite each other's.
     this.prefix = `curate.outbox.${workspace}.`;
     for (const key of Object.keys(localStorage).sort()) {
       if (!key.startsWith(this.prefix)) continue;
@@ -34,7 +35,10 @@ export class Outbox {
     return [...this.#pending.values()].map((entry) => entry.gesture);
   }
 
-  /** Returns a test of whether the server has had every gesture from now until the test is made. */
+  /**
+   * Call this before a request. The function that comes back says whether the reply reflects all
+   * gestures: none was waiting at the start, and none has been added since.
+   */
   watch() {
     const [wasEmpty, serial] = [!this.#pending.size, this.#serial];
     return () => wasEmpty && serial === this.#serial;
@@ -54,7 +58,7 @@ export class Outbox {
     this.#send();
   }
 
-  /** Whether everything was delivered. It waits only while delivery is going well. */
+  /** Wait until everything is delivered, or a delivery fails. Returns true for the first. */
   async emptied() {
     while (this.#pending.size && !this.trouble) await pause(10);
     return !this.#pending.size;

@@ -1,4 +1,5 @@
-// Pictures fetched ahead of need. Many are kept as files; the next few are kept decoded.
+// A cache of pictures, which are fetched before they are shown. Many are kept as compressed files,
+// and those that will be shown next are also kept decoded.
 
 import { pause, RETRY_MS } from "./api.js";
 
@@ -25,7 +26,7 @@ export class Pictures {
     return this.#decoded.get(url);
   }
 
-  /** Replace the wish list: addresses in order of need, to decode `soon` and to fetch for `later`. */
+  /** Say which addresses to fetch, the most urgent first. Those needed `soon` are also decoded. */
   want(soon, later) {
     this.#soon = soon.filter(Boolean);
     this.#later = later.filter(Boolean);
@@ -67,6 +68,7 @@ export class Pictures {
   }
 }
 
+/** Move an entry to the end of the cache, from where it is dropped last. */
 function renew(cache, key) {
   const value = cache.get(key);
   if (cache.delete(key)) cache.set(key, value);

@@ -1,11 +1,11 @@
 // Answers for regions: what is sent, and what they do to the frames meanwhile.
 //
-// A part is {frame, pixels, answer}, with some of the frame's lit pixels in order.
+// An answer has a part for each frame: {frame, pixels, answer}, where `pixels` are sorted.
 
 import { ANSWERS, count, counted, utc } from "../dom.js";
 import { LABELLED, MINE, NOT_JUDGED, OTHERS_N, OTHERS_UNSURE, OTHERS_Y, peoplesAnswer, REMOVED, SAID } from "./frames.js";
 
-/** The parts that say of these pixels just what the cleaned frame shows. */
+/** The parts for “right as shown”: phantom for the removed pixels, and rain for the others. */
 export function asShown(frame, pixels) {
   return [["y", REMOVED], ["n", 0]]
     .map(([answer, bit]) => ({ frame, answer, pixels: pixels.filter((pixel) => (frame.state[pixel] & REMOVED) === bit) }))
@@ -37,14 +37,14 @@ export function describeDisagreement(parts) {
   return against ? ` Someone else said the opposite for ${count(against)}: the majority decides, and a tie waits in Review.` : "";
 }
 
-/** A part with states as the server takes it: see `RegionAnswer`. */
+/** A part from `withStates`, as the server takes it: see `RegionAnswer` in clean/answers.py. */
 export function toRegion({ frame, pixels, answer, before }, { reviewing, sampled }) {
   const watched = reviewing ? MINE | OTHERS_Y | OTHERS_N | OTHERS_UNSURE : MINE;
   const seen = before.reduce((sum, state) => sum + (state & watched), 0);
   return { frame: frame.id, stamp: frame.stamp, answer, runs: toRuns(frame, pixels), seen, sampled };
 }
 
-/** Some of a frame's lit pixels, in order, as counts: so many left out, so many taken, and so on. */
+/** The lengths of the runs of a frame's lit pixels that are in turn left out of `pixels` and in them. */
 function toRuns({ lit }, pixels) {
   const runs = [0];
   let next = 0;

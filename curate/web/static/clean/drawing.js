@@ -23,7 +23,7 @@ const FADED = 0x50ffffff;
 
 const layer = document.createElement("canvas");
 
-/** `ground` is the base map; `chosen` are the selected pixels, beside which the rest fades. */
+/** `ground` is the base map; `chosen` are the selected pixels; if there are any, all others are faded. */
 export function drawFrame(frame, series, { view, ground, chosen }) {
   const { width, height, colours } = series;
   if (layer.width !== width || layer.height !== height) Object.assign(layer, { width, height });
@@ -39,7 +39,7 @@ export function drawFrame(frame, series, { view, ground, chosen }) {
   byId("picture").getContext("2d").drawImage(layer, 0, 0);
 }
 
-/** Without a picture the map goes dark, since an empty one would pass for dry. */
+/** Without a picture the map goes dark, since an empty one could be mistaken for a dry one. */
 export function drawPicture(bitmap) {
   const pen = byId("picture").getContext("2d");
   pen.clearRect(0, 0, pen.canvas.width, pen.canvas.height);

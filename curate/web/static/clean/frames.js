@@ -1,4 +1,4 @@
-// Frames as arrays, fetched ahead of need, with the answers that the server does not have yet.
+// A cache of frames as arrays, which also shows the answers that the server does not have yet.
 //
 // A frame has a value for each pixel of the map, row by row, in `echo`, `levels`, `state`,
 // `percent` and `traits`, and `lit` lists the pixels with echo. curate/web/clean/frames.py makes them.
@@ -43,13 +43,13 @@ export class Frames {
     return this.#kept.get(id);
   }
 
-  /** Replace the wish list: ids in order of need, of frames of this series. */
+  /** Say which frames of this series to fetch, by id and the most urgent first. */
   want(ids, { width, height, rates }) {
     [this.#wanted, this.#size] = [ids, { width, height, levelCount: rates.length }];
     this.#work();
   }
 
-  /** Fetch each frame again when it is wanted. Until then the old one serves. */
+  /** Fetch each frame again when it is wanted. Until it arrives, the old copy is shown. */
   expire() {
     this.#age += 1;
     this.#work();

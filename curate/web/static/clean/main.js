@@ -29,10 +29,12 @@ let selection = new Selection();
 let onScreen = null;
 let shownAt = 0;
 let [view, lastView] = [reviewing ? "answers" : "tinted", "raw"];
-let [direction, playing, travels] = [1, false, 0];
+let [direction, playing] = [1, false];
+/** Counts what the user asks to see, so that a late reply to an earlier request is ignored. */
+let requests = 0;
 /** What `timer` will count as seen, if it is still on screen then. */
 let [settling, timer] = [[], 0];
-/** The queue's offer that the selection began as, and the keys of those already offered here. */
+/** The question that made the selection, if one did, and the keys of all questions so far. */
 let question = null;
 const offered = [];
 let asking = false;
@@ -139,16 +141,16 @@ function moveTo(index) {
 }
 
 /** Fetch another period, and show it unless the user has gone on meanwhile. */
-async function travel(wanted, before = () => {}) {
-  const number = (travels += 1);
+async function openPeriod(wanted, before = () => {}) {
+  const number = (requests += 1);
   const fetched = await Period.fetch(wanted);
-  if (number !== travels) return;
-  show(fetched);
+  if (number !== requests) return;
+  setPeriod(fetched);
   before();
   draw();
 }
 
-function show(fetched) {
+function setPeriod(fetched) {
   period = fetched;
   selection = new Selection();
   question = null;
@@ -166,7 +168,7 @@ function step(by, event) {
   const side = by < 0 ? "first" : "last";
   if (beyond === null) return tell(`This is the ${side} frame of the series.`, { calm: true });
   if (!selection.isEmpty || event.repeat) return tell(`This is the ${side} frame of the period.`, { calm: true });
-  return travel({ series: period.series.name, time: utc(beyond) }).catch((error) => tell(explain(error)));
+  return openPeriod({ series: period.series.name, time: utc(beyond) }).catch((error) => tell(explain(error)));
 }
 
 function setPlaying(wanted) {
@@ -186,7 +188,7 @@ function playOn() {
 // Selecting
 
 function select(pixels) {
-  travels += 1;
+  requests += 1;
   selection = new Selection(onScreen, pixels);
   question = null;
   draw();
@@ -217,17 +219,17 @@ function selectNextEcho(by) {
 async function nextQuestion() {
   if (asking) return;
   setPlaying(false);
-  const number = (travels += 1);
+  const number = (requests += 1);
   byId("question").disabled = asking = true;
   showSelection();
   try {
     await outbox.emptied();
     const { offer, message } = await ask("/api/questions", { annotator, review: reviewing, skip: offered });
-    if (number !== travels) return;
+    if (number !== requests) return;
     if (offer) {
       offered.push(offer.key);
       scrollTo(0, 0);
-      await travel({ series: offer.series, time: utc(offer.time) }, () => (question = offer));
+      await openPeriod({ series: offer.series, time: utc(offer.time) }, () => (question = offer));
     } else {
       if (question) select([]);
       offered.length = 0;
@@ -310,8 +312,8 @@ function give(parts, { confirming, inRun }) {
 
   function paint(side) {
     setPlaying(false);
-    travels += 1;
-    if (period !== was.period) show(was.period);
+    requests += 1;
+    if (period !== was.period) setPeriod(was.period);
     for (const change of changes) {
       frames.patch(change.frame, change.pixels, change[side]);
       period.frames.find((frame) => frame.id === change.frame.id).answered = side === "after";
@@ -330,7 +332,7 @@ function give(parts, { confirming, inRun }) {
 
 async function revisit(where) {
   frames.expire();
-  await travel({ series: where.series, time: utc(where.time) });
+  await openPeriod({ series: where.series, time: utc(where.time) });
 }
 
 // Keeping up with the server
@@ -392,9 +394,9 @@ byId("reviewing").hidden = byId("in-review").disabled = !reviewing;
 await outbox.emptied();
 const { series } = byId("app").dataset;
 const asked = [...query].filter(([name, value]) => value && ["time", "from", "to"].includes(name));
-await travel({ series, ...Object.fromEntries(asked) }).catch((error) => {
+await openPeriod({ series, ...Object.fromEntries(asked) }).catch((error) => {
   tell(explain(error));
-  return travel({ series });
+  return openPeriod({ series });
 });
 refresh = poll(fetchNews);
 answering.listen({ actions, keys, repeatable: ["earlier", "later", "zoomIn", "zoomOut"], onAnswer: answerSelection, onTrained: refresh });

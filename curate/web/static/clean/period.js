@@ -18,7 +18,7 @@ export class Period {
     return this.frames[this.at];
   }
 
-  /** The frames around the one on screen, in order of need. */
+  /** The frames around the one on screen, in the order in which to fetch them. */
   near(direction) {
     return [0, 1, -1, 2, 3, 4, 5, 6, -2].map((by) => this.frames[this.at + by * direction]).filter(Boolean);
   }
@@ -30,7 +30,7 @@ export class Period {
     say("twin-name", this.series.twin ?? "Twin").parentNode.hidden = !this.series.twin;
   }
 
-  /** Under the slider, the frames that this person has answered, and those of the `carried` ids. */
+  /** Set the slider, and mark the frames that this person has answered and those with `carried` ids. */
   show(carried) {
     byId("position").value = this.at;
     // Spaces as wide as digits keep the slider's length the same while it is dragged.

@@ -7,7 +7,7 @@ import { brushed, echoPixels, lassoed, nearestLit } from "./areas.js";
 // In pixels of the screen, so that zooming in gives a finer tool.
 const BRUSH = 14;
 const REACH = { mouse: 10, touch: 22 };
-// In pixels of the picture.
+// The surroundings that are shown around a question, in pixels of the picture.
 const MARGIN = 60;
 
 export class Tools {
@@ -75,7 +75,7 @@ export class Tools {
     return {
       cancel,
       move: (point, moved) => {
-        // The first finger of two must not leave a dab.
+        // The first finger of a two-finger zoom must not select anything.
         if (!moved) return;
         if (this.name === "brush") brush(point);
         points.push(point);

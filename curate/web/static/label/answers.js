@@ -1,4 +1,5 @@
-// What this page knows of each candidate's answers: the server's word, then its own gestures.
+// What this page knows of each candidate's answers: what the server last said, and the page's
+// own answers since.
 //
 // A state is {mine, others, check, waiting}. `mine` is null or {answer, inRun}. The rest are for
 // review: other people's answers, their check number, and whether it waits for this reviewer.
@@ -11,7 +12,7 @@ export class Answers {
     return this.#states.get(member.id) ?? member.state;
   }
 
-  /** Take the server's states. Unless `complete`, it may lack this page's latest gestures. */
+  /** Take the server's states. Unless the reply is `complete`, this page's own answers are newer. */
   learn(members, complete) {
     for (const { id, state } of members) {
       if (complete || !this.#given.has(id)) this.#states.set(id, state);

@@ -11,10 +11,11 @@ const FIRST_CARDS = 4;
 const MORE_CARDS = 16;
 
 export class Cards {
+  /** The cards still to come; those that have been shown; and where in these the one on screen is. */
   ahead = [];
   trail = [];
   position = 0;
-  /** Ids whose answer from this page stands, and ids skipped. */
+  /** The ids of the candidates that have been answered here and not undone, and of those skipped. */
   answered = new Set();
   passed = new Set();
   /** The server's last reply, and why a newer one could not be had, if so. */
@@ -24,6 +25,7 @@ export class Cards {
   #tab = sessionStorage.getItem("curate.tab") ?? randomId();
   #everAnswered = new Set();
   #series = new Map();
+  /** The server changes this when it has reordered the queue, as after a new model. */
   #edition = null;
   #taken = 0;
 
@@ -37,7 +39,7 @@ export class Cards {
     });
   }
 
-  /** The card to show; undefined when there is none to be had just now. */
+  /** The card to show; undefined while there is none. */
   get card() {
     while (this.position >= this.trail.length && this.ahead.length) {
       const card = this.ahead.shift();
@@ -138,7 +140,7 @@ export class Cards {
     this.news = reply;
   }
 
-  /** The cards of a reply, each joined to its filmstrip. Older cards get the series' newest facts too. */
+  /** The cards of a reply, each joined to its filmstrip. All cards of a series share one copy of its facts. */
   #cardsOf(reply, complete) {
     for (const [id, facts] of Object.entries(reply.series)) this.#series.set(id, Object.assign(this.#series.get(id) ?? {}, facts));
     for (const strip of Object.values(reply.strips)) {

@@ -23,8 +23,10 @@ const mode = reviewing ? "review" : query.has("settled") ? "settled" : "queue";
 /** `card` is the current one; `onScreen` is its member whose picture is drawn, or null while that loads. */
 let card;
 let onScreen = null;
+/** Whether the user has moved along the filmstrip. An answer then stays in this episode. */
 let walking = false;
 let drawnAt = 0;
+/** The timer that fetches the loop, once a card has been on screen for a moment. */
 let dwell = 0;
 
 const answers = new Answers();
@@ -140,7 +142,8 @@ function onRefused(ids) {
 function canAnswer(event) {
   if (!card || !answering.counts(event, onScreen ? drawnAt : Infinity)) return false;
   if (onScreen.id !== card.id || card.reason === "chosen" || card.overtaken || isOpen(onScreen) || cards.gave(card.id)) return true;
-  // It was open when it was dealt. Whoever comes back to it has seen the newer answer.
+  // It has been answered elsewhere since it was dealt. Skip it once: a user who then comes back to
+  // it has seen that answer, and may change it.
   card.overtaken = true;
   tell(`That key did not count: this one was ${reviewing ? "settled" : "answered"} in another window meanwhile.`);
   cards.advance();
@@ -212,7 +215,7 @@ function describe(sent, time) {
   return `a run of ${counted(sent.length, "frame")} from ${utc(time)} (${tally.filter(([some]) => some).map((pair) => pair.join(" ")).join(", ")})`;
 }
 
-/** To the next card; or, to `stay` in this episode, to its next frame that needs an answer. */
+/** Go to the next card. To `stay` in this episode, go to its next frame that needs an answer. */
 function goOn(stay) {
   const open = card.strip.members.flatMap((member, index) => (isOpen(member) ? [index] : []));
   const offered = cards.answered.has(card.id) || !open.includes(card.at) ? undefined : card.at;

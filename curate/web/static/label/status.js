@@ -121,7 +121,7 @@ function accuracyText(model, score) {
   return `${model}: ${percent(score.accuracy)} right on ${counted(score.count, "random pick")} (${interval}); ${erased}.`;
 }
 
-/** What stands in place of the pictures when there is no card. */
+/** When there is no card, say why in place of the pictures. */
 export function showRest(cards) {
   const { progress, held } = cards.news ?? {};
   const done = progress && !cards.trouble && !held && progress.waiting <= cards.passed.size;

@@ -118,7 +118,7 @@ function drawCrop(canvas, bitmap, strip, reach) {
   paint(pen, bitmap, { x: strip.col - left - reach, y: strip.row - top - reach, scale }, strip);
 }
 
-/** An empty panel would pass for a dry one. */
+/** Say why a picture is missing, since an empty panel could be mistaken for a dry one. */
 function drawLack(canvas, text) {
   const pen = cleared(canvas);
   Object.assign(pen, { fillStyle: "#c9cfdb", font: `${canvas.width / 13}px system-ui, sans-serif`, textAlign: "center" });
