@@ -9,9 +9,9 @@ from sqlalchemy import Connection
 
 from db.radar.cleaner import model_path
 from db.radar.series import Series
+from db.store.candidate_view import Candidates, load_candidates
 from db.store.models import BUILT_IN_ID, ModelStore, current_model_id
 from db.store.state import recall, remember
-from db.store.truth import Candidates, load_candidates
 from db.store.verdicts import (
     Verdicts,
     count_verdicts,

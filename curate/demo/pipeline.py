@@ -31,12 +31,12 @@ from curate.fetch.watch import watch
 from curate.labels.importing import import_labels
 from curate.live.forecasting import forecast
 from db.radar.series import Series
+from db.store.candidate_view import Basis, load_candidates
 from db.store.cleaning import Cleaning
 from db.store.frames import frames_between, good_frames
 from db.store.labels import Label, add_labels
 from db.store.masks import current_mask
 from db.store.series import ensure_series
-from db.store.truth import Basis, load_candidates
 from db.support.errors import UserError
 from db.support.progress import note
 from db.support.times import HOUR, to_datetime

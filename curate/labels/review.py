@@ -11,6 +11,7 @@ import numpy as np
 from sqlalchemy import Connection
 
 from db.radar.levels import lit
+from db.store.candidate_view import Basis, Candidates, load_candidates
 from db.store.candidates import Scope, candidate_places
 from db.store.columns import Ids
 from db.store.grids import read_grids
@@ -19,7 +20,6 @@ from db.store.labels.history import name_key
 from db.store.labels.queries import frames_of_several_people, unseen_random_picks
 from db.store.labels.votes import PixelVotes, PlaceVotes, pixel_keys, place_votes
 from db.store.models import current_model
-from db.store.truth import Basis, Candidates, load_candidates
 from db.store.verdicts import give_verdicts
 from db.support.arrays import Bools, Ints
 from db.workspace import Workspace

@@ -20,9 +20,9 @@ from curate.queue_order import (
 from db.radar.levels import Levels
 from db.radar.places import Place
 from db.radar.series import Series
+from db.store.candidate_view import Basis, map_places
 from db.store.labels import candidate_answers
 from db.store.labels.history import name_key
-from db.store.truth import Basis, map_places
 from db.store.verdicts import give_verdicts
 from db.support.arrays import Bools, Ints
 from db.support.times import DAY

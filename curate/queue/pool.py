@@ -9,13 +9,13 @@ from sqlalchemy import Connection
 from curate.queue.episodes import episode_numbers
 from db.radar.series import Series
 from db.settings import Settings
+from db.store.candidate_view import Candidates, load_candidates
 from db.store.columns import Ids
 from db.store.frames import Coverage, coverage
 from db.store.labels import revision
 from db.store.models import current_model
 from db.store.series import all_series
 from db.store.targets import site_targets
-from db.store.truth import Candidates, load_candidates
 from db.support.arrays import Bools, Ints
 
 

@@ -17,9 +17,9 @@ from curate.queue.pool import Pool
 from curate.web.pages import CurrentSnapshots, CurrentWorkspace, page
 from curate.web.pictures import frame_url
 from db.radar.series import Series
+from db.store.candidate_view import Basis
 from db.store.frames import damaged_files, frames_between
 from db.store.targets import site_targets
-from db.store.truth import Basis
 from db.support.arrays import Bools, Ints
 from db.support.errors import unknown_choice
 from db.support.times import DAY, iso, parse_time, to_datetime, to_seconds

@@ -9,11 +9,11 @@ from sqlalchemy import Connection
 
 from curate.workspace.advice import Step, judging_step, main_steps, repair_step, review_step
 from db.radar.series import Series
+from db.store.candidate_view import Basis, Candidates, load_candidates
 from db.store.frames import Coverage, coverage, damaged_files
 from db.store.models import current_model_id
 from db.store.series import all_series, matching_series
 from db.store.targets import site_targets
-from db.store.truth import Basis, Candidates, load_candidates
 from db.support.times import MINUTE, iso
 from db.workspace import Workspace
 

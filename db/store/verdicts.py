@@ -15,12 +15,12 @@ from sqlalchemy import Connection, delete, func, insert, select, update
 from db import schema
 from db.radar.cleaner import ARCH, BUILT_IN, NOT_JUDGED, Cleaner, load_cleaner, strongest_phantom
 from db.radar.series import Series
+from db.store.candidate_view import Candidates, load_candidates
 from db.store.cleaning import CleanedFrame, Cleaning, current_cleaner
 from db.store.columns import positions, read_columns
 from db.store.frames import good_frames
 from db.store.models import BUILT_IN_ID, current_model, current_model_id
 from db.store.series import all_series
-from db.store.truth import Candidates, load_candidates
 from db.support.arrays import Floats, Ints
 from db.support.progress import progress
 from db.support.workers import chunks

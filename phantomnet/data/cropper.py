@@ -8,9 +8,9 @@ import numpy as np
 from db.radar.levels import Levels, highest_level
 from db.radar.places import Place
 from db.radar.series import Series
+from db.store.candidate_view import Candidates, map_places
 from db.store.masks import Mask, current_mask
 from db.store.series import all_series
-from db.store.truth import Candidates, map_places
 from db.support.arrays import Bools
 from db.workspace import Workspace
 from phantomnet.data.crops import Crops, cut, most_rain_like

@@ -11,8 +11,8 @@ from sqlalchemy import Connection
 
 from db.radar.series import Series
 from db.settings import Settings
+from db.store.candidate_view import Basis, Candidates, load_candidates
 from db.store.series import all_series, matching_series
-from db.store.truth import Basis, Candidates, load_candidates
 from db.support.arrays import Array, Bools, Ints
 from db.support.errors import listed
 from db.support.times import DAY, When, period_seconds

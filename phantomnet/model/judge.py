@@ -7,7 +7,7 @@ from db.radar.cleaner import graded
 from db.radar.levels import Levels, lit
 from db.radar.places import Place
 from db.radar.series import Series
-from db.store.truth import Candidates, map_places
+from db.store.candidate_view import Candidates, map_places
 from db.support.arrays import Array, Floats, Ints
 from db.workspace import Workspace
 from phantomnet.data.cropper import Cropper

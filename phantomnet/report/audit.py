@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from db.store.candidate_view import Basis, load_candidates
 from db.store.columns import positions
-from db.store.truth import Basis, load_candidates
 from db.store.verdicts import give_verdicts, stored_verdicts
 from db.support.arrays import Floats
 from db.support.errors import UserError, argument

@@ -3,10 +3,10 @@ import pytest
 
 import phantomnet
 from curate.workspace.targets import add_target
+from db.store.candidate_view import Basis, load_candidates
 from db.store.cleaning import current_cleaner
 from db.store.masks import save_mask
 from db.store.series import find_series
-from db.store.truth import Basis, load_candidates
 from db.support.errors import UserError
 from phantomnet.cli import main
 from tests.phantomnet.model.test_files import CARD, rewritten, with_field

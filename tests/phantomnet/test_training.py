@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 import phantomnet
+from db.store.candidate_view import Basis
 from db.store.cleaning import current_cleaner
 from db.store.frames import good_frames
 from db.store.labels import Label, add_labels
 from db.store.masks import save_mask
 from db.store.series import find_series
-from db.store.truth import Basis
 from db.support.errors import UserError
 from db.support.times import DAY, HOUR
 from db.workspace import Workspace

@@ -19,8 +19,8 @@ from curate.web.label.leases import Holding, Leases
 from curate.web.pages import CurrentSnapshots, CurrentWorkspace, Id, Name, Token, page
 from curate.web.pictures import MOST_TILES
 from curate.web.snapshot import Snapshot, Snapshots
+from db.store.candidate_view import Basis
 from db.store.labels import REVIEW, answered_since, reviewed_by
-from db.store.truth import Basis
 from db.support.arrays import Bools, Ints
 from db.support.models.versions import model_name
 

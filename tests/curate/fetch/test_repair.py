@@ -7,7 +7,7 @@ from curate.cli import main
 from curate.demo.drawing import draw_frame
 from curate.demo.server import RadarServer
 from db import schema
-from db.store.truth import load_candidates
+from db.store.candidate_view import load_candidates
 from db.workspace import Workspace
 from tests.curate.fetch.kit import (
     Scripted,

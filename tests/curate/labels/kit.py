@@ -4,7 +4,7 @@ import csv
 
 from curate.labels.exporting import export_labels
 from curate.labels.importing import import_labels
-from db.store.truth import load_candidates
+from db.store.candidate_view import load_candidates
 from tests.curate.web.workspaces import label_candidates
 from tests.pictures import frame_name
 

@@ -8,8 +8,8 @@ from curate.labels.derived import autolabel
 from curate.labels.importing import import_labels
 from curate.workspace.importing import import_pictures
 from db.radar.twins import twin_answers
+from db.store.candidate_view import Basis, load_candidates
 from db.store.grids import read_grids
-from db.store.truth import Basis, load_candidates
 from db.workspace import Workspace
 from tests.curate.web.workspaces import label_candidates
 from tests.phantomnet.scenes import rows

@@ -10,7 +10,7 @@ from curate.demo.drawing import draw_frame
 from curate.labels.importing import import_labels
 from curate.labels.parsing import LabelRow, parse_labels
 from curate.workspace.status import workspace_status
-from db.store.truth import load_candidates
+from db.store.candidate_view import load_candidates
 from db.support.errors import UserError
 from db.workspace import Workspace
 from tests.curate.labels.conftest import DRIZZLE

@@ -7,10 +7,10 @@ from curate.queue.pool import load_pool
 from curate.workspace.targets import add_target
 from db.radar.levels import HIDDEN
 from db.radar.places import Place
+from db.store.candidate_view import Basis
 from db.store.candidates import ensure_candidates
 from db.store.frames import good_frames
 from db.store.series import find_series
-from db.store.truth import Basis
 from db.support.times import DAY
 from tests.curate.web.workspaces import (
     DRY,

@@ -7,9 +7,9 @@ from sqlalchemy import insert, select, update
 
 from db import schema
 from db.radar.places import Place
+from db.store.candidate_view import Basis, load_candidates
 from db.store.candidates import AT_CANDIDATE, Scope, candidate_places
 from db.store.labels import Label, add_labels, record_training, standing_regions
-from db.store.truth import Basis, load_candidates
 from tests.pictures import grid, workspace_with
 
 DRY = grid()

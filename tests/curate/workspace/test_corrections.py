@@ -16,9 +16,9 @@ from curate.workspace.targets import add_target
 from db.radar.levels import HIDDEN
 from db.radar.places import Place
 from db.store import labels as store
+from db.store.candidate_view import load_candidates
 from db.store.frames import good_frames
 from db.store.series import all_series, find_series
-from db.store.truth import load_candidates
 from db.support.errors import UserError
 from db.workspace import Workspace
 from tests.curate.workspace.sites import (

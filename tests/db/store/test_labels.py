@@ -6,11 +6,11 @@ from sqlalchemy.exc import IntegrityError
 from db import schema
 from db.radar.places import Place
 from db.store import labels as store
+from db.store.candidate_view import load_candidates
 from db.store.candidates import ensure_candidates
 from db.store.labels import Label, add_labels
 from db.store.labels.history import latest_batch, new_batch
 from db.store.series import find_series
-from db.store.truth import load_candidates
 from tests.curate.web.workspaces import label_candidates
 from tests.pictures import grid, workspace_with
 

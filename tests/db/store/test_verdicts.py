@@ -3,9 +3,9 @@ import numpy as np
 import phantomnet
 from curate.workspace.targets import add_target
 from db.radar.cleaner import load_cleaner
+from db.store.candidate_view import load_candidates
 from db.store.grids import read_grids
 from db.store.series import find_series
-from db.store.truth import load_candidates
 from db.store.verdicts import give_verdicts
 from tests.curate.exports.kit import answer, night
 from tests.curate.web.workspaces import label_candidates

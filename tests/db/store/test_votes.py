@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from db.radar.places import Place
+from db.store.candidate_view import load_candidates
 from db.store.labels import Label, add_labels, frame_answers, read_labels
 from db.store.series import find_series
-from db.store.truth import load_candidates
 from tests.pictures import grid, workspace_with
 
 SHAPE = 480, 580

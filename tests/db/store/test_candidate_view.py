@@ -6,9 +6,9 @@ from sqlalchemy.exc import IntegrityError
 from db import schema
 from db.radar.places import Place
 from db.store import columns
+from db.store.candidate_view import Basis, load_candidates
 from db.store.labels import Label, add_labels
 from db.store.series import find_series
-from db.store.truth import Basis, load_candidates
 from tests.curate.web.workspaces import label_candidates
 from tests.pictures import START, grid, workspace_with
 
