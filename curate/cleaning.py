@@ -22,8 +22,8 @@ from curate.pictures.inspection import read_picture
 from curate.workspace.finding import FileFinder
 from db.radar.cleaner import BUILT_IN, load_cleaner
 from db.store.cleaning import CleanedFrame, clean_picture
+from db.support.atomic_writes import whole
 from db.support.errors import UserError, argument
-from db.support.files import whole
 from db.support.progress import progress
 from db.support.times import When, parse_time, to_seconds, utc_text
 from db.support.workers import parallel_map

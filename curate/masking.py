@@ -27,8 +27,8 @@ from db.store.masks import (
 from db.store.series import find_series
 from db.store.targets import site_targets
 from db.support.arrays import Bools
+from db.support.atomic_writes import always, holds_all, whole
 from db.support.errors import UserError, listed, unknown_choice
-from db.support.files import always, holds_all, whole
 from db.workspace import Workspace
 
 MOST_HIDDEN_SHARE = 0.5

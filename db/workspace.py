@@ -18,8 +18,8 @@ from db import migrations
 from db.options import RESTORE
 from db.settings import Settings
 from db.support.advice import advice_for, with_workspace
+from db.support.atomic_writes import always, whole
 from db.support.errors import UserError
-from db.support.files import always, whole
 from db.support.parts import split_part
 from db.support.toml import read_toml
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from db.support.files import Supersedes, always, holds_all, sha256_of, whole
+from db.support.atomic_writes import Supersedes, always, holds_all, sha256_of, whole
 from raincheck.errors import DamagedFile
 
 

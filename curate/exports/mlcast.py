@@ -33,8 +33,8 @@ from curate.exports.zarr_store import (
 from db.radar.cadence import Times, cadences, missing_times
 from db.store.series import find_series
 from db.support.arrays import Floats, Ints
+from db.support.atomic_writes import one_writer, scratch_folder, sync, whole
 from db.support.errors import UserError, argument
-from db.support.files import one_writer, scratch_folder, sync, whole
 from db.support.progress import note
 from db.support.times import When, iso, period_seconds
 from db.workspace import Workspace

@@ -10,8 +10,8 @@ from isal import isal_zlib
 from curate.exports.contents import Contents, Export, Variable, time_variables
 from db.radar.cadence import Times
 from db.support.arrays import Ints
+from db.support.atomic_writes import whole
 from db.support.errors import UserError
-from db.support.files import whole
 from db.support.times import When
 from db.workspace import Workspace
 

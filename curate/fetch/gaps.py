@@ -14,7 +14,7 @@ from curate.workspace.registration import CheckedFile, check_file
 from db.radar.series import Series
 from db.store.files.records import IMPORTED, frame_files
 from db.store.frames import GOOD, Coverage, damaged_files
-from db.support.files import sha256_of
+from db.support.atomic_writes import sha256_of
 from db.support.times import MINUTE
 from db.workspace import Workspace
 

@@ -19,8 +19,8 @@ from db.store.labels import REVIEW, Labels, StoredLabel, read_labels
 from db.store.labels.frames import named_frames
 from db.store.series import all_series
 from db.support.arrays import Bools
+from db.support.atomic_writes import whole
 from db.support.errors import UserError
-from db.support.files import whole
 from db.support.parts import join_part, split_part
 from db.support.spreadsheets import as_text
 from db.support.times import iso

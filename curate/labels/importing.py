@@ -27,8 +27,8 @@ from db.store.grids import file_grid, read_grids, unpack
 from db.store.labels import Label, StoredLabel, add_labels, read_labels
 from db.store.labels.history import IMPORT, Batch, Names, name_key, new_batch, read_batches
 from db.store.labels.queries import labels_set_aside
+from db.support.atomic_writes import sha256_of
 from db.support.errors import UserError
-from db.support.files import sha256_of
 from db.support.progress import progress
 from db.workspace import Workspace
 

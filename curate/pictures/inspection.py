@@ -25,8 +25,8 @@ from db.radar.levels import HIDDEN
 from db.radar.profile import Profile
 from db.radar.series import Series
 from db.store.frames import GOOD
+from db.support.atomic_writes import whole
 from db.support.errors import UserError
-from db.support.files import whole
 from db.support.times import iso
 
 

@@ -17,8 +17,8 @@ from curate.profiles.legends import FoundLegend, find_legend
 from curate.profiles.samples import PictureSample, take_sample
 from curate.profiles.trial import Trial
 from db.radar.profile import Bitmap
+from db.support.atomic_writes import whole
 from db.support.errors import UserError, argument
-from db.support.files import whole
 
 _TEMPLATE = Path(__file__).with_name("draft.toml.jinja")
 

@@ -23,8 +23,8 @@ from curate.profiles.trial import Trial
 from curate.profiles.typed_values import parse_number, parse_rates
 from db.radar.profile import MM_H, Bitmap, Box, Profile
 from db.support.arrays import Bools
+from db.support.atomic_writes import holds_all, whole
 from db.support.errors import UserError
-from db.support.files import holds_all, whole
 from db.support.toml import read_table
 
 Table = MutableMapping[str, Any]

@@ -14,8 +14,8 @@ from db.options import is_damage
 from db.store.files.integrity import DATABASE_ERRORS, count_stored_labels, database_faults
 from db.store.frames import count_frames
 from db.store.models import ModelStore
+from db.support.atomic_writes import SCRATCH_PREFIX, always, holds_all, whole
 from db.support.errors import UserError, argument
-from db.support.files import SCRATCH_PREFIX, always, holds_all, whole
 from db.workspace import (
     BACKUPS,
     DATABASE,

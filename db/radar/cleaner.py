@@ -16,8 +16,8 @@ from db.radar.profile import MM_H
 from db.radar.series import Series
 from db.settings import Settings
 from db.support.arrays import Array, Bools, Floats, Ints
+from db.support.atomic_writes import sha256_of
 from db.support.errors import UserError
-from db.support.files import sha256_of
 from db.support.models.graphs import Graph
 from db.support.models.keras_files import Entries, open_archive
 from db.support.models.versions import BUILT_IN

@@ -10,8 +10,8 @@ from sqlalchemy import Connection, Row, Table, insert, select, update
 
 from db import schema
 from db.store.state import recall, remember
+from db.support.atomic_writes import sha256_of, whole
 from db.support.errors import unknown_choice
-from db.support.files import sha256_of, whole
 from db.support.models.keras_files import SUFFIX
 from db.support.models.versions import (
     BUILT_IN,

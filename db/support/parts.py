@@ -7,7 +7,7 @@ path that we record has two slashes in a row otherwise.
 import hashlib
 from pathlib import Path
 
-from db.support.files import sha256_of
+from db.support.atomic_writes import sha256_of
 
 SEPARATOR = "//"
 

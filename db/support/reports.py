@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from db.support.arrays import Array
-from db.support.files import whole
+from db.support.atomic_writes import whole
 
 _STYLE: Any = {
     "axes.spines.right": False,

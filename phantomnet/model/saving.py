@@ -7,7 +7,7 @@ import numpy as np
 from db.radar.cells import FEATURES
 from db.radar.cleaner import ARCH, FORMAT, PACKAGE, Cleaner, model_path
 from db.support.arrays import Array
-from db.support.files import sha256_of
+from db.support.atomic_writes import sha256_of
 from db.support.models.keras_files import open_archive, write_archive
 from phantomnet.model.classifier import Card, Model
 

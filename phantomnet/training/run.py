@@ -8,8 +8,8 @@ from time import monotonic
 from db.radar.cleaner import ARCH, only_for_candidates
 from db.store.models import ModelStore
 from db.store.verdicts import give_verdicts
+from db.support.atomic_writes import scratch_folder, whole
 from db.support.errors import UserError, argument, unknown_choice
-from db.support.files import scratch_folder, whole
 from db.support.models.keras_files import SUFFIX, checked_output
 from db.support.models.versions import BUILT_IN, Errors, ModelChoice, model_name
 from db.support.progress import note

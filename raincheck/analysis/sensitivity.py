@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from db.support.atomic_writes import always
 from db.support.errors import UserError, listed
-from db.support.files import always
 from db.support.progress import progress
 from db.support.splits import SPLITS
 from raincheck.analysis import curves, distribution

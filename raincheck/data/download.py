@@ -13,8 +13,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from db.support.atomic_writes import always
 from db.support.errors import UserError, argument
-from db.support.files import always
 from db.support.grids import grib
 from db.support.http import Client, Fault, NotFound, Span
 from db.support.times import When

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from db.support.atomic_writes import always, whole
 from db.support.errors import UserError
-from db.support.files import always, whole
 from db.support.models.keras_files import open_zip, read_card, save_network
 from db.support.process import loading_tensorflow
 from raincheck.data.dataset import Dataset

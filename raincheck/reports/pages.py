@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from db.support.files import always
+from db.support.atomic_writes import always
 from db.support.reports import chart_style, write_page
 from raincheck.analysis.geometry import SEGMENT
 from raincheck.analysis.ranking import INTENSITIES_MM_H

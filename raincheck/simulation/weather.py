@@ -11,7 +11,7 @@ import numpy as np
 import xarray as xr
 from scipy.ndimage import gaussian_filter
 
-from db.support.files import whole
+from db.support.atomic_writes import whole
 
 #: How far the west wind carries rain in three hours.
 WIND_PX = 6

@@ -14,7 +14,7 @@ from db.support.progress import note
 from db.support.server import Guard, run_server
 from raincheck.analysis.attribution_store import AttributionStore
 from raincheck.model.experiment import Experiment
-from raincheck.viewer import pictures
+from raincheck.viewer import grid_images
 from raincheck.viewer.maps import MapCache, MapRequest
 from raincheck.viewer.samples import OBJECTIVES, SampleViews
 
@@ -94,7 +94,7 @@ def _add_maps(app: FastAPI, views: SampleViews, maps: MapCache) -> None:
         peaks = ready["peaks"][OBJECTIVES.index(objective)]
         scale = 1 if own_scale else peaks[feature] / (peaks.max() or 1)
         return _png(
-            pictures.saliency(ready[objective][..., feature].astype(float) * scale, objective)
+            grid_images.saliency(ready[objective][..., feature].astype(float) * scale, objective)
         )
 
 

@@ -14,7 +14,7 @@ from raincheck.analysis.geometry import SEGMENT
 from raincheck.data.sources import Feature
 from raincheck.reports import colours, words
 from raincheck.storage import digest
-from raincheck.viewer import pictures
+from raincheck.viewer import grid_images
 from raincheck.viewer.maps import MapRequest
 
 AGGREGATE = "mean"
@@ -76,10 +76,10 @@ class SampleViews:
         values = view["x"][..., index]
         if self._drawn_as_rain(feature):
             return self.rain_picture(feature.physical(values))
-        return pictures.feature(values, view["ranges"][index])
+        return grid_images.feature(values, view["ranges"][index])
 
     def rain_picture(self, values: np.ndarray) -> bytes:
-        return pictures.rain(values / self.data.from_rate(1))
+        return grid_images.rain(values / self.data.from_rate(1))
 
     def request(self, key: str, top: int, left: int, bottom: int, right: int) -> MapRequest:
         rows, cols = (size // SEGMENT for size in self.data.shape[:2])

@@ -20,8 +20,8 @@ from db.store.models import current_model
 from db.store.series import matching_series
 from db.store.targets import find_targets, site_targets
 from db.support.arrays import Array
+from db.support.atomic_writes import Supersedes, always, holds_all, whole
 from db.support.errors import UserError, listed
-from db.support.files import Supersedes, always, holds_all, whole
 from db.support.splits import SPLITS, Ranges, TooFewToSplit, parse_ranges
 from db.workspace import Workspace
 from rainsectors.cards.card import write_card

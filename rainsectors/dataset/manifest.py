@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from db.support.atomic_writes import sha256_of
 from db.support.errors import UserError
-from db.support.files import sha256_of
 
 MANIFEST, CARD, CHECKSUMS = "manifest.json", "README.md", "SHA256SUMS"
 

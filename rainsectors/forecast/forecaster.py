@@ -16,7 +16,7 @@ from db.radar.cadence import Times
 from db.radar.places import Target
 from db.store.frames import Frames, frame_times, good_frames
 from db.support.arrays import Bools
-from db.support.files import whole
+from db.support.atomic_writes import whole
 from db.support.models.versions import ModelChoice
 from db.support.spreadsheets import as_text
 from db.support.times import DAY, MINUTE, When, parse_time, period_seconds, to_seconds

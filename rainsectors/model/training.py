@@ -13,8 +13,8 @@ import numpy as np
 from pydantic import ValidationError
 
 from db.store.models import ModelStore
+from db.support.atomic_writes import whole
 from db.support.errors import UserError, argument
-from db.support.files import whole
 from db.support.models.keras_files import SUFFIX, checked_output
 from db.support.splits import SPLITS
 from db.workspace import Workspace

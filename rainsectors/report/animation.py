@@ -16,8 +16,8 @@ from db.store.grids import read_grids
 from db.store.masks import Mask, require_visible
 from db.store.targets import find_targets
 from db.support.arrays import Ints
+from db.support.atomic_writes import whole
 from db.support.errors import UserError
-from db.support.files import whole
 from db.support.times import HOUR, When, iso, period_seconds
 from db.workspace import Workspace
 from rainsectors.features.cache import FrameReader

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from db.support.atomic_writes import whole
 from db.support.errors import UserError, argument
-from db.support.files import whole
 from db.support.splits import (
     NO_SPLIT,
     SPLITS,

@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 from db.radar.cleaner import BUILT_IN_FILE
-from db.support.files import always, whole
+from db.support.atomic_writes import always, whole
 from phantomnet.model.saving import save_model
 from tests.benchmarks import phantom_data as data
 

@@ -18,8 +18,8 @@ import numpy as np
 from pydantic import BaseModel
 
 from db.support.arrays import Array
+from db.support.atomic_writes import whole
 from db.support.errors import UserError, argument
-from db.support.files import whole
 
 MAX_BYTES = 1 << 30
 SUFFIX = ".keras"

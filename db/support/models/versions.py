@@ -8,8 +8,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from db.support.atomic_writes import sha256_of
 from db.support.errors import UserError
-from db.support.files import sha256_of
 
 BUILT_IN, BUILT_IN_ID = "built-in", 0
 CURRENT, PREVIOUS = "current", "previous"

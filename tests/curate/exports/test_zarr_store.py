@@ -106,7 +106,9 @@ def test_two_exports_at_once_take_turns(radar, monkeypatch):
         move_in(draft, out)
 
     monkeypatch.setattr(mlcast, "_move_in", held_up)
-    monkeypatch.setattr("db.support.files.note", lambda _: go_on.set())  # The second is waiting.
+    monkeypatch.setattr(
+        "db.support.atomic_writes.note", lambda _: go_on.set()
+    )  # The second is waiting.
     radar.add(40)
     with ThreadPoolExecutor() as pool:
         first = pool.submit(radar.export)

@@ -13,7 +13,7 @@ from PIL import Image
 from raincheck import RaincheckError
 from raincheck.analysis.attribution_store import AttributionStore
 from raincheck.model.experiment import Experiment
-from raincheck.viewer import pictures
+from raincheck.viewer import grid_images
 from raincheck.viewer.app import create_app, serve
 from raincheck.viewer.maps import MapCache, MapRequest
 from raincheck.viewer.samples import SampleViews
@@ -130,10 +130,10 @@ def colours_of(png):
 
 def test_no_colour_has_two_meanings_and_missing_has_none():
     shares = np.array([[1, -1, 0, np.nan]])
-    more, less, none, missing = colours_of(pictures.saliency(shares, "prediction"))
+    more, less, none, missing = colours_of(grid_images.saliency(shares, "prediction"))
     assert (np.argmax(more[:3]), np.argmin(less[:3]), none, missing[3]) == (1, 1, (255,) * 4, 0)
-    others = colours_of(pictures.saliency(shares, "error"))[:2]
-    others += colours_of(pictures.rain(np.array([[0.1, 1, 140]])))
+    others = colours_of(grid_images.saliency(shares, "error"))[:2]
+    others += colours_of(grid_images.rain(np.array([[0.1, 1, 140]])))
     assert len({more, less, none, *others}) == 8
 
 

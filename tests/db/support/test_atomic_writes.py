@@ -6,9 +6,9 @@ from itertools import count
 
 import pytest
 
-from db.support import files
+from db.support import atomic_writes
+from db.support.atomic_writes import always, holds_all, whole
 from db.support.errors import UserError
-from db.support.files import always, holds_all, whole
 
 
 def put(path, text, *, folder):
@@ -67,7 +67,7 @@ def interrupt_at(step):
     steps = count(1)
 
     def trace(frame, event, _):
-        if frame.f_code.co_filename != files.__file__:
+        if frame.f_code.co_filename != atomic_writes.__file__:
             return None
         if event == "line" and next(steps) == step:
             raise KeyboardInterrupt
@@ -101,7 +101,7 @@ def test_an_interrupt_at_any_line_leaves_the_old_output_or_the_new(tmp_path, fol
 
 def test_a_killed_commands_scratch_is_swept_up_and_a_running_ones_is_not(tmp_path):
     program = (
-        "import os, pathlib, sys; from db.support.files import whole\n"
+        "import os, pathlib, sys; from db.support.atomic_writes import whole\n"
         "with whole(pathlib.Path(sys.argv[1])) as draft:\n"
         "    draft.write_text('x'); os.kill(os.getpid(), 9)"
     )
