@@ -88,8 +88,9 @@ def mend_frames(workspace: Workspace, checkup: Checkup) -> int:
     if any(problem.kind == "database" for problem in checkup.problems):
         return 0
     mended = sum(problem.kind == "frame" for problem in checkup.problems)
-    if mended:
-        decode_stale(workspace, ImportReport(), always=True)
+    # A picture that was refused and is now to be read again is no frame, so it is no problem yet.
+    decode_stale(workspace, decoded := ImportReport(), always=bool(mended))
+    mended = mended or decoded.good
     with workspace.read() as connection:
         known = series_by_id(connection)
     digest = cache(content_sha256)

@@ -16,7 +16,7 @@ def upgrade() -> None:
     connection = op.get_bind()
     for series_id, profile in connection.exec_driver_sql("SELECT id, profile FROM series").all():
         picture = json.loads(profile)["picture"]
-        mark = "UPDATE files SET stale = 1 WHERE series_id = ? AND forgotten IS NULL"
+        mark = "UPDATE files SET stale = 1 WHERE series_id = ?"
         if "other" in picture["background"]:
             connection.exec_driver_sql(mark, (series_id,))
         elif picture.get("no_data"):
