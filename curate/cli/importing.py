@@ -136,7 +136,10 @@ def _import_text(done: "ImportReport") -> str:
 
 def _forgotten_text(paths: Sequence[str]) -> str:
     undo = f"curate forget --undo {shlex.quote(os.path.commonpath(paths))}"
-    return f"{len(paths):,} were forgotten, and stay out. To bring them back: `{undo}`."
+    return (
+        f"{len(paths):,} were forgotten, and stay out. `{undo}` brings them back as they were. "
+        "If their site, product or profile is to change, run this import again after that."
+    )
 
 
 @click.command()

@@ -129,7 +129,9 @@ class Locator:
         if not (file := self._records.get(mention.file)):
             return None
         if file.forgotten:
-            raise UserError(f"{mention.file} was forgotten; `curate import` brings it back")
+            raise UserError(
+                f"{mention.file} was forgotten; `curate forget --undo PATH` brings it back"
+            )
         for frame in self._frames[file.time]:
             if frame.series_id == file.series_id:
                 return frame._replace(file_id=file.id) if file.grid_sha256 else frame

@@ -92,6 +92,20 @@ def test_the_advised_undo_works_from_another_folder(archive, adviser):
     assert follow_advice(said)["frames"] == 2
 
 
+def test_after_forgetting_a_series_the_advice_leads_to_a_corrected_import(archive, tmp_path):
+    forget_pictures(archive.workspace, series="EAST/RAW")
+    profile = write_profile(tmp_path / "boxed.toml", hide="{ rows = [0, 23], cols = [0, 23] }")
+    options = "--site", "WEST", "--product", "RAW", "--profile", profile
+    words = [*map(str, ("import", archive.folder, *options, "-w", archive.workspace.root))]
+    said = CliRunner().invoke(main, words).output
+    assert "run this import again" in said
+    follow_advice(said)
+    run(main, *words)
+    fresh = Workspace(tmp_path / "fresh", create=True)
+    bring_in(fresh, archive.folder, "WEST/RAW", profile)
+    assert stored_frames(archive.workspace) == stored_frames(fresh)
+
+
 def test_an_empty_name_forgets_nothing(archive, monkeypatch):
     monkeypatch.chdir(archive.folder)
     for words in ([""], ["good", ""], ["good", "--series", ""]):
