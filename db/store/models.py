@@ -125,9 +125,9 @@ class ModelStore:
         """Make a new model current if it has proved no worse than the one in use, or `anyway`.
 
         Returns whether it is current, and why in words. With no `errors` there was nothing fair to
-        compare the two on, and `untested` says why.
+        compare the two on, and the sentences of `untested` say why and what would help.
         """
-        why = errors.sentence(model_id) if errors else f"It could not be tested, as {untested}."
+        why = errors.sentence(model_id) if errors else untested
         if anyway or (errors and not errors.worse):
             self.make_current(model_id)
             return True, f"Model {model_id} is now current. {why}"

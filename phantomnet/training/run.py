@@ -129,7 +129,8 @@ def _train(
     current, outcome = ModelStore.phantom(workspace).take_over(
         version.id,
         _errors(comparison) if comparison else None,
-        untested="the answers are from too few days to hold any out",
+        untested="It could not be tested, as the answers are from too few days to hold any out. "
+        "Answer frames of other days too, and train again.",
         anyway=make_current,
     )
     if current:

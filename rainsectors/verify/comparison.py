@@ -17,7 +17,10 @@ from rainsectors.verify.baselines import from_frames
 
 COMPARED_TIMES = 500
 
-UNTESTED = "no mix of wet and dry validation windows is new to both it and the model in use"
+UNTESTED = (
+    "It could not be tested: that takes validation windows with and without rain, from days that "
+    "neither it nor the model in use has learnt from. Add later days with rain, and train again."
+)
 
 
 def compare(workspace: Workspace, model: Model, validation: Split) -> Errors | None:

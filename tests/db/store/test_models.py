@@ -61,7 +61,7 @@ def test_previous_leaves_what_was_there_before_the_mistake(store):
     ("new", "anyway", "current", "said"),
     [
         (0.081, False, False, "worse than the built-in model: its error is 0.0810 against 0.0630"),
-        (None, False, False, "could not be tested, as it never rained"),
+        (None, False, False, "does not take over. It never rained. To take"),
         (0.063, False, True, "as good as"),
         (0.05, False, True, "better than"),
         (0.081, True, True, "worse than"),
@@ -71,7 +71,7 @@ def test_even_a_first_model_takes_over_only_if_it_proves_no_worse(
     store, new, anyway, current, said
 ):
     errors = new and Errors("the built-in model", "9 cases", "error", new, 0.063)
-    took, outcome = store.take_over(1, errors, untested="it never rained", anyway=anyway)
+    took, outcome = store.take_over(1, errors, untested="It never rained.", anyway=anyway)
     assert took == store.versions()[0].current == current and said in outcome
     assert (f"`{store.package} use 1" in outcome) != current
 
