@@ -12,13 +12,7 @@ from sqlalchemy import Connection
 from curate.labels.cells import region_checksum, region_mask
 from curate.labels.locating import Locator, Mention, Pictured
 from curate.labels.merging import Claim, Merger
-from curate.labels.parsing import (
-    HEADER_WITHIN_LINES,
-    MAX_LABEL_FILE_BYTES,
-    LabelRow,
-    Rejection,
-    parse_labels,
-)
+from curate.labels.parsing import MAX_LABEL_FILE_BYTES, LabelRow, parse_labels
 from curate.labels.studio_exports import is_export, parse_export
 from db.radar.levels import Levels, highest_level, lit
 from db.store.candidates import pixels_at
@@ -30,6 +24,7 @@ from db.store.labels.queries import labels_set_aside
 from db.support.atomic_writes import sha256_of
 from db.support.errors import UserError
 from db.support.progress import progress
+from db.support.tables import HEADER_WITHIN_LINES, Rejection
 from db.workspace import Workspace
 
 # A region is as large as a picture while it is in memory, so it counts as many rows.

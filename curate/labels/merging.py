@@ -16,7 +16,7 @@ from functools import lru_cache
 import numpy as np
 
 from curate.labels.cells import label_token
-from curate.labels.parsing import LabelRow, Rejection
+from curate.labels.parsing import LabelRow
 from db.radar.places import Place
 from db.store.labels import REVIEW, Label, StoredLabel
 from db.store.labels.history import Names, name_key
@@ -24,6 +24,7 @@ from db.store.labels.records import NO_PLACE, unpack_mask
 from db.support.arrays import Bools
 from db.support.errors import UserError
 from db.support.spreadsheets import time_spans
+from db.support.tables import Rejection
 
 # The sources of a file's answers, and of those that were edited in an export.
 SOURCE, EDIT = "file", "edit"

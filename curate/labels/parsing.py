@@ -1,22 +1,19 @@
 """Reading a label file: a CSV table, or plain `PATH y` lines."""
 
-import csv
 import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import chain, islice, tee, zip_longest
-from typing import NamedTuple
+from itertools import chain, islice
 
 from curate.labels.cells import RowId
 from db.store.labels import Answer
 from db.support.errors import UserError
 from db.support.spreadsheets import from_text
+from db.support.tables import HEADER_WITHIN_LINES, Header, Rejection, find_header, table_rows
 
 MAX_LABEL_FILE_BYTES = 256 << 20
-HEADER_WITHIN_LINES = 50
-MOST_LINES_IN_A_ROW = 200
 
 _ANSWERS: dict[str, Answer] = {
     **dict.fromkeys(("y", "yes", "phantom"), "y"),
@@ -79,48 +76,18 @@ class LabelRow:
     id: RowId | None
 
 
-@dataclass(frozen=True)
-class Rejection:
-    line: int
-    cause: str
-
-
-class Header(NamedTuple):
-    line: int
-    columns: list[str]
-    separator: str
-
-
-def find_header(head: Sequence[str], *wanted: set[str]) -> Header | None:
-    """The first of these lines that has a column out of each set of `wanted` names."""
-    for number, line in enumerate(head, 1):
-        for separator in ",;\t| ":
-            columns = _column_names(line, separator)
-            if all(names & set(columns) for names in wanted):
-                return Header(number, columns, separator)
-    return None
-
-
 def parse_labels(lines: Iterable[str]) -> Iterator[LabelRow | Rejection]:
     """Each row of a label file, or why it is bad. Titles, comments and empty rows are skipped."""
     lines = iter(lines)
     head = list(islice(lines, HEADER_WITHIN_LINES))
-    if header := find_header(head, {"file"}, {"label", "row", "x"}):
-        return _table(chain(head[header.line :], lines), *header)
+    if header := find_header(head, _is_header):
+        return _table(chain(head[header.line :], lines), header)
     return _plain_lines(chain(head, lines))
 
 
-def _cells(line: str, separator: str) -> list[str]:
-    return next(csv.reader([line.strip("\r\n")], delimiter=separator, skipinitialspace=True))
-
-
-def _column_names(line: str, separator: str) -> list[str]:
-    try:
-        cells = _cells(line, separator)
-    except csv.Error:
-        return []
-    names = [re.sub(r"[\s()-]+", "_", cell.strip(" \t\xa0#')").lower()) for cell in cells]
-    return [_COLUMNS.get(name, name) for name in names]
+def _is_header(names: list[str]) -> bool:
+    columns = {_COLUMNS.get(name, name) for name in names}
+    return "file" in columns and bool(columns & {"label", "row", "x"})
 
 
 def standard_columns(names: Sequence[str]) -> list[str]:
@@ -152,53 +119,14 @@ def _checked_columns(header: list[str], line: int) -> list[str]:
     return columns
 
 
-def _table(
-    lines: Iterator[str], header_line: int, header: list[str], separator: str
-) -> Iterator[LabelRow | Rejection]:
-    columns = _checked_columns(header, header_line)
-    rest: Iterator[tuple[int, str]] = enumerate(lines, header_line + 1)
-    while found := next(rest, None):
-        number, line = found
-        try:
-            cells = _cells(line, separator)
-        except csv.Error as error:
-            yield Rejection(number, f"it is not a CSV row ({error})")
-            continue
-        if line.count('"') % 2:
-            rest, ahead = tee(rest)
-            following = (text for _, text in islice(ahead, MOST_LINES_IN_A_ROW))
-            if whole := _row_of_many_lines(chain([line], following), separator, columns):
-                cells, count = whole
-                list(islice(rest, count - 1))
-            del ahead, following  # An unused copy from `tee` would keep every later line.
-        cells = [cell.strip() for cell in cells]
-        if not any(cells) or (cells[0].startswith("#") and not any(cells[1:])):
-            continue
-        if any(cells[len(columns) :]):
-            yield Rejection(number, f"it has {len(cells)} cells under {len(columns)} columns")
-            continue
-        row = parse_row(number, dict(zip_longest(columns, cells, fillvalue="")))
-        if isinstance(row, LabelRow) or _column_names(line, separator) != header:
-            yield row
+def _table(lines: Iterator[str], header: Header) -> Iterator[LabelRow | Rejection]:
+    columns = _checked_columns([_COLUMNS.get(name, name) for name in header.columns], header.line)
 
+    def parsed(line: int, cells: list[str]) -> LabelRow | Rejection:
+        return parse_row(line, dict(zip(columns, cells, strict=False)))
 
-def _row_of_many_lines(
-    lines: Iterator[str], separator: str, columns: Sequence[str]
-) -> tuple[list[str], int] | None:
-    """The cells and the number of lines of a row with a quoted line break.
-
-    None if the quote is a stray one, which would otherwise swallow the good rows after it.
-    """
-    lines, seen = tee(lines)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-    try:
-        cells = next(reader)
-    except csv.Error:
-        return None
-    split = (line.replace('"', "").strip().split(separator) for line in seen)
-    alone = (parse_row(0, dict(zip(columns, one, strict=False))) for one in split)
-    rows = sum(isinstance(row, LabelRow) for row in islice(alone, reader.line_num))
-    return None if rows > 1 else (cells, reader.line_num)
+    for row in table_rows(lines, header, lambda cells: isinstance(parsed(0, cells), LabelRow)):
+        yield row if isinstance(row, Rejection) else parsed(*row)
 
 
 def _plain_lines(lines: Iterable[str]) -> Iterator[LabelRow | Rejection]:

@@ -8,19 +8,11 @@ from itertools import chain, islice
 from typing import Any
 from urllib.parse import unquote
 
-from curate.labels.parsing import (
-    HEADER_WITHIN_LINES,
-    MAX_LABEL_FILE_BYTES,
-    Header,
-    LabelRow,
-    Rejection,
-    find_header,
-    parse_row,
-    standard_columns,
-)
+from curate.labels.parsing import MAX_LABEL_FILE_BYTES, LabelRow, parse_row, standard_columns
 from db.store.labels.history import STUDIO_USER
 from db.support.errors import UserError
 from db.support.spreadsheets import time_spans
+from db.support.tables import HEADER_WITHIN_LINES, Header, Rejection, find_header
 
 Rows = list[LabelRow | Rejection]
 # One annotation with its task's data, as a row of JSON-MIN has them.
@@ -49,7 +41,7 @@ def parse_export(lines: Iterable[str]) -> Rows:
 
 
 def _csv_header(head: Sequence[str]) -> Header | None:
-    return find_header(head, {"annotation_id"}, {"annotator"})
+    return find_header(head, {"annotation_id", "annotator"}.issubset)
 
 
 def task_rows(number: int, data: Record, annotations: Iterable[Record]) -> Rows:

@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from curate.labels.parsing import LabelRow, Rejection
+from curate.labels.parsing import LabelRow
 from curate.labels.studio_exports import task_rows
 from curate.studio.client import Project, connect, find_project, project_title
 from curate.studio.tasks import task_key
@@ -23,6 +23,7 @@ from db.store.series import all_series
 from db.store.state import recall, remember
 from db.support.errors import UserError, argument
 from db.support.spreadsheets import time_spans
+from db.support.tables import Rejection
 from db.support.times import to_datetime
 from db.workspace import Workspace
 
