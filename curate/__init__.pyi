@@ -2,6 +2,7 @@ from .cleaning import CleanedPicture as CleanedPicture
 from .cleaning import CleanedPictures as CleanedPictures
 from .cleaning import clean_pictures as clean_pictures
 from .demo.pipeline import run_demo as run_demo
+from .exports.animation import export_gif as export_gif
 from .exports.contents import Export as Export
 from .exports.mlcast import export_zarr as export_zarr
 from .exports.netcdf import export_netcdf as export_netcdf
@@ -13,6 +14,14 @@ from .fetch.repair import Repair as Repair
 from .fetch.repair import repair as repair
 from .fetch.watch import Update as Update
 from .fetch.watch import watch as watch
+from .gauges.comparison import GaugeComparison as GaugeComparison
+from .gauges.comparison import compare_gauges as compare_gauges
+from .gauges.importing import GaugeImport as GaugeImport
+from .gauges.importing import GaugeImportReport as GaugeImportReport
+from .gauges.importing import import_gauges as import_gauges
+from .gauges.importing import list_gauges as list_gauges
+from .gauges.importing import undo_gauges as undo_gauges
+from .gauges.scores import Agreement as Agreement
 from .labels.derived import Autolabelling as Autolabelling
 from .labels.derived import autolabel as autolabel
 from .labels.exporting import export_labels as export_labels
@@ -47,6 +56,8 @@ from .studio.pull import Pulled as Pulled
 from .studio.pull import pull as pull
 from .studio.push import Pushed as Pushed
 from .studio.push import push as push
+from .totals.totals import Totals as Totals
+from .totals.totals import rain_totals as rain_totals
 from .web.profile import edit_profile as edit_profile
 from .web.serving import serve as serve
 from .workspace.backup import Restoration as Restoration

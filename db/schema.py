@@ -252,6 +252,51 @@ verdicts = Table(
 
 nowcasters = Table("nowcasters", metadata, _id(), *_model_version(), sqlite_autoincrement=True)
 
+# Tables of rain gauges. Only `undone` ever changes; `db.store.gauges` says which readings stand.
+gauge_imports = Table(
+    "gauge_imports",
+    metadata,
+    _id(),
+    _required("file", Text),
+    _required("sha256", LargeBinary),
+    _required("created_at", Float),
+    _required("undone", Boolean),
+    _required("details", JSON),
+)
+
+# A station as one import has it. `key` is its name in any letter case.
+gauge_stations = Table(
+    "gauge_stations",
+    metadata,
+    _id(),
+    _link("import_id", "gauge_imports"),
+    *(_required(name, Text) for name in ("name", "key")),
+    *(_required(name, Float) for name in ("lat", "lon", "total_mm")),
+    *(_required(name, Integer) for name in ("start", "end")),
+    Index("gauge_stations_by_import", "import_id"),
+    Index("gauge_stations_by_key", "key"),
+)
+
+gauge_readings = Table(
+    "gauge_readings",
+    metadata,
+    _link("station_id", "gauge_stations", key=True),
+    _required("start", Integer),
+    Column("end", Integer, primary_key=True),
+    _required("rain_mm", Float),
+    sqlite_with_rowid=False,
+)
+
+# An import replaces an earlier import's readings of a station from `start` to `end`.
+gauge_replacements = Table(
+    "gauge_replacements",
+    metadata,
+    _link("import_id", "gauge_imports"),
+    _link("station_id", "gauge_stations"),
+    *(_required(name, Integer) for name in ("start", "end")),
+    Index("gauge_replacements_by_station", "station_id"),
+)
+
 # Small records that a command keeps between runs, such as how far a pull has come.
 state = Table(
     "state",

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.argument("out", metavar="OUT.nc|OUT.zarr", type=click.Path(path_type=Path))
+@click.argument("out", metavar="OUT.nc|.zarr|.gif", type=click.Path(path_type=Path))
 @series_option
 @period_options
 @click.option("--created-by", metavar="'NAME <EMAIL>'", help="For Zarr: who publishes it.")
@@ -33,16 +33,18 @@ def export(
     folder: Path | None,
     as_json: bool,
 ) -> None:
-    """Write cleaned rain rates as NetCDF or Zarr, for xarray and pysteps.
+    """Write cleaned rain rates as NetCDF or Zarr, for xarray and pysteps, or as an animation.
 
     The variable is rain_rate (time, y, x) in mm/h, with phantom rain at 0. Hidden pixels are NaN.
     An unfiltered series also gets raw_rain_rate and phantom_probability. A Zarr store follows
-    MLCast's specification; export to it again, and only the new frames are added.
+    MLCast's specification; export to it again, and only the new frames are added. A GIF shows the
+    frames on the map, with their times, the legend and the credit.
 
     \b
     Example:
       curate export july.nc --series CASGO/CAPPI_RAIN --from 2024-07-10 --to 2024-07-12
       curate export gore.zarr --series CASGO/CAPPI_RAIN
+      curate export flood.gif --series CASGO/CAPPI_RAIN --from 2024-07-11 --to 2024-07-11
     """
     from db.workspace import Workspace
 
@@ -58,25 +60,31 @@ def export(
             created_by=created_by,
             created_with=created_with,
         )
+    elif created_by or created_with:
+        raise UserError("--created-by and --created-with are for a name that ends in .zarr.")
+    elif out.suffix.lower() == ".gif":
+        from curate.exports.animation import export_gif
+
+        done = export_gif(Workspace(folder), out, series=series, start=start, end=end)
     else:
         from curate.exports.netcdf import SUFFIXES, export_netcdf
 
         if out.suffix.lower() not in SUFFIXES:
-            raise UserError(f"{out} names no format. Give a name that ends in .nc or .zarr.")
-        if created_by or created_with:
-            raise UserError("--created-by and --created-with are for a name that ends in .zarr.")
+            raise UserError(f"{out} names no format. Give a name that ends in .nc, .zarr or .gif.")
         done = export_netcdf(Workspace(folder), out, series=series, start=start, end=end)
     report(done, _summary(done), as_json=as_json)
 
 
 def _summary(done: "Export") -> str:
-    verb = "Wrote" if done.written == done.frames else f"Added {done.written:,} to the frames of"
+    is_animation = done.file.lower().endswith(".gif")
+    is_new = is_animation or done.written == done.frames
+    verb = "Wrote" if is_new else f"Added {done.written:,} to the frames of"
     lines = [
         f"{verb} {done.file}: {done.series} in {done.unit}, {done.first} to {done.last}.",
         f"Frames: {done.frames:,} good, {done.missing:,} missing.",
     ]
     if done.cleaned:
-        raw = "; raw_rain_rate still has them" if done.model else ""
+        raw = "; raw_rain_rate still has them" if done.model and not is_animation else ""
         lines.append(f"{done.cleaned:,} pixels of phantom rain were set to 0{raw}.")
     if done.unresolved:
         why = "; ".join(done.reasons)

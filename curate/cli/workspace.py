@@ -115,9 +115,14 @@ def _pixel(_: click.Context, __: click.Parameter, text: str | None) -> tuple[int
 
 
 def _place_options(command: Callable[..., None]) -> Callable[..., None]:
-    """`--pixel`, and `--lat` with `--lon` passed on as one `position`."""
+    described = "The place's top-left pixel."
+    pixel = click.option("--pixel", metavar="ROW,COL", callback=_pixel, help=described)
+    return pixel(position_options(command))
 
-    @click.option("--pixel", metavar="ROW,COL", callback=_pixel, help="The place's top-left pixel.")
+
+def position_options(command: Callable[..., None]) -> Callable[..., None]:
+    """`--lat` and `--lon`, passed on as one `position`."""
+
     @click.option("--lat", type=float, help="Latitude in degrees.")
     @click.option("--lon", type=float, help="Longitude in degrees, west negative.")
     @wraps(command)

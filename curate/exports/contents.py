@@ -58,6 +58,10 @@ class Export:
     notes: list[str]
 
 
+class NoFrames(UserError):
+    """A series has no good frame in the period that was asked for."""
+
+
 class Variable(NamedTuple):
     dimensions: tuple[str, ...]
     values: Array
@@ -90,7 +94,7 @@ class Contents:
         if not len(self.frames):
             good = self.coverage.good
             span = f"{iso(good[0])} to {iso(good[-1])}" if len(good) else "no time"
-            raise UserError(
+            raise NoFrames(
                 f"{self.series.name} has no good frame in that period. Its frames cover {span}."
             )
         self.mask = current_mask(workspace, self.series)
@@ -101,11 +105,29 @@ class Contents:
         if composites := int(self.frames.composite.sum()):
             self.notes.append(f"{composites:,} frames are composites of neighbouring radars.")
 
+    @property
+    def doubts(self) -> list[str]:
+        """`notes`, why some echo is not judged, and what a picture's profile says of its rates."""
+        unjudged = [f"Some echo is not judged, as {why}." for why in self.cleaning.objections()]
+        of_scale = "" if self.series.estimates else self.series.scale.note
+        return list(filter(None, [*self.notes, *unjudged, of_scale]))
+
+    def timeline(self) -> Times:
+        """The times of the period's frames: good, damaged and missing."""
+        first, last = self.period
+        times = np.union1d(self.coverage.known, self.coverage.missing)
+        return times[(times >= (first or 0)) & (times <= (last or times[-1]))]
+
+    @cached_property
+    def placement(self) -> Attributes:
+        """The attributes that tie a variable to `map_variables`."""
+        if projection(self.series):
+            return {"grid_mapping": "crs", "coordinates": "lat lon row col"}
+        return {"coordinates": "row col"}
+
     @cached_property
     def fields(self) -> dict[str, ExportField]:
-        scale, located = self.series.scale, projection(self.series) is not None
-        common = {"grid_mapping": "crs"} if located else {}
-        common["coordinates"] = "lat lon row col" if located else "row col"
+        scale, common = self.series.scale, self.placement
         rates: Attributes = common | {
             **({"standard_name": "rainfall_rate"} if scale.unit == "mm/h" else {}),
             "units": scale.unit,
@@ -163,7 +185,6 @@ class Contents:
         They hold no path, id or clock time, so that equal workspaces give equal files.
         """
         profile = self.series.profile
-        unjudged = [f"Some echo is not judged, as {why}." for why in self.cleaning.objections()]
         return {
             "Conventions": "CF-1.9",
             "title": f"Precipitation rates of {self.series.name}",
@@ -174,7 +195,7 @@ class Contents:
             "mask_sha256": self.mask.sha256,
             "license": profile.licence or None,
             "license_url": profile.licence_url or None,
-            "comment": " ".join([*self.notes, *unjudged]) or None,
+            "comment": " ".join(self.doubts) or None,
             "phantom_model_sha256": self.model,
         }
 

@@ -1,5 +1,7 @@
 """Writing CF NetCDF, a frame at a time."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import h5py
@@ -37,20 +39,18 @@ def export_netcdf(
         raise UserError(f"{out} cannot be the NetCDF file. Give a file name that ends in .nc.")
     with workspace.read() as connection:
         contents = Contents(workspace, connection, series, start, end)
-        times, frames = _timeline(contents), len(contents.frames)
-        with whole(out) as draft:
-            try:
-                counts = _write(draft, contents, times)
-            except RuntimeError:  # All that the HDF5 library says of a failed write.
-                raise UserError(f"{out} cannot be written. The disk may be full.") from None
+        times, frames = contents.timeline(), len(contents.frames)
+        with whole(out) as draft, disk_errors(out):
+            counts = _write(draft, contents, times)
     return contents.result(out, times, counts, frames=frames, written=frames)
 
 
-def _timeline(contents: Contents) -> Times:
-    """The times of the period's frames: good, damaged and missing."""
-    first, last = contents.period
-    times = np.union1d(contents.coverage.known, contents.coverage.missing)
-    return times[(times >= (first or 0)) & (times <= (last or times[-1]))]
+@contextmanager
+def disk_errors(out: Path) -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError:  # All that the HDF5 library says of a failed write.
+        raise UserError(f"{out} cannot be written. The disk may be full.") from None
 
 
 def _write(path: Path, contents: Contents, times: Times) -> Ints:
@@ -63,7 +63,7 @@ def _write(path: Path, contents: Contents, times: Times) -> Ints:
         file.setncatts({name: value for name, value in attributes if value is not None})
         for name, size in zip(("time", "y", "x"), (len(times), *contents.shape), strict=True):
             file.createDimension(name, size)
-        _add(file, contents.map_variables())
+        add_variables(file, contents.map_variables())
         for name, field in contents.fields.items():
             file.createVariable(
                 name,
@@ -87,11 +87,11 @@ def _write(path: Path, contents: Contents, times: Times) -> Ints:
                 fields[name].write_direct_chunk((slot, 0, 0), chunk)
 
     with netCDF4.Dataset(path, "a") as file:
-        _add(file, time_variables(times, states, counts))
+        add_variables(file, time_variables(times, states, counts))
     return counts
 
 
-def _add(file: netCDF4.Dataset, variables: dict[str, Variable]) -> None:
+def add_variables(file: netCDF4.Dataset, variables: dict[str, Variable]) -> None:
     for name, (dimensions, values, attributes) in variables.items():
         variable = file.createVariable(name, values.dtype, dimensions)
         variable.setncatts(attributes)

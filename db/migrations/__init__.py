@@ -8,7 +8,7 @@ from db import schema
 from db.support.errors import UserError
 
 # Oldest first. Listed here so that opening a workspace need not load Alembic.
-REVISIONS = ("0001", "0002", "0003", "0004", "0005", "0006", "0007")
+REVISIONS = ("0001", "0002", "0003", "0004", "0005", "0006", "0007", "0008")
 
 
 def revision_of(connection: Connection, path: Path) -> str | None:

@@ -44,6 +44,16 @@ def map_grid(series: Series) -> Grid:
     return Grid(text, west, north, width, height, len(y), len(x))
 
 
+def placed_grid(series: Series) -> Grid:
+    """`map_grid`, for work that needs to know where on the Earth the map lies."""
+    if not projection(series):
+        raise UserError(
+            f"It is not known where the map of {series.name} lies. Give the radar's position, or a "
+            "projection, in its profile or files, and import them again."
+        )
+    return map_grid(series)
+
+
 def pixel_km(series: Series, row: float, col: float) -> tuple[float, float]:
     """The height and width of a pixel on the ground.
 

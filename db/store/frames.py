@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, Connection, Row, bindparam, exists, func, 
 from db import schema
 from db.radar.cadence import Times, cadences, long_gaps, missing_times
 from db.radar.series import Series
-from db.store.columns import Columns, read_columns
+from db.store.columns import Columns, positions, read_columns
 from db.support.arrays import Bools, Ints
 from db.support.times import iso
 
@@ -78,10 +78,18 @@ def coarse_legend_notes(connection: Connection, series: Series, first: int, last
     query = query.where(_frames.colours.in_(coarse)).group_by(_frames.colours)
     return [
         f"{count:,} frames of {series.name}, from {iso(start)} to {iso(end)}, are {colours}-colour "
-        f"pictures. Their classes are wider, so their rates and totals are lower than "
+        f"pictures. Their classes are wider, so their rates are lower, and totals less sure, than "
         f"{max(levels)}-colour pictures of the same rain would give."
         for colours, count, start, end in connection.execute(query.order_by(_frames.colours))
     ]
+
+
+def legend_sizes(connection: Connection, frame_ids: Ints) -> Ints:
+    """The number of colours in the legend of each of these frames."""
+    found = read_columns(
+        connection, select(_frames.id, _frames.colours), among=(_frames.id, frame_ids)
+    )
+    return found["colours"][positions(found["id"], frame_ids)]
 
 
 def count_frames(connection: Connection) -> int:

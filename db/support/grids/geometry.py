@@ -72,10 +72,11 @@ class Grid:
 
     def row_col(self, lat: ArrayLike, lon: ArrayLike) -> tuple[Array, Array]:
         """The cells that hold these points; they may lie outside the grid."""
-        row, col = self._cells_from_corner(lat, lon)
+        row, col = self.cells_from_corner(lat, lon)
         return np.floor(row).astype(int), np.floor(col).astype(int)
 
-    def _cells_from_corner(self, lat: ArrayLike, lon: ArrayLike) -> tuple[Array, Array]:
+    def cells_from_corner(self, lat: ArrayLike, lon: ArrayLike) -> tuple[Array, Array]:
+        """The rows and columns of these points, with fractions, from the grid's outer corner."""
         if self.projection == LAT_LON:
             x, y = self.west + (np.asarray(lon) - self.west) % 360, np.asarray(lat)
         else:
@@ -120,7 +121,7 @@ class Grid:
             np.linspace(west, east if east > west else east + 360, 65),
             np.linspace(south, north, 65),
         )
-        row, col = self.in_metres()._cells_from_corner(lat, lon)
+        row, col = self.in_metres().cells_from_corner(lat, lon)
         shown = np.isfinite(row) & np.isfinite(col)
         rows, cols = _centres_among(row[shown], self.rows), _centres_among(col[shown], self.cols)
         if min(rows.stop - rows.start, cols.stop - cols.start) < 2:
@@ -157,7 +158,7 @@ class Grid:
             return False
         row, col = np.meshgrid(np.linspace(0, self.rows - 1, 3), np.linspace(0, self.cols - 1, 3))
         if self.placed:
-            there = other._cells_from_corner(*self.lat_lon(row, col))
+            there = other.cells_from_corner(*self.lat_lon(row, col))
         else:
             height, width = self.cell_height / other.cell_height, self.cell_width / other.cell_width
             there = (row + 0.5) * height, (col + 0.5) * width

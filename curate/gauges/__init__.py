@@ -1,0 +1,1 @@
+"""Rain gauges: importing their tables, and comparing the radar with them."""

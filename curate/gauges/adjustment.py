@@ -1,0 +1,91 @@
+"""The factor by which the radar is off, day by day: a mean field bias.
+
+    overall = the gauges' sum / the radar's sum at the gauges
+    a day's = (the gauges' sum + PRIOR_MM * overall) / (the radar's sum + PRIOR_MM)
+
+The radar is off by more in widespread rain than in showers, so one factor for all days helps
+little. A day with little rain at the gauges says little, and so gets nearly the overall factor.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from curate.gauges.pairing import Pairs
+from curate.gauges.scores import WET_MM
+from db.radar.cadence import Times
+from db.support.arrays import Bools, Floats
+from db.support.scores import ratio
+from db.support.times import DAY, HOUR
+
+PRIOR_MM = 20
+# A factor needs this many pairs in which both the gauge and the radar are wet.
+FEWEST_WET_PAIRS = 5
+
+
+@dataclass(frozen=True)
+class LeftOutErrors:
+    """The errors of a reading in mm, before and after factors from the other stations."""
+
+    mean_absolute: tuple[float, float]
+    root_mean_square: tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Adjustment:
+    """`factors` are those of the days that start at `days`. Other times have the `overall` one."""
+
+    overall: float
+    days: Times
+    factors: Floats
+    errors: LeftOutErrors | None
+
+    @classmethod
+    def fit(cls, pairs: Pairs, trusted: Bools) -> Self | None:
+        """From the `trusted` pairs. None if too little rain fell."""
+        readings, radar = pairs.readings[trusted], pairs.cleaned[trusted]
+        gauge, length = readings.rain_mm, readings.end - readings.start
+        if np.count_nonzero(np.minimum(gauge, radar) >= WET_MM) < FEWEST_WET_PAIRS:
+            return None
+        # The days are those of the daily gauges. A longer reading counts only for the overall sum.
+        daily, in_a_day = abs(length - DAY) <= HOUR, length <= DAY + HOUR
+        offset = np.bincount(readings.start[daily] % DAY, minlength=1).argmax()
+        middle = (readings.start + readings.end) // 2
+        days, day = np.unique(middle - (middle - offset) % DAY, return_inverse=True)
+        overall = gauge.sum() / radar.sum()
+        of_day = [np.bincount(day, mm * in_a_day) for mm in (gauge, radar)]
+
+        def without_own_station(mm: Floats) -> tuple[Floats, Floats]:
+            """For each pair, the sum at the other stations: on all days, and on its day."""
+            station, counted = readings.station, mm * in_a_day
+            own = np.unique(station * len(days) + day, return_inverse=True)[1]
+            on_day = np.bincount(day, counted)[day] - np.bincount(own, counted)[own]
+            return mm.sum() - np.bincount(station, mm)[station], on_day
+
+        (all_gauges, gauges), (all_radar, radars) = map(without_own_station, (gauge, radar))
+        adjusted = radar * _factor(gauges, radars, ratio(all_gauges, all_radar.round(6)))
+        return cls(
+            float(overall),
+            days,
+            _factor(of_day[0], of_day[1], overall),
+            _errors(radar - gauge, adjusted - gauge),
+        )
+
+    def at(self, times: Times) -> Floats:
+        day = np.searchsorted(self.days, times, "right") - 1
+        return np.where(
+            (day >= 0) & (times < self.days[day] + DAY), self.factors[day], self.overall
+        )
+
+
+def _factor(gauge_mm: Floats, radar_mm: Floats, overall: Floats) -> Floats:
+    return (gauge_mm + PRIOR_MM * overall) / (radar_mm + PRIOR_MM)
+
+
+def _errors(before: Floats, after: Floats) -> LeftOutErrors | None:
+    errors = np.abs([before, after])
+    if not np.isfinite(errors).all():  # There is only one station with rain.
+        return None
+    mean, root = errors.mean(axis=1).tolist(), np.sqrt((errors**2).mean(axis=1)).tolist()
+    return LeftOutErrors(tuple(mean), tuple(root))

@@ -1,0 +1,1 @@
+"""Rain totals: by period, at places, over areas and as maps."""

@@ -1,0 +1,175 @@
+"""Adding up the cleaned frames of a series, with only a few of them in memory."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
+from operator import itemgetter
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+from sqlalchemy import Connection
+
+from curate.exports.contents import Contents
+from curate.totals.areas import Area
+from db.radar.accumulation import best_rates, frame_intervals, seconds_in_periods
+from db.radar.cadence import Times
+from db.radar.levels import HIDDEN
+from db.radar.profile import MM_H
+from db.radar.series import Series
+from db.store.cleaning import CleanedFrame, Packed
+from db.store.frames import coverage, legend_sizes
+from db.support.arrays import Bools, Floats, Ints
+from db.support.errors import UserError, argument
+from db.support.progress import progress
+from db.support.scores import ratio
+from db.support.times import HOUR, MINUTE, iso
+from db.support.workers import chunks, parallel_map
+from db.workspace import Workspace
+
+# A total that rests on less of its period than this is left empty.
+MIN_COVERAGE = 0.8
+FRAMES_PER_JOB = 64
+# A job holds the sums of all its periods, so those of whole maps must be few.
+MAPS_PER_JOB = 2
+
+# From a frame and its table of rates: the rate, and the share that is seen, stacked.
+Measure = Callable[[CleanedFrame, Floats], Floats]
+
+
+class Total(NamedTuple):
+    """The rain that was seen from `start` to `end`, and the share of that period that was seen."""
+
+    start: int
+    end: int
+    rain_mm: Floats
+    coverage: Floats
+
+
+def enough(coverage: Floats, least: float) -> Bools:
+    """Whether totals with this coverage may be given. With none at all, they never may."""
+    return (coverage > 0) & (coverage >= least - 1e-6)
+
+
+class Rainfall:
+    """The frames that stand for any time from `first` to `last` seconds; None leaves an end open.
+
+    `intervals` are the starts and ends of the times that they stand for. Each frame's rain is
+    multiplied by its entry in `factors`.
+    """
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        connection: Connection,
+        series: Series,
+        first: int | None = None,
+        last: int | None = None,
+    ) -> None:
+        if series.scale.unit != MM_H:
+            raise UserError(
+                f"{series.name} is in {series.scale.unit}, which gives no depth of rain. "
+                f"Choose a series of rain with {argument('series')}."
+            )
+        times = coverage(connection, series)
+        starts, ends = frame_intervals(times.known, times.cadence, series.period_minutes)
+        wanted = times.known[(ends > (first or 0)) & (starts < (last or np.inf))]
+        period = (wanted[0], wanted[-1]) if len(wanted) else (last, last) if last else (first, None)
+        start, end = (None if time is None else iso(time) for time in period)
+        self.contents = Contents(workspace, connection, series.name, start, end)
+        self.series, frames = self.contents.series, self.contents.frames
+        at = np.searchsorted(times.known, frames.time)
+        self.intervals = starts[at], ends[at]
+        self.factors: Floats = np.ones(len(frames))
+        self._colours = legend_sizes(connection, frames.id)
+
+    def weights(self, starts: Times, ends: Times) -> csr_array:
+        """(periods, frames): the seconds of each period that each frame stands for."""
+        return seconds_in_periods(self.intervals, (starts, ends))
+
+    def notes(self, weights: csr_array) -> list[str]:
+        """What a user of these periods' totals should know."""
+        notes, minutes = self.contents.doubts, self.series.period_minutes
+        if minutes and (split := weights.indices[weights.data < minutes * MINUTE]).size:
+            notes.append(
+                f"The frames are amounts over {minutes} minutes, and {len(np.unique(split)):,} of "
+                "them lie across the end of a period. Their rain is shared out evenly in time."
+            )
+        return notes
+
+    def at_pixels(self, which: slice, pixels: Ints) -> Floats:
+        """(frames, 2, pixels): the raw and the cleaned rate. NaN is hidden."""
+        hidden = self.contents.mask.hidden.take(pixels) * np.uint8(HIDDEN)
+
+        def rates(indices: Sequence[int], packed: Packed) -> list[Floats]:
+            frames = (self._read(index, packed) for index in indices)
+            return [
+                table[[frame.raw.take(pixels) | hidden, frame.levels.take(pixels) | hidden],]
+                for frame, table in frames
+            ]
+
+        indices = range(len(self._colours))[which]
+        jobs = (
+            (some, self.contents.cleaning.fetch(some)) for some in chunks(indices, FRAMES_PER_JOB)
+        )
+        found = [one for some in parallel_map(lambda job: rates(*job), jobs) for one in some]
+        return np.array(found, "f4").reshape(-1, 2, len(pixels))
+
+    def over_areas(self, areas: Sequence[Area], starts: Times, ends: Times) -> Iterator[Total]:
+        """Each period that has a frame. In a frame, an area has the mean of its visible pixels."""
+        pixels = np.concatenate([area.pixels for area in areas])
+        shares = np.concatenate([area.shares for area in areas])
+        shares *= ~self.contents.mask.hidden.take(pixels)
+        owner = np.repeat(np.arange(len(areas)), [len(area.pixels) for area in areas])
+
+        def measure(frame: CleanedFrame, table: Floats) -> Floats:
+            levels = frame.levels.take(pixels)
+            visible = shares * (levels != HIDDEN)
+            seen = np.bincount(owner, visible, len(areas))
+            rain = np.bincount(owner, visible * np.fmax(table.take(levels), 0), len(areas))
+            return np.array([np.fmax(ratio(rain, seen), 0), seen])
+
+        return self._totals(measure, starts, ends, FRAMES_PER_JOB)
+
+    def maps(self, starts: Times, ends: Times) -> Iterator[Total]:
+        """Each period that has a frame, as (rows, cols) of the map area."""
+        area, mask = self.series.picture.area.slices, self.contents.mask
+
+        def measure(frame: CleanedFrame, table: Floats) -> Floats:
+            levels = mask.apply(frame.levels)[area]
+            return np.stack([np.fmax(table, 0).take(levels), levels != HIDDEN], dtype="f4")
+
+        return self._totals(measure, starts, ends, MAPS_PER_JOB)
+
+    def _read(self, index: int, packed: Packed) -> tuple[CleanedFrame, Floats]:
+        frame = self.contents.cleaning.clean(index, packed)
+        rates = best_rates(self.series, int(self._colours[index]))
+        return frame, rates * float(self.factors[index])
+
+    def _totals(
+        self, measure: Measure, starts: Times, ends: Times, periods_per_job: int
+    ) -> Iterator[Total]:
+        weights = self.weights(starts, ends).tocoo()
+        entries = np.column_stack([weights.row, weights.col, weights.data])
+        place = np.unique(weights.row, return_inverse=True)[1] // periods_per_job
+        parts = np.split(entries, np.flatnonzero(np.diff(place)) + 1)
+        pieces = (piece for part in parts for piece in chunks(part, FRAMES_PER_JOB))
+        jobs = ((piece, self.contents.cleaning.fetch(piece[:, 1])) for piece in pieces)
+
+        def add_up(job: tuple[Ints, Packed]) -> tuple[int, dict[int, Floats]]:
+            sums: dict[int, Floats] = {}
+            for period, index, seconds in job[0].tolist():
+                values = measure(*self._read(index, job[1]))
+                values *= seconds
+                sums[period] = np.add(sums[period], values, values) if period in sums else values
+            return len(job[0]), sums
+
+        def partial_sums() -> Iterator[tuple[int, Floats]]:
+            with progress("Adding up frames", len(entries)) as advance:
+                for count, sums in parallel_map(add_up, jobs):
+                    yield from sums.items()
+                    advance(count)
+
+        for period, own in groupby(partial_sums(), itemgetter(0)):
+            rain, seen = sum((part for _, part in own), np.zeros(1))
+            start, end = int(starts[period]), int(ends[period])
+            yield Total(start, end, rain / HOUR, seen / (end - start))
