@@ -13,7 +13,7 @@ from curate.totals.areas import target_areas
 from curate.web.drawing import Painter
 from db.radar.levels import HIDDEN, rate_text
 from db.store.cleaning import Packed
-from db.support.files import whole
+from db.support.atomic_writes import whole
 from db.support.progress import progress
 from db.support.times import When, utc_text
 from db.support.workers import chunks, parallel_map

@@ -13,8 +13,8 @@ from curate.gauges.stamps import DATE_ORDERS
 from db.radar.geography import check_position, projection
 from db.store.gauges import add_import, gauge_imports, set_undone, station_pixels
 from db.store.series import all_series
+from db.support.atomic_writes import sha256_of
 from db.support.errors import UserError, unknown_choice
-from db.support.files import sha256_of
 from db.support.tables import Rejection
 from db.support.times import MINUTE, iso
 from db.workspace import Workspace

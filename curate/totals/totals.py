@@ -14,8 +14,8 @@ from curate.totals.rainfall import MIN_COVERAGE, Rainfall, Total, enough
 from curate.totals.writing import Output, write_geotiff, write_netcdf, write_table
 from db.radar.cadence import Times
 from db.store.series import find_series
+from db.support.atomic_writes import whole
 from db.support.errors import UserError, argument
-from db.support.files import whole
 from db.support.times import When
 from db.workspace import Workspace
 

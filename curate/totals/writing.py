@@ -12,8 +12,8 @@ from curate.totals.areas import Area
 from curate.totals.periods import Calendar
 from curate.totals.rainfall import Total
 from db.radar.geography import placed_grid
+from db.support.atomic_writes import whole
 from db.support.errors import UserError, import_extra
-from db.support.files import whole
 from db.support.spreadsheets import as_text
 
 MOST_BANDS = 65_535
