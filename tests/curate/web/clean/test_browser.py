@@ -154,7 +154,7 @@ def test_nothing_out_of_view_is_answered(workspace, page):
     look(page)
     page.mouse.move(*on_map(page, *PATCH))
     page.mouse.wheel(0, -1200)
-    page.wait_for_function("document.querySelector('.sheet').getBoundingClientRect().width > 3000")
+    expect(page.locator(".sheet")).to_have_attribute("style", re.compile(r"scale\(9\."))
     step_to(page, 2)
     expect(page.locator("#selected")).to_contain_text("400 are out of view and get no answer.")
     press(page, "Shift+Y")
