@@ -16,7 +16,7 @@ from curate.web import coverage, forecast, gestures, home, pictures, training
 from curate.web.advice import Adviser
 from curate.web.clean import questions
 from curate.web.clean import routes as cleaning
-from curate.web.clean.frames import SeriesCleaners
+from curate.web.clean.frames import FrameReaders
 from curate.web.drawing import Painters
 from curate.web.label import routes as labelling
 from curate.web.label.leases import Leases
@@ -48,7 +48,7 @@ def create_app(
     app.state.painters = Painters(workspace)
     app.state.snapshots = Snapshots(workspace, shares or Shares())
     app.state.leases = Leases()
-    app.state.cleaners = SeriesCleaners(workspace)
+    app.state.frame_readers = FrameReaders(workspace)
     app.state.questions = questions.Questions(workspace)
     app.state.training = training.Retraining(workspace)
     for module in _ROUTED:
@@ -80,7 +80,7 @@ def base_app(token: str | None, *, lifespan: Lifespan[FastAPI] | None = None) ->
 @asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     yield
-    for name in ("training", "questions", "cleaners", "snapshots"):
+    for name in ("training", "questions", "frame_readers", "snapshots"):
         getattr(app.state, name).close()
 
 

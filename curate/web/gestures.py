@@ -12,8 +12,8 @@ from fastapi import APIRouter, HTTPException, Query, Request
 from pydantic import BaseModel, Field
 from sqlalchemy import Connection
 
-from curate.web.clean.answers import MOST_CARRIED, RegionAnswer, check_regions, frame_cleaners
-from curate.web.clean.frames import SeriesCleaner
+from curate.web.clean.answers import MOST_CARRIED, RegionAnswer, check_regions, readers_by_frame
+from curate.web.clean.frames import FrameReader
 from curate.web.label.answers import CandidateAnswer, check_candidates
 from curate.web.pages import CurrentWorkspace, Name, Token
 from curate.web.pictures import MOST_TILES
@@ -81,7 +81,7 @@ def deliver(request: Request, delivery: Delivery, workspace: CurrentWorkspace) -
     """
     require_same_workspace(request, delivery.workspace)
     regions = (region for gesture in delivery.gestures for region in gesture.regions)
-    cleaners = frame_cleaners(workspace, request.app.state.cleaners, regions)
+    readers = readers_by_frame(workspace, request.app.state.frame_readers, regions)
     refused: dict[tuple[str, int], str] = {}
     failed: dict[str, str] = {}
     with workspace.write() as connection:
@@ -91,7 +91,7 @@ def deliver(request: Request, delivery: Delivery, workspace: CurrentWorkspace) -
                 if cause := _undo_or_redo(connection, gesture, batch):
                     failed[gesture.id] = cause
             elif not batch:
-                refused |= _store(connection, gesture, cleaners)
+                refused |= _store(connection, gesture, readers)
     causes = Counter(refused.values()).items()
     messages = [f"{count} not stored: {cause}." for cause, count in causes]
     message = " ".join([*messages, *dict.fromkeys(failed.values())])
@@ -112,14 +112,14 @@ def last(
 
 
 def _store(
-    connection: Connection, gesture: Gesture, cleaners: dict[int, SeriesCleaner]
+    connection: Connection, gesture: Gesture, readers: dict[int, FrameReader]
 ) -> dict[tuple[str, int], str]:
     """Store a gesture's answers. Returns why any were refused, for each candidate or frame."""
     name, source = gesture.annotator, gesture.source
     answers: list[CandidateAnswer | RegionAnswer] = [*gesture.answers, *gesture.regions]
     checked: list[tuple[int, Place | Bools] | str] = [
         *check_candidates(connection, gesture.answers, name),
-        *check_regions(connection, gesture.regions, cleaners, name, in_review=source == REVIEW),
+        *check_regions(connection, gesture.regions, readers, name, in_review=source == REVIEW),
     ]
     labels, refused = [], {}
     for one, where in zip(answers, checked, strict=True):

@@ -8,8 +8,8 @@ from sqlalchemy import Connection
 
 from curate.web.clean.frames import (
     MINE,
-    SeriesCleaner,
-    SeriesCleaners,
+    FrameReader,
+    FrameReaders,
     answer_states,
     latest_answers,
 )
@@ -40,21 +40,21 @@ class RegionAnswer(BaseModel):
         return "frame", self.frame
 
 
-def frame_cleaners(
-    workspace: Workspace, cleaners: SeriesCleaners, answers: Iterable[RegionAnswer]
-) -> dict[int, SeriesCleaner]:
-    """Each frame's cleaner. Making one may write, so call this before a transaction begins."""
+def readers_by_frame(
+    workspace: Workspace, readers: FrameReaders, answers: Iterable[RegionAnswer]
+) -> dict[int, FrameReader]:
+    """Each frame's reader. Making one may write, so call this before a transaction begins."""
     if not (ids := [one.frame for one in answers]):
         return {}
     with workspace.read() as connection:
         found = locate_frames(connection, ids)
-    return {frame_id: cleaners.of(series) for frame_id, (series, _) in found.items()}
+    return {frame_id: readers.of(series) for frame_id, (series, _) in found.items()}
 
 
 def check_regions(
     connection: Connection,
     answers: Sequence[RegionAnswer],
-    cleaners: Mapping[int, SeriesCleaner],
+    readers: Mapping[int, FrameReader],
     annotator: str,
     *,
     in_review: bool,
@@ -62,7 +62,7 @@ def check_regions(
     """For each answer, its frame id and mask, or else the reason why its whole frame is refused."""
     checked, refused = [], {}
     for one in answers:
-        shown = cleaners[one.frame].shown(connection, one.frame) if one.frame in cleaners else None
+        shown = readers[one.frame].shown(connection, one.frame) if one.frame in readers else None
         if not shown or (shown.stamp, shown.lit.sum()) != (one.stamp, sum(one.runs)):
             refused[one.frame] = REPLACED
             continue

@@ -66,7 +66,7 @@ class ShownFrame:
 
 
 @dataclass(frozen=True)
-class SeriesCleaner:
+class FrameReader:
     """Reads frames for the page, with the series' mask as of one `version` of the database."""
 
     workspace: Workspace
@@ -123,29 +123,29 @@ class SeriesCleaner:
         return b"".join([*(plane[area].tobytes() for plane in planes), json.dumps(facts).encode()])
 
 
-class SeriesCleaners:
-    """Keeps each series' cleaner, since learning a mask is too slow for every frame."""
+class FrameReaders:
+    """Keeps each series' reader, since learning a mask is too slow for every frame."""
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._watcher = ChangeWatcher(workspace)
-        self._kept: dict[str, SeriesCleaner] = {}
+        self._kept: dict[str, FrameReader] = {}
         self._lock = threading.Lock()
         self.close = self._watcher.close
 
-    def of(self, series: Series) -> SeriesCleaner:
+    def of(self, series: Series) -> FrameReader:
         """The one that is kept, even if the database has changed since."""
         kept = self._kept.get(series.name)
         return kept if kept and vars(kept.series) == vars(series) else self.renewed(series)
 
-    def renewed(self, series: Series) -> SeriesCleaner:
+    def renewed(self, series: Series) -> FrameReader:
         """As `of`, but made again if the database has changed, since the mask may have too."""
         workspace = self._workspace
         with self._lock:
             version, kept = self._watcher.version(), self._kept.get(series.name)
             if not kept or kept.version != version:
                 mask = current_mask(workspace, series)
-                kept = self._kept[series.name] = SeriesCleaner(workspace, series, mask, version)
+                kept = self._kept[series.name] = FrameReader(workspace, series, mask, version)
         return kept
 
 

@@ -71,7 +71,7 @@ def question(
         offer = found[0]
         with workspace.read() as connection:
             for series, _ in locate_frames(connection, [offer.frame_id]).values():
-                shown = request.app.state.cleaners.of(series).shown(connection, offer.frame_id)
+                shown = request.app.state.frame_readers.of(series).shown(connection, offer.frame_id)
                 if offer.mask[shown.lit].any():
                     reason = "review" if asked.review else "random" if offer.sampled else "useful"
                     where = {"series": series.name, "frame": offer.frame_id, "time": offer.time}

@@ -9,7 +9,7 @@ from fastapi import APIRouter, HTTPException, Query, Request, Response
 from fastapi.responses import JSONResponse
 from sqlalchemy import Connection
 
-from curate.web.clean.frames import SeriesCleaners
+from curate.web.clean.frames import FrameReaders
 from curate.web.pages import CurrentWorkspace, Id, Name, choose_series, page
 from curate.web.pictures import describe_series, frame_url
 from db.radar.series import Series
@@ -82,12 +82,12 @@ def frame(
     workspace: CurrentWorkspace,
     review: bool = False,
 ) -> Response:
-    cleaners: SeriesCleaners = request.app.state.cleaners
+    readers: FrameReaders = request.app.state.frame_readers
     with workspace.read() as connection:
         if not (found := locate_frames(connection, [frame_id])):
             raise HTTPException(404, "This frame has left the workspace. Reload the page.")
         series, time = found[frame_id]
-        data = cleaners.of(series).pack(connection, frame_id, time, annotator, review=review)
+        data = readers.of(series).pack(connection, frame_id, time, annotator, review=review)
     headers = {"Content-Encoding": "deflate"}
     return Response(zlib.compress(data, 1), headers=headers, media_type="application/octet-stream")
 
@@ -98,10 +98,10 @@ def cleaning(request: Request, series: str, workspace: CurrentWorkspace) -> dict
     questions = request.app.state.questions
     with workspace.read() as connection:
         its = find_series(connection, series)
-        cleaner = request.app.state.cleaners.renewed(its)
+        reader = request.app.state.frame_readers.renewed(its)
         questions.keep_surveying()
         return {
-            "version": cleaner.version,
+            "version": reader.version,
             "series": describe_series(connection, its),
             "model": model_name(current_model_id(connection)).capitalize(),
             "estimates": asdict(questions.queue.estimates()),
