@@ -20,6 +20,7 @@ def frame_times(seconds: Array) -> FrameTimes:
     """If the process has loaded PyTorch, this also tells it how to batch the result."""
     if pytorch := sys.modules.get(_COLLATE_MODULE):
         pytorch.default_collate_fn_map[FrameTimes] = _collate
+        pytorch.default_collate_fn_map.setdefault(np.datetime64, _collate)  # For a single time.
     return seconds.astype("datetime64[s]").view(FrameTimes)
 
 

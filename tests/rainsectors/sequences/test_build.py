@@ -185,6 +185,7 @@ def test_pytorch_can_batch_items_that_were_indexed_singly(crops, monkeypatch):
     assert items[0]["time"][0] == np.datetime64("2024-07-01T00:00")
     minutes = [np.diff(item["time"]) / np.timedelta64(20, "m") for item in items]
     assert default_collate(minutes).tolist() == [[0.5] * 6] * 3
+    assert default_collate([items[0]["time"][1]] * 2).tolist() == [START + 600] * 2
 
 
 def test_keras_batches_mark_hidden_pixels_and_carry_the_weights(crops):
