@@ -53,9 +53,8 @@ class Workspace:
         self.database = self.root / DATABASE
         if not (create or self.database.exists() or (self.root / SETTINGS).exists()):
             raise UserError(
-                f"{self.root} is not a workspace. Name one with -w DIR, "
-                "or start one with `curate init`, `curate import`, `curate download` or "
-                "`curate forecast --lat LAT --lon LON`."
+                f"{self.root} is not a workspace. Name one with -w DIR, or start one with "
+                "`curate init`. An import, a download or a forecast for a position starts one too."
             )
         self.root.mkdir(parents=True, exist_ok=True)
         present = (path for path in (self.root, self.database) if path.exists())
