@@ -12,6 +12,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
+from itertools import takewhile
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from curate.labels.cells import label_token
 from curate.labels.parsing import LabelRow
 from db.radar.places import Place
 from db.store.labels import REVIEW, Label, StoredLabel
-from db.store.labels.history import Names, name_key
+from db.store.labels.history import Names, name_key, same_name
 from db.store.labels.records import NO_PLACE, unpack_mask
 from db.support.arrays import Bools
 from db.support.errors import UserError
@@ -38,9 +39,13 @@ _unpacked = lru_cache(128)(unpack_mask)
 class Claim:
     """A row with the `pixels` that it is about, and what it needs to become a `Label`.
 
-    `redrawn` says that its region is not the one that was exported. The `Merger` fills in the
-    rest: the label that the row was `exported` from, and its voter's labels of the same square or,
-    for a region, all their regions in the frame. That `record` is oldest first.
+    `redrawn` says that its region is not the one that was exported. The `Merger` fills in the rest:
+
+    - `voter` is the `name_key` of the annotator's present name, or None for a derived label.
+    - `exported` is the label that the row was exported from.
+    - `record` has the voter's labels of the same square or, for a region, all their regions in the
+      frame, oldest first. `live` has those of them that are not undone.
+    - `overruled`: the voter has since given another answer for an overlapping square.
     """
 
     row: LabelRow
@@ -49,8 +54,11 @@ class Claim:
     echo: bytes | None = None
     redrawn: bool = False
     annotator: str = ""
+    voter: str | None = None
     exported: StoredLabel | None = None
     record: Sequence[StoredLabel] = ()
+    live: Sequence[StoredLabel] = ()
+    overruled: bool = False
 
     @property
     def place(self) -> Place:
@@ -64,10 +72,6 @@ class Claim:
     def edited(self) -> bool:
         before = self.exported.answer if self.exported else self.row.exported_as
         return self.redrawn or before not in (None, self.row.answer)
-
-    @property
-    def live(self) -> list[StoredLabel]:
-        return [one for one in self.record if not one.undone]
 
     def dates(self) -> Sequence[tuple[float, float]]:
         """The periods in which the row may have been given: two if day and month can be swapped."""
@@ -123,13 +127,15 @@ class Merger:
         by_place = defaultdict(list)
         for label in record:
             by_place[label.place].append(label)
+        squares_may_overlap = any(place.size > 1 for place in by_place)
         drawn: dict[str | None, Bools] = {}
         for claim in claims:
             self._identify(claim, by_place.get(claim.place, []))
             if not isinstance(claim.pixels, Place):
-                voter = self._voter(claim)
-                drawn[voter] = claim.pixels | drawn.get(voter, False)
-        for claim in self._last_rows(claims):
+                drawn[claim.voter] = claim.pixels | drawn.get(claim.voter, False)
+            elif claim.live and claim.voter and squares_may_overlap:
+                claim.overruled = _is_overruled(claim.live[-1], record)
+        for claim in _last_rows(claims):
             try:
                 yield from self._additions(frame_id, claim, drawn)
             except UserError as fault:
@@ -139,54 +145,34 @@ class Merger:
         """Find the row's voter. A name that was changed since must not become a second one."""
         row, name = claim.row, claim.row.annotator or self.annotator
         claim.annotator = self.names.now(name, self.repeat_of) if self.repeat_of else name
-        if not there:
-            return
-        renamed, dates = name_key(self.names.now(name, 0)), claim.dates()
         for one in there:
             token = row.id and label_token(one, row.annotator or one.annotator, row.derived)
             if row.id and row.id.token == token:
                 claim.exported, claim.annotator = one, one.annotator
                 break
-            then = any(start <= one.given_at <= end for start, end in dates)
-            released = one.annotator == RELEASED_ANNOTATOR and _of_release_0_1(one)
-            if (then and name_key(one.annotator) == renamed) or (
-                released and one.answer == row.answer and not (self.named or row.annotator)
-            ):
+            if one.annotator != claim.annotator and self._had_another_name(one, claim, name):
                 claim.annotator = one.annotator
-        voter = self._voter(claim)
-        claim.record = [
-            one for one in there if voter == (None if one.derived else name_key(one.annotator))
-        ]
+        if not (self.derived or row.derived):
+            claim.voter = name_key(self.names.now(claim.annotator))
+        if there:
+            claim.record = [one for one in there if _voter(one) == claim.voter]
+            claim.live = [one for one in claim.record if not one.undone]
 
-    def _voter(self, claim: Claim) -> str | None:
-        """None for derived labels, which have one vote together."""
-        derived = self.derived or claim.row.derived
-        return None if derived else name_key(self.names.now(claim.annotator))
-
-    def _last_rows(self, claims: Sequence[Claim]) -> list[Claim]:
-        """The rows in order, each without the pixels that its voter answers again further down."""
-        squares, covered, kept = set(), dict[object, Bools](), []
-        for claim in reversed(claims):
-            voter = self._voter(claim)
-            if isinstance(claim.pixels, Place):
-                if (voter, claim.pixels) in squares:
-                    continue
-                squares.add((voter, claim.pixels))
-            elif claim.edited or not claim.from_export:  # An export's own regions do not overlap.
-                later = covered.get((voter, claim.row.reviewed), np.False_)
-                covered[voter, claim.row.reviewed] = claim.pixels | later
-                claim.pixels = claim.pixels & ~later
-                if not claim.pixels.any():
-                    continue
-            kept.append(claim)
-        return kept[::-1]
+    def _had_another_name(self, label: StoredLabel, claim: Claim, name: str) -> bool:
+        """Whether the label is the row's own, though the row gives its annotator as `name`."""
+        same_time = any(start <= label.given_at <= end for start, end in claim.dates())
+        if same_time and same_name(label.annotator, self.names.now(name, 0)):
+            return True
+        unnamed = not (self.named or claim.row.annotator)
+        released = label.annotator == RELEASED_ANNOTATOR and _of_release_0_1(label)
+        return unnamed and released and label.answer == claim.row.answer
 
     def _additions(
         self, frame_id: int, claim: Claim, drawn: dict[str | None, Bools]
     ) -> Iterator[Label]:
         """`drawn` has, by voter, all the pixels of the file's regions in this frame."""
-        row, live, voter = claim.row, claim.live, self._voter(claim)
-        known, erased, given_at = bool(claim.said_by(live)), [], None
+        row, live, voter = claim.row, claim.live, claim.voter
+        known, erased, given_at = bool(claim.said_by(live)) and not claim.overruled, [], None
         if claim.dates() and not claim.edited:
             store = not self._is_on_record(claim)
             newer, given_at = _place_in_time(claim, known) if store else (False, None)
@@ -219,7 +205,8 @@ class Merger:
         """The label that an undated or edited row only repeats, if there is one."""
         live, row = claim.live, claim.row
         # Release 0.2 did not store a row that said nothing new, so the file may lack its label.
-        if self.unchanged and self.repeat_of and live and live[-1].batch_id > self.repeat_of:
+        again = self.repeat_of if self.unchanged else None
+        if again and live and (claim.overruled or live[-1].batch_id > again):
             return live[-1]
         if claim.edited:  # The same edit may have come in through this file, or through a copy.
             since = claim.earliest_date()
@@ -229,7 +216,7 @@ class Merger:
         else:
             ours = (one for one in live if one.batch_id in self.this_file or _of_release_0_1(one))
             histories = [[one for one in ours if (one.source == REVIEW) == row.reviewed]]
-        if isinstance(claim.pixels, Place):
+        if isinstance(claim.pixels, Place) and not claim.overruled:
             histories.append([one for one in live[-1:] if not one.in_run])
         return next(filter(None, map(claim.said_by, histories)), None)
 
@@ -277,6 +264,25 @@ class Merger:
         return False
 
 
+def _last_rows(claims: Sequence[Claim]) -> list[Claim]:
+    """The rows in order, each without the pixels that its voter answers again further down."""
+    squares, covered, kept = set(), dict[object, Bools](), []
+    for claim in reversed(claims):
+        voter = claim.voter
+        if isinstance(claim.pixels, Place):
+            if (voter, claim.pixels) in squares:
+                continue
+            squares.add((voter, claim.pixels))
+        elif claim.edited or not claim.from_export:  # An export's own regions do not overlap.
+            later = covered.get((voter, claim.row.reviewed), np.False_)
+            covered[voter, claim.row.reviewed] = claim.pixels | later
+            claim.pixels = claim.pixels & ~later
+            if not claim.pixels.any():
+                continue
+        kept.append(claim)
+    return kept[::-1]
+
+
 def _place_in_time(claim: Claim, known: bool) -> tuple[bool, float | None]:
     """Whether a dated row is its voter's newest answer there, and its time; None means now."""
     dates, pixels = claim.dates(), claim.pixels
@@ -299,6 +305,19 @@ def _place_in_time(claim: Claim, known: bool) -> tuple[bool, float | None]:
             "annotator's other answer; write it as 2027-01-31 05:43"
         )
     return True in newer, start
+
+
+def _voter(label: StoredLabel) -> str | None:
+    return None if label.derived else name_key(label.annotator)
+
+
+def _is_overruled(point: StoredLabel, record: Sequence[StoredLabel]) -> bool:
+    """Whether its voter gave another answer later, singly, for a square that overlaps it."""
+    return any(
+        one.answer not in (point.answer, "withdrawn") and one.overlaps(point)
+        for one in takewhile(lambda one: one.given_at > point.given_at, reversed(record))
+        if one.size and not (one.undone or one.in_run) and _voter(one) == _voter(point)
+    )
 
 
 def _of_release_0_1(label: StoredLabel) -> bool:

@@ -9,7 +9,9 @@ from pathlib import Path
 import pytest
 
 import curate
-from db.store.labels import standing_regions
+from db.radar.places import Place
+from db.store.labels import Label, add_labels, frame_answers, standing_regions
+from db.store.series import all_series
 
 POINTS = """
     SELECT strftime('%Y-%m-%dT%H:%M:%SZ', time, 'unixepoch'), row, col, size, answer, annotator
@@ -58,3 +60,30 @@ def test_an_import_that_was_undone_before_the_upgrade_can_be_brought_back(tmp_pa
     assert (region.packed, region.changed, len(exported(workspace))) == (mask, False, 1)
     assert curate.undo_labels(workspace, 2).labels == points
     assert len(exported(workspace)) == points + 1
+
+
+def test_rain_still_wins_among_a_releases_overlapping_points_until_a_new_answer(tmp_path):
+    root = stored_by("0.2.0", tmp_path)
+    with closing(sqlite3.connect(root / "curate.db")) as database, database:
+        [(frame_id,)] = database.execute("SELECT min(id) FROM frames")
+        for size, answer in ((1, "n"), (2, "y")):
+            candidate = database.execute(
+                "INSERT INTO candidates (frame_id, row, col, size, level, pixels) "
+                "VALUES (?, 9, 9, ?, 1, x'01')",
+                (frame_id, size),
+            ).lastrowid
+            database.execute(
+                "INSERT INTO labels (candidate_id, answer, annotator, derived, source, given_at, "
+                "in_run, sampled, pixels) VALUES (?, ?, 'ann', 0, 'page', ?, 0, 0, x'01')",
+                (candidate, answer, size),
+            )
+
+    def corner(connection):
+        for series in all_series(connection):
+            for answers in frame_answers(connection, series, frame_ids=[frame_id]).values():
+                return answers.paint(series.picture.shape)[9, 9:11].tolist()
+
+    with curate.Workspace(root).write() as connection:
+        assert corner(connection) == [-1, 1]
+        add_labels(connection, [Label(frame_id, Place(9, 9, 2), "y", "ann", "page")])
+        assert corner(connection) == [1, 1]

@@ -56,6 +56,10 @@ def upgrade() -> None:
     for table in ("labels", "regions", "model_candidates"):
         op.drop_table(table)
     op.rename_table("new_labels", "labels")
+    op.execute(
+        """INSERT INTO state (key, value)
+        SELECT 'labels.last_upgraded', id FROM labels ORDER BY id DESC LIMIT 1"""
+    )
     op.create_index("labels_by_place", "labels", ["frame_id", "row", "col", "size"])
     op.create_index("labels_by_batch", "labels", ["batch_id"])
     op.create_index("regions", "labels", ["frame_id"], sqlite_where=sa.text("mask IS NOT NULL"))

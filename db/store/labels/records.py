@@ -26,6 +26,7 @@ from db.store.columns import Columns, Ids, read_columns
 from db.store.grids import unpack
 from db.store.labels.history import Names, is_live, name_key, new_batch
 from db.store.series import series_by_id
+from db.store.state import recall
 from db.support.arrays import Array, Bools, Floats, Ints
 from db.support.workers import chunks
 
@@ -38,6 +39,8 @@ REVIEW = "review"
 RULE = -1
 # What a region has in the columns `row`, `col` and `size`.
 NO_PLACE = Place(0, 0, 0)
+# The upgrade from release 0.1 or 0.2 remembers the id of the last label under this key.
+LAST_UPGRADED_KEY = "labels.last_upgraded"
 
 _labels, _frames = schema.labels.c, schema.frames.c
 _SHAPE = struct.Struct("<II")
@@ -118,6 +121,7 @@ class Labels(Columns):
 
     A region has `size` 0 and a `packed` mask. A label is `changed` if its frame now shows other
     echo than it was given for. `batch_id` and `stored_at` are 0 for labels of release 0.1.
+    Those that release 0.1 or 0.2 stored are `upgraded`.
     """
 
     id: Ints
@@ -137,6 +141,7 @@ class Labels(Columns):
     changed: Bools
     undone: Bools
     stored_at: Floats
+    upgraded: Bools
 
     def __iter__(self) -> Iterator[StoredLabel]:
         for start in range(0, len(self), 10_000):
@@ -159,8 +164,11 @@ class Labels(Columns):
         """The labels that count, by frame and voter. Where two overlap, the later row prevails.
 
         Of a voter's points on one square, only the newest counts. A point that was answered by
-        itself prevails over runs and regions, and among those the newest does. Where such single
-        points overlap, rain prevails, as erasing it is the costlier mistake.
+        itself prevails over runs and regions, and otherwise the newest label does.
+
+        Where points of the same time overlap, rain prevails, as erasing it is the costlier mistake.
+        Single points all count as of one time if they are derived, or if they are `upgraded`, so
+        that an upgrade changes no cleaned frame.
         """
         square = np.stack([self.size, self.col, self.row, self.voter, self.frame_id])
         order = np.lexsort((self.id, self.given_at, *square))
@@ -168,7 +176,8 @@ class Labels(Columns):
         kept = self[order[last | (self.size[order] == 0)]]._without_withdrawn()
         point = kept.size > 0
         single = point & ~kept.in_run
-        rank = -kept.vote * point, np.where(single, 0, kept.given_at), single
+        when = np.where(single & (kept.derived | kept.upgraded), 0, kept.given_at)
+        rank = -kept.vote * point, when, single
         return kept[np.lexsort((kept.size, kept.col, kept.row, *rank, kept.voter, kept.frame_id))]
 
     def _without_withdrawn(self) -> Self:
@@ -235,7 +244,7 @@ def read_labels(
     order = np.lexsort((found["id"], found["given_at"]))
     found = {name: found.pop(name)[order] for name in list(found)}
     found["annotator"] = Names(connection).of_all(found["annotator"], found["batch_id"])
-    return Labels(**found)
+    return Labels(**found, upgraded=found["id"] <= (recall(connection, LAST_UPGRADED_KEY) or 0))
 
 
 def standing_regions(

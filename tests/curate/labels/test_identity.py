@@ -80,6 +80,20 @@ def test_a_row_that_an_import_of_release_0_2_left_unstored_does_not_come_back(wo
     assert (give(workspace, "y", annotator="ann").outdated, truths(workspace)) == (1, "n--")
 
 
+def test_of_a_persons_overlapping_points_the_latest_counts(workspace):
+    def say(name, answer, size):
+        path = workspace.root / name
+        path.write_text(f"file,row,col,size,label\n{frame_name(0)},200,260,{size},{answer}\n")
+        return import_labels(workspace, path, annotator="ann").imported, by_row(workspace)[:3]
+
+    assert say("pixel.csv", "n", 1) == (1, "n--")
+    assert say("square.csv", "y", 2) == (1, "yy-")
+    assert say("pixel.csv", "n", 1) == (0, "yy-")
+    assert say("second look.csv", "no", 1) == (1, "ny-")
+    undo_labels(workspace)
+    assert by_row(workspace)[:3] == "yy-"
+
+
 def test_a_file_that_is_edited_back_says_so(workspace):
     for answer in "yny":
         assert give(workspace, answer, annotator="ann").imported == 1
