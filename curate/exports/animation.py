@@ -62,7 +62,7 @@ def export_gif(
 def _legend(painter: Painter) -> list[tuple[str, str]]:
     """The series' legend, after the commonest colour of hidden ground."""
     hidden = painter.whole(np.full(painter.series.picture.shape, HIDDEN, np.uint8)).convert("RGB")
-    colours, counts = np.unique(np.reshape(hidden, (-1, 3)).view("V3"), return_counts=True)
+    colours, counts = np.unique(np.asarray(hidden).reshape(-1, 3).view("V3"), return_counts=True)
     rates = [(colour, rate_text(rate)) for colour, rate in painter.series.legend]
     return [(bytes(colours[counts.argmax()]).hex(), "shaded: no data"), *rates]
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
@@ -115,7 +116,7 @@ class Sheet:
                     pen.circle(points, 3, "black", "white")
             if len(self.places) <= MOST_NAMES:
                 x, y = np.mean(place.outlines[0], axis=0) * self._zoom
-                halo = {"stroke_width": 2, "stroke_fill": "white", "anchor": "mb"}
+                halo: Any = {"stroke_width": 2, "stroke_fill": "white", "anchor": "mb"}
                 pen.text((x, y - 6), " ".join(place.name.split()), "black", _font(12), **halo)
         return overlay
 

@@ -15,9 +15,9 @@ import numpy as np
 from curate.gauges.pairing import Pairs
 from curate.gauges.scores import WET_MM
 from db.radar.cadence import Times
-from db.support.arrays import Bools, Floats
+from db.support.arrays import Array, Bools, Floats
 from db.support.scores import ratio
-from db.support.times import DAY, HOUR
+from db.support.times import DAY
 
 PRIOR_MM = 20
 # A factor needs this many pairs in which both the gauge and the radar are wet.
@@ -45,18 +45,16 @@ class Adjustment:
     def fit(cls, pairs: Pairs, trusted: Bools) -> Self | None:
         """From the `trusted` pairs. None if too little rain fell."""
         readings, radar = pairs.readings[trusted], pairs.cleaned[trusted]
-        gauge, length = readings.rain_mm, readings.end - readings.start
+        gauge = readings.rain_mm
         if np.count_nonzero(np.minimum(gauge, radar) >= WET_MM) < FEWEST_WET_PAIRS:
             return None
-        # The days are those of the daily gauges. A longer reading counts only for the overall sum.
-        daily, in_a_day = abs(length - DAY) <= HOUR, length <= DAY + HOUR
-        offset = np.bincount(readings.start[daily] % DAY, minlength=1).argmax()
-        middle = (readings.start + readings.end) // 2
-        days, day = np.unique(middle - (middle - offset) % DAY, return_inverse=True)
+        # A reading of more than a day counts only for the overall factor.
+        in_a_day = readings.within_a_day
+        days, day = np.unique(readings.day_starts(), return_inverse=True)
         overall = gauge.sum() / radar.sum()
         of_day = [np.bincount(day, mm * in_a_day) for mm in (gauge, radar)]
 
-        def without_own_station(mm: Floats) -> tuple[Floats, Floats]:
+        def without_own_station(mm: Floats) -> tuple[Array, Array]:
             """For each pair, the sum at the other stations: on all days, and on its day."""
             station, counted = readings.station, mm * in_a_day
             own = np.unique(station * len(days) + day, return_inverse=True)[1]
@@ -79,7 +77,7 @@ class Adjustment:
         )
 
 
-def _factor(gauge_mm: Floats, radar_mm: Floats, overall: Floats) -> Floats:
+def _factor(gauge_mm: Array, radar_mm: Array, overall: Floats) -> Floats:
     return (gauge_mm + PRIOR_MM * overall) / (radar_mm + PRIOR_MM)
 
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from array import array
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -30,6 +31,7 @@ ABSURD_MM_IN_AN_HOUR = 300
 
 _NO_READING = re.compile(r"|-+|\.|m|#?n/?a|nan|null|none|missing", re.IGNORECASE)
 _TRACE = re.compile(r"t|tr|trace|ip|< ?0[.,]\d+", re.IGNORECASE)
+_UNITS = re.compile(r"mm|cm|in|inch|inches")
 _NUMBER = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d\d?)?)\s*°?\s*([a-z]*)")
 
 
@@ -87,10 +89,10 @@ class _Rows:
         header = self._header(head)
         self.places, self.stamps = dict[tuple[str, ...], int](), dict[str, int]()
         self._numbers, self._amounts, self.blank = array("q"), array("d"), 0
-        unit, column = self._unit(), self.roles["amount"]
+        unit, column = self._unit(self.names["amount"][-1]), self.roles["amount"]
 
         def has_amount(cells: list[str]) -> bool:
-            return len(cells) > column and _number(cells[column]) is not None
+            return len(cells) >= len(header.columns) and _number(cells[column]) is not None
 
         for row in table_rows(chain(head[header.line :], lines), header, has_amount):
             if isinstance(row, Rejection):
@@ -98,6 +100,11 @@ class _Rows:
                 continue
             line, cells = row
             cell = {role: cells[at] for role, at in self.roles.items()}
+            if not self._amounts and _UNITS.fullmatch(
+                stated := cell["amount"].strip("()[]").lower()
+            ):
+                unit = self._unit(stated)  # This is a row of units under the header.
+                continue
             place = tuple(cell.get(role, "") for role in ("station", "lat", "lon"))
             place_number = self.places.setdefault(place, len(self.places))
             stamp_number = self.stamps.setdefault(_stamp_text(cell), len(self.stamps))
@@ -130,10 +137,9 @@ class _Rows:
             raise UserError(f"{self.path} is in local time. Give its {argument('timezone')}.")
         return header
 
-    def _unit(self) -> float:
-        """The millimetres in one unit of the amounts."""
-        last = self.names["amount"][-1]
-        stated = last if re.fullmatch(r"mm|cm|in|inch|inches", last) else None
+    def _unit(self, word: str) -> float:
+        """The millimetres in one unit of the amounts. `word`, from the header, may name it."""
+        stated = word if _UNITS.fullmatch(word) else None
         size, kind = rain_units(self.options.units or stated or "mm")
         if kind != "mm" or (stated and size != rain_units(stated)[0]):
             found = f"The header gives the amounts in {stated}" if stated else "Gauges give amounts"
@@ -267,7 +273,12 @@ def _stamp_text(cell: Mapping[str, str]) -> str:
 @lru_cache(4096)
 def _number(cell: str) -> tuple[float, str] | None:
     """A number with a decimal point or comma, and the letters after it."""
-    text = from_text(cell).lower().replace(",", ".").replace("\N{MINUS SIGN}", "-")
+    text = (
+        unicodedata.normalize("NFKC", from_text(cell))
+        .lower()
+        .replace(",", ".")
+        .replace("\N{MINUS SIGN}", "-")
+    )
     match = _NUMBER.fullmatch(text.strip())
     return (float(match[1]), match[2]) if match else None
 

@@ -85,7 +85,7 @@ def _name(feature: dict[str, Any]) -> str:
     return next((str(name).strip() for name in names if name not in (None, "")), "")
 
 
-def _polygons(geometry: dict[str, Any] | None) -> Iterator[Sequence[Any]]:
+def _polygons(geometry: Any) -> Iterator[Sequence[Any]]:
     """Each polygon as its outer ring followed by its holes."""
     match geometry:
         case {"type": "Polygon"}:
@@ -101,12 +101,12 @@ def _polygons(geometry: dict[str, Any] | None) -> Iterator[Sequence[Any]]:
             raise ValueError(geometry)
 
 
-def _area(name: str, geometry: dict[str, Any] | None, series: Series, grid: Grid) -> Area:
+def _area(name: str, geometry: Any, series: Series, grid: Grid) -> Area:
     if geometry and geometry.get("type") == "Point":
         outlines = [_on_map([geometry["coordinates"]], grid)]
         cols, rows = np.floor(outlines[0]).astype(int).T
         rows, cols = rows[grid.holds(rows, cols)], cols[grid.holds(rows, cols)]
-        shares = np.ones(len(rows))
+        shares: Floats = np.ones(len(rows))
     else:
         rings = [
             (ring, -1 if at else 1) for one in _polygons(geometry) for at, ring in enumerate(one)
@@ -164,7 +164,7 @@ def _inside_ring(x: Floats, y: Floats, shape: tuple[int, ...]) -> Floats:
     right of an edge going up is taken away.
     """
     rows, cols = shape
-    per_row = max(LINES_PER_ROW, math.ceil(FEWEST_LINES / max(np.ptp(y), 1e-3)))
+    per_row = max(LINES_PER_ROW, math.ceil(FEWEST_LINES / max(float(np.ptp(y)), 1e-3)))
     reached = np.ceil(y.clip(0, rows) * per_row - 0.5).astype(int)
     counts, first = np.abs(np.diff(reached)), np.minimum(reached[:-1], reached[1:])
     edge = np.repeat(np.arange(len(counts)), counts)

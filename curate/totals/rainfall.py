@@ -18,7 +18,7 @@ from db.radar.profile import MM_H
 from db.radar.series import Series
 from db.store.cleaning import CleanedFrame, Packed
 from db.store.frames import coverage, legend_sizes
-from db.support.arrays import Bools, Floats, Ints
+from db.support.arrays import Array, Bools, Floats, Ints
 from db.support.errors import UserError, argument
 from db.support.progress import progress
 from db.support.scores import ratio
@@ -148,11 +148,12 @@ class Rainfall:
     def _totals(
         self, measure: Measure, starts: Times, ends: Times, periods_per_job: int
     ) -> Iterator[Total]:
+        """Workers add up some frames each, and their sums are joined period by period."""
         weights = self.weights(starts, ends).tocoo()
         entries = np.column_stack([weights.row, weights.col, weights.data])
-        place = np.unique(weights.row, return_inverse=True)[1] // periods_per_job
-        parts = np.split(entries, np.flatnonzero(np.diff(place)) + 1)
-        pieces = (piece for part in parts for piece in chunks(part, FRAMES_PER_JOB))
+        batch = np.unique(weights.row, return_inverse=True)[1] // periods_per_job
+        parts = np.split(entries, np.flatnonzero(np.diff(batch)) + 1)
+        pieces = (part[at] for part in parts for at in chunks(range(len(part)), FRAMES_PER_JOB))
         jobs = ((piece, self.contents.cleaning.fetch(piece[:, 1])) for piece in pieces)
 
         def add_up(job: tuple[Ints, Packed]) -> tuple[int, dict[int, Floats]]:
@@ -170,6 +171,6 @@ class Rainfall:
                     advance(count)
 
         for period, own in groupby(partial_sums(), itemgetter(0)):
-            rain, seen = sum((part for _, part in own), np.zeros(1))
+            total: Array = sum((part for _, part in own), np.zeros(1))
             start, end = int(starts[period]), int(ends[period])
-            yield Total(start, end, rain / HOUR, seen / (end - start))
+            yield Total(start, end, total[0] / HOUR, total[1] / (end - start))

@@ -162,7 +162,7 @@ def _periods(
                 f"shorter totals. Give {argument('every', f'{series.period_minutes}min')} or more."
             )
     edges = calendar.edges(every, first or int(begins[0]), last or int(finishes[-1]))
-    edges = np.unique(edges.clip(first, last))
+    edges = np.unique(edges.clip(first or edges[0], last or edges[-1]))
     has_frame = np.diff(rainfall.weights(edges[:-1], edges[1:]).indptr) > 0
     if not has_frame.any():
         raise UserError(f"{series.name} has no good frame in that period. See `curate status`.")

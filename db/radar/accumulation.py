@@ -20,15 +20,14 @@ LATEST_STEP = 1.5
 def class_estimates(lowest_rates: Sequence[float] | Floats) -> Floats:
     """The mean rate to expect in each class of a legend, given the rates at which they begin.
 
-    Weak rain is commoner than strong, so the mean lies below a class's midpoint. With rates spread
-    evenly on a logarithmic scale, it is (high - low) / ln(high / low). The top class has no upper
-    end, and is taken to be as wide on that scale as the one before it.
+    It is the geometric mean of the class's two ends. Weak rain is commoner than strong, so the
+    midpoint would be too high; docs/methods/totals.md compares the choices. The top class has no
+    upper end, and is taken to span the same factor as the one before it.
     """
     low = np.asarray(lowest_rates, float)
-    top_width = low[-1] / low[-2] if len(low) > 1 and low[-2] > 0 else 2
-    high = np.append(low[1:], low[-1] * top_width)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return np.where(low > 0, (high - low) / np.log(high / low), high / 2)
+    top_factor = low[-1] / low[-2] if len(low) > 1 and low[-2] > 0 else 2
+    high = np.append(low[1:], low[-1] * top_factor)
+    return np.sqrt(np.where(low > 0, low, high / 10) * high)
 
 
 @lru_cache(64)

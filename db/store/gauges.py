@@ -16,7 +16,8 @@ from db.radar.cadence import Times
 from db.radar.geography import placed_grid
 from db.radar.series import Series
 from db.store.columns import Columns, read_columns
-from db.support.arrays import Floats, Ints
+from db.support.arrays import Bools, Floats, Ints
+from db.support.times import DAY, HOUR
 from db.support.workers import chunks
 
 # Stations of one name in two tables are taken for the same gauge if they are within about 10 km.
@@ -41,6 +42,18 @@ class Readings(Columns):
     start: Times
     end: Times
     rain_mm: Floats
+
+    @property
+    def within_a_day(self) -> Bools:
+        """The readings of a day or less. A day with a clock change may have 25 hours."""
+        return self.end - self.start <= DAY + HOUR
+
+    def day_starts(self) -> Times:
+        """When each reading's day starts: at the daily gauges' usual hour, else at 00:00 UTC."""
+        daily = abs(self.end - self.start - DAY) <= HOUR
+        offset = np.bincount(self.start[daily] % DAY, minlength=1).argmax()
+        middle = (self.start + self.end) // 2
+        return middle - (middle - offset) % DAY
 
 
 def _in_force(import_id: ColumnElement[int]) -> ColumnElement[bool]:

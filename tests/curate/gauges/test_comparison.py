@@ -110,7 +110,7 @@ def test_raw_totals_keep_the_phantom_rain_that_cleaned_ones_lose(tmp_path):
     (tmp_path / "g.csv").write_text("time,rain\n2024-07-01 01:00,0\n")
     curate.import_gauges(workspace, tmp_path / "g.csv", position=position, period="1h")
     found = curate.compare_gauges(workspace, tmp_path / "page.html")
-    assert (found.overall.raw.radar_mm, found.overall.cleaned.radar_mm) == (0.391, 0)
+    assert (found.overall.raw.radar_mm, found.overall.cleaned.radar_mm) == (0.316, 0)
     assert (found.bias, found.correlation, found.factor) == (None, None, None)
 
 

@@ -54,6 +54,7 @@ def one_gauge(workspace, rows, **options):
         .replace("-13,", "-13 24:00,")
         .replace("-12,", "-13T01:00+01:00,"),
         CLEAN + CLEAN,
+        CLEAN.replace("rain_mm\n", "rain\n,deg,deg,,[cm]\n").replace("8.2", "0.82"),
     ],
 )
 def test_a_table_reads_the_same_however_it_is_saved(workspace, text):

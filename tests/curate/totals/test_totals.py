@@ -1,5 +1,5 @@
 import json
-from math import log
+from math import sqrt
 
 import numpy as np
 import pytest
@@ -152,11 +152,11 @@ def test_pictures_count_cleaned_classes_at_their_best_estimates(tmp_path):
     workspace = workspace_with(tmp_path, dict.fromkeys(range(0, 60, 10), night()))
     curate.rain_totals(workspace, tmp_path / "map.nc", every="1h")
     mm = xr.load_dataset(tmp_path / "map.nc").rain_mm[0].values
-    assert mm[STORM][[0, 10], [0, 10]] == pytest.approx([1 / log(2), 4 / log(2)])
+    assert mm[STORM][[0, 10], [0, 10]] == pytest.approx([sqrt(1 * 2), sqrt(4 * 8)])
     assert (mm[SPECKLE] > 0).mean() < 0.03
     with workspace.read() as connection:
         series = find_series(connection)
-    assert best_rates(series, 8)[3] == pytest.approx(6 / log(4))  # That class is 2 to 8 mm/h.
+    assert best_rates(series, 8)[3] == pytest.approx(sqrt(2 * 8))
 
 
 def test_the_table_says_when_echo_was_not_judged(tmp_path):
