@@ -3,6 +3,8 @@ from .evaluation import Evaluation as Evaluation
 from .evaluation import evaluate as evaluate
 from .frame_evaluation import FrameEvaluation as FrameEvaluation
 from .frame_evaluation import evaluate_frames as evaluate_frames
+from .gauge_evaluation import GaugeEvaluation as GaugeEvaluation
+from .gauge_evaluation import evaluate_gauges as evaluate_gauges
 from .model.classifier import Model as Model
 from .model.saving import load_model as load_model
 from .model.versions import ModelVersion as ModelVersion

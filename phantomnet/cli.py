@@ -92,6 +92,7 @@ def train(folder: Path | None, as_json: bool, **options: Any) -> None:
 
 @main.command()
 @click.option("--frames", is_flag=True, help="Score whole frames against their filtered twins.")
+@click.option("--gauges", is_flag=True, help="Score cleaned frames against daily rain gauges.")
 @model_option
 @label_options
 @click.option(
@@ -101,17 +102,24 @@ def train(folder: Path | None, as_json: bool, **options: Any) -> None:
 )
 @workspace_option
 @json_option
-def evaluate(frames: bool, folder: Path | None, as_json: bool, **options: Any) -> None:
-    """Score a model on labels or twins that it was not trained on.
+def evaluate(
+    frames: bool, gauges: bool, folder: Path | None, as_json: bool, **options: Any
+) -> None:
+    """Score a model on labels, twins or gauges that it was not trained on.
 
     \b
     Example:
       phantomnet evaluate --model phantom.keras --site CASFT
       phantomnet evaluate --frames
+      phantomnet evaluate --gauges
     """
-    score = phantomnet.evaluate_frames if frames else phantomnet.evaluate
-    result: Any = score(_open(folder), **options)
-    text = terminal.frames_text if frames else terminal.evaluation_text
+    score: Any = phantomnet.evaluate_frames if frames else phantomnet.evaluate
+    text: Any = terminal.frames_text if frames else terminal.evaluation_text
+    if gauges:
+        if frames or options.pop("resample") == "sites":
+            raise click.UsageError("--gauges goes with neither --frames nor --resample sites.")
+        score, text = phantomnet.evaluate_gauges, terminal.gauges_text
+    result = score(_open(folder), **options)
     report(result, text(result), as_json=as_json)
 
 

@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from sqlalchemy import Connection
 
+from db.radar.accumulation import best_rates
 from db.radar.cells import describe
 from db.radar.cleaner import called_phantom, graded, only_for_candidates, strongest_phantom
 from db.radar.levels import Levels
@@ -15,12 +16,11 @@ from db.radar.series import Series
 from db.radar.twins import comparable, twin_classes
 from db.settings import Settings
 from db.store.grids import read_packed, unpack
-from db.support.arrays import Array, Bools, Ints
+from db.support.arrays import Array, Bools, Floats, Ints
 from db.support.errors import UserError
-from db.support.intervals import Estimate, estimates, group_sums, resampled
+from db.support.intervals import Estimate, group_sums, shares
 from db.support.models.versions import ModelChoice
 from db.support.progress import progress
-from db.support.scores import ratio
 from db.support.times import When
 from db.support.workers import chunks, parallel_map
 from db.workspace import Workspace
@@ -43,25 +43,29 @@ _BY_RULE, _BY_RANGE, _BY_LEVEL = np.split(np.arange(1, 12), [3, 8])
 
 
 @dataclass(frozen=True)
-class FrameScores:
-    """The shares of sure phantom, sure rain and near rain that were set to 0, with 95% intervals.
-
-    `pixels` counts those three classes.
-    """
+class FrameShares:
+    """The shares of sure phantom, sure rain and near rain set to 0, with 95% intervals."""
 
     removed: Estimate
     erased: Estimate
     near_rain_erased: Estimate
+
+
+@dataclass(frozen=True)
+class FrameScores(FrameShares):
+    """The shares by count of the classes' `pixels`, and by water, where a pixel weighs its rate."""
+
     pixels: dict[str, int]
+    by_water: FrameShares
 
     @classmethod
     def of(cls, counts: Array, groups: Ints) -> Self:
-        """From (frames, 3, 2): the pixels of each class, and those of them that were set to 0."""
+        """From (frames, 3, 4): each class's pixels and those set to 0, then the same in water."""
         sums = group_sums(counts, groups)
-        total, drawn = sums.sum(0), resampled(sums)
-        shares = estimates(ratio(total[:, 1], total[:, 0]), ratio(drawn[..., 1], drawn[..., 0]))
-        classes = ("phantom", "rain", "near_rain")
-        return cls(*shares, dict(zip(classes, map(int, total[:, 0]), strict=True)))  # type: ignore[call-arg, arg-type]
+        removed, erased, near_rain_erased = shares(sums[..., :2])
+        classes = zip(("phantom", "rain", "near_rain"), sums[..., 0].sum(axis=0), strict=True)
+        pixels = {name: int(count) for name, count in classes}
+        return cls(removed, erased, near_rain_erased, pixels, FrameShares(*shares(sums[..., 2:])))
 
 
 @dataclass(frozen=True)
@@ -170,14 +174,14 @@ def find_pairs(connection: Connection, selection: Selection, model: Model) -> li
 
 def count_pairs(
     connection: Connection, settings: Settings, model: Model, pairs: list[Pair]
-) -> Iterator[Ints | None]:
-    """(12, 3, 2) for each pair, as `FrameScores.of` takes them; None if the twin looks faulty.
+) -> Iterator[Floats | None]:
+    """(12, 3, 4) for each pair, as `FrameScores.of` takes them; None if the twin looks faulty.
 
     The rows are the network, the simple rules, and the network by range and by level.
     """
     areas = {series: _scored_area(series) for series in {pair.series for pair in pairs}}
 
-    def count(pair: Pair, raw: bytes, filtered: bytes) -> Ints | None:
+    def count(pair: Pair, raw: bytes, filtered: bytes) -> Floats | None:
         series, (in_range, ring) = pair.series, areas[pair.series]
         levels, twin = (unpack(packed, series.picture.shape) for packed in (raw, filtered))
         km = series.picture.km_per_pixel
@@ -192,14 +196,12 @@ def count_pairs(
         rows = [(everywhere, calls) for calls in (called, level == 1, *by_rules.T)]
         rows += [(own_ring == index, called) for index in range(len(RANGES))]
         rows += [(part, called) for part in (level == 1, level == 2, level > 2)]
-        kinds = [kind.take(pixel) for kind in classes]
-        return np.array(
-            [
-                [(np.count_nonzero(k & part), np.count_nonzero(k & part & calls)) for k in kinds]
-                for part, calls in rows
-            ],
-            np.int32,
-        )
+        water = best_rates(series).take(level)
+        weights = [weight * kind.take(pixel) for kind in classes for weight in (1, water)]
+        chosen = np.array([one for part, calls in rows for one in (part, part & calls)], "f4")
+        sums = chosen @ np.array(weights, "f4").T
+        # Its axes are the row, all or called, the class, and count or water.
+        return sums.reshape(-1, 2, 3, 2).transpose(0, 2, 3, 1).reshape(-1, 3, 4)
 
     def jobs() -> Iterator[list[tuple[int, bytes, bytes]]]:
         for some in chunks(range(len(pairs)), FRAMES_PER_JOB):

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from db.support.arrays import Array, Floats
-from db.support.scores import plain
+from db.support.scores import plain, ratio
 
 DRAWS = 2000
 CONFIDENCE = 0.95
@@ -59,3 +59,9 @@ def estimates(values: Array, drawn: Array) -> list[Estimate]:
         Estimate(plain(value), *(interval(column) or (None, None)))
         for value, column in zip(values, drawn.T, strict=True)
     ]
+
+
+def shares(sums: Array) -> list[Estimate]:
+    """From (groups, columns, 2) sums of a whole and of a part of it: each column's share."""
+    total, drawn = sums.sum(axis=0), resampled(sums)
+    return estimates(ratio(total[:, 1], total[:, 0]), ratio(drawn[..., 1], drawn[..., 0]))

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from db.support.intervals import Estimate
     from phantomnet.evaluation import Evaluation
     from phantomnet.frame_evaluation import FrameEvaluation, FrameScores
+    from phantomnet.gauge_evaluation import GaugeEvaluation
     from phantomnet.model.versions import ModelVersion
     from phantomnet.relabelling import Relabelling
     from phantomnet.report.audit import Audit
@@ -75,6 +76,29 @@ def frames_text(result: "FrameEvaluation") -> str:
     return "\n".join(
         [*lines, "\nA twin is a reference, not the truth: it keeps the densest flocks."]
     )
+
+
+def gauges_text(result: "GaugeEvaluation") -> str:
+    titles = "Removed on dry days", "Erased at wet gauges", "Erased in systems"
+    count, water = (
+        map(_percent, (one.removed, one.erased_at_gauges, one.erased_in_systems))
+        for one in (result, result.by_water)
+    )
+    rows = zip(titles, result.pixels.values(), count, water, strict=True)
+    lines = [
+        f"{_subject(result.model_id)} on {result.frames:,} frames of {result.dry_days:,} dry and "
+        f"{result.wet_days:,} wet days, by {result.stations:,} gauges.",
+        *_reasons("Left out", result.left_out),
+        "",
+        table(["Echo", "Pixels", "By count", "By water"], rows),
+        "In brackets: 95% intervals from resampling days.",
+        *(
+            f"\n{count:,} of these frames are not judged, as {why}."
+            for why, count in result.not_judged.items()
+        ),
+        "\nGauges are a rough reference: showers fall between them and beyond them.",
+    ]
+    return "\n".join(lines)
 
 
 def evaluation_text(result: "Evaluation") -> str:
@@ -204,22 +228,19 @@ def _caveats(things: str, result: "Evaluation | FrameEvaluation") -> list[str]:
     ]
 
 
-def _frame_table(title: str, rows: Mapping[str, "FrameScores"]) -> str:
-    def cell(share: "Estimate") -> str:
-        ends = (
-            f" ({100 * share.low:.2f} to {100 * (share.high or 0):.2f})"
-            if share.low is not None
-            else ""
-        )
-        return "-" if share.value is None else f"{share.value:.2%}{ends}"
+def _percent(share: "Estimate") -> str:
+    ends = "" if share.low is None else f" ({100 * share.low:.2f} to {100 * (share.high or 0):.2f})"
+    return "-" if share.value is None else f"{share.value:.2%}{ends}"
 
-    body = [
-        (
-            *(name, row.pixels["phantom"], cell(row.removed)),
-            *(row.pixels["rain"], cell(row.erased), cell(row.near_rain_erased)),
-        )
-        for name, row in rows.items()
-    ]
+
+def _frame_table(title: str, rows: Mapping[str, "FrameScores"]) -> str:
+    """Each row by count of pixels, and under it by water."""
+    body: list[tuple[str | int, ...]] = []
+    for name, row in rows.items():
+        for label, one in ((name, row), ("  by water", row.by_water)):
+            phantom, rain = (row.pixels[kind] if one is row else "" for kind in ("phantom", "rain"))
+            removed, *erased = map(_percent, (one.removed, one.erased, one.near_rain_erased))
+            body.append((label, phantom, removed, rain, *erased))
     return table(
         [title, "Sure phantom", "Removed", "Sure rain", "Erased", "Near rain erased"], body
     )

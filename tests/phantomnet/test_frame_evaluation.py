@@ -32,6 +32,8 @@ def test_the_three_scores_worked_by_hand(tmp_path):
         "rain": 100,
         "near_rain": 100,
     }
+    weak, strong = np.sqrt([0.1 * 1, 32 * 50])  # The rates of levels 1 and 9.
+    assert result["by_water"]["removed"]["value"] == pytest.approx(weak / (weak + 36 * strong))
     assert result["by_range"]["50 to 100 km"]["removed"]["value"] == 1
     assert result["rules"]["all of level 1"]["erased"]["value"] == pytest.approx(385 / 785)
     assert (result["model_id"], result["groups"], result["removed"]["low"]) == (0, 1, None)

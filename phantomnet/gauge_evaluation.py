@@ -1,0 +1,202 @@
+"""Scoring cleaned frames against daily rain gauges, which owe nothing to the radar."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from db.radar.accumulation import best_rates
+from db.radar.cleaner import only_for_candidates
+from db.radar.geography import projection
+from db.radar.neighbours import near
+from db.radar.series import Series
+from db.store.cleaning import CleanedFrame, Cleaning, Packed
+from db.store.frames import Frames, good_frames
+from db.store.gauges import Readings, standing_readings, station_pixels
+from db.store.masks import current_mask
+from db.support.arrays import Array, Bools, Floats, Ints
+from db.support.errors import UserError
+from db.support.intervals import Estimate, group_sums, shares
+from db.support.models.versions import ModelChoice
+from db.support.progress import progress
+from db.support.times import DAY, HOUR, MINUTE, When
+from db.support.workers import chunks, parallel_map
+from db.workspace import Workspace
+from phantomnet.data.folds import UNSEEN, folds_of
+from phantomnet.data.points import Names, Selection
+from phantomnet.model.versions import open_model
+
+# A day is dry if no gauge reads DRY_MM, and a gauge is wet if it reads WET_MM or more.
+DRY_MM, WET_MM = 1, 2
+# The square around a gauge reaches this many pixels, and a system has at least this many.
+REACH, SYSTEM_PIXELS = 2, 1000
+FRAMES_PER_JOB = 32
+KINDS = ("dry_days", "at_gauges", "in_systems")
+
+
+@dataclass(frozen=True)
+class GaugeShares:
+    """The shares of echo that are gone, with 95% intervals from resampling days."""
+
+    removed: Estimate
+    erased_at_gauges: Estimate
+    erased_in_systems: Estimate
+
+
+@dataclass(frozen=True)
+class GaugeEvaluation(GaugeShares):
+    """The shares by count of pixels, and `by_water`, where a pixel weighs its rate.
+
+    - `pixels` counts the echo on `dry_days`, `at_gauges` and `in_systems`.
+    - `left_out`: the frames not scored, by reason.
+    - `not_judged`: scored frames that the model leaves alone, by reason.
+    """
+
+    by_water: GaugeShares
+    pixels: dict[str, int]
+    model_id: int | None
+    frames: int
+    stations: int
+    dry_days: int
+    wet_days: int
+    left_out: dict[str, int]
+    not_judged: dict[str, int]
+
+
+class _Days(NamedTuple):
+    """The days that are dry or have a wet gauge. `wet` has the pixels of each one's wet gauges."""
+
+    start: Ints
+    wet: list[Ints]
+
+
+def evaluate_gauges(
+    workspace: Workspace,
+    *,
+    model: ModelChoice = None,
+    series: Names = (),
+    exclude: Names = (),
+    start: When | None = None,
+    end: When | None = None,
+) -> GaugeEvaluation:
+    """Score frames as they are cleaned and masked in use. Echo that is 0 or hidden then is gone.
+
+    Echo anywhere on a day when no gauge reads 1 mm should be *removed*. Echo in the 5 x 5 pixels
+    around a gauge that reads 2 mm or more should not be *erased*, nor should a connected echo of
+    1,000 pixels or more that touches such a square. Days that the model learnt from are left out.
+    """
+    network, model_id = open_model(workspace, model)
+    if model is not None and not network.cleaner:
+        raise only_for_candidates(network.design.arch)
+    cleaner = None if model is None else network.cleaner
+    selection, used = Selection(series, exclude, start, end), set[int]()
+    left_out, not_judged = Counter[str](), Counter[str]()
+    sums, days, dry = list[Floats](), list[int](), list[bool]()
+    with workspace.read() as connection:
+        stations, readings = standing_readings(connection)
+        if not stations:
+            raise UserError(
+                workspace.advice("There are no gauges. Run `curate gauges import FILE`.")
+            )
+        first, last = selection.period
+        for one in filter(projection, selection.resolve(connection)):
+            pixels = station_pixels(one, stations)
+            own = readings[(pixels[readings.station] >= 0) & readings.within_a_day]
+            if not len(own):
+                continue
+            used.update(np.unique(own.station).tolist())
+            known, frames = (
+                _telling_days(own, pixels),
+                good_frames(connection, one, start=first, end=last),
+            )
+            day = _day_of_frames(one, frames, known)
+            unseen = (
+                folds_of(network.card.days, np.full(len(frames), one.site), frames.time) == UNSEEN
+            )
+            left_out["on a day that is neither dry nor wet by the gauges"] += int((day < 0).sum())
+            left_out["on a training day"] += int(((day >= 0) & ~unseen).sum())
+            frames, day = frames[(day >= 0) & unseen], day[(day >= 0) & unseen]
+            cleaning = Cleaning(workspace, connection, one, frames, model=cleaner)
+            not_judged.update(filter(None, cleaning.model.objections(one, frames.time)))
+            wet = [known.wet[at] for at in day]
+            sums += _count_frames(cleaning, current_mask(workspace, one).hidden, wet)
+            days += known.start[day].tolist()
+            dry += [not len(gauges) for gauges in wet]
+    if not sums:
+        reasons = "".join(f" {count:,} are {why}." for why, count in (+left_out).items())
+        raise UserError(
+            f"No unfiltered frame can be scored against the gauges.{reasons} Import frames and "
+            "daily or shorter readings of the same days and ground."
+        )
+
+    by_day = group_sums(np.array(sums), np.array(days) // DAY)
+    return GaugeEvaluation(
+        **vars(GaugeShares(*shares(by_day[..., :2]))),
+        by_water=GaugeShares(*shares(by_day[..., 2:])),
+        pixels=dict(zip(KINDS, map(int, by_day[..., 0].sum(axis=0)), strict=True)),
+        model_id=model_id,
+        frames=len(sums),
+        stations=len(used),
+        dry_days=len(np.unique(np.compress(dry, days))),
+        wet_days=len(np.unique(np.compress(np.logical_not(dry), days))),
+        left_out=dict(+left_out),
+        not_judged=dict(not_judged),
+    )
+
+
+def _telling_days(readings: Readings, pixels: Ints) -> _Days:
+    """Shorter readings are added up. A day is dry only if half of the gauges cover all of it."""
+    starts, day = np.unique(readings.day_starts(), return_inverse=True)
+    mm, seconds = np.zeros((2, len(starts), len(pixels)))
+    np.add.at(mm, (day, readings.station), readings.rain_mm)
+    np.add.at(seconds, (day, readings.station), readings.end - readings.start)
+    mm, complete = mm.round(6), (seconds >= DAY - HOUR).sum(axis=1)
+    dry = (mm.max(axis=1) < DRY_MM) & (2 * complete >= max(complete.max(), 1))
+    telling = dry | (mm.max(axis=1) >= WET_MM)
+    return _Days(starts[telling], [pixels[own >= WET_MM] for own in mm[telling]])
+
+
+def _day_of_frames(series: Series, frames: Frames, days: _Days) -> Ints:
+    """Each frame's index into the days, or -1. A mean over a period belongs to its middle."""
+    times = frames.time - (series.period_minutes or 0) * MINUTE // 2
+    day = np.searchsorted(days.start, times, "right") - 1
+    return np.where(times < np.append(days.start + DAY, 0)[day], day, -1)
+
+
+def _count_frames(cleaning: Cleaning, hidden: Bools, wet: list[Ints]) -> Iterator[Floats]:
+    """(KINDS, 4) for each frame: its pixels, those gone, their water, and the water gone."""
+    rates, observed = best_rates(cleaning.series), ~cleaning.series.picture.unobserved()
+
+    def count(frame: CleanedFrame, gauges: Ints) -> Floats:
+        echo = frame.echo & observed
+        lit = np.flatnonzero(echo)
+        gone, water = frame.removed.take(lit) | hidden.take(lit), rates.take(frame.raw.take(lit))
+        values = np.array([np.ones(len(lit)), gone, water, water * gone])
+        return _kinds(echo, lit, gauges).astype(float) @ values.T
+
+    def work(job: tuple[Sequence[int], Packed]) -> list[Floats]:
+        return [count(cleaning.clean(at, job[1]), wet[at]) for at in job[0]]
+
+    jobs = ((some, cleaning.fetch(some)) for some in chunks(range(len(wet)), FRAMES_PER_JOB))
+    with progress("Scoring frames", len(wet)) as advance:
+        for done in parallel_map(work, jobs):
+            advance(len(done))
+            yield from done
+
+
+def _kinds(echo: Bools, lit: Ints, gauges: Ints) -> Bools:
+    """(KINDS, lit pixels): which kinds each belongs to. With no wet gauges, the day is dry."""
+    kinds = np.zeros((len(KINDS), len(lit)), bool)
+    if not len(gauges):
+        kinds[0] = True
+        return kinds
+    at_gauge = np.zeros(echo.shape, bool)
+    at_gauge.put(gauges, True)
+    kinds[1] = near(at_gauge, REACH).take(lit)
+    if kinds[1].any():
+        part: Array = cv2.connectedComponents(echo.view(np.uint8), connectivity=8)[1].take(lit)
+        kinds[2] = ((np.bincount(part) >= SYSTEM_PIXELS) & (np.bincount(part, kinds[1]) > 0))[part]
+    return kinds

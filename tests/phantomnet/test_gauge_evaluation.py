@@ -1,0 +1,48 @@
+from math import sqrt
+
+import numpy as np
+import pytest
+
+import curate
+import phantomnet
+from db.radar.geography import position_of
+from db.store.series import find_series
+from phantomnet.cli import main
+from phantomnet.report.terminal import gauges_text
+from tests.curate.exports.kit import JANUARY, answer
+from tests.pictures import grid, run, workspace_with
+
+WEAK, STRONG = sqrt(0.1 * 1), sqrt(4 * 8)  # The rates of levels 1 and 4.
+
+
+def test_shares_by_count_and_water_equal_those_worked_by_hand(tmp_path):
+    # In January the model judges nothing, so only the answers below take echo away.
+    dry = grid((100, 100, 10, 1), (300, 300, 5, 4))
+    wet = grid((200, 200, 40, 1), (150, 300, 3, 4), (320, 150, 40, 1))
+    days = dict(zip(JANUARY + 1440 * np.arange(4), [dry, wet, dry, dry], strict=True))
+    workspace = workspace_with(tmp_path, {int(minute): one for minute, one in days.items()})
+    answer(workspace, np.s_[100:110, 100:110], "y", frame=0)
+    answer(workspace, np.s_[200:201, 200:240], "y", frame=1)
+    answer(workspace, np.s_[320:360, 150:190], "y", frame=1)
+    with workspace.read() as connection:
+        series = find_series(connection)
+    gauges = {(200, 210): (0.9, 2, 1), (151, 301): (0, 30, 0), (340, 170): (0, 1.9, 0)}
+    rows = [
+        "{},{},2025-01-0{},{}".format(*position_of(series, *pixel), day, mm)
+        for pixel, amounts in gauges.items()
+        for day, mm in enumerate(amounts, 1)
+    ]
+    (tmp_path / "gauges.csv").write_text("\n".join(["lat,lon,date,mm", *rows]))
+    assert "gauges import" in run(main, "evaluate", "--gauges", "-w", tmp_path, fails=True)
+    curate.import_gauges(workspace, tmp_path / "gauges.csv")
+
+    found = phantomnet.evaluate_gauges(workspace)
+    assert found.pixels == {"dry_days": 125, "at_gauges": 15 + 9, "in_systems": 1600}
+    shares = found.removed, found.erased_at_gauges, found.erased_in_systems
+    assert [one.value for one in shares] == pytest.approx([100 / 125, 5 / 24, 40 / 1600])
+    water = found.by_water.removed.value, found.by_water.erased_at_gauges.value
+    assert water == pytest.approx(
+        (100 * WEAK / (100 * WEAK + 25 * STRONG), 5 * WEAK / (15 * WEAK + 9 * STRONG))
+    )
+    assert (found.dry_days, found.wet_days, sum(found.left_out.values())) == (1, 1, 2)
+    assert "not judged" in gauges_text(found)
