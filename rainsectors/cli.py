@@ -2,17 +2,15 @@
 
 import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+import db
 import rainsectors
 from db.options import WorkspaceCommands, series_option, workspace_option
 from db.support.cli import json_option, period_options, report
 from rainsectors.report import terminal
-
-if TYPE_CHECKING:
-    from db.workspace import Workspace
 
 dataset_argument = click.argument("dataset", required=False, type=click.Path(path_type=Path))
 model_option = click.option(
@@ -20,21 +18,15 @@ model_option = click.option(
 )
 
 
-def _open(folder: Path | None) -> "Workspace":
-    from db.workspace import Workspace
-
-    return Workspace(folder)
-
-
-def _open_if_any(folder: Path | None, dataset: Path | None) -> "Workspace | None":
+def _open_if_any(folder: Path | None, dataset: Path | None) -> "db.Workspace | None":
     """The workspace named, else the default one or the one around the dataset; or none at all."""
     from db.workspace import DATABASE, locate
 
     if folder or dataset is None:
-        return _open(folder)
+        return db.Workspace(folder)
     for root in (locate(None), *dataset.resolve().parents):
         if (root / DATABASE).exists():
-            return _open(root)
+            return db.Workspace(root)
     return None
 
 
@@ -103,7 +95,7 @@ def models(folder: Path | None, as_json: bool) -> None:
     Example:
       rainsectors models
     """
-    result = rainsectors.list_models(_open(folder))
+    result = rainsectors.list_models(db.Workspace(folder))
     report(result, terminal.models(result), as_json=as_json)
 
 
@@ -119,7 +111,7 @@ def use(model: str, folder: Path | None, as_json: bool) -> None:
       rainsectors use previous
       rainsectors use ../theirs.keras
     """
-    result = rainsectors.use_model(_open(folder), model)
+    result = rainsectors.use_model(db.Workspace(folder), model)
     report(result, terminal.models(result), as_json=as_json)
 
 
@@ -180,7 +172,7 @@ def predict(csv: str | None, folder: Path | None, as_json: bool, **options: Any)
       rainsectors predict --target ottawa
       rainsectors predict --from 2024-07-10 --to 2024-07-12 --csv forecasts.csv
     """
-    result = rainsectors.predict(_open(folder), **options)
+    result = rainsectors.predict(db.Workspace(folder), **options)
     if csv:
         result.to_csv(csv)
     report(
@@ -209,7 +201,7 @@ def render(out: Path, folder: Path | None, as_json: bool, **options: Any) -> Non
     Example:
       rainsectors render --recipe nowcast --from 2024-07-11T12:00 --to 2024-07-11T18:00
     """
-    result = rainsectors.render(_open(folder), out, **options)
+    result = rainsectors.render(db.Workspace(folder), out, **options)
     text = (
         f"{out} shows {result.pictures} windows of {result.series}, {result.start} to {result.end}."
     )

@@ -1,15 +1,15 @@
 """`curate build-dataset`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+import db
+import phantomnet
+import rainsectors
 from db.options import workspace_option
 from db.support.cli import Command, json_option, report, some_lines, table
-
-if TYPE_CHECKING:
-    from db.workspace import Workspace
 
 several_series_option = click.option(
     "--series", multiple=True, metavar="SITE/PRODUCT", help="Repeat it to pool eras or radars."
@@ -83,17 +83,9 @@ def build_dataset(out: Path, folder: Path | None, as_json: bool, **options: Any)
       curate build-dataset rain-set --recipe nowcast --borrow 40
       curate build-dataset ottawa-set --train 2015..2017 --validation 2018 --holdout 2019
     """
-    from db.workspace import Workspace
-    from rainsectors.dataset import build
-
-    manifest = build.build_dataset(Workspace(folder), out, relabel=_relabel, **options)
+    options["relabel"] = lambda workspace: phantomnet.relabel(workspace)  # Loaded only if called.
+    manifest = rainsectors.build_dataset(db.Workspace(folder), out, **options)
     report(manifest, _summary(out, manifest), as_json=as_json)
-
-
-def _relabel(workspace: "Workspace") -> None:
-    import phantomnet
-
-    phantomnet.relabel(workspace)
 
 
 def _summary(out: Path, manifest: dict[str, Any]) -> str:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+import curate
 from db.support.cli import json_option, report
 
 if TYPE_CHECKING:
@@ -30,9 +31,7 @@ def demo(folder: str | None, days: int, serve: bool, port: int, as_json: bool) -
     Example:
       curate demo --serve
     """
-    from curate.demo.pipeline import run_demo
-
-    done = run_demo(folder, days=days, serve_port=port if serve else None)
+    done = curate.run_demo(folder, days=days, serve_port=port if serve else None)
     skill = ", ".join("none" if one is None else f"{one:.2f}" for one in done.brier_skill)
     # After `make demo` the commands are not on the PATH.
     tools = "" if shutil.which("curate") else os.path.relpath(Path(sys.argv[0]).parent) + os.sep

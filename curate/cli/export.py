@@ -1,18 +1,16 @@
 """`curate export` and `curate clean`."""
 
 from collections import Counter
-from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 import click
 
+import curate
+import db
 from db.options import profile_option, series_option, workspace_option
 from db.support.cli import json_option, period_options, report, some_lines
 from db.support.errors import UserError
-
-if TYPE_CHECKING:
-    from curate.exports.contents import Export
 
 
 @click.command()
@@ -25,13 +23,11 @@ if TYPE_CHECKING:
 @json_option
 def export(
     out: Path,
-    series: str | None,
-    start: datetime | None,
-    end: datetime | None,
     created_by: str | None,
     created_with: str | None,
     folder: Path | None,
     as_json: bool,
+    **options: Any,
 ) -> None:
     """Write cleaned rain rates as NetCDF or Zarr, for xarray and pysteps, or as an animation.
 
@@ -46,36 +42,24 @@ def export(
       curate export gore.zarr --series CASGO/CAPPI_RAIN
       curate export flood.gif --series CASGO/CAPPI_RAIN --from 2024-07-11 --to 2024-07-11
     """
-    from db.workspace import Workspace
-
     if out.suffix.lower() == ".zarr":
-        from curate.exports.mlcast import export_zarr
-
-        done = export_zarr(
-            Workspace(folder),
-            out,
-            series=series,
-            start=start,
-            end=end,
-            created_by=created_by,
-            created_with=created_with,
+        done = curate.export_zarr(
+            db.Workspace(folder), out, created_by=created_by, created_with=created_with, **options
         )
     elif created_by or created_with:
         raise UserError("--created-by and --created-with are for a name that ends in .zarr.")
     elif out.suffix.lower() == ".gif":
-        from curate.exports.animation import export_gif
-
-        done = export_gif(Workspace(folder), out, series=series, start=start, end=end)
+        done = curate.export_gif(db.Workspace(folder), out, **options)
     else:
         from curate.exports.netcdf import SUFFIXES, export_netcdf
 
         if out.suffix.lower() not in SUFFIXES:
             raise UserError(f"{out} names no format. Give a name that ends in .nc, .zarr or .gif.")
-        done = export_netcdf(Workspace(folder), out, series=series, start=start, end=end)
+        done = export_netcdf(db.Workspace(folder), out, **options)
     report(done, _summary(done), as_json=as_json)
 
 
-def _summary(done: "Export") -> str:
+def _summary(done: "curate.Export") -> str:
     is_animation = done.file.lower().endswith(".gif")
     is_new = is_animation or done.written == done.frames
     verb = "Wrote" if is_new else f"Added {done.written:,} to the frames of"
@@ -109,14 +93,7 @@ def _summary(done: "Export") -> str:
 @click.option("--time", metavar="TIME", help="When pictures were taken whose names do not say.")
 @profile_option
 @json_option
-def clean(
-    paths: tuple[Path, ...],
-    out: Path,
-    model: str,
-    time: str | None,
-    profile: str | None,
-    as_json: bool,
-) -> None:
+def clean(paths: tuple[Path, ...], out: Path, as_json: bool, **options: Any) -> None:
     """Draw pictures before and after their phantom rain is removed. It needs no workspace.
 
     For cleaned data to compute with, use curate import and curate export.
@@ -125,9 +102,7 @@ def clean(
     Example:
       curate clean 202509020148_CASFT_CAPPI_1.5_RAIN.gif --out before-and-after
     """
-    from curate.cleaning import clean_pictures
-
-    done = clean_pictures(paths, out, model=model, profile=profile, time=time)
+    done = curate.clean_pictures(paths, out, **options)
     drawn = [
         f"{Path(one.drawing).name}: {one.removed:,} of {one.echo:,} pixels of echo removed"
         for one in done.pictures

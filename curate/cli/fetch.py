@@ -6,18 +6,16 @@ from contextlib import nullcontext, suppress
 from dataclasses import asdict
 from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+import curate
+import db
 from db.options import product_option, profile_option, series_option, site_option, workspace_option
 from db.support.cli import json_option, period_options, report, some_lines, table
 from db.support.errors import UserError
 from db.support.progress import note
-
-if TYPE_CHECKING:
-    from curate.fetch.repair import Repair
-    from curate.fetch.watch import Update
 
 source_option = click.option(
     "--source", metavar="NAME", help="archive or datamart. Default: whichever has the frame."
@@ -38,10 +36,8 @@ def access_options(command: Callable[..., None]) -> Callable[..., None]:
     @click.option("--timeout", type=float, help="Seconds a server may stay silent. Default: 30.")
     @wraps(command)
     def with_access(**options: Any) -> None:
-        from curate.fetch.client import Access
-
         given = [options.pop(name) for name in ("base_url", "rate", "connections", "timeout")]
-        command(access=Access(*given), **options)
+        command(access=curate.Access(*given), **options)
 
     return with_access
 
@@ -66,13 +62,10 @@ def download(folder: Path | None, as_json: bool, **options: Any) -> None:
     Example:
       curate download --site Franktown --from 2015 --to 2019
     """
-    from curate.fetch.download import download
-    from db.workspace import open_or_create
-
     if not (options["start"] and options["end"]):
         raise UserError("Give the period with --from and --to, as in --from 2015 --to 2019.")
-    with open_or_create(folder) as workspace:
-        done = download(workspace, **options)
+    with db.open_or_create(folder) as workspace:
+        done = curate.download(workspace, **options)
         lines = [
             f"{done.downloaded:,} downloaded, {done.failed:,} failed, "
             f"{done.skipped:,} there already, {done.unavailable:,} unavailable.",
@@ -108,10 +101,7 @@ def repair(folder: Path | None, as_json: bool, **options: Any) -> None:
       curate repair --dry-run
       curate repair --series CASFT/DPQPE_RAIN
     """
-    from curate.fetch.repair import repair
-    from db.workspace import Workspace
-
-    done = repair(Workspace(folder), **options)
+    done = curate.repair(db.Workspace(folder), **options)
     _finish(done, _repair_lines(done), as_json)
 
 
@@ -138,15 +128,12 @@ def watch(folder: Path | None, as_json: bool, **options: Any) -> None:
     Example:
       curate watch --site Franktown --product DPQPE
     """
-    from curate.fetch.watch import watch
-    from db.workspace import Workspace, open_or_create
-
     named = options["site"] or options["series"] or options["profile"]
-    with open_or_create(folder) if named else nullcontext(Workspace(folder)) as workspace:
-        _follow(watch(workspace, **options), once=options["once"], as_json=as_json)
+    with db.open_or_create(folder) if named else nullcontext(db.Workspace(folder)) as workspace:
+        _follow(curate.watch(workspace, **options), once=options["once"], as_json=as_json)
 
 
-def _follow(updates: "Iterable[Update]", *, once: bool, as_json: bool) -> None:
+def _follow(updates: "Iterable[curate.Update]", *, once: bool, as_json: bool) -> None:
     problems: list[str] = []
     announced: set[str] = set()
     with suppress(KeyboardInterrupt):
@@ -165,7 +152,7 @@ def _follow(updates: "Iterable[Update]", *, once: bool, as_json: bool) -> None:
         raise UserError("\n".join(problems))
 
 
-def _repair_lines(done: "Repair") -> list[str]:
+def _repair_lines(done: "curate.Repair") -> list[str]:
     from curate.fetch.repair import COUNTS
 
     columns = ("damaged", "missing", "unavailable") if done.dry_run else COUNTS

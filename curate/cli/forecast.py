@@ -5,17 +5,16 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+import curate
+import db
 from curate.cli.fetch import access_options
 from db.options import product_option, profile_option, site_option, workspace_option
 from db.support.cli import json_option
 from db.support.errors import UserError
-
-if TYPE_CHECKING:
-    from curate.live.outlook import Outlook
 
 
 @click.command()
@@ -50,14 +49,11 @@ def forecast(line: bool, follow: bool, folder: Path | None, as_json: bool, **opt
       curate forecast --lat 44.65 --lon -63.57
       curate forecast --lat 44.65 --lon -63.57 --follow --notify ntfys://my-topic
     """
-    from curate.live import forecasting
-    from db.workspace import open_or_create
-
-    with open_or_create(folder) as workspace:
-        forecast_now = partial(forecasting.forecast, workspace, **options)
+    with db.open_or_create(folder) as workspace:
+        forecast_now = partial(curate.forecast, workspace, **options)
         if follow:
             with suppress(KeyboardInterrupt):
-                for outlook in forecasting.follow(forecast_now):
+                for outlook in curate.follow(forecast_now):
                     _show(outlook, line=line, as_json=as_json, indent=None)
             return
         outlook = forecast_now()
@@ -68,7 +64,7 @@ def forecast(line: bool, follow: bool, folder: Path | None, as_json: bool, **opt
         raise UserError(outlook.sentence)
 
 
-def _show(outlook: "Outlook", *, line: bool, as_json: bool, indent: int | None) -> None:
+def _show(outlook: "curate.Outlook", *, line: bool, as_json: bool, indent: int | None) -> None:
     from rainsectors.report import terminal
 
     if as_json:

@@ -1,19 +1,17 @@
 """`curate gauges`."""
 
-from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+import curate
+import db
 from curate.cli.totals import day_starts_option, min_coverage_option, timezone_option
 from curate.cli.workspace import position_options
 from db.options import series_option, workspace_option
 from db.support.cli import json_option, period_options, report, some_lines, table
 from db.support.errors import UserError
-
-if TYPE_CHECKING:
-    from curate.gauges.importing import GaugeImport
 
 MOST_STATIONS_PRINTED = 20
 
@@ -68,13 +66,10 @@ def import_table(
       curate gauges import gauges.csv
       curate gauges import garden.csv --lat 44.65 --lon -63.57 --units in
     """
-    from curate.gauges.importing import import_gauges
-    from db.workspace import Workspace
-
     if unclear := [one for one in columns if "=" not in one]:
         raise UserError(f"Say what the column gives, as in --column amount={unclear[0]}.")
-    workspace, named = Workspace(folder), dict(one.split("=", 1) for one in columns)
-    done = import_gauges(workspace, columns=named, **options)
+    workspace, named = db.Workspace(folder), dict(one.split("=", 1) for one in columns)
+    done = curate.import_gauges(workspace, columns=named, **options)
     aside = [f"line {one.line}: {one.cause}" for one in done.problems]
     lines = [
         f"Import {done.number}{' is there already' * done.known}: {_summary(done)}.",
@@ -88,7 +83,7 @@ def import_table(
     report(done, "\n".join(str(line) for line in lines if line), as_json=as_json)
 
 
-def _summary(done: "GaugeImport") -> str:
+def _summary(done: "curate.GaugeImport") -> str:
     from db.support.grids.field import period_text
 
     return (
@@ -107,10 +102,7 @@ def list_imports(folder: Path | None, as_json: bool) -> None:
     Example:
       curate gauges list
     """
-    from curate.gauges.importing import list_gauges
-    from db.workspace import Workspace
-
-    found = list_gauges(Workspace(folder))
+    found = curate.list_gauges(db.Workspace(folder))
     rows = [
         (one.number, one.file, _summary(one), "undone" if one.undone else f"{one.standing:,}")
         for one in found
@@ -131,11 +123,8 @@ def undo(number: int | None, redo: bool, folder: Path | None, as_json: bool) -> 
     Example:
       curate gauges undo 2
     """
-    from curate.gauges.importing import undo_gauges
-    from db.workspace import Workspace
-
-    workspace = Workspace(folder)
-    done = undo_gauges(workspace, number, redo=redo)
+    workspace = db.Workspace(folder)
+    done = curate.undo_gauges(workspace, number, redo=redo)
     again = workspace.command(f"curate gauges undo {done.number} --redo")
     state = f"is undone. `{again}` brings it back" if done.undone else "is back"
     report(done, f"Import {done.number}, of {done.file}, {state}.", as_json=as_json)
@@ -155,15 +144,7 @@ def undo(number: int | None, redo: bool, folder: Path | None, as_json: bool) -> 
 @min_coverage_option
 @workspace_option
 @json_option
-def compare(
-    out: Path,
-    series: str | None,
-    start: datetime | None,
-    end: datetime | None,
-    min_coverage: float,
-    folder: Path | None,
-    as_json: bool,
-) -> None:
+def compare(out: Path, folder: Path | None, as_json: bool, **options: Any) -> None:
     """Compare the radar's totals with the gauges, raw and cleaned, and write a page.
 
     It gives the bias (the radar's sum over the gauges'), the correlation and how often both are
@@ -173,13 +154,9 @@ def compare(
     Example:
       curate gauges compare --from 2026-05 --out may.html
     """
-    from curate.gauges.comparison import compare_gauges
     from curate.gauges.page import COLUMNS, tables
-    from db.workspace import Workspace
 
-    done = compare_gauges(
-        Workspace(folder), out, series=series, start=start, end=end, min_coverage=min_coverage
-    )
+    done = curate.compare_gauges(db.Workspace(folder), out, **options)
     parts = tables(done)
     if done.stations > MOST_STATIONS_PRINTED:
         del parts["station"]

@@ -3,18 +3,16 @@
 import os
 import shlex
 from collections.abc import Sequence
-from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+import curate
+import db
 from db.options import product_option, profile_option, site_option, workspace_option
 from db.support.cli import json_option, period_options, report, some_lines
 from db.support.errors import UserError
-
-if TYPE_CHECKING:
-    from curate.workspace.requests import ImportReport
 
 
 def _bbox(_: click.Context, __: click.Parameter, text: str | None) -> tuple[float, ...] | None:
@@ -47,15 +45,7 @@ def _bbox(_: click.Context, __: click.Parameter, text: str | None) -> tuple[floa
 )
 @workspace_option
 @json_option
-def import_(
-    paths: Sequence[Path],
-    site: str | None,
-    product: str | None,
-    profile: str | None,
-    folder: Path | None,
-    as_json: bool,
-    **numeric: Any,
-) -> None:
+def import_(paths: Sequence[Path], folder: Path | None, as_json: bool, **options: Any) -> None:
     """Check, decode and register pictures and numeric radar where they lie.
 
     Numeric radar needs no profile. It may be ODIM or KNMI HDF5, RADOLAN, GeoTIFF, MRMS GRIB2, or
@@ -71,13 +61,9 @@ def import_(
       curate import opera/ --bbox -5,48,3,53
     """
     from curate.workspace.advice import next_step
-    from curate.workspace.importing import import_pictures
-    from db.workspace import open_or_create
 
-    with open_or_create(folder) as workspace:
-        done = import_pictures(
-            workspace, paths, site=site, product=product, profile=profile, **numeric
-        )
+    with db.open_or_create(folder) as workspace:
+        done = curate.import_pictures(workspace, paths, **options)
         if not (done.good or done.skipped or done.damaged or done.forgotten):
             raise UserError(
                 some_lines("No frame was imported:", _unplaced(done), most=3)
@@ -90,11 +76,11 @@ def import_(
     report(done, text, as_json=as_json)
 
 
-def _unplaced(done: "ImportReport") -> list[str]:
+def _unplaced(done: "curate.ImportReport") -> list[str]:
     return [f"{one['file']}: {one['cause']}" for one in done.unplaced]
 
 
-def _import_text(done: "ImportReport") -> str:
+def _import_text(done: "curate.ImportReport") -> str:
     from curate.workspace.remarks import REPEAT_ADVICE, RIVAL_ADVICE
 
     damage = [f"{one['file']}: {one['health']}, {one['detail']}" for one in done.damage]
@@ -152,13 +138,7 @@ def _forgotten_text(paths: Sequence[str]) -> str:
 @workspace_option
 @json_option
 def forget(
-    paths: Sequence[Path],
-    series: str | None,
-    start: datetime | None,
-    end: datetime | None,
-    undo: bool,
-    folder: Path | None,
-    as_json: bool,
+    paths: Sequence[Path], undo: bool, folder: Path | None, as_json: bool, **options: Any
 ) -> None:
     """Take pictures out of the workspace, as if they had never been imported.
 
@@ -172,11 +152,8 @@ def forget(
       curate forget --series CASGO/CAPPI_RAIN --from 2024-07-10 --to 2024-07-11
       curate forget --undo
     """
-    from curate.workspace.forgetting import forget_pictures
-    from db.workspace import Workspace
-
-    workspace = Workspace(folder)
-    done = forget_pictures(workspace, paths, series=series, start=start, end=end, undo=undo)
+    workspace = db.Workspace(folder)
+    done = curate.forget_pictures(workspace, paths, undo=undo, **options)
     counts = f"{done.files:,} files, {done.frames:,} frames and {done.labels:,} labels"
     lines = [
         f"{'Brought back' if undo else 'Forgot'} {counts}.",

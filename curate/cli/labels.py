@@ -1,11 +1,13 @@
 """`curate labels` and `curate autolabel`."""
 
 import shlex
-from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 import click
 
+import curate
+import db
 from db.options import product_option, profile_option, site_option, workspace_option
 from db.support.cli import json_option, period_options, report, some_lines, table
 
@@ -36,14 +38,11 @@ def labels() -> None:
 @json_option
 def import_(
     file: Path,
-    target: str | None,
     annotator: str | None,
     derived: bool,
-    site: str | None,
-    product: str | None,
-    profile: str | None,
     folder: Path | None,
     as_json: bool,
+    **options: Any,
 ) -> None:
     """Import a CSV of file,row,col,label, lines of `PATH y`, or a Label Studio export.
 
@@ -55,19 +54,9 @@ def import_(
     Example:
       curate labels import phantoms.txt --site XFT --product PRECIPET_RAIN
     """
-    from curate.labels.importing import import_labels
-    from db.workspace import open_or_create
-
-    with open_or_create(folder) as workspace:
-        done = import_labels(
-            workspace,
-            file,
-            target=target,
-            annotator=annotator,
-            derived=derived,
-            site=site,
-            product=product,
-            profile=profile,
+    with db.open_or_create(folder) as workspace:
+        done = curate.import_labels(
+            workspace, file, annotator=annotator, derived=derived, **options
         )
         lines = [
             f"{done.imported:,} imported, {done.known:,} known already, {done.rejected:,} rejected."
@@ -108,10 +97,7 @@ def export(file: Path, paths: bool, folder: Path | None, as_json: bool) -> None:
     Example:
       curate labels export labels.csv
     """
-    from curate.labels.exporting import export_labels
-    from db.workspace import Workspace
-
-    count = export_labels(Workspace(folder), file, paths=paths)
+    count = curate.export_labels(db.Workspace(folder), file, paths=paths)
     report({"exported": count, "file": file}, f"{count:,} labels are in {file}.", as_json=as_json)
 
 
@@ -125,10 +111,7 @@ def history(folder: Path | None, as_json: bool) -> None:
     Example:
       curate labels history
     """
-    from curate.labels.history import label_history
-    from db.workspace import Workspace
-
-    changes = label_history(Workspace(folder))
+    changes = curate.label_history(db.Workspace(folder))
     rows = [
         (
             one.number,
@@ -158,10 +141,7 @@ def undo(number: int | None, folder: Path | None, as_json: bool) -> None:
     Example:
       curate labels undo 3
     """
-    from curate.labels.history import undo_labels
-    from db.workspace import Workspace
-
-    done = undo_labels(Workspace(folder), number)
+    done = curate.undo_labels(db.Workspace(folder), number)
     lines = [
         f"{done.what[0].upper()}{done.what[1:]}. `curate labels undo {done.number}` reverses this."
     ]
@@ -182,10 +162,7 @@ def rename(old: str, new: str, folder: Path | None, as_json: bool) -> None:
     Example:
       curate labels rename studio-2 Ann
     """
-    from curate.labels.history import rename_annotator
-    from db.workspace import Workspace
-
-    done = rename_annotator(Workspace(folder), old, new)
+    done = curate.rename_annotator(db.Workspace(folder), old, new)
     text = f"Renamed: {done.what}. `curate labels undo {done.number}` reverses this."
     report(done, text, as_json=as_json)
 
@@ -200,11 +177,9 @@ def report_(folder: Path | None, as_json: bool) -> None:
     Example:
       curate labels report
     """
-    from curate.labels.review import label_report
     from db.support.models.versions import model_name
-    from db.workspace import Workspace
 
-    found = label_report(Workspace(folder))
+    found = curate.label_report(db.Workspace(folder))
     lines = [f"{found.answered:,} candidates answered by people, {found.review:,} to review."]
     if found.regions:
         lines.append(
@@ -247,14 +222,7 @@ def report_(folder: Path | None, as_json: bool) -> None:
 )
 @workspace_option
 @json_option
-def autolabel(
-    series: tuple[str, ...],
-    start: datetime | None,
-    end: datetime | None,
-    per_day: int,
-    folder: Path | None,
-    as_json: bool,
-) -> None:
+def autolabel(folder: Path | None, as_json: bool, **options: Any) -> None:
     """Label CAPPI echo from same-time DPQPE frames.
 
     DPQPE has had non-weather echo removed, so echo that it lacks is phantom. Doubtful places are
@@ -264,10 +232,7 @@ def autolabel(
     Example:
       curate autolabel && phantomnet train && phantomnet relabel
     """
-    from curate.labels.derived import autolabel
-    from db.workspace import Workspace
-
-    result = autolabel(Workspace(folder), series=series, start=start, end=end, per_day=per_day)
+    result = curate.autolabel(db.Workspace(folder), **options)
     lines = [
         f"Compared {result.pairs:,} pairs of frames and added {result.phantom:,} phantom and "
         f"{result.rain:,} rain labels.",

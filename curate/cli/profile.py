@@ -7,6 +7,7 @@ from pathlib import Path
 
 import click
 
+import curate
 from curate.cli.serve import address_options, announce
 from db.options import profile_option
 from db.support.cli import json_option, report, some_lines
@@ -31,10 +32,9 @@ def inspect(file: Path, profile: str | None, picture: Path | None, as_json: bool
     Example:
       curate inspect 202509020148_CASFT_CAPPI_1.5_RAIN.gif --picture decoded.png
     """
-    from curate.pictures.inspection import inspect_picture
     from db.radar.levels import rate_text
 
-    found = inspect_picture(file, profile=profile, picture=picture)
+    found = curate.inspect_picture(file, profile=profile, picture=picture)
     rates = [rate for rate, count in zip(found.rates, found.level_counts, strict=False) if count]
     facts = {
         "health": found.health + (f": {found.detail}" if found.detail else ""),
@@ -116,9 +116,7 @@ def draft(folder: Path, out: Path, legend: Path | None, as_json: bool) -> None:
     Example:
       curate profile draft ~/radar --out harbour.toml
     """
-    from curate.profiles.drafting import draft_profile
-
-    found = draft_profile(folder, out, legend=legend)
+    found = curate.draft_profile(folder, out, legend=legend)
     (top, bottom), (left, right) = found.map["rows"], found.map["cols"]
     facts = {
         "pictures": f"{found.pictures:,}",
@@ -161,10 +159,8 @@ def edit(folder: Path, out: Path, legend: Path | None, port: int, host: str) -> 
     Example:
       curate profile edit ~/radar --out harbour.toml
     """
-    from curate.web.profile import edit_profile
-
     with suppress(KeyboardInterrupt):
-        edit_profile(folder, out, legend=legend, host=host, port=port, announce=announce)
+        curate.edit_profile(folder, out, legend=legend, host=host, port=port, announce=announce)
 
 
 commands = [inspect, profile]

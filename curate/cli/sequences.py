@@ -5,6 +5,8 @@ from typing import Any
 
 import click
 
+import db
+import rainsectors
 from curate.cli.dataset import (
     name_annotators_option,
     several_series_option,
@@ -45,10 +47,7 @@ def build_sequences(out: Path, folder: Path | None, as_json: bool, **options: An
     Example:
       curate build-sequences rain-sequences --inputs 6 --outputs 12 --crop 256
     """
-    from db.workspace import Workspace
-    from rainsectors.sequences import build
-
-    manifest = build.build_sequences(Workspace(folder), out, **options)
+    manifest = rainsectors.build_sequences(db.Workspace(folder), out, **options)
     report(manifest, _summary(out, manifest), as_json=as_json)
 
 

@@ -3,9 +3,12 @@
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import click
 
+import curate
+import db
 from db.options import workspace_option
 from db.support.cli import Command
 
@@ -49,7 +52,7 @@ def announce(url: str) -> None:
     help="The share of candidates that go to a second annotator, to measure agreement.",
 )
 @workspace_option
-def serve(port: int, host: str, random_share: float, overlap: float, folder: Path | None) -> None:
+def serve(random_share: float, overlap: float, folder: Path | None, **options: Any) -> None:
     """Serve the pages for cleaning, labelling, targets, coverage and forecasts.
 
     \b
@@ -57,16 +60,10 @@ def serve(port: int, host: str, random_share: float, overlap: float, folder: Pat
       curate serve --port 8080
     """
     from curate.queue.lanes import Shares
-    from curate.web.serving import serve as serve_pages
-    from db.workspace import Workspace
 
     with suppress(KeyboardInterrupt):
-        serve_pages(
-            Workspace(folder),
-            host=host,
-            port=port,
-            shares=Shares(random_share, overlap),
-            announce=announce,
+        curate.serve(
+            db.Workspace(folder), shares=Shares(random_share, overlap), announce=announce, **options
         )
 
 

@@ -1,9 +1,12 @@
 """`curate studio`."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
+import curate
+import db
 from db.options import workspace_option
 from db.support.cli import json_option, report, some_lines
 
@@ -37,19 +40,14 @@ def studio() -> None:
 )
 @workspace_option
 @json_option
-def push(
-    url: str | None, project: str | None, limit: int, folder: Path | None, as_json: bool
-) -> None:
+def push(folder: Path | None, as_json: bool, **options: Any) -> None:
     """Make tasks of the head of the queue, in order. Pushing twice adds nothing.
 
     \b
     Example:
       curate studio push --url http://127.0.0.1:8765 --limit 200
     """
-    from curate.studio.push import push as push_queue
-    from db.workspace import Workspace
-
-    done = push_queue(Workspace(folder), url=url, project=project, limit=limit)
+    done = curate.push(db.Workspace(folder), **options)
     lines = [f"{done.pushed:,} tasks pushed, {done.known:,} there already: {done.url}"]
     if done.left:
         lines.append(f"{done.left:,} more are queued. Push again after a pull, or raise --limit.")
@@ -62,19 +60,14 @@ def push(
 @click.option("--full", is_flag=True, help="Read every task, not only those that have changed.")
 @workspace_option
 @json_option
-def pull(
-    url: str | None, project: str | None, full: bool, folder: Path | None, as_json: bool
-) -> None:
+def pull(folder: Path | None, as_json: bool, **options: Any) -> None:
     """Bring in each annotator's answers, following edits, skips and deletions.
 
     \b
     Example:
       curate studio pull --url http://127.0.0.1:8765
     """
-    from curate.studio.pull import pull as pull_answers
-    from db.workspace import Workspace
-
-    done = pull_answers(Workspace(folder), url=url, project=project, full=full)
+    done = curate.pull(db.Workspace(folder), **options)
     text = (
         f"{done.tasks:,} tasks read: {done.imported:,} answers imported, "
         f"{done.withdrawn:,} withdrawn, {done.rejected:,} rejected."

@@ -5,6 +5,8 @@ from typing import Any
 
 import click
 
+import curate
+import db
 from db.options import series_option, workspace_option
 from db.support.cli import json_option, report
 
@@ -58,10 +60,7 @@ def totals(folder: Path | None, as_json: bool, **options: Any) -> None:
       curate totals daily.csv --every 1d --timezone America/Halifax
       curate totals flood.png --from 2024-07-10 --to 2024-07-12 --area basins.geojson
     """
-    from curate.totals.totals import rain_totals
-    from db.workspace import Workspace
-
-    done = rain_totals(Workspace(folder), **options)
+    done = curate.rain_totals(db.Workspace(folder), **options)
     periods = f"{done.periods:,} period{'s' * (done.periods > 1)}"
     lines = [f"Wrote {done.file}: {done.series} in {periods}, {done.start} to {done.end}."]
     if done.highest_mm is not None:

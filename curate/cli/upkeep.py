@@ -4,6 +4,8 @@ from pathlib import Path
 
 import click
 
+import curate
+import db
 from db.options import workspace_option
 from db.support.cli import json_option, report, some_lines
 
@@ -22,11 +24,8 @@ def check(mend: bool, folder: Path | None, as_json: bool) -> None:
     Example:
       curate check -w ottawa
     """
-    from curate.workspace.check import check_workspace
-    from db.workspace import Workspace
-
-    workspace = Workspace(folder)
-    found = check_workspace(workspace, mend=mend)
+    workspace = db.Workspace(folder)
+    found = curate.check_workspace(workspace, mend=mend)
     parts = [f"Checked {found.frames:,} frames, {found.labels:,} labels and {found.models} models."]
     for title, findings in (("Problems:", found.problems), ("Notes:", found.notes)):
         parts.append(some_lines(title, [f"{one.what}: {one.cause}" for one in findings]))
@@ -54,9 +53,7 @@ def verify(dataset: Path, as_json: bool) -> None:
 
     named_zarr = dataset.suffix.lower() == ".zarr" and not (dataset / MANIFEST).exists()
     if named_zarr or (dataset / ".zgroup").exists():
-        from curate.exports.zarr_store import verify_zarr
-
-        found, remedy = verify_zarr(dataset), "export to it again"
+        found, remedy = curate.verify_zarr(dataset), "export to it again"
     else:
         found, remedy = verify_dataset(dataset), "build it again"
     parts = [
@@ -87,10 +84,7 @@ def backup(out: Path | None, labels_only: bool, folder: Path | None, as_json: bo
     Example:
       curate backup /mnt/safe/ottawa-june
     """
-    from curate.workspace.backup import back_up
-    from db.workspace import Workspace
-
-    path = back_up(Workspace(folder), out, labels_only=labels_only)
+    path = curate.back_up(db.Workspace(folder), out, labels_only=labels_only)
     report({"backup": path}, f"The backup is in {path}.", as_json=as_json)
 
 
@@ -108,9 +102,7 @@ def restore(source: Path, folder: Path | None, as_json: bool) -> None:
     Example:
       curate restore /mnt/safe/ottawa-june -w ottawa
     """
-    from curate.workspace.backup import restore_backup
-
-    done = restore_backup(source, folder)
+    done = curate.restore_backup(source, folder)
     lines = [
         f"{done.workspace} has the backup's {done.frames:,} frames and {done.labels:,} labels."
     ]

@@ -4,16 +4,15 @@ import shlex
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+import curate
+import db
 from db.options import product_option, profile_option, series_option, site_option, workspace_option
 from db.support.cli import json_option, report, some_lines, table
 from db.support.errors import UserError
-
-if TYPE_CHECKING:
-    from curate.workspace.targets import TargetReport
 
 
 @click.command()
@@ -22,9 +21,7 @@ if TYPE_CHECKING:
 @profile_option
 @workspace_option
 @json_option
-def init(
-    site: str | None, product: str | None, profile: str | None, folder: Path | None, as_json: bool
-) -> None:
+def init(folder: Path | None, as_json: bool, **options: Any) -> None:
     """Start a workspace, with a commented curate.toml.
 
     \b
@@ -32,9 +29,8 @@ def init(
       curate init --site Franktown --product CAPPI_RAIN -w ottawa
     """
     from curate.workspace.advice import next_step
-    from curate.workspace.creation import init_workspace
 
-    workspace = init_workspace(folder, site=site, product=product, profile=profile)
+    workspace = curate.init_workspace(folder, **options)
     text = f"The workspace is {workspace.root}, and its settings are in curate.toml."
     text += f"\nNext: {next_step(workspace)}"
     report({"workspace": workspace.root, **workspace.settings.model_dump()}, text, as_json=as_json)
@@ -52,10 +48,7 @@ def status(series: str | None, site: str | None, folder: Path | None, as_json: b
     Example:
       curate status --json
     """
-    from curate.workspace.status import workspace_status
-    from db.workspace import Workspace
-
-    found = workspace_status(Workspace(folder), series=series, site=site)
+    found = curate.workspace_status(db.Workspace(folder), series=series, site=site)
     counts = ["frames", "damaged", "missing", "candidates", "labelled", "unresolved"]
     rows = [
         [one.name, (one.first or "")[:10], (one.last or "")[:10]]
@@ -134,14 +127,14 @@ def position_options(command: Callable[..., None]) -> Callable[..., None]:
     return with_position
 
 
-def _placed(found: "TargetReport") -> str:
+def _placed(found: "curate.TargetReport") -> str:
     return (
         f"Target '{found.name}' of {found.site} is at pixel {found.row},{found.col}, "
         f"with {found.candidates:,} candidates."
     )
 
 
-def _undo_advice(verb: str, found: "TargetReport", place: tuple[int, int, int]) -> str:
+def _undo_advice(verb: str, found: "curate.TargetReport", place: tuple[int, int, int]) -> str:
     row, col, size = place
     options = f"--site {found.site} --pixel {row},{col} --size {size}"
     return f"To take this back: `curate target {verb} {shlex.quote(found.name)} {options}`."
@@ -154,25 +147,14 @@ def _undo_advice(verb: str, found: "TargetReport", place: tuple[int, int, int]) 
 @click.option("--size", default=2, show_default=True, help="The side of the place, in pixels.")
 @workspace_option
 @json_option
-def add(
-    name: str,
-    site: str | None,
-    pixel: tuple[int, int] | None,
-    position: tuple[float, float] | None,
-    size: int,
-    folder: Path | None,
-    as_json: bool,
-) -> None:
+def add(name: str, folder: Path | None, as_json: bool, **options: Any) -> None:
     """Add a place and queue its candidates.
 
     \b
     Example:
       curate target add kingston --site CASFT --lat 44.23 --lon -76.48
     """
-    from curate.workspace.targets import add_target
-    from db.workspace import Workspace
-
-    done = add_target(Workspace(folder), name, site=site, pixel=pixel, position=position, size=size)
+    done = curate.add_target(db.Workspace(folder), name, **options)
     report(done, _placed(done), as_json=as_json)
 
 
@@ -187,11 +169,8 @@ def list_(site: str | None, folder: Path | None, as_json: bool) -> None:
     Example:
       curate target list --site Gore
     """
-    from curate.workspace.targets import list_targets
-    from db.workspace import Workspace
-
-    workspace = Workspace(folder)
-    found = list_targets(workspace, site=site)
+    workspace = db.Workspace(folder)
+    found = curate.list_targets(workspace, site=site)
     rows = [(one.name, one.site, f"{one.row},{one.col}", one.size, one.candidates) for one in found]
     text = table(["name", "site", "pixel", "size", "candidates"], rows)
     none = workspace.advice("There is no target yet. `curate status` gives the next step.")
@@ -205,26 +184,15 @@ def list_(site: str | None, folder: Path | None, as_json: bool) -> None:
 @click.option("--size", type=int, help="The side of the place, in pixels. Default: as it is.")
 @workspace_option
 @json_option
-def move(
-    name: str,
-    site: str | None,
-    pixel: tuple[int, int] | None,
-    position: tuple[float, float] | None,
-    size: int | None,
-    folder: Path | None,
-    as_json: bool,
-) -> None:
+def move(name: str, folder: Path | None, as_json: bool, **options: Any) -> None:
     """Give a target another place or size. Labels stay where they were given.
 
     \b
     Example:
       curate target move kingston --pixel 329,211
     """
-    from curate.workspace.targets import move_target
-    from db.workspace import Workspace
-
-    workspace = Workspace(folder)
-    done = move_target(workspace, name, site=site, pixel=pixel, position=position, size=size)
+    workspace = db.Workspace(folder)
+    done = curate.move_target(workspace, name, **options)
     assert done.was
     undo = workspace.advice(_undo_advice("move", done, done.was))
     report(done, f"{_placed(done)}\n{undo}", as_json=as_json)
@@ -242,11 +210,8 @@ def remove(name: str, site: str | None, folder: Path | None, as_json: bool) -> N
     Example:
       curate target remove kingston
     """
-    from curate.workspace.targets import remove_target
-    from db.workspace import Workspace
-
-    workspace = Workspace(folder)
-    done = remove_target(workspace, name, site=site)
+    workspace = db.Workspace(folder)
+    done = curate.remove_target(workspace, name, site=site)
     undo = workspace.advice(_undo_advice("add", done, (done.row, done.col, done.size)))
     report(done, f"Target '{done.name}' of {done.site} is removed.\n{undo}", as_json=as_json)
 
