@@ -24,7 +24,7 @@ from db.radar.cleaner import BUILT_IN, load_cleaner
 from db.store.cleaning import CleanedFrame, clean_picture
 from db.support.atomic_writes import whole
 from db.support.errors import UserError, argument
-from db.support.progress import progress
+from db.support.progress import tracked
 from db.support.times import When, parse_time, to_seconds, utc_text
 from db.support.workers import parallel_map
 
@@ -103,13 +103,11 @@ def clean_pictures(
 
     done = CleanedPictures(str(out), cleaner.sha256, [], dict(finder.unreadable))
     results = parallel_map(clean, zip(files, _names(files), strict=True))
-    with progress("Cleaning", len(files)) as advance:
-        for file, result in zip(files, results, strict=True):
-            if isinstance(result, str):
-                done.skipped[str(file)] = result
-            else:
-                done.pictures.append(result)
-            advance(1)
+    for file, result in zip(files, tracked(results, "Cleaning", len(files)), strict=True):
+        if isinstance(result, str):
+            done.skipped[str(file)] = result
+        else:
+            done.pictures.append(result)
     if not done.pictures:
         raise UserError(f"{files[0]} cannot be cleaned. {done.skipped[str(files[0])]}")
     return done

@@ -14,7 +14,7 @@ from types import SimpleNamespace
 from typing import Any, TypeVar
 
 from db.support.errors import UserError, import_extra
-from db.support.progress import progress
+from db.support.progress import tracked
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -31,10 +31,7 @@ class Workers:
     def map(
         self, function: Callable[[Task], Result], tasks: Sequence[Task], *, doing: str
     ) -> Iterator[Result]:
-        with progress(doing, len(tasks)) as advance:
-            for result in self.results(function, tasks):
-                advance(1)
-                yield result
+        return tracked(self.results(function, tasks), doing, len(tasks))
 
     def results(
         self, function: Callable[[Task], Result], tasks: Sequence[Task]

@@ -2,13 +2,15 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from typing import TypeVar
 
 from db.support.advice import completed
 
 DRAW_EVERY_SECONDS, LOG_EVERY_SECONDS = 0.1, 5.0
+Item = TypeVar("Item")
 
 
 def note(text: str) -> None:
@@ -46,6 +48,14 @@ def progress(title: str, total: int) -> Iterator[Callable[[int], None]]:
                 bar.refresh()
 
         yield advance
+
+
+def tracked(items: Iterable[Item], title: str, total: int) -> Iterator[Item]:
+    """Yields the `items`, of which there are `total`, and shows the progress through them."""
+    with progress(title, total) as advance:
+        for item in items:
+            yield item
+            advance(1)
 
 
 def _logger(title: str, total: int) -> Callable[[int], None]:

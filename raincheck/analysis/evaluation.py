@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from db.support.intervals import interval
+from db.support.progress import tracked
 from db.support.scores import plain, ratio
 from raincheck.analysis.sampling import by_day, resampled_days
 from raincheck.data.dataset import Dataset
@@ -13,7 +14,6 @@ from raincheck.errors import FailedRun
 from raincheck.model.experiment import Experiment
 from raincheck.reports import terminal
 from raincheck.results import Result
-from raincheck.tasks import workers
 
 THRESHOLDS_MM_H = (0.1, 1.0, 2.5)
 PIXELS, SQUARED, ABSOLUTE, FORECAST, TRUTH, EVENTS = range(6)
@@ -65,8 +65,7 @@ def evaluate(dataset: Dataset | Path | str, model: Any = None, *, split: str = "
             [[tally(f[at], sample.rain[at], thresholds) for f in forecasts] for at in places]
         )
 
-    with workers(None) as pool:
-        found = np.array(list(pool.map(tallies, numbers.tolist(), doing="Scoring")))
+    found = np.array([tallies(one) for one in tracked(numbers.tolist(), "Scoring", len(numbers))])
     if not found[:, 1, 0, FORECAST].any():
         raise FailedRun(
             f"{experiment.name} predicts no rain in the whole {split} split: it is dead."

@@ -14,7 +14,7 @@ from db.radar.levels import Levels
 from db.radar.places import Place
 from db.store.cleaning import Packed
 from db.support.arrays import Bools, Ints
-from db.support.progress import progress
+from db.support.progress import tracked
 from db.support.times import DAY
 from db.support.workers import parallel_map
 from rainsectors.features import boards
@@ -127,11 +127,8 @@ class View(ABC, Generic[OwnRecipe]):
         jobs = ((some, reader.fetch(np.unique(timeline.inputs[some]))) for some in days)
         if len(days) == 1:  # One forecast must not draw a progress bar on a server's terminal.
             yield from map(compute, jobs)
-            return
-        with progress("Working out days of windows", len(days)) as advance:
-            for features in parallel_map(compute, jobs):
-                yield features
-                advance(1)
+        else:
+            yield from tracked(parallel_map(compute, jobs), "Computing days of windows", len(days))
 
     def _noting_extremes(self, group: object, pieces: Iterable[Rows]) -> Iterator[Rows]:
         """Yields the `pieces`, noting for the `group` each feature's lowest and highest value."""

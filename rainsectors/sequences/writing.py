@@ -14,7 +14,7 @@ from db.radar.levels import HIDDEN, Levels
 from db.store.cleaning import CleanedFrame, Cleaning
 from db.store.masks import often_hidden
 from db.support.arrays import Array, Floats, Ints
-from db.support.progress import progress
+from db.support.progress import tracked
 from db.support.splits import SPLITS, Ranges, assign
 from db.support.times import MINUTE
 from db.workspace import Workspace
@@ -136,15 +136,14 @@ class _Writer:
             counts = [*map(int, reaching), *frame.counts(visible)]
             return layout.compress(levels ^ background), tiling.sums(levels), counts
 
-        results = zip(times, assign(times, times, self._ranges), cleaning.map(work), strict=True)
-        with progress(f"Storing {series.name}", len(times)) as advance:
-            for time, split, (packed, sums, counts) in results:
-                record = (time, number, self._grids.tell(), len(packed))
-                self._frames.write(np.array(record, layout.FRAME).tobytes())
-                self._grids.write(packed)
-                self.pixels[split] += counts
-                yield split, sums
-                advance(1)
+        splits = assign(times, times, self._ranges)
+        results = tracked(cleaning.map(work), f"Storing {series.name}", len(times))
+        for time, split, (packed, sums, counts) in zip(times, splits, results, strict=True):
+            record = (time, number, self._grids.tell(), len(packed))
+            self._frames.write(np.array(record, layout.FRAME).tobytes())
+            self._grids.write(packed)
+            self.pixels[split] += counts
+            yield split, sums
 
     def _draw_crops(self, runs: Runs, corners: Ints, sums: TileSums, sampler: RainSampler) -> None:
         splits, step = assign(*runs.periods, self._ranges), max(CROPS_AT_A_TIME // len(corners), 1)
