@@ -1,10 +1,9 @@
 """Importing files where they lie, each by the reader of its kind."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from importlib import import_module
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Protocol, cast
+from types import ModuleType
 
 from curate.numeric.options import NumericOptions
 from curate.pictures.names import NameReader
@@ -19,25 +18,16 @@ from db.store.series import all_series
 from db.support.errors import UserError
 from db.workspace import Workspace
 
-# The module of each reader, which is loaded only when there are files for it. The formats that the
-# reader of numbers takes are in `db.support.grids.formats`.
-READERS = {"pictures": "curate.workspace.picture_import", "numbers": "curate.numeric.importing"}
 
+def _reader(*, numeric: bool) -> ModuleType:
+    """The module that reads such files. Each has the functions `import_files` and `read_again`."""
+    if numeric:  # Imported only now, since its libraries are slow to load.
+        from curate.numeric import importing
 
-class Reader(Protocol):
-    """Turns files into times and levels. Nothing after it needs to know which reader that was."""
+        return importing
+    from curate.workspace import picture_import
 
-    def import_files(
-        self, request: ImportRequest, found: Sequence[Found], report: ImportReport
-    ) -> None: ...
-
-    def read_again(
-        self, workspace: Workspace, series: Series, record: FileRecord
-    ) -> CheckedFile | None: ...
-
-
-def _reader(*, numeric: bool) -> Reader:
-    return cast(Reader, import_module(READERS["numbers" if numeric else "pictures"]))
+    return picture_import
 
 
 def read_again(workspace: Workspace, series: Series, record: FileRecord) -> CheckedFile | None:
