@@ -17,6 +17,7 @@ import numpy as np
 from curate.fetch.recording import Recorder
 from curate.fetch.routes import BLANKS, PageRoute, Reply, Request, Route
 from curate.fetch.storage import BadPicture
+from db.support.arrays import spread
 from db.support.http import Fault, Unreachable
 from db.support.progress import progress
 
@@ -100,7 +101,8 @@ class RouteRun:
             if rest and not self.alive and not self._promising():
                 few = self._unlikely or self.failing
                 if not isinstance(self.fault, Unreachable):
-                    rest = run(_spread(rest, FEW_PROBES if few else PROBES), lambda: not self.alive)
+                    probes = spread(rest[::-1], FEW_PROBES if few else PROBES)
+                    rest = run(probes, lambda: not self.alive)
                 most = min(SHORT_JOB_SECONDS / route.client.interval, SHORT_JOB_REQUESTS)
                 short = not few and len(rest) <= most
                 self.gave_up = not (self.alive or short)
@@ -225,9 +227,3 @@ class RouteRun:
     def went_silent(self) -> bool:
         """Whether the service worked at first, but in the end denied having frames that it gave."""
         return self.alive and self._control_failed
-
-
-def _spread(requests: Sequence[Request], count: int) -> list[Request]:
-    """`count` of them, from the last to the first."""
-    chosen = np.unique(np.linspace(len(requests) - 1, 0, count).round().astype(int))
-    return [requests[index] for index in chosen[::-1]]

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from curate.live.outlook import LIKELY, UNLIKELY, Outlook
 from curate.live.places import Position, same_place
 from db.store.state import recall, remember
-from db.support.errors import UserError
+from db.support.errors import UserError, import_extra
 from db.support.http import Client, Fault
 from db.support.progress import note
 from db.support.times import MINUTE
@@ -137,13 +137,10 @@ class Alerts:
 
 def _sender(url: str) -> Callable[[str, str], None]:
     """A function that takes a title and a message, and raises Fault unless they are delivered."""
-    try:
-        from apprise import Apprise, AppriseAsset
-    except ImportError:
-        raise UserError("Messages need Apprise. Install it: pip install apprise") from None
+    apprise = import_extra("apprise", extra="notify", purpose="Sending messages")
 
     # A redirect turns a POST into a GET, whose success would pass for a delivery.
-    service = Apprise(asset=AppriseAsset(http_redirects=False))
+    service = apprise.Apprise(asset=apprise.AppriseAsset(http_redirects=False))
 
     def notify(title: str, message: str) -> None:
         if not service.notify(message, title=title):

@@ -3,10 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pyproj import Geod
-
 from curate.fetch.choices import live_products
-from db.radar.geography import check_position, pixel_of
+from db.radar.geography import check_position, distance_km, pixel_of
 from db.radar.profile import Profile, Site
 from db.radar.series import Series
 from db.support.errors import UserError, argument
@@ -34,11 +32,6 @@ def radar_at(profile: Profile, site: str, position: tuple[float, float] | None) 
     if not (position and profile.picture.centre) or facts.lat is None or facts.lon is None:
         return Radar(profile, site)
     return Radar(profile, site, distance_km(position, (facts.lat, facts.lon)))
-
-
-def distance_km(one: tuple[float, float], other: tuple[float, float]) -> float:
-    """Between two pairs of latitude and longitude."""
-    return float(Geod(ellps="WGS84").inv(one[1], one[0], other[1], other[0])[2]) / 1000
 
 
 def radars_seeing(

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import ndimage
 
 from curate.pictures.colours import CLEAR, Codes
+from db.radar.neighbours import near
 from db.support.arrays import Bools, Ints
 
 # A colour is judged only if this many of its pixels lie in echo.
@@ -24,7 +25,7 @@ def find_blends(codes: Codes, echo: Bools, unnamed: Bools) -> Bools:
     `codes` are one picture's colours, and `echo` its pixels in the legend's colours.
     """
     rain = _closed(echo)
-    beside = _widened(ndimage.binary_fill_holes(rain), 3)
+    beside = near(ndimage.binary_fill_holes(rain), 1)
     colours = np.unique(codes[unnamed & beside])
     # Each colour that touches rain gets a number from 1, and all others get 0.
     number_of = np.zeros(CLEAR + 1, np.int32)
@@ -42,13 +43,9 @@ def find_blends(codes: Codes, echo: Bools, unnamed: Bools) -> Bools:
     is_line = (in_gaps >= FEWEST_PIXELS) & (4 * in_gaps > rain_share * everywhere)
     found = is_blend[numbers] | (is_line[numbers] & rain)
     # Blends that are too rare to judge lie between the others.
-    return unnamed & _closed(echo | found) & _widened(found, GAP_PIXELS)
+    return unnamed & _closed(echo | found) & near(found, GAP_PIXELS // 2)
 
 
 def _closed(pixels: Bools) -> Bools:
     square = np.ones((GAP_PIXELS, GAP_PIXELS), np.uint8)
     return cv2.morphologyEx(pixels.view(np.uint8), cv2.MORPH_CLOSE, square) > 0
-
-
-def _widened(pixels: Bools, side: int) -> Bools:
-    return cv2.dilate(pixels.view(np.uint8), np.ones((side, side), np.uint8)) > 0

@@ -23,7 +23,7 @@ from curate.pictures.colours import (
     palette_codes,
 )
 from curate.pictures.formats import UNKNOWN_LEGEND, DamagedPicture, open_picture
-from db.radar.levels import HIDDEN, Levels
+from db.radar.levels import HIDDEN, Levels, lit
 from db.radar.profile import OTHER, Profile
 
 # A picture with this many pixels of the profile's ring has overlays drawn in.
@@ -133,8 +133,7 @@ class Decoder:
         if OTHER in self.picture.background:
             from curate.pictures.blends import find_blends
 
-            echo = (levels > 0) & (levels != HIDDEN)
-            levels[find_blends(colour_codes(image), echo, levels == 0)] = HIDDEN
+            levels[find_blends(colour_codes(image), lit(levels), levels == 0)] = HIDDEN
         visible = int(np.count_nonzero(levels != HIDDEN))
         hidden = self._map_pixels - visible
         if not self._refusing:
@@ -157,16 +156,16 @@ class Decoder:
                 raise _misfit(f"it was resized or recompressed, and blurred into {count:,} colours")
         # A picture that shows its legend has already been checked against that.
         if not self.picture.legend_shown and self._nearly_echo.take(codes).any():
-            lit = visible - (levels.size - int(np.count_nonzero(levels)))
-            if hidden > lit:
-                self._check_colours(unknown(), lit)
+            echo_pixels = visible - (levels.size - int(np.count_nonzero(levels)))
+            if hidden > echo_pixels:
+                self._check_colours(unknown(), echo_pixels)
         return Decoded(levels, int(self._sizes[legend]), archive, hidden)
 
-    def _check_colours(self, unknown: Codes, lit: int) -> None:
-        """Refuse a picture in which more pixels are a little off the legend than are `lit`."""
+    def _check_colours(self, unknown: Codes, echo_pixels: int) -> None:
+        """Refuse a picture in which more pixels are a little off the legend than show echo."""
         counts = count_colours(unknown[self._nearly_echo.take(unknown)])
         meant = {colour_name(code): colour_name(nearest(code, self._echo)) for code in counts}
-        if sum(counts.values()) > lit and len(set(meant.values())) >= MISSED_COLOURS:
+        if sum(counts.values()) > echo_pixels and len(set(meant.values())) >= MISSED_COLOURS:
             some = ", ".join(f"{colour} (nearest {meant[colour]})" for colour in list(meant)[:3])
             raise _misfit(
                 f"{sum(counts.values()):,} pixels have {len(counts)} unknown colours that are "

@@ -2,10 +2,10 @@
 
 import math
 
-from pyproj import CRS, Geod
+from pyproj import CRS
 from pyproj.exceptions import CRSError
 
-from db.radar.geography import position_of
+from db.radar.geography import distance_km, position_of
 from db.radar.profile import Profile
 from db.radar.series import Series
 
@@ -34,7 +34,7 @@ def check_projection(profile: Profile) -> None:
     here = position_of(series, row, col)
     if not math.isfinite(sum(here)):
         raise ValueError("the map lies off the Earth. Check `corner` and the size of a pixel.")
-    km = _km_between(here, position_of(series, row + 1, col))
+    km = distance_km(here, position_of(series, row + 1, col))
     if not 1 / MOST_STRETCH < km / picture.km_per_pixel < MOST_STRETCH:
         raise ValueError(
             f"by the projection a pixel is {km:.3g} km, but `km_per_pixel` is "
@@ -42,7 +42,7 @@ def check_projection(profile: Profile) -> None:
         )
     site = series.site_facts
     if len(profile.sites) == 1 and site.lat is not None and site.lon is not None:
-        offset = _km_between(here, (site.lat, site.lon))
+        offset = distance_km(here, (site.lat, site.lon))
         if offset > (MOST_RADAR_OFFSET if picture.centre else 1) * max(picture.shape) * km:
             raise ValueError(
                 f"the projection puts the {'radar' if picture.centre else 'map'} at {here[0]:.2f}, "
@@ -67,7 +67,3 @@ def _check_units(projection: str) -> None:
                 f"the projection gives the Earth a radius of {radius:,.0f} m. If its +a, +b or +R "
                 "is in km, multiply those, any +x_0 and +y_0, and `corner` by 1000."
             )
-
-
-def _km_between(one: tuple[float, float], other: tuple[float, float]) -> float:
-    return Geod(ellps="WGS84").inv(one[1], one[0], other[1], other[0])[2] / 1000

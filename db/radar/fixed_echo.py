@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from db.radar.levels import HIDDEN, Levels
+from db.radar.levels import HIDDEN, Levels, lit
 from db.support.arrays import Bools
 from db.support.times import DAY
 
@@ -28,7 +28,7 @@ def fixed_echo(grids: Sequence[Levels], *, span_seconds: float) -> Bools:
     shorter time, so there only thin shapes count that stand out from what is beside them.
     """
     usual = grids[0]
-    steady, fixed = (usual > 0) & (usual != HIDDEN), np.zeros(usual.shape, bool)
+    steady, fixed = lit(usual), np.zeros(usual.shape, bool)
     for levels in grids:
         steady &= levels == usual
     if np.count_nonzero(steady) < FEWEST_PIXELS:

@@ -1,7 +1,7 @@
 """Between pixels and latitude and longitude."""
 
 import numpy as np
-from pyproj import CRS, Proj
+from pyproj import CRS, Geod, Proj
 
 from db.radar.series import Series
 from db.support.arrays import Floats
@@ -72,6 +72,11 @@ def check_position(lat: float, lon: float) -> None:
         raise UserError(f"{lat}, {lon} is no latitude and longitude. Give degrees, west negative.")
 
 
+def distance_km(one: tuple[float, float], other: tuple[float, float]) -> float:
+    """Between two pairs of latitude and longitude."""
+    return float(Geod(ellps="WGS84").inv(one[1], one[0], other[1], other[0])[2]) / 1000
+
+
 def pixel_of(series: Series, lat: float, lon: float) -> tuple[float, float]:
     """Row and column of a position; whole numbers are the middles of pixels."""
     crs = projection(series)
@@ -85,10 +90,9 @@ def pixel_of(series: Series, lat: float, lon: float) -> tuple[float, float]:
     x, y = Proj(crs)(lon, lat)
     row, col = row - y / height, col + x / width
     if not (0 <= row + 0.5 < series.picture.height and 0 <= col + 0.5 < series.picture.width):
-        middle_lat, middle_lon = position_of(series, *_middle(series))
-        metres = crs.get_geod().inv(lon, lat, middle_lon, middle_lat)[2]  # type: ignore[union-attr]
+        km = distance_km((lat, lon), position_of(series, *_middle(series)))
         raise UserError(
-            f"{lat}, {lon} is {metres / 1000:,.0f} km from {series.site}, off its map. "
+            f"{lat}, {lon} is {km:,.0f} km from {series.site}, off its map. "
             "Give degrees, with longitudes west of Greenwich negative."
         )
     return row, col

@@ -144,12 +144,11 @@ class Picture(Section):
     def area(self) -> Box:
         return self.map or Box(rows=(0, self.height - 1), cols=(0, self.width - 1))
 
-    def distance_km(self, centre: tuple[int, int] | None = None) -> NDArray[np.float64]:
-        """(rows, cols): how far each pixel is from `centre`, by default the radar."""
-        origin = centre or self.centre
-        assert origin is not None
+    def distance_km(self) -> NDArray[np.float64]:
+        """(rows, cols): how far each pixel is from the radar."""
+        assert self.centre is not None
         rows, cols = np.ogrid[: self.height, : self.width]
-        return np.hypot(rows - origin[0], cols - origin[1]) * self.km_per_pixel
+        return np.hypot(rows - self.centre[0], cols - self.centre[1]) * self.km_per_pixel
 
     def off_map(self) -> NDArray[np.bool_]:
         """(rows, cols): the pixels that never show weather, such as the legend and the border."""

@@ -1,7 +1,6 @@
 """Train the U-Net on a dataset, with the error taken over known rain only."""
 
 import random
-import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -12,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from db.support.errors import UserError, argument, unknown_choice
+from db.support.models.keras_files import checked_output
 from db.support.process import loading_tensorflow
 from db.support.progress import note
 from raincheck.data.dataset import Dataset
@@ -61,8 +61,7 @@ def train(
         raise unknown_choice("size", settings.size, SIZES)
     training, validation = data.split("train"), data.split("validation")
     mean, deviation = _rain_statistics(data)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    tempfile.TemporaryFile(dir=path.parent).close()  # Find an unwritable folder before training.
+    checked_output(path)
 
     with loading_tensorflow():
         import keras
