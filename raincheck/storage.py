@@ -1,4 +1,4 @@
-"""The small formats that raincheck stores, and the names by which it knows them again."""
+"""Reading and writing raincheck's JSON and array files, and the hashes that name them."""
 
 import hashlib
 import json
@@ -30,7 +30,7 @@ def read_json(path: Path) -> Any:
 
 
 def write_arrays(path: Path, arrays: dict[str, Any]) -> None:
-    """For work that is kept only so that it need not be done again."""
+    """Write arrays that can be computed again, so an earlier file is simply replaced."""
     with whole(path, supersedes=always) as draft:
         np.savez_compressed(draft, **arrays)
 

@@ -19,7 +19,8 @@ SITE, PRODUCT, TARGET = "DEMO", "CAPPI_RAIN", "town"
 TARGET_PIXEL = (196, 262)
 CADENCE = 6 * MINUTE
 JULY = to_seconds(datetime(2025, 7, 1, tzinfo=UTC))
-SHOWER_NEAR = 19 * HOUR  # The live weather is that of July from here: rain is on its way to town.
+# The live frames replay July's weather from this hour, when a shower is approaching the town.
+SHOWER_NEAR = 19 * HOUR
 LABELLED_KM, LABEL_EVERY = 130, 12
 
 

@@ -156,7 +156,7 @@ def _clean(workspace: Workspace, series: Series, archive: SimulatedArchive) -> d
 
 
 def _score_cleaning(workspace: Workspace, series: Series, archive: SimulatedArchive) -> Cleaned:
-    """On frames that have no label."""
+    """Score the current phantom model against the simulator's truth, on frames with no label."""
     counts = np.zeros((2, 2))
     with workspace.read() as connection:
         frames = good_frames(connection, series)[5 :: 2 * LABEL_EVERY]

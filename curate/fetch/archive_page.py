@@ -14,7 +14,7 @@ from db.support.times import DAY, HOUR, MINUTE, to_datetime
 
 # A page may begin or end a frame away from what was asked for.
 SLACK = 10 * MINUTE
-# Pages begin on the half hour, which is a mark of every usual cadence.
+# Pages begin on the half hour, a time at which every usual cadence has a frame.
 PAGE_STEP = 30 * MINUTE
 
 _STANDARD_HOURS = {"N": -3.5, "A": -4, "E": -5, "C": -6, "M": -7, "P": -8}
@@ -128,7 +128,7 @@ def _caption_times(
 
 
 def _only_order(choices: list[list[int]]) -> list[int]:
-    """The one way to take a time from each so that they rise; empty if there are more, or none."""
+    """One time from each list, such that they rise; empty unless exactly one such choice exists."""
     earliest, latest = [-1], [1 << 62]
     for forward, backward in zip(choices, reversed(choices), strict=True):
         earliest.append(min((time for time in forward if time > earliest[-1]), default=-1))
@@ -138,7 +138,10 @@ def _only_order(choices: list[list[int]]) -> list[int]:
 
 
 def _date_fits(caption: Caption, local: int) -> bool:
-    """Dates are wrong at a month's turn. Elsewhere, another date means another day's picture."""
+    """Whether the caption's date is within a day of the `local` time's.
+
+    The archive prints wrong dates around the turn of a month, so there any date passes.
+    """
     day = to_datetime(local).date()
     at_turn = (day - timedelta(days=1)).month != (day + timedelta(days=1)).month
     return at_turn or caption.day is None or abs(caption.day - day).days <= 1

@@ -92,15 +92,15 @@ def download(
             if not all(problem.no_data or problem.not_found for problem in found):
                 break
         else:
-            done.notes[:0] = _check_reach(fetcher, offers, asked, period, moved)
-    done.problems = _lasting(problems, done)
+            done.notes[:0] = _check_covered(fetcher, offers, asked, period, moved)
+    done.problems = _remaining_problems(problems, done)
     if moved and (done.unavailable or min(asked) > first + DAY or max(asked) < last - DAY):
         done.notes.append(moved)
     done.notes = list(dict.fromkeys(done.notes))
     return done
 
 
-def _lasting(problems: list[tuple[ServiceProblem, int]], done: Download) -> list[str]:
+def _remaining_problems(problems: list[tuple[ServiceProblem, int]], done: Download) -> list[str]:
     """The messages that still hold once the whole period has been tried.
 
     Each problem comes with the number of frames that were downloaded in its piece of the period.
@@ -126,8 +126,8 @@ def _fetch_products(
     """Fetch each product at its `wanted` times, where the ones before it gave no frames."""
     parts: list[_Part] = []
     for number, (series, times) in enumerate(wanted.items()):
-        rivals = {other.product for other in wanted if number} - {series.product}
-        times = _not_covered(workspace, series, rivals, times)
+        alternatives = {other.product for other in wanted if number} - {series.product}
+        times = _not_covered(workspace, series, alternatives, times)
         for part in parts:  # Where the preferred product only failed, it may yet come.
             times -= part.recorder.failures.keys()
         if not times:
@@ -142,14 +142,15 @@ def _fetch_products(
 
 
 def _marks(fetcher: Fetcher, offer: Offer, period: range) -> set[int]:
+    """The times in the period at which a source may have a frame of this product."""
     era = offer.seconds
     return fetcher.marks(offer.product, max(period.start, era.start), min(period[-1], era[-1]))
 
 
-def _check_reach(
+def _check_covered(
     fetcher: Fetcher, offers: list[Offer], marks: list[int], period: range, moved: str | None
 ) -> list[str]:
-    """Raises an error if no source has any of the period. Gives a note if they have only part."""
+    """Raise an error if the sources cover none of the period. Returns a note if only a part."""
     products = " or ".join(dict.fromkeys(offer.product for offer in offers))
     reach = "; ".join(source.reach(offers[0].product) for source in fetcher.sources)
     if not marks:
@@ -163,11 +164,14 @@ def _check_reach(
 
 
 def _not_covered(
-    workspace: Workspace, series: Series, rivals: set[str], times: set[int]
+    workspace: Workspace, series: Series, alternatives: set[str], times: set[int]
 ) -> set[int]:
-    """The `times` at which the `rivals` have no frames. Their gaps of under a week do not count."""
+    """The `times` that none of the products in `alternatives` covers.
+
+    A product covers the hours of its frames, and the gaps of up to a week between them.
+    """
     left = np.array(sorted(times), np.int64)
-    for product in rivals if times else ():
+    for product in alternatives if times else ():
         other = with_id(workspace, replace(series, product=product))
         with workspace.read() as connection:
             good = coverage(connection, other).good

@@ -27,7 +27,10 @@ class ServiceProblem(NamedTuple):
 
 @dataclass(frozen=True)
 class Fetcher:
-    """With `insist`, sources are asked even for times that are too old or too new for them."""
+    """Asks the `sources` for frames.
+
+    With `insist`, a source is asked even for times that should be too old or too new for it.
+    """
 
     client: Client
     sources: Sequence[Source]
@@ -40,6 +43,7 @@ class Fetcher:
         return (0, now) if self.insist else (source.oldest(now), source.newest(now))
 
     def within(self, source: Source, product: str, times: Collection[int]) -> list[int]:
+        """The `times` for which it is worth asking this source for the product."""
         first, last = self.period(source)
         return source.having(product, (time for time in times if first <= time <= last))
 
@@ -133,7 +137,10 @@ class Fetcher:
 def _problems(
     source: Source, runs: Sequence[RouteRun], times: Sequence[int], until: float
 ) -> list[ServiceProblem]:
-    """The problem of the route that did best, as one may be out of use while another works."""
+    """What is wrong with the source, judged by whichever way of asking it did best.
+
+    One way, such as its pages, may be out of use while the other works.
+    """
     run = max(runs, key=lambda one: (one.alive, one.failing, not one.all_not_found))
     settled = [time for time in times if time <= until]
     if run.failing and (run.gave_up or not run.alive):

@@ -28,9 +28,10 @@ class Damage(NamedTuple):
 
 @dataclass
 class Recheck:
-    """`lost` are, by time, the frames whose stored grid is good but whose file is not.
+    """What `recheck_files` found.
 
-    `damaged` times have no good frame. `changed` files are good now, and have yet to be recorded.
+    `lost` are, by time, the frames whose stored grid is good but whose file is not. `damaged` times
+    have no good frame. `changed` files are good now, and have yet to be recorded.
     """
 
     lost: dict[int, Damage] = field(default_factory=dict)

@@ -65,7 +65,10 @@ def fetch_latest(client: Client, source: Source, recorder: Recorder, now: float)
 
 
 def _time_of_picture(source: Source, modified: int | None, now: float) -> int:
-    """The last mark of the cadence before the picture was changed, less the shortest delay."""
+    """The frame's time, worked out from when its file was `modified`.
+
+    It is the last time on the source's cadence that is at least its shortest delay earlier.
+    """
     if modified is None:
         raise Refusal("a reply with no Last-Modified header, so its time is unknown")
     if not source.seconds.start + DAY < modified < now + CLOCK_SLACK:

@@ -36,10 +36,11 @@ SPARE_THREADS = 2
 
 
 class RouteRun:
-    """Asks for `times` and enters the outcome of each in the recorder.
+    """Asks by one route for some times, and enters the outcome of each in the recorder.
 
-    `controls` are held frames that the source should have. A route that is `unlikely` to work
-    gets only a few probes, unless those find frames.
+    `controls` are the times of frames that the source is known to have; asking for one tests the
+    service. A route that is `unlikely` to work is tried at only a few times, unless those find
+    frames. `alive` becomes true once the route has given any frame.
     """
 
     def __init__(
@@ -64,14 +65,14 @@ class RouteRun:
 
     def run(self, times: Sequence[int], to_keep: range) -> None:
         self._settle(times, to_keep)
-        if (
-            self.alive and not self._control_failed
-        ):  # It may have been down when these were asked for.
+        # The service works now, so ask again for the frames that it denied while it seemed down.
+        if self.alive and not self._control_failed:
             self._settle(sorted(self._unproven), to_keep)
         if self.went_silent:
             self.recorder.not_reached(self._unproven, "the service stopped giving frames")
 
     def _settle(self, times: Sequence[int], to_keep: range) -> None:
+        """Send rounds of requests until each time has an outcome, or the route is given up."""
         route = self.route
         self._open.update(times)
         while not self.gave_up and (left := route.source.lacking(sorted(self._open), route.held)):
@@ -93,12 +94,12 @@ class RouteRun:
             def run(some: Iterable[Request], go_on: Callable[[], bool]) -> list[Request]:
                 for reply in self._replies(takewhile(lambda _: go_on(), some)):
                     asked.add(reply.request.times[0])
-                    self._enter(reply)
+                    self._record(reply)
                     count(reply.request)
                 return [request for request in requests if request.times[0] not in asked]
 
-            rest = run(route.in_turn(requests, count), self._promising)
-            if rest and not self.alive and not self._promising():
+            rest = run(route.in_turn(requests, count), self._worth_going_on)
+            if rest and not self.alive and not self._worth_going_on():
                 few = self._unlikely or self.failing
                 if not isinstance(self.fault, Unreachable):
                     probes = spread(rest[::-1], FEW_PROBES if few else PROBES)
@@ -118,7 +119,7 @@ class RouteRun:
         elif self._awaiting:
             self._control()
 
-    def _promising(self) -> bool:
+    def _worth_going_on(self) -> bool:
         if self.alive:
             return self._failures_in_row < MOST_FAILURES
         patient = not self._unlikely and self._absences < FIRST_ABSENCES
@@ -143,14 +144,14 @@ class RouteRun:
                     raise reply
                 yield reply
 
-    def _enter(self, reply: Reply) -> None:
+    def _record(self, reply: Reply) -> None:
         source, times = self.route.source, reply.request.times
         self.recorder.add_frames(reply.files, source.name)
         self.url = self.url or reply.url
         self.all_not_found &= reply.not_found and not (reply.alive or reply.fault)
         self._absences += 1
         if reply.alive:
-            self._shown_alive(reply)
+            self._note_alive(reply)
             self._outages(source.lacking(times, reply.listed))
             damaged = reply.listed.intersection(times) - self.route.held
             self._open -= set(times) - damaged
@@ -179,6 +180,7 @@ class RouteRun:
             self.recorder.add_failures(times, "HTTP 404 Not Found")
 
     def _absent(self, times: Sequence[int], *, sure: bool) -> None:
+        """Note that the server has no frame at these times. A blank reply is not `sure`."""
         self._failures_in_row = 0
         self._blanks.update(times)
         times = [time for time in times if sure or self._blanks[time] >= BLANKS]
@@ -196,20 +198,20 @@ class RouteRun:
         known = [self._last_good] if self._last_good else []
         for time in [*known, *self._controls[nearest[:2]].tolist()][:2]:
             if (reply := self.route.send(Request((time,), control=True))).alive:
-                self._shown_alive(reply)
+                self._note_alive(reply)
                 return
         self._control_failed = True
         self._unproven.update(*(times for _, times in self._awaiting))
         self._awaiting.clear()
 
-    def _shown_alive(self, reply: Reply) -> None:
+    def _note_alive(self, reply: Reply) -> None:
         self.alive, self._control_failed = True, False
         self._last_good = min(reply.listed, default=reply.request.times[0])
         self._absences = self._failures_in_row = 0
         self._confirm(reply.asked_at)
 
     def _confirm(self, until: float) -> None:
-        """The absences that were reported by then are outages."""
+        """The service worked at `until`, so the absences that it reported before are outages."""
         while self._awaiting and self._awaiting[0][0] <= until:
             self._outages(self._awaiting.pop(0)[1])
 
@@ -225,5 +227,5 @@ class RouteRun:
 
     @property
     def went_silent(self) -> bool:
-        """Whether the service worked at first, but in the end denied having frames that it gave."""
+        """Whether the service worked at first, but in the end denied a frame that it had given."""
         return self.alive and self._control_failed

@@ -216,9 +216,9 @@ def _file(
 
 
 def _refresh_verdicts(workspace: Workspace) -> list[str]:
-    """Have a network for candidates judge the new frames. Returns notes for the user.
+    """Have a `classic` or `texture` model judge the new frames. Returns notes for the user.
 
-    A network for pixels needs no such step, as it judges frames when they are read.
+    A `pixel` model needs no such step, as it judges frames when they are read.
     """
     with workspace.read() as connection:
         if not (model := current_model(connection)) or model.arch == ARCH:

@@ -19,8 +19,8 @@ from db.radar.series import Series
 from db.support.http import Client, Fault, NotFound
 from db.support.times import MINUTE
 
-# A failing server gives blank replies too. So a frame counts as absent only after this many blanks,
-# and the composite that would stand in for it after the second number.
+# A failing server gives blank replies too. So a frame counts as absent only after BLANKS of them,
+# and the composite that would stand in for it only after STAND_IN_BLANKS.
 BLANKS, STAND_IN_BLANKS = 5, 2
 
 
@@ -37,10 +37,11 @@ class Request(NamedTuple):
 
 @dataclass
 class Reply:
-    """`alive`: the reply held frames, so a time that is not `listed` is surely not there.
+    """What came of one request. `listed` are the times of the frames that the reply held.
 
-    With neither `alive` nor `fault`, the server said that it has nothing: by a 404 (`not_found`),
-    or by a blank reply, which a failing server gives too.
+    If it held any, the service is `alive`, and the other times are surely not there. With neither
+    `alive` nor `fault`, the server said that it has nothing: by a 404 (`not_found`), or by a blank
+    reply, which a failing server gives too.
     """
 
     request: Request
@@ -55,7 +56,7 @@ class Reply:
 
 @dataclass
 class Route(ABC):
-    """`held` are the times that need no fetching; it grows as frames arrive."""
+    """One way to ask a source. `held` are the times that need no fetching, and grows in a run."""
 
     source: Source
     series: Series
@@ -109,7 +110,7 @@ class Route(ABC):
         reply.not_found &= not_found
 
     def _request_by_each(self, reply: Reply, names: Sequence[str]) -> None:
-        """A page that spans a change of the product's name holds some frames under each."""
+        """Try the product's names in turn, as a page may hold some frames under each of them."""
         for name in names:
             if not self._complete(reply):
                 self._request_by(reply, name)
@@ -118,6 +119,7 @@ class Route(ABC):
         return not self.source.lacking(reply.request.times, reply.listed)
 
     def _is_stand_in(self, name: str) -> bool:
+        """Whether this name is that of a composite, which stands in for a radar that is down."""
         marks = self.series.profile.composite_marks
         return any(mark.upper() in f"_{name.upper()}" for mark in marks)
 
@@ -156,6 +158,8 @@ class Route(ABC):
 
 
 class FrameRoute(Route):
+    """Asks for one frame a request."""
+
     _step = 0
 
     def requests(self, times: Sequence[int], to_keep: range) -> list[Request]:
@@ -164,7 +168,7 @@ class FrameRoute(Route):
     def in_turn(
         self, requests: Sequence[Request], skipped: Callable[[Request], None]
     ) -> Iterator[Request]:
-        """First the times of the cadence that has been giving frames, then any still in doubt."""
+        """First the times on the cadence that last gave frames, then the others if still needed."""
         steps, put_off = self.source.steps, []
         for request in requests:
             own = self.source.steps_at(request.times[0])
@@ -209,6 +213,8 @@ class FrameRoute(Route):
 
 @dataclass
 class PageRoute(Route):
+    """Asks for the archive's pages, each of which holds some hours of frames."""
+
     unit = "pages"
 
     def __post_init__(self) -> None:
@@ -272,7 +278,10 @@ class PageRoute(Route):
         return b""
 
     def _own_times(self, times: list[int]) -> list[int]:
-        """This site's times. One on both of a moved radar's cadences goes with its neighbours."""
+        """Those of a page's times that are this site's, where a radar was moved.
+
+        A time that fits both the old and the new cadence counts if the frames beside it do.
+        """
         certain = [time for time in times if self._is_own(time) is not None]
         if times and not certain:
             raise Fault("a page that does not show whether the old radar or the new one made it")

@@ -92,6 +92,7 @@ def _template(series: Series, composite: bool) -> str:
 
 
 def _names(series: Series) -> Iterator[str]:
+    """Patterns that a downloaded frame might be named by, the most natural first."""
     if series.profile.names_timezone:
         yield re.sub(r"[\[\]]", "", UTC_NAME.replace(".png", Path(series.profile.names[0]).suffix))
         return

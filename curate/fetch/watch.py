@@ -170,6 +170,7 @@ def _choose(
     profile: str | Path | None,
     now: float,
 ) -> list[Series]:
+    """The series to follow: those in the workspace that fit and are live, or else a new one."""
     if name and "/" in name:
         site, _, product = name.partition("/")
     with workspace.read() as connection:

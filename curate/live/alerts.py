@@ -16,7 +16,7 @@ from db.support.times import MINUTE
 from db.workspace import Workspace
 from rainsectors.forecast.doubts import COMPOSITE
 
-# A lull within one shower is shorter than this, and so is a passing fault of the feed.
+# A shorter dry spell does not end a shower, and a shorter gap in the feed is not reported.
 DRY_SPELL = SILENCE = 30 * MINUTE
 # After this long with no forecast of rain, for whatever reason, the next rain is a new shower.
 LONG_PAUSE = 90 * MINUTE
@@ -28,10 +28,11 @@ LONGEST_SENDING = 5 * MINUTE
 class AlertState:
     """What one address has been told about one place. Times are seconds since 1970.
 
-    `rain`, `silence` and `failure` say which messages it has had that still hold. `wet_at` is when
-    rain was last more than unlikely, and `dry_since` when the present dry spell began. `waiting`
-    says that the last run got no forecast from a radar's own frames, and `last_frame` since when
-    that is counted. `sending_since` is set while a run is delivering a message.
+    `rain`, `silence` and `failure` are true while the last message of that kind still holds.
+    `wet_at` is when the chance of rain was last UNLIKELY or more, and `dry_since` when the present
+    dry spell began. `waiting` says that the last run got no forecast from a radar's own frames, and
+    `last_frame` is when that wait began. `sending_since` is set while a run is delivering a
+    message.
     """
 
     rain: bool = False
@@ -63,7 +64,7 @@ def decide(
 
 
 def _follow_feed(state: AlertState, outlook: Outlook, now: float) -> tuple[AlertState, bool]:
-    """The second result says whether it is time to tell that a radar's own frames have stopped."""
+    """The new state, and whether to tell the user now that the radar's frames have stopped."""
     if outlook.rain and COMPOSITE not in outlook.doubts:
         return replace(state, silence=False, waiting=False, last_frame=outlook.newest_frame), False
     last = state.last_frame
@@ -74,7 +75,7 @@ def _follow_feed(state: AlertState, outlook: Outlook, now: float) -> tuple[Alert
 
 
 def _follow_rain(state: AlertState, outlook: Outlook, now: float) -> tuple[AlertState, bool]:
-    """The second result says whether rain is likely, and is not the shower that was told of."""
+    """The new state, and whether rain is likely that the user has not yet been told of."""
     told = state.rain and now - (state.wet_at or 0) < LONG_PAUSE
     if not outlook.rain:
         return replace(state, rain=told, dry_since=None), False
@@ -116,7 +117,7 @@ class Alerts:
             with self._workspace.write() as connection:
                 before = AlertState(**recall(connection, key) or {})
                 if before.sending_since and abs(now - before.sending_since) < LONGEST_SENDING:
-                    continue  # Another run is at it.
+                    continue  # Another run is sending it.
                 before = replace(before, sending_since=None)
                 after, message = decision(before)
                 claimed = replace(before, sending_since=now)

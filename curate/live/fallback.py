@@ -28,7 +28,7 @@ class RadarForecast(NamedTuple):
 
     @property
     def flaws(self) -> tuple[bool, bool, bool]:
-        """What makes another radar worth trying, the worst first."""
+        """Whether it has no forecast, rests on a composite, and has old frames: worst first."""
         kinds = {doubt.kind for doubt in self.forecasts.doubts}
         return bool(self.forecasts.reason), COMPOSITE in kinds, OLD in kinds
 
@@ -63,9 +63,9 @@ def best_forecast(
 
 
 def best_at_hand(forecaster: Forecaster, now: float) -> RadarForecast:
-    """As `best_forecast`, for the forecaster's one target, but from the frames that are held.
+    """As `best_forecast`, for the forecaster's one target, but without fetching any frame.
 
-    Other series are looked at only if the forecaster's own gives no sound forecast.
+    Other series are looked at only if the forecast from its own has a flaw.
     """
     workspace, series = forecaster.workspace, forecaster.series
     radar = Radar(series.profile, series.site)
@@ -87,10 +87,10 @@ def best_at_hand(forecaster: Forecaster, now: float) -> RadarForecast:
 
 
 def _unless_blank(found: RadarForecast, location: Location) -> RadarForecast:
-    """Withholds a dry forecast from a composite, if the neighbours that see the place are tried.
+    """Withholds a dry forecast from a composite, where other radars see the place too.
 
-    A composite is then chosen only if they have no frames either, and it does not show which
-    radars went into it. So echo on it can be believed, but dry ground cannot.
+    The composite is used only if those radars gave no frames, so they may be missing from it as
+    well. Echo on it can then be believed, but dry ground cannot.
     """
     _, from_composite, _ = found.flaws
     if not from_composite or len(location.radars) == 1:

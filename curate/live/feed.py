@@ -22,7 +22,7 @@ from rainsectors.features.windows import SLOTS, STEP
 
 # A feed with no frame this new is taken to be down.
 FRESH = 24 * MINUTE
-# The seconds between two turns of asking a feed: the longer it has been down, the more.
+# The wait in seconds before a feed is asked again. It grows with the time that it has been down.
 SHORTEST_WAIT, LONGEST_WAIT = 50, 5 * MINUTE
 # Frames that were fetched only for forecasts are deleted at this age.
 KEPT_FOR = 2 * DAY

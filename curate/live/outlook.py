@@ -35,7 +35,7 @@ class Outlook:
 
     @property
     def sentence(self) -> str:
-        """When rain is first likely, else when it is most so; then any doubts."""
+        """When rain is first likely, or else in which hour it is likeliest; then any doubts."""
         if self.reason or self.forecasts is None:
             return f"No forecast. {self.reason}"
         return " ".join([self._headline(self.forecasts), *self.doubts.values()])

@@ -9,7 +9,7 @@ from db.radar.profile import Profile, Site
 from db.radar.series import Series
 from db.support.errors import UserError, argument
 
-# Beyond the third, a radar is too far away to stand in for a nearer one.
+# Only the nearest few radars are tried, as any others are too far away to be of use.
 MOST_RADARS = 3
 
 
@@ -66,7 +66,7 @@ def radars_seeing(
 def products_to_ask(
     radar: Radar, held: Sequence[Series], *, usual: str | None, now: float
 ) -> list[str]:
-    """Rain products: the `usual` one, then those that the workspace has, the filtered first."""
+    """The live rain products, best first: the `usual` one, those held, then filtered ones."""
     ours = {series.product for series in held if series.site == radar.site}
     offered = [
         Series(0, radar.site, one, radar.profile) for one in live_products(radar.profile, now)

@@ -18,7 +18,7 @@ _CLEAR_COLOUR = "#e9ebef"
 
 
 def level_ramp(top_level: int) -> list[str]:
-    """A colour for each level. In the legend's own colours, a wrong order would look right."""
+    """A colour for each level. The legend's own are not used: they would hide a wrong order."""
     anchors = np.array([list(bytes.fromhex(colour)) for colour in _RAMP])
     at = np.linspace(0, len(_RAMP) - 1, top_level)
     channels = [np.interp(at, range(len(_RAMP)), channel) for channel in anchors.T]

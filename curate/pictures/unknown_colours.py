@@ -76,7 +76,8 @@ def unknown_in(profile: Profile, pictures: Sequence[Codes]) -> list[UnknownColou
     codes, colour = np.unique(stack[frame, pixel], return_inverse=True)
     counts = np.zeros((len(codes), len(pictures)), int)
     np.add.at(counts, (colour, frame), 1)
-    # Like rain, a colour passes over a pixel that is otherwise dry, for half the frames at most.
+    # A colour moves like rain if it lies on a pixel in at most half the frames, and that pixel is
+    # dry in some of the others.
     _, pair, frames_there = np.unique(pixel << 25 | colour, return_inverse=True, return_counts=True)
     sometimes_dry = np.logical_or.reduce(dry)[pixel] | (OTHER in background)
     passes = sometimes_dry & (2 * frames_there[pair] <= len(pictures))

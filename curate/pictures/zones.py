@@ -14,7 +14,7 @@ MOST_SUGGESTIONS = 4
 
 @cache
 def time_zone(name: str) -> ZoneInfo:
-    """The zone from the tzdata package, as the system's own data are often years older."""
+    """The named zone. It comes from the tzdata package, as the system's is often out of date."""
     known = files("tzdata").joinpath("zones").read_text().split()
     if name not in known:
         meant = " or ".join(_suggestions(name.strip(), known)[:MOST_SUGGESTIONS])

@@ -21,11 +21,11 @@ NARROWEST, SHORTEST = 3, 20
 LEAST_FILL = 0.4
 # Swatches may lie this many of their lengths apart, with a label between them.
 WIDEST_GAP = 8
-# With fewer pixels of echo than this, the weak end is not told.
+# With fewer pixels of echo than this, the weak end of the bar is left undecided.
 FEWEST_VOTES = 10
 # A bar of more colours than this is a gradient, which is read against a scale beside it.
 MOST_SEPARATE_COLOURS = 32
-# In place of a colour, for a pixel that differs between pictures.
+# The code that stands in for the colour of a pixel that differs between pictures.
 CHANGING = np.uint32(CLEAR + 1)
 
 
@@ -219,7 +219,7 @@ def _unrepeated(swatches: list[Swatch]) -> list[Swatch]:
 def _stands_alone(
     row: list[Swatch], codes: Codes, across: tuple[int, int], *, steady: bool
 ) -> bool:
-    """Whether the row has a plain side with none of its colours, as rain in large pixels has not.
+    """Whether the row has plain ground beside it, which tells a bar from rain in large pixels.
 
     Rain may form a short row by chance, so that needs two such sides, unless it is `steady` through
     several pictures.

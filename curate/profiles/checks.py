@@ -66,7 +66,7 @@ class _Spacing(Section):
 
 
 def _with_rates_listed(table: dict[str, Any]) -> dict[str, Any]:
-    """The table with each rule for rates worked out, less the `positions` that rules follow."""
+    """The table with each rule for rates replaced by its rates, and without `positions`."""
     table = deepcopy(table)
     # A table that is malformed here is left for the profile's own check to explain.
     with suppress(AttributeError, IndexError, KeyError, TypeError, ValidationError):
@@ -83,7 +83,7 @@ def _with_rates_listed(table: dict[str, Any]) -> dict[str, Any]:
 
 
 def _check(profile: Profile) -> None:
-    """The checks that a stored profile is spared. Raises ValueError."""
+    """The extra checks for a profile that a person wrote. Raises ValueError."""
     if any(TRANSPARENT in legend.colours for legend in profile.legends):
         raise ValueError("a legend colour cannot be transparent. List that under `background`.")
     for name, scale in profile.scales.items():

@@ -67,7 +67,7 @@ class Editor:
             ) from None
 
     def trial(self, form: Form) -> Trial:
-        """The sample under the form's colours and boxes."""
+        """The sample of pictures, decoded with the form's colours and boxes."""
         if not (form.colours and form.background):
             raise UserError(f"Choose the {'background' if form.colours else 'legend'}'s colours.")
         picture = form.model_dump(include={"map", "hide", "background", "no_data"})
@@ -77,7 +77,10 @@ class Editor:
         return trial
 
     def lettering(self, form: Form) -> Bools:
-        """The pixels to hide as lettering. The file's stay, as other frames may show them."""
+        """The pixels to hide as lettering.
+
+        Those that the file hides already are kept, as frames outside the sample may have them.
+        """
         stored = self._stored_lettering()
         if self._differs(form, "colours", "background", "no_data", "map", "hide", "hide_lettering"):
             trial = self.trial(form)
@@ -192,7 +195,7 @@ class Editor:
     def _move_within_projection(self, form: Form, picture: Table, placement: Placement) -> None:
         """Keep a projection that a person gave, and change only where the pixels lie in it.
 
-        The radar alone does not move the map, as a click is less exact than an agency's corner.
+        A click on the radar alone does not move the map, as it is less exact than a given corner.
         """
         opened, (first, second) = self._table["picture"], form.known_places()
         if opened["km_per_pixel"] == TO_FILL:

@@ -21,7 +21,7 @@ THICKEST_LINE, LONGEST_TICK = 4, 10
 # A strip that is narrower than this share of the picture is a margin, unless it shows weather.
 WIDEST_MARGIN = 0.15
 FEWEST_PIXELS = 5
-# Lines and names in one colour cover less of a map than this.
+# A colour that covers this share of the map is background, since lines and names cover less.
 WIDESPREAD = 0.08
 # A map with more colours than this is shaded relief, and its background is "other".
 MOST_BACKGROUND_COLOURS = 40

@@ -29,8 +29,8 @@ from db.support.errors import UserError
 # A bar of this many colours that several pictures share is a legend, and no chance pattern.
 LONG_BAR_COLOURS = 6
 FEWEST_PIXELS = 50
-# A colour that fills this share of every picture is the ground. With one picture, it takes ten
-# times as much.
+# A colour that fills this share of every picture is the ground. If there is only one picture, it
+# must fill ten times as much.
 GROUND_SHARE = 0.03
 
 

@@ -13,7 +13,8 @@ from db.support.times import HOUR
 
 MOST_FOLDERS = 4
 FIRST_YEAR = 1980
-# Frames that run on past midnight are this near each other only if day and month are read rightly.
+# Frames on either side of midnight are this close only if day and month are read the right way
+# round, so the reading with most such short steps is preferred.
 SHORT_STEP = 6 * HOUR
 
 # In the order to prefer them where the names leave a choice.

@@ -40,7 +40,7 @@ class Placement(NamedTuple):
 
 
 class Grid(NamedTuple):
-    """How pixels lie in a projection: the `x` and `y` of one, and their size, all in metres."""
+    """The `x` and `y` of the pixel at `row` and `col`, and a pixel's size, all in metres."""
 
     row: float
     col: float

@@ -21,7 +21,7 @@ from db.support.errors import UserError
 from db.support.times import DAY, HOUR, MINUTE, to_datetime
 
 PICTURES, MOST_PIXELS = 20, 30_000_000
-# How many names are read for their pattern, files asked for their size, and kinds of name tried.
+# The most names to find a pattern in, files to compare by size, and kinds of name to try.
 NAMES_TO_READ, FILES_TO_WEIGH, OTHER_SHAPES = 200, 2000, 12
 SMALLEST_SIDE = 16
 STEADY_SHARE = 0.8

@@ -58,7 +58,7 @@ def back_up(
         raise UserError(f"{out} is among the models that it would hold. Choose another folder.")
     with whole(out) as draft:
         draft.mkdir()
-        # The file's paths are relative, so it is written at the depth that it will have in the end.
+        # The CSV holds relative paths, so it is written as many folders deep as it will end up.
         beside = draft.with_name(f"{draft.name}.csv")
         export_labels(workspace, beside, paths=True)
         beside.rename(draft / LABELS)

@@ -133,7 +133,7 @@ def _check(workspace: Workspace) -> Checkup:
 
 
 def _check_record(connection: Connection) -> Iterator[Finding]:
-    """Whether the frames are those that the files on record give, by today's profiles."""
+    """Where the frames differ from what the recorded files and their profiles would give."""
     known = series_by_id(connection)
     for series_id, time in integrity.misplaced_frames(connection):
         what = f"{known[series_id].name} at {iso(time)}"

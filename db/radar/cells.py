@@ -54,7 +54,7 @@ _PARTS, _WHOLES = np.array([[*map(TEXTURES.index, names)] for names in SHARES]).
 
 @dataclass(frozen=True)
 class Cells:
-    """The cells of a frame that hold the pixels asked about.
+    """The cells of a frame that hold the pixels asked about. A cell is CELL pixels square.
 
     `features` is (cells, FEATURES), each from 0 to 1. For each pixel, `pixel` is its index in the
     flattened frame, `cell` its row of `features`, and `kind` is below KINDS.
@@ -75,11 +75,11 @@ def describe(levels: Levels, centre: Centre, wanted: Bools | None = None) -> Cel
         return Cells(np.empty((0, FEATURES), np.float32), pixel, pixel, pixel)
     row = pixel // levels.shape[1]
     col = pixel - row * levels.shape[1]
-    # The hidden columns on the right, where legends are, are no part of the frame.
+    # The hidden columns on the right, where legends are, are cut off.
     shown = levels[:, : np.flatnonzero(levels.min(axis=0) != HIDDEN)[-1] + 1]
     height, width = (-(-side // CELL) for side in shown.shape)
 
-    # Only the part of the frame that these cells can see is counted.
+    # Textures are counted only as far around these cells as their features reach.
     top, left = (max(at.min() // CELL - _SIGHT, 0) for at in (row, col))
     bottom, right = (at.max() // CELL + _SIGHT + 1 for at in (row, col))
     counts = count_textures(shown[top * CELL : bottom * CELL, left * CELL : right * CELL])
@@ -157,9 +157,11 @@ def _along_beam(wet_share: Floats, used: Ints, centre: Centre) -> Floats | float
 
 
 class _Polar(NamedTuple):
-    """`corners` and `weights` (azimuths, 4, ranges) take cells to beams, bilinearly.
+    """Tables that convert between a frame's cells and the radar's beams.
 
-    For each cell, `azimuths` has its own and then those on each side, and `ranges` its own.
+    `corners` and `weights`, (azimuths, 4, ranges), interpolate each point of a beam from four
+    cells. For each cell, `azimuths` has its own beam and then those on each side, and `ranges` its
+    distance along the beam.
     """
 
     corners: Ints

@@ -1,4 +1,4 @@
-"""A phantom model at work on whole frames: levels in, each pixel's probability of phantom out.
+"""Running a phantom model on whole frames, which gives each pixel's probability of phantom.
 
 It runs the ONNX graph that `phantomnet train` exported, so it needs no TensorFlow.
 """

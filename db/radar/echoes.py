@@ -8,7 +8,7 @@ from db.radar.levels import HIDDEN, Levels
 from db.radar.neighbours import count_around, near
 from db.support.arrays import Array, Bools
 
-# Distances are in pixels, since texture is a matter of the picture's grain.
+# Distances are in pixels, not km, since speckle is as fine as the pixels whatever their size.
 # A core is where this share of the square of this reach is strong echo.
 CORE_REACH, CORE_SHARE = 2, 0.3
 # Echo is smooth where the square of this reach has enough of it, with few edges for each pixel.
@@ -17,7 +17,8 @@ SMOOTH_REACH, SMOOTH_PIXELS, MOST_EDGES = 7, 15, 0.8
 FRINGE = 12
 # Pixels belong to one echo if their squares of this reach touch.
 SOLID_REACH, SPECKLE_REACH = 2, 8
-# A solid patch is taken for a flock if less of it is strong, and more of its rim is lit, than this.
+# A solid patch is taken for a flock of birds if its strong share is under the first number, and the
+# lit share of its rim is over the second.
 FLOCK_STRONG_SHARE, FLOCK_RIM_SHARE = 0.02, 0.06
 
 
@@ -66,5 +67,5 @@ def _solid(lit: Bools, strong: Bools, dry: Bools) -> Bools:
 
 
 def _joined(plane: Bools, reach: int) -> tuple[int, Array]:
-    """How many groups of pixels there are, plus one; and each group's number, `reach` around it."""
+    """Groups the pixels, each widened by `reach`. Returns their count plus one, and their map."""
     return cv2.connectedComponents(near(plane, reach).view(np.uint8))

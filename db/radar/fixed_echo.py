@@ -10,7 +10,7 @@ from db.support.times import DAY
 
 # No rain keeps its level through this many frames that span half a day or more.
 LONG_SAMPLE_FRAMES, LONG_SAMPLE_SECONDS = 12, DAY // 2
-# Fewer pixels than these are ground clutter, which is for the phantom model to judge.
+# Steady echo of fewer pixels than these is taken for ground clutter, and left to the phantom model.
 FEWEST_PIXELS, FEWEST_IN_A_LETTER = 50, 8
 THICKEST_STROKE = 4
 # A shape stands out if at most these shares of the pixels around it are within one level of its
@@ -33,7 +33,7 @@ def fixed_echo(grids: Sequence[Levels], *, span_seconds: float) -> Bools:
         steady &= levels == usual
     if np.count_nonzero(steady) < FEWEST_PIXELS:
         return fixed
-    # A picture that repeats, as in a stuck feed, is no more evidence than it was the first time.
+    # A picture that repeats, as in a stuck feed, counts only once.
     seen = np.logical_and.reduce([levels != HIDDEN for levels in grids])
     stack = np.stack(
         list({echo.tobytes(): echo for echo in (one * seen for one in grids)}.values())

@@ -249,7 +249,7 @@ class Moves(Section):
     """Radars that were rebuilt elsewhere, and whose old years are filed under their new codes.
 
     `sites` gives each old code's new one. All moved between `since` and `until`; in those years
-    only the cadence tells whose a frame is.
+    only the cadence tells which of the two radars made a frame.
     """
 
     sites: dict[Code, Code]
@@ -333,7 +333,7 @@ class Profile(Section):
 
     @property
     def decoding(self) -> str:
-        """Equal for two profiles exactly when they make the same grid of every picture."""
+        """A key that is equal for two profiles exactly when they decode every picture alike."""
         unread = {"km_per_pixel", "centre"} if not self.picture.ring else set()
         unread |= {"range_km", "projection", "corner", "pixel_metres"}
         legends = [sorted(legend.level_of.items()) for legend in self.legends]

@@ -79,9 +79,9 @@ class Series:
 
     @property
     def period_minutes(self) -> int | None:
-        """If it is known that a frame is the mean over a period that ends at its time, its length.
+        """The period, ending at its time, over which each frame is a mean; None if not known.
 
-        Otherwise a frame is the rate at its time.
+        A frame with no period is taken for the rate at its time.
         """
         return self.profile.numbers.period_minutes if self.profile.numbers else None
 
@@ -91,7 +91,7 @@ class Series:
 
     @property
     def rain_level(self) -> int:
-        """The lowest level that counts as rain in a forecast. Numbers also hold fainter echo."""
+        """The lowest level that counts as rain. Numeric radar also has levels for fainter echo."""
         return 1 + sum(rate < RAIN_RATE_MM_H for rate in self.scale.rates) * self.estimates
 
     @property

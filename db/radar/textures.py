@@ -36,7 +36,7 @@ def count_textures(levels: Levels) -> Array:
 
 
 def _planes(framed: Levels) -> Iterator[tuple[str, Bools]]:
-    """Each texture's pixels, laid out by `_by_row`. They come singly to stay in the CPU's cache."""
+    """Each texture's pixels, laid out by `_by_row`. They come one at a time, for speed."""
     visible = framed != HIDDEN
     echo = framed * visible.view(np.uint8)
     wet_near, dry_near = _around(echo > 0), _around(framed == 0)

@@ -1,4 +1,4 @@
-"""Making the commands that a message advises run in the workspace that the user named."""
+"""Adding `-w FOLDER` to the commands that a message advises, so that they run as printed."""
 
 import re
 import shlex
@@ -27,14 +27,14 @@ def advice_for(text: str, folder: Path) -> str:
 
 
 def remember_workspace(context: click.Context, _: object, folder: Path | None) -> Path | None:
-    """The callback of `-w`. It keeps the folder for `completed`."""
+    """The callback of `-w`. It keeps the folder for `completed` to use."""
     if folder:
         context.meta[_NAMED_WORKSPACE] = folder.expanduser().resolve()
     return folder
 
 
 def completed(text: str) -> str:
-    """A message as the running command prints it: if that was given `-w`, its advice has it too."""
+    """`text`, with the running command's `-w`, if any, added to each command that it advises."""
     context = click.get_current_context(silent=True)
     folder = context.meta.get(_NAMED_WORKSPACE) if context else None
     return advice_for(text, folder) if folder else text

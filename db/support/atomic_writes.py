@@ -24,12 +24,12 @@ def sha256_of(path: Path) -> bytes:
 
 
 def always(old: Path, new: Path) -> bool:
-    """For `whole`, where the old content is ours and can be made again, such as a cache's."""
+    """A `supersedes` for `whole` that keeps no old copy. It suits caches and the like."""
     return True
 
 
 def holds_all(old: Path, new: Path) -> bool:
-    """Whether `new` has the bytes of `old`, or for folders, of every file in `old`."""
+    """Whether `new` has the same bytes as `old`, or for folders, a copy of every file in `old`."""
     if old.is_dir():
         return new.is_dir() and all(holds_all(part, new / part.name) for part in old.iterdir())
     if not (old.is_file() and new.is_file() and old.stat().st_size == new.stat().st_size):
@@ -75,7 +75,7 @@ def whole(path: Path, *, supersedes: Supersedes = holds_all) -> Iterator[Path]:
 @contextmanager
 def scratch_folder(parent: Path) -> Iterator[Path]:
     """A hidden folder that is removed after the block, as are those left by killed commands."""
-    if not os.access(parent, os.W_OK):  # Or the error would name a hidden file.
+    if not os.access(parent, os.W_OK):  # Checked here so that the error names `parent`.
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(parent))
     for name in {left.stem for left in parent.glob(f"{SCRATCH_PREFIX}*")}:
         with suppress(OSError):  # It is in use, or has just gone.

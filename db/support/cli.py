@@ -38,7 +38,7 @@ class Commands(click.Group):
     ) -> tuple[str | None, click.Command | None, list[str]]:
         name, command, rest = super().resolve_command(ctx, args)
         if command and not ctx.resilient_parsing:
-            _refuse_slips(command, click.Context(command, ctx, name), rest)
+            _check_arguments(command, click.Context(command, ctx, name), rest)
         return name, command, rest
 
     def explain(self, error: BaseException) -> str | None:
@@ -54,7 +54,7 @@ class Commands(click.Group):
             raise click.ClickException(completed(message)) from error
 
 
-def _refuse_slips(command: click.Command, context: click.Context, words: list[str]) -> None:
+def _check_arguments(command: click.Command, context: click.Context, words: list[str]) -> None:
     """Refuse an option that is given twice with different values, and an empty path.
 
     Click would silently take the last of the values, and the current folder for the path. So the
@@ -79,7 +79,7 @@ def _refuse_slips(command: click.Command, context: click.Context, words: list[st
             message = f"{max(parameter.opts, key=len)} takes one value, but is given {shown}."
             raise click.UsageError(f"{message} Run the command once for each.", context)
     if isinstance(command, click.Group) and rest and (inner := command.commands.get(rest[0])):
-        _refuse_slips(inner, click.Context(inner, context, rest[0]), rest[1:])
+        _check_arguments(inner, click.Context(inner, context, rest[0]), rest[1:])
 
 
 def _add_jobs_option(command: click.Command) -> None:
@@ -98,7 +98,7 @@ def _add_jobs_option(command: click.Command) -> None:
 
 
 def explain(error: BaseException) -> str | None:
-    """The plain message for an error, or None if it is a fault of ours."""
+    """The plain message for an error that a user can put right, or None if it is a bug."""
     if isinstance(error, UserError):
         return str(error)
     if isinstance(error, OSError) and error.errno != errno.EPIPE:

@@ -57,7 +57,7 @@ def argument(name: str, value: object = None, *, flag: str | None = None) -> str
 
 
 def listed(given: Item | Iterable[Item] | None) -> list[Item]:
-    """One name or path, or several, as a list. A string is one item, not a row of letters."""
+    """One name or path, or several, as a list. A string counts as one item."""
     if given is None:
         return []
     if isinstance(given, str | PathLike) or not isinstance(given, Iterable):

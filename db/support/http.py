@@ -1,4 +1,4 @@
-"""An HTTP client that limits its request rate and its replies, and retries passing faults."""
+"""An HTTP client that limits its request rate and its replies, and retries temporary faults."""
 
 import math
 import threading
@@ -40,7 +40,7 @@ class Unreachable(Fault):
 
 
 class Refusal(Fault):
-    """A fault that asking again at once would not cure."""
+    """A fault that an immediate retry would not cure, so none is made."""
 
 
 class NotFound(Exception):
@@ -48,7 +48,7 @@ class NotFound(Exception):
 
 
 class Client:
-    """Any number of threads share its limits on rate and connections. Use it in a `with` block.
+    """Use it in a `with` block. Threads may share one, and then share its rate limit too.
 
     `base_url` replaces the scheme and host of every address, and nothing else.
     """
@@ -127,7 +127,7 @@ class Client:
     def post(self, url: str, values: object) -> None:
         """Send `values` as JSON, once. It is a Fault unless the server says that it took them.
 
-        A redirect is a Fault too, since most turn a POST into a GET that carries nothing.
+        A redirect is a Fault too, since following one usually turns a POST into an empty GET.
         """
         with self._as_faults(), self._http.stream("POST", url, json=values) as reply:
             if not reply.is_success:
@@ -161,6 +161,7 @@ class Client:
             raise Fault("the reply broke off") from None
 
     def _limited(self, reply: httpx.Response, started: float) -> bytes:
+        """The reply's body. One that is too large or comes too slowly is a Fault."""
         if reply.headers.get("Content-Encoding", "gzip").lower() not in ("gzip", "identity"):
             raise Refusal("an encoding that was not asked for")
         body = bytearray()
@@ -184,8 +185,8 @@ class Client:
         if pause := _retry_after(reply):
             with self._lock:
                 self._paused_until = max(self._paused_until, time.monotonic() + pause)
-        passing = status in (httpx.codes.REQUEST_TIMEOUT, httpx.codes.TOO_MANY_REQUESTS)
-        kind = Refusal if reply.is_client_error and not passing else Fault
+        temporary = status in (httpx.codes.REQUEST_TIMEOUT, httpx.codes.TOO_MANY_REQUESTS)
+        kind = Refusal if reply.is_client_error and not temporary else Fault
         raise kind(_status_text(status))
 
     def _wait_for_turn(self) -> None:
@@ -223,7 +224,7 @@ def _origin(base_url: str) -> httpx.URL:
 
 
 def _redirected(url: httpx.URL, target: httpx.URL) -> httpx.URL:
-    """A redirect is followed only within the server that was asked, or up to its HTTPS."""
+    """A redirect is followed only on the same server, and never from HTTPS to HTTP."""
     same_service = (target.host, target.port) == (url.host, url.port)
     if not same_service or target.scheme not in (url.scheme, "https"):
         raise Refusal(f"a redirect to another server, {target.host!r}")

@@ -19,7 +19,7 @@ def own_the_process() -> None:
     os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     gc.set_threshold(50_000)
-    atexit.register(gc.freeze)  # No search for garbage as the process ends.
+    atexit.register(gc.freeze)  # This skips a slow garbage collection at exit.
     keep_freed_memory()
 
 

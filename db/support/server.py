@@ -1,4 +1,4 @@
-"""Running a web application, and who is let in: this machine's own pages, or a token's holder."""
+"""Running a web application that admits only requests from this machine, or those with a token."""
 
 import hashlib
 import ipaddress
@@ -122,6 +122,7 @@ class Guard:
         await answer(scope, receive, send_guarded)
 
     def _entry(self, request: Request) -> Response | None:
+        """The reply to a visitor who may not come in, or who must first get a cookie; else None."""
         if not self.token:
             host = request.headers.get("host", "")
             name, colon, port = host.rpartition(":")
@@ -148,6 +149,7 @@ class Guard:
 
 
 def _refusal(request: Request, *, has_token: bool) -> Response | None:
+    """The reply to a request from another site's page, or with a bad body; else None."""
     headers = request.headers
     # A proxy may replace the Host. Only a server with a token is meant to stand behind one.
     hosts = [headers.get("host"), *headers.getlist("x-forwarded-host") * has_token]

@@ -46,7 +46,7 @@ def parse_ranges(given: Mapping[str, str | None]) -> Ranges:
 
 
 def describe_ranges(ranges: Ranges) -> dict[str, list[list[str]]]:
-    """As a manifest lists them."""
+    """The ranges with their times as ISO text, as a manifest lists them."""
     return {name: [[iso(a), iso(b)] for a, b in spans] for name, spans in ranges.items()}
 
 
@@ -71,7 +71,10 @@ def default_ranges(first: Ints, last: Ints) -> Ranges:
     first, last = np.sort(first), np.sort(last)
 
     def cuts_keeping(total: int) -> list[int] | None:
-        """Samples across a cut are lost, so each split starts after the one before has ended."""
+        """The two cuts that keep `total` samples in the right shares; None if there are too few.
+
+        Samples across a cut are lost, so each split starts after the one before has ended.
+        """
         start, cuts = 0, []
         for share in SHARES:
             end = start + max(round(share * total), 1)

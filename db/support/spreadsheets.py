@@ -16,7 +16,7 @@ def _needs_guard(cell: str) -> bool:
 
 
 def as_text(cell: str) -> str:
-    """A cell that no spreadsheet takes for a formula."""
+    """The cell, with an apostrophe in front if a spreadsheet would take it for a formula."""
     return f"'{cell}" if _needs_guard(cell) else cell
 
 
@@ -27,11 +27,11 @@ def from_text(cell: str) -> str:
 
 @lru_cache(4096)
 def time_spans(cell: str) -> tuple[tuple[float, float], ...]:
-    """The periods, in seconds since 1970, that a UTC time may mean once a spreadsheet has had it.
+    """The periods, in seconds since 1970, that a UTC time reformatted by a spreadsheet may mean.
 
     `1/2/2027 5:43` is a minute on either of two days. There is none if the cell holds no date.
     """
-    if re.fullmatch(r"[3-7]\d{4}([.,]\d+)?", cell):  # Days since 1900, a date's own number.
+    if re.fullmatch(r"[3-7]\d{4}([.,]\d+)?", cell):  # Spreadsheets count dates in days from 1900.
         seconds = (float(cell.replace(",", ".")) - _DAYS_TO_1970) * DAY
         error = max(DAY / 10 ** len(cell[6:]), 1)
         return ((seconds - error, seconds + error + 1),)

@@ -1,4 +1,4 @@
-"""UTC times: aware datetimes at the edges, whole seconds since 1970 in tables and arrays."""
+"""UTC times. Users give and get aware datetimes; tables and arrays hold seconds since 1970."""
 
 import re
 from datetime import UTC, date, datetime, timedelta

@@ -63,7 +63,7 @@ def checked(table: dict[str, Any], model: type[Model], *, name: str) -> Model:
 
 
 def _check_limits(value: Any, depth: int) -> None:
-    """Raise the errors that the parser itself raises for far deeper or larger values."""
+    """Raise RecursionError if the value nests too deeply, and ValueError for a huge integer."""
     if depth < 0:
         raise RecursionError
     if isinstance(value, int) and value.bit_length() > 63:

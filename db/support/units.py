@@ -27,7 +27,7 @@ _NUMBER = r"\d+(?:\.\d+)?(?:e-?\d{1,2})?"
 _PERIOD = rf"(?P<count>{_NUMBER})? ?(?P<period>{'|'.join(_SECONDS_IN_PERIOD)})"
 # A period divides the depth in one of two ways: `mm/10min` or `mm 10min-1`.
 _PER_PERIOD = [re.compile(rf"/ ?{_PERIOD}(?![a-z\d-])"), re.compile(rf"{_PERIOD}-1(?!\d)")]
-# Each pattern and its replacement, in order. They leave one spelling of what has several.
+# Each pattern and its replacement, in order. They turn equivalent spellings into one.
 _RESPELLINGS = [
     (r"\*\*|\^| of water equivalent", ""),
     (r"/ ?\((m2)[ .*]+(\w+)\)", r"/\1/\2"),

@@ -89,6 +89,7 @@ def _may_fork() -> bool:
 
 
 def _start_worker(work: Callable[[Any], Any]) -> None:
+    """Set up a forked worker. It leaves Ctrl-C to its parent, and ends when the parent does."""
     global _work
     _work = work
     gc.freeze()  # An inherited database connection must never be finalised here.

@@ -30,8 +30,8 @@ SHARED_PASSES = 6
 FEWEST_STEPS, USUAL_STEPS = 16, 128
 #: A default run processes at most this many pixels: 128 samples of HRRR's size at the fewest steps.
 MOST_PIXELS = 128 * FEWEST_STEPS * (56 + SHARED_PASSES) * 256**2
-#: The weak border is measured on more samples than are explained. Each line of pixels holds little
-#: weather, and measuring it takes only a prediction.
+#: The weak border is measured on more samples than are explained. One line of pixels sees little
+#: rain in each sample, and measuring it takes only a prediction.
 SAMPLES_FOR_THE_BORDER = 200
 MAX_RAIN_MM_H = 3.5
 SIGN_NOTE = "A negative error attribution means that the feature reduced the error."
@@ -151,7 +151,7 @@ def _sweep_first(
 
 
 def _default_max_rain(data: Dataset, numbers: list[int]) -> float:
-    """If every sample is over the usual limit, none outweighs the others, and all are taken."""
+    """The usual limit on a sample's mean rain, or if all are over it, one that lets all pass."""
     limit, means = data.from_rate(MAX_RAIN_MM_H), []
     for number in numbers:
         means.append(float(np.nanmean(data.rain(number))))

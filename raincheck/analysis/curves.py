@@ -22,9 +22,10 @@ _SHAPE_EXPECTED = {"more": "rising", "less": "falling", "any": None}
 
 @dataclass(frozen=True)
 class Curve:
-    """Mean rain at each value of a feature. It is `settled` if other days give the same shape.
+    """Mean rain at each value of a feature. It is `settled` if resampled days give the same shape.
 
-    `band` is the interval of each point's change from the first, added to the first.
+    `band` has an interval for each point: that of its rise from the first point, drawn from the
+    first point's own height.
     """
 
     rain: np.ndarray

@@ -1,4 +1,7 @@
-"""Where influence comes from, how far it reaches, and how wide a model's weak border is."""
+"""Where influence comes from, how far it reaches, and how wide a model's weak border is.
+
+A segment is a square of SEGMENT x SEGMENT output pixels, whose rain is explained as a whole.
+"""
 
 from typing import Any
 
@@ -14,7 +17,7 @@ WEAK = 0.9
 
 
 def wettest_segment(rain: np.ndarray) -> tuple[int, int]:
-    """The segment with most rain, away from the border if there is room: no side is cut short."""
+    """The segment with most rain. Those near the border are passed over, if there are others."""
     totals = by_segment(rain).sum((1, 3))
     top, left = (count // 4 or int(count > 2) for count in totals.shape)
     inner = totals[top : totals.shape[0] - top, left : totals.shape[1] - left]
@@ -44,7 +47,7 @@ def reach(influence: np.ndarray) -> dict[str, Any] | None:
     """Sum up a centred map of unsigned attribution; distances are in pixels.
 
     The direction is that of its centre, if that lies a pixel or more off the middle. The centre
-    is weighted by the map's square, or the faint haze over the whole tile would outweigh the rest.
+    is weighted by the map's square, or the many faint values far away would outweigh the rest.
     """
     if not influence.any():
         return None

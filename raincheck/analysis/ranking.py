@@ -55,8 +55,8 @@ def rank(
     """The findings of all samples' tallies. Attributions are means per pixel.
 
     A feature hurts if the whole interval of its error attribution is above zero, and helps if it
-    is below. An idle one is too slight to do either. The findings are `settled` if other days
-    would give every feature the same verdict, and the same five leading features in each order.
+    is below. An idle one is too slight to do either. The findings are `settled` if resampled
+    days give every feature the same verdict, and the same five leading features in each order.
     """
     overall = tallies.sum(1)
     table, slight = _means(overall.sum(0)), IDLE / len(names)

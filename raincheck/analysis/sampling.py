@@ -47,7 +47,7 @@ def score_draws(
 
 
 def is_sure(agreeing: np.ndarray) -> bool:
-    """From whether each draw gives the estimate's own verdict."""
+    """Whether 95% of the draws give the estimate's verdict. `agreeing` says which do."""
     return bool(agreeing.mean() >= CONFIDENCE)
 
 

@@ -99,7 +99,7 @@ def run(ops: list[Op], values: dict[int, tf.Tensor]) -> dict[int, tf.Tensor]:
 
 
 def divide(ops: list[Op]) -> tuple[list[Op], list[Op], list[int]]:
-    """The head and body of a network, and the numbers of the frontier: see `Line`."""
+    """Split the operations into head and body, and number the frontier. `Line` explains these."""
     affine = {0}
     for op in ops:
         if op.rule.affine and affine.issuperset(op.inputs):

@@ -18,7 +18,7 @@ Values = Callable[[np.ndarray], np.ndarray]
 
 @dataclass(frozen=True)
 class Steps:
-    """The midpoint rule on the intervals between `edges`, which run from 0 to 1."""
+    """Steps for the midpoint rule: the intervals between `edges`, which run from 0 to 1."""
 
     edges: np.ndarray
 
@@ -76,10 +76,11 @@ def completeness_gaps(gains: np.ndarray, ends: np.ndarray) -> np.ndarray:
 
 
 def _scale(ends: np.ndarray, gains: np.ndarray) -> np.ndarray:
-    """What a gap is a share of: a part's change from the baseline to the input.
+    """The denominator of a gap: each part's change from the baseline to the input.
 
-    Where that change is all but nothing, no number of steps could match it to 1%. The floors are
-    the mean change of all parts, a hundredth of the distance travelled up and down, and rounding.
+    Where that change is nearly zero, no number of steps could match it to 1%. So it is at least the
+    mean change of all parts, a hundredth of the sum of the steps' absolute gains, and the rounding
+    error.
     """
     change = np.abs(ends[1] - ends[0])
     floors = np.maximum(0.01 * np.abs(gains).sum(0), 1e-5 * np.abs(ends).sum(0) + 1e-30)

@@ -22,7 +22,7 @@ COLOURS = list(product((0, 1), repeat=2))
 def choose_tail(
     linear_ops: list[LinearOp], shapes: dict[int, Shape], segment: int
 ) -> list[LinearOp]:
-    """The last operations, as many as look no further than half a segment beyond it."""
+    """The network's last operations: as many as read no further than half a segment around."""
     output = linear_ops[-1].output
     cells = [2 * size / segment for size in shapes[output][:2]]
     halos: dict[int, Pair] = {output: (0, 0)}

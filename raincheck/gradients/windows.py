@@ -36,7 +36,7 @@ class Cropped:
         self.body: list[Op] = []
         renamed = {number: number for number in line.frontier}
         for op in line.body:
-            read = _handiest(reads[op.output], [held[n] for n in op.inputs], op.rule.reach)
+            read = _window_to_run_on(reads[op.output], [held[n] for n in op.inputs], op.rule.reach)
             inputs = tuple(self._cut(renamed[n], read, held[n]) for n in op.inputs)
             renamed[op.output], held[op.output] = self._add(op.rule, inputs), _made_from(op, read)
         self.output = self._cut(renamed[line.output], window, held[line.output])
@@ -78,7 +78,7 @@ class Cropped:
         return spans[0], spans[1]
 
 
-def _handiest(least: Window, held: list[Window], reach: Reach | None) -> Window:
+def _window_to_run_on(least: Window, held: list[Window], reach: Reach | None) -> Window:
     """The window to run a layer on: one that its inputs have already, if it is not much larger."""
     if least is None or reach is None:
         return None

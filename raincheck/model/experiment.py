@@ -93,7 +93,7 @@ class Experiment:
 
 
 def _key_of(model: Any, dataset: Dataset) -> str:
-    """From the weights, and from one output, since the same weights can be wired otherwise."""
+    """A hash of the weights and of one output, as equal weights may be wired differently."""
     from raincheck.gradients import check_input_shape
 
     check_input_shape(model, dataset.shape)

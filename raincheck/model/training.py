@@ -135,8 +135,8 @@ class _Run:
         self.alive = True
         steps = settings.epochs * -(-samples // settings.batch_size)
         rate = keras.optimizers.schedules.CosineDecay(settings.learning_rate, steps, alpha=0.02)
-        # One cloudburst's gradient can be a thousand times the usual, and would leave the final
-        # ReLU off for good.
+        # Gradients are clipped, since a cloudburst's can be a thousand times the usual, and
+        # would switch the final ReLU off for good.
         optimiser = keras.optimizers.Adam(rate, global_clipnorm=1.0)
         optimiser.build(model.trainable_variables)
 

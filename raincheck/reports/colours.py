@@ -14,7 +14,7 @@ RAIN_LINE = RAIN[3]
 #: Any other quantity, from low to high.
 NEUTRAL = ("#ffffff", "#9a9a9a", "#1a1a1a")
 LESS_RAIN, MORE_RAIN = "#762a83", "#1b7837"
-#: Red also marks a curve that goes against physics: it is always a fault of the model.
+#: Red also marks a curve that goes against physics: red always means a fault of the model.
 LESS_ERROR, FAULT = "#00838f", "#c62828"
 SIGNED = {
     "prediction": (LESS_RAIN, "#ffffff", MORE_RAIN),

@@ -25,7 +25,7 @@ SMALL = 9
 
 
 def png(figure: Figure, credit: str) -> bytes:
-    """With the credit beneath it, since a picture travels without its page."""
+    """The figure as a PNG. The credit is drawn on it, as it may be shared without its page."""
     below = -0.02 / figure.get_figheight()
     figure.text(0.01, below, textwrap.fill(credit, 170), size=7, color=GREY, va="top")
     content = io.BytesIO()

@@ -19,7 +19,7 @@ def rain(rate_mm_h: np.ndarray) -> bytes:
 
 
 def feature(values: np.ndarray, low_mean_high: Sequence[float]) -> bytes:
-    """The mean is the middle shade, so that a few extreme cells do not bleach the rest."""
+    """The mean is the middle shade, so that a few extreme cells do not make the rest all pale."""
     shades = np.interp(values, low_mean_high, (0, 0.5, 1))
     return _ramped(shades if np.ptp(low_mean_high) else values * 0, colours.NEUTRAL)
 

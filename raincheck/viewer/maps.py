@@ -87,7 +87,7 @@ class MapCache:
             self._trim()
         except _Unwanted:
             pass
-        except Exception as error:  # Whatever it was, the page must not wait for ever.
+        except Exception as error:  # Any error must reach the page, or it would wait for ever.
             if not isinstance(error, UserError | OSError):
                 log.exception("The maps failed.")
             job.problem = f"The maps could not be made: {error}"

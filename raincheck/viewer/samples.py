@@ -1,4 +1,4 @@
-"""What the page is told of the attributed samples and their mean, in the weather's own units."""
+"""The data that the page shows of each attributed sample and of their mean, in everyday units."""
 
 import threading
 from functools import lru_cache

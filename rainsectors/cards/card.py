@@ -22,8 +22,8 @@ def write_card(
 ) -> None:
     """Add the card, its picture and the checksums to a dataset whose manifest is written.
 
-    The card holds no path, id or clock time, and counts only the labels that stand, so the same
-    state gives the same card.
+    The card holds no path, id or clock time, and counts no undone label, so equal workspaces
+    give equal cards.
     """
     manifest = read_manifest(folder)
     provenance = find_provenance(workspace, connection, manifest)
@@ -51,7 +51,7 @@ def write_card(
 
 
 def _text(text: object) -> str:
-    """Someone's words, on one line and with nothing that Markdown would act on."""
+    """A user's text on one line, with everything escaped that Markdown would act on."""
     return re.sub(r"[\\`*\[\]<>|&~]|(?<![^\W_])_", r"\\\g<0>", " ".join(str(text).split()))
 
 

@@ -23,7 +23,7 @@ USUAL_SIZE = 2
 APART_KM = 5
 EDGE_SHARE = 0.08
 
-# Multiples of these fill a square evenly, however many are taken (the plastic number's inverses).
+# The steps of the R2 low-discrepancy sequence, whose first N points fill a square evenly for any N.
 _STRIDES = np.array([0.7548776662466927, 0.5698402909980532])
 
 
@@ -62,7 +62,7 @@ def borrowed_windows(
 ) -> Bools:
     """(issue times, places): the windows to take at borrowed places.
 
-    These are all that are `usable`. If that is over `most`, the places take turns, run by run.
+    These are all that are `usable`. If that is over `most`, the places take turns of RUN_SECONDS.
     """
     every = max(-(-int(usable.sum()) * places // most), 1)
     # A day has eight runs. With an odd number of turns, each place gets every time of day.

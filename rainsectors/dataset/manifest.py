@@ -81,7 +81,10 @@ def require_replaceable(folder: Path) -> None:
 
 
 def _looks_like_one(folder: Path) -> bool:
-    """Two of these files are asked for: a damaged dataset may lack one, another folder have one."""
+    """Whether the folder is a dataset, perhaps a damaged one.
+
+    It must have two of these three files, since an unrelated folder may well have one.
+    """
     return sum((folder / name).is_file() for name in (MANIFEST, CHECKSUMS, "holdout.npy")) >= 2
 
 

@@ -75,7 +75,7 @@ def outcomes(issued: Times, readings: Readings, *, expected: Times, heavy_level:
 
 
 def raining(readings: Readings, times: Times, *, heavy_level: int) -> Bools:
-    """(n, 2): rain and heavy rain at the last reading up to each time, unless it was phantom."""
+    """(n, 2): whether the last cleaned reading up to each time shows rain, and heavy rain."""
     level = np.concatenate([[0], readings.cleaned])
     return level[np.searchsorted(readings.time, times, side="right"), None] >= [1, heavy_level]
 

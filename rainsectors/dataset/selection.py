@@ -177,7 +177,10 @@ def _select(
     with_gaps: bool,
     random: np.random.Generator,
 ) -> KeptWindows:
-    """Empty `ranges` ask for the default cuts. With gaps, one known hour is enough."""
+    """The windows to keep at these places.
+
+    Empty `ranges` ask for the default cuts. `with_gaps` keeps windows that lack some hours.
+    """
     place = np.repeat(np.arange(len(places)), [len(one.issued) for one in places])
     order = np.argsort(np.concatenate([one.issued for one in places]), kind="stable")
     columns = zip(*((p.issued, p.first_input, p.now, *p.outcomes) for p in places), strict=True)

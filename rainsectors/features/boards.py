@@ -22,11 +22,12 @@ STEPS = 6
 CHANNELS = ("rain", "heavy", "level", "visible")
 RADII_KM = (1.4, 4, 8, 16, 32, 64)
 
-# A centimetre of snow holds about a millimetre of water.
+# Rates in either unit are treated alike, as a centimetre of snow holds about a millimetre of water.
 RATE_UNITS = {"mm/h", "cm/h"}
 STRONGEST_MM_H = 200
 
-# A few showers in a wide sector matter, so its byte is log(1 + gain x) / log(1 + gain).
+# A few showers in a wide sector matter, so a share x is stored as log(1 + gain x) / log(1 + gain),
+# which spreads out the small shares. There is a gain for each of the first three channels.
 GAINS = np.array([100, 200, 500], np.float32)
 
 # Added to the visible share, so that a sector almost wholly off the map gets small values.
@@ -34,9 +35,9 @@ UNSEEN = np.float32(0.1)
 
 
 class Sector(NamedTuple):
-    """A Gaussian patch of `RADII_KM[scale]`, swept along the board's six ten-minute steps.
+    """A Gaussian patch of `RADII_KM[scale]`, sampled at each of a board's six ten-minute steps.
 
-    `take` says what is kept of them: their `mean` or `peak`, the `first` or the `last`.
+    `take` says what is kept of the six values: their `mean` or `peak`, the `first` or the `last`.
     """
 
     name: str

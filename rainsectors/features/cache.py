@@ -1,4 +1,4 @@
-"""Reading a series' grids, and keeping what is measured on them, by day and content."""
+"""Reading a series' grids, and caching what is computed from them, in one file for each day."""
 
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
@@ -29,10 +29,10 @@ Rows = NDArray[np.uint8]
 
 @dataclass(frozen=True, eq=False)
 class Measure:
-    """Something to work out and cache: a row of `width` bytes for each `wanted` frame.
+    """Something to compute and cache: a row of `width` bytes for each `wanted` frame.
 
-    `key` is a hash of all that a row depends on besides its frame. `compute` takes one grid, or if
-    the measure is derived from other measures, its `sources`, a day of their rows.
+    `key` is a hash of all that a row depends on besides its frame. `compute` takes one grid. If the
+    measure is derived from other measures, its `sources`, it takes a day of their rows instead.
     """
 
     key: str

@@ -123,9 +123,11 @@ class Tracker:
         return TrackedFrame(image, corners, around[y, x] / np.float32(255))
 
     def track(self, earlier: TrackedFrame, later: TrackedFrame, *, steps: float) -> Floats:
-        """For each cell of the wind's grid: weighted sums of x and y a step upwind, and the weight.
+        """The motion between two frames, for `upwind_field` to smooth.
 
-        Strong echo weighs more, so that faint clutter that stands still does not stop the rain.
+        Each cell of the wind's grid gets the weighted sums of x and y of one step upwind, and the
+        sum of the weights. Strong echo weighs more, so that faint clutter, which stands still, does
+        not slow the estimate.
         """
         corners, stop = later.corners, cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS
         rows, cols = (-(-side // WIND_PIXELS) for side in later.image.shape)

@@ -1,4 +1,4 @@
-"""The dartboard: 20 rings by 20 wedges, and how many pixels of each level each sector has."""
+"""The dartboard: a circle cut into 20 rings by 20 wedges, and each sector's pixels by level."""
 
 from functools import cached_property
 

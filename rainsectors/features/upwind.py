@@ -17,12 +17,12 @@ from rainsectors.features.windows import STEP, WindowRequest
 
 LEADS = np.arange(1, 31, dtype=np.float32)
 
-# Windows are measured in batches, which spares most calls of NumPy. A batch is full when it has
+# Windows are measured in batches, which needs far fewer calls of NumPy. A batch is full when it has
 # this many places, or when its frames have this many cells.
 BATCH_PLACES, BATCH_CELLS = 16, 2_000_000
 
 # The input slots that are tracked against each other, and their weight in the wind. Over twenty
-# minutes echo moves far enough to measure well, and the latest motion foretells most.
+# minutes echo moves far enough to measure well, and the latest motion matters most.
 PAIRS = {(0, 2): 0.3, (1, 3): 0.5, (2, 4): 1.0, (3, 5): 2.0, (4, 5): 1.0}
 
 

@@ -65,7 +65,11 @@ class View(ABC, Generic[OwnRecipe]):
     def stored(
         self, reader: FrameReader, timeline: Timeline, wanted: Bools, kept: Bools
     ) -> StoredFeatures:
-        """For a dataset of the windows `kept` among those `wanted`, both (times, places)."""
+        """The features to store for a dataset.
+
+        `wanted` are the windows on offer and `kept` those that the dataset has, both (times,
+        places).
+        """
 
     @abstractmethod
     def dead_features(self, place: int) -> dict[str, list[int]]:
@@ -131,7 +135,7 @@ class View(ABC, Generic[OwnRecipe]):
             yield from tracked(parallel_map(compute, jobs), "Computing days of windows", len(days))
 
     def _noting_extremes(self, group: object, pieces: Iterable[Rows]) -> Iterator[Rows]:
-        """Yields the `pieces`, noting for the `group` each feature's lowest and highest value."""
+        """Yields the `pieces`, and records each feature's extremes under `group`."""
         low, high = np.full(self.width, 255, np.uint8), np.zeros(self.width, np.uint8)
         self._extremes[group] = low, high
         for rows in pieces:

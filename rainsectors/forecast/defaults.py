@@ -87,7 +87,7 @@ def servable(workspace: Workspace) -> list[tuple[str, str]]:
 
 
 def source_for(workspace: Workspace, model: Model, series: Series) -> FrameSource:
-    """The frames as the model was trained to get them.
+    """How to read the series so that its frames are masked and cleaned as in the model's training.
 
     Overlays differ between sites, so a mask stored in the model is used only at its own site.
     """
@@ -134,7 +134,10 @@ def _series_for(
     found: list[Series],
     learnt_sites: set[str],
 ) -> Series:
-    """`learnt_sites` are the sites whose targets this model, or one preferred to it, has learnt."""
+    """The series to forecast from, among those `found` that the model can read.
+
+    `learnt_sites` are the sites whose targets this model, or one preferred to it, was trained on.
+    """
     settings, fitting = workspace.settings, [one for one in found if not card.misfit_of(one)]
     if not fitting:
         raise UserError(card.misfit_of(found[0]))

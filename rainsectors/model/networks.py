@@ -33,8 +33,8 @@ CHANGE_GAIN = 3.0
 HALF_TRUST_DAYS = 3
 WETNESS_STEPS = 12
 
-# Where learning starts: the log-odds of rain in each hour with nothing on its way, and what a
-# neighbourhood full of rain adds. For heavy rain they are the odds given that it rains.
+# The blend's first weights, for each hour: the log-odds of rain when none is approaching, and what
+# a neighbourhood full of rain adds. The second of each pair is for heavy rain, given that it rains.
 START_DRY = ((-5.0, -2.0), (-4.0, -1.5), (-3.5, -1.5), (-3.0, -1.0), (-3.0, -1.0))
 START_GAIN = ((8.0, 4.0), (6.0, 2.5), (4.5, 2.0), (4.0, 1.0), (3.5, 1.0))
 
@@ -94,7 +94,7 @@ def compile_learner(model: keras.Model, design: NetworkDesign, *, steps: int) ->
 
 
 def set_trust(network: keras.Model, design: NetworkDesign, x: Floats, day: Array) -> None:
-    """Set the network's `trust` layer, if any, by the training days at each degree of wetness."""
+    """Set the `trust` layer, if any, from how many training days had each degree of wetness."""
     for trust in (layer for layer in network.layers if layer.name == "trust"):
         wetness = x[:, -1].reshape(-1, *design.shape)[:, 0, _widest(design), 0]
         step = np.rint(wetness * WETNESS_STEPS)
@@ -184,7 +184,7 @@ def _widest(design: NetworkDesign) -> int:
 def _blend(design: NetworkDesign, latest: Tensor, change: Tensor) -> Tensor:
     """(N, hours, 2) log-odds: a weighted sum of each sector's rain, and of how that has changed.
 
-    Where the air comes from off the picture, the whole picture's rain stands in for it.
+    Where the air comes from off the picture, the whole picture's mean rain is used instead.
     """
     _, sectors, channels = design.shape
     now, trend = (ops.reshape(one, (-1, HOURS, sectors, channels)) for one in (latest, change))

@@ -99,7 +99,7 @@ class NowcasterCard(BaseModel, frozen=True):
         ]
 
     def misfit(self, name: str, kind: dict[str, Any], heavy_level: int) -> str | None:
-        """Why the model cannot read the series of this name; None if it can."""
+        """Why the model cannot read the series of this name and kind; None if it can."""
         found = []
         for source in self.sources:
             ours = source.kind | {"heavy_level": source.heavy_level}

@@ -14,7 +14,7 @@ from rainsectors.model.nowcaster import feeder
 
 SCORED_WINDOWS = 20_000
 
-# A later checkpoint has had more to learn from, so an earlier one must beat its Brier score by
+# An earlier checkpoint is preferred to a later one only if its Brier score is better by
 # this much. Otherwise a few dry validation days would choose a network that has learnt nothing.
 CLEARLY_BETTER = 0.001
 
@@ -68,7 +68,10 @@ def fit(
 
 
 def best_epoch(history: list[EpochRecord], *, monitor: str) -> int:
-    """By validation `accuracy` or `brier`; the later among equals, the last with no validation."""
+    """The epoch to keep, from 1, by validation `accuracy` or `brier`.
+
+    Among equals it is the later one, and with no validation it is the last.
+    """
     scores = [epoch.validation for epoch in history if epoch.validation]
     if not scores:
         return len(history)

@@ -32,7 +32,7 @@ PALETTE = np.vstack([np.transpose(_RAMPED), _OTHERS]).astype(np.uint8).tobytes()
 
 
 def shade(shares: Array) -> NDArray[np.uint8]:
-    """Only exactly 0 is white."""
+    """The palette index for each share from 0 to 1. Only a share of exactly 0 is white."""
     return np.ceil(np.minimum(shares, 1) * (SHADES - 1)).astype(np.uint8)
 
 

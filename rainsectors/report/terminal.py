@@ -20,7 +20,7 @@ Table = tuple[str, list[str], list[list[str]]]
 
 
 def light(probability: float) -> str:
-    """The traffic light's colour. It goes by the rounded percent, so the two always agree."""
+    """The traffic light's colour. It is chosen by the rounded percent that is shown beside it."""
     shown = round(probability, 2)
     return "green" if shown < GREEN_UNDER else "red" if shown > RED_OVER else "amber"
 
@@ -36,7 +36,7 @@ def in_words(probability: float) -> str:
 
 
 def percent(probability: float) -> str:
-    """Never 0% or 100%, which no forecast can promise."""
+    """Such as `35%`. It is never 0% or 100%, since no forecast is certain."""
     shown = f"{round(probability, 2):.0%}"
     return "<1%" if probability < 0.01 else ">99%" if probability > 0.99 else shown
 

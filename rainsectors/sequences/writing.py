@@ -1,4 +1,4 @@
-"""Writing the frames and crops of image sequences, with no more memory for a longer archive."""
+"""Writing the frames and crops of image sequences. Memory does not grow with the archive."""
 
 import hashlib
 import tempfile

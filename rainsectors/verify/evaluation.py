@@ -226,7 +226,7 @@ def _model_for(
 
 
 def _unseen(windows: Split, card: NowcasterCard) -> tuple[Split, list[str]]:
-    """Without the windows that share a frame with the model's training."""
+    """The windows that share no frame with the model's training, and notes for the user."""
     seen = card.has_seen(windows)
     if seen.all() and not card.keeps_masks:
         return windows, ["The built-in model was trained on these days, so the scores flatter it."]
@@ -295,7 +295,7 @@ def _scores(counts: ForecastCounts, usual: ForecastCounts) -> list[OutputScore]:
 
 
 def _changes(counts: ForecastCounts, *, starting: bool) -> list[Change]:
-    """For rain of any strength, by hour."""
+    """The scores for rain that starts, or else stops, in each hour. Heavy rain is left out."""
     events = counts.total().changes(starting=starting)[0][0].tolist()
     warned = by_output(lambda drawn: drawn.changes(starting=starting)[1], counts)
     false = by_output(lambda drawn: drawn.changes(starting=starting)[2], counts)

@@ -1,4 +1,4 @@
-"""What an evaluation's numbers amount to, in plain sentences."""
+"""The conclusions from an evaluation's numbers, in plain sentences."""
 
 from collections.abc import Iterable, Sequence
 from itertools import compress
@@ -28,7 +28,10 @@ LOSS_RISE = 1.1
 
 
 def without_skill(counts: dict[str, ForecastCounts], happened: Array) -> list[str]:
-    """Of the outputs that ever happened, those that climatology or always-dry forecast as well."""
+    """The outputs that occurred, but for which the model does not beat both trivial forecasts.
+
+    Those are climatology and always saying dry.
+    """
     ours, usual, dry = (
         counts[name].squared_error.sum(axis=0) for name in ("model", "climatology", "always_dry")
     )

@@ -105,7 +105,7 @@ def read_card(archive: zipfile.ZipFile, name: str, *, newest_format: int) -> dic
 
 @dataclass(frozen=True)
 class Entries:
-    """What `package` added to an open archive."""
+    """Reads the card, arrays and graph that `package` stored in an open model file."""
 
     archive: zipfile.ZipFile
     package: str

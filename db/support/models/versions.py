@@ -20,7 +20,7 @@ ModelChoice = int | str | Path | None
 
 @dataclass(frozen=True)
 class Version:
-    """One kept model. `details` is its package's own, such as held-out scores."""
+    """One kept model. `details` are whatever its package records, such as held-out scores."""
 
     id: int
     arch: str
@@ -44,7 +44,7 @@ class Version:
 class Errors:
     """The error of a `new` model and that of its `rival`, on cases that neither learnt from.
 
-    `rival`, `cases` and `measure` are for a sentence: `model 2`, `1,200 windows`, `Brier score`.
+    `rival`, `cases` and `measure` are phrases, like `model 2`, `1,200 windows`, `Brier score`.
     """
 
     rival: str
@@ -80,5 +80,5 @@ def file_named(choice: ModelChoice) -> Path | None:
 
 
 def model_name(model_id: int | None) -> str:
-    """For a sentence. A workspace that has no current model takes the built-in one."""
+    """How a message names a model. None, for no current model, means the built-in one."""
     return f"model {model_id}" if model_id else "the built-in model"
