@@ -246,6 +246,8 @@ def all_sources(profile: Profile) -> list[Source]:
 
 def no_sources(profile: Profile) -> str:
     """Why frames cannot be asked for by time."""
+    if profile.numbers:
+        return "Numeric radar cannot be fetched. Get its files yourself, and `curate import` them."
     if profile.sources:
         return (
             f"The server of profile '{profile.name}' has only its latest picture, so earlier ones "

@@ -32,7 +32,7 @@ from db.support.progress import progress
 from db.support.workers import chunks, parallel_map
 from db.workspace import Workspace
 
-FRAMES_PER_COMMIT, BYTES_PER_COMMIT = 2048, 8 << 20
+FRAMES_PER_COMMIT, BYTES_PER_COMMIT = 2048, 2 << 20
 
 
 def import_files(request: ImportRequest, found: Sequence[Found], report: ImportReport) -> None:

@@ -2,6 +2,7 @@
 
 import bz2
 import lzma
+import re
 import tarfile
 import tempfile
 from collections.abc import Callable, Iterator
@@ -61,17 +62,32 @@ def _members(
     elif not layers:
         raise UnusableGrid(f"it is packed over {MOST_LAYERS} times; unpack it first")
     elif _is_tar(head):
-        with tarfile.open(fileobj=stream, mode="r:") as tar:
-            for entry in tar:
-                if entry.isfile() and (content := tar.extractfile(entry)):
-                    inner = PurePosixPath(entry.name.encode(errors="replace").decode())
-                    whole_name = f"{name}/{inner}".strip("/")
-                    yield from _members(content, whole_name, inner.name, scratch, layers - 1)
-            _check_end(tar, stream)
+        yield from _tar_members(stream, name, scratch, layers - 1)
     else:
         decompress = next(one for start, one in _COMPRESSIONS.items() if head.startswith(start))
         with decompress(stream) as plain:
             yield from _members(plain, name, file_name, scratch, layers - 1)
+
+
+def _tar_members(stream: IO[bytes], name: str, scratch: Path, layers: int) -> Iterator[Member]:
+    """A folder whose name ends in `.zarr` is gathered whole, and comes last."""
+    stores: dict[str, Path] = {}
+    with tarfile.open(fileobj=stream, mode="r:") as tar:
+        for entry in tar:
+            if not (entry.isfile() and (content := tar.extractfile(entry))):
+                continue
+            inner = PurePosixPath(entry.name.encode(errors="replace").decode())
+            whole_name = f"{name}/{inner}".strip("/")
+            store, _, within = whole_name.partition(".zarr/")
+            if not within:
+                yield from _members(content, whole_name, inner.name, scratch, layers)
+            elif not re.search(r"\.\.|[\\:]|^/", within):  # Nothing may lead out of the store.
+                if store not in stores:
+                    stores[store] = Path(tempfile.mkdtemp(dir=scratch), "store.zarr")
+                (stores[store] / within).parent.mkdir(parents=True, exist_ok=True)
+                _copy(content, stores[store] / within)
+        _check_end(tar, stream)
+    yield from (Member(f"{store}.zarr", path) for store, path in stores.items())
 
 
 def _check_end(tar: tarfile.TarFile, stream: IO[bytes]) -> None:

@@ -85,7 +85,8 @@ def _chosen(file: CfFile, name: str | None) -> CfVariable:
             key for one in maps.values() for key in one.text("ancillary_variables").split()
         }
         rainy = [key for key, one in maps.items() if key not in ancillary and _may_be_rain(one)]
-        found = rainy or list(maps)
+        measured = [key for key in rainy if _RAIN_UNITS.match(maps[key].text("units"))]
+        found = measured or rainy or list(maps)
     if len(found) != 1:
         held = ", ".join(f"{key} ({one.text('units') or 'no units'})" for key, one in maps.items())
         lacking = f"it has no map called {name}; " if name else ""

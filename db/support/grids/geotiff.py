@@ -5,6 +5,7 @@ import re
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from db.support.grids.errors import ForecastGrid, UnusableGrid, check_size
 from db.support.grids.field import Encoding, RainField, as_code, place_code, utc_seconds
 from db.support.grids.geometry import UNPLACED, Grid, Window, read_projection
 from db.support.grids.hdf5 import LARGEST_CHUNK_BYTES
+from db.support.times import to_seconds
 
 # GDAL would otherwise look in the files beside this one for geometry, masks and overviews.
 _THIS_FILE_ONLY = {"GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR", "GDAL_PAM_ENABLED": "NO"}
@@ -117,6 +119,10 @@ def _tags(given: Mapping[str, str]) -> dict[str, str]:
 
 
 def _time(tags: Mapping[str, str], name: str) -> int:
+    for one in sorted(tags.keys() & _TIME_TAGS):
+        with suppress(ValueError):
+            if (time := datetime.fromisoformat(tags[one])).tzinfo:
+                return to_seconds(time)
     for text in (*(tags[one] for one in _TIME_TAGS if one in tags), name):
         with suppress(ValueError):
             if len(found := set(_TIME.findall(text))) == 1:

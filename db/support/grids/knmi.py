@@ -46,7 +46,7 @@ def open_knmi(path: Path, variable: str | None) -> Iterator[RainField]:
             site=as_code(f"KNMI_{area}"),
             product=as_code(product or units),
             grid=_grid(file["geographic"], *data.shape),
-            times=[end],
+            times=[end if units == "mm" else start],
             units=units,
             period=(end - start or None) if units == "mm" else None,
             read=lambda _, window: iter([ArrayReader(data)[window]]),

@@ -217,6 +217,13 @@ def test_archives_within_archives_are_read_and_their_links_are_not(tmp_path):
     assert (again.good, again.skipped, again.gone) == (0, 4, 0)
 
 
+def test_a_store_in_a_tar_is_read(tmp_path):
+    cube().to_zarr(tmp_path / "a.zarr")
+    with tarfile.open(tmp_path / "a.tar", "w") as tar:
+        tar.add(tmp_path / "a.zarr", "data/a.zarr")
+    assert_is_the_cube(imported(tmp_path, tmp_path / "a.tar")[0])
+
+
 @pytest.mark.parametrize("link", ["external", "virtual", "storage"])
 def test_an_hdf5_file_that_points_to_another_is_not_followed(tmp_path, link):
     other = write_odim(tmp_path / "other.h5", rates(1)[0])

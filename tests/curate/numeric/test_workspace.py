@@ -8,15 +8,17 @@ import xarray as xr
 from sqlalchemy import update
 
 import curate
+import rainsectors
 from curate.cli import main
 from db import schema
+from db.radar.geography import position_of
 from db.radar.places import Place
 from db.store.frames import good_frames
 from db.store.labels import Label, add_labels, read_labels
 from db.store.series import find_series
 from db.workspace import Workspace
 from tests.curate.numeric.kit import START, STEP, causes, cube, held, imported, rates, series_names
-from tests.pictures import run
+from tests.pictures import grid, run, workspace_with
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -181,6 +183,36 @@ def test_an_export_gives_the_precision_and_imports_again(tmp_path, path, name):
     assert np.array_equal(held(again)[1], times)
     np.testing.assert_array_equal(held(again)[2], values)
     assert "an export and its source" in causes(imported(tmp_path, tmp_path / name)[1])
+
+
+def test_an_export_of_pictures_imports_again_where_it_was(tmp_path):
+    source = workspace_with(
+        tmp_path / "a", {0: grid((100, 300, 9, 2)), 10: grid((120, 300, 9, 14))}
+    )
+    run(main, "export", tmp_path / "out.nc", "-w", source.root)
+    series, _, values = held(imported(tmp_path, tmp_path / "out.nc")[0])
+    with xr.open_dataset(tmp_path / "out.nc") as data:
+        np.testing.assert_allclose(values, data.rain_rate, rtol=0.03)
+        assert position_of(series, 9, 7) == pytest.approx(
+            (data.lat.values[9, 7], data.lon.values[9, 7])
+        )
+    assert series.name == held(source)[0].name
+
+
+def test_faint_echo_is_not_rain_and_the_card_tells_how_to_import_again(tmp_path, path):
+    data = cube(864, units=None)
+    data["rain"][:] = np.where(np.arange(864) < 144, 0.1, 0.09)[:, None, None]
+    data.to_netcdf(path)
+    where = "-w", tmp_path / "w"
+    run(main, "import", path, "--units", "mm/h", "--filtered", *where)
+    run(main, "target", "add", "home", "--pixel", "9,9", *where)
+    splits = "--train", "2024-07-10..2024-07-11", "--validation", "2024-07-12"
+    run(main, "build-dataset", tmp_path / "set", *splits, "--holdout", "2024-07-13", *where)
+    rained = [rainsectors.load(tmp_path / "set", one).y.any() for one in ("train", "holdout")]
+    assert rained == [True, False]
+    card = (tmp_path / "set/README.md").read_text()
+    assert "within 3%" in card and "lowest rate" not in card
+    assert 'curate import "$FILES" --units mm/h --filtered' in card
 
 
 def test_the_commands_work_on_numbers(tmp_path, path):

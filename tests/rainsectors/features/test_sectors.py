@@ -79,3 +79,9 @@ def test_counts_agree_with_plain_counting_on_any_scale(top):
     inside, expected = dartboard.sector >= 0, np.zeros((400, 256), int)
     np.add.at(expected, (dartboard.sector[inside], levels[inside]), 1)
     assert np.array_equal(dartboard.counts(levels), expected[:, : top + 1])
+
+
+def test_rings_are_round_on_the_ground_where_pixels_are_not_square():
+    board = Dartboard(np.zeros((99, 99), bool), centre=(0, 0), pixel_km=(2, 1), top_level=1)
+    # The third ring begins at 24 km: 12 rows to the south, and 24 columns to the east.
+    assert (board.sector[[11, 12, 0, 0], [0, 0, 23, 24]] // 20).tolist() == [1, 2, 1, 2]
