@@ -12,10 +12,11 @@ from db.radar.profile import MAX_SIDE_PIXELS, NUMERIC, Numbers, Profile
 from db.radar.rate_scale import PRECISION, RATES
 from db.support.errors import argument
 from db.support.grids.errors import UnusableGrid
-from db.support.grids.field import RainField, as_code, period_text, place_code
+from db.support.grids.field import RainField, as_code, period_text
 from db.support.grids.geometry import Grid
 from db.support.times import DAY, MINUTE
 
+SMALLEST_CELL_KM, LARGEST_CELL_KM = 0.005, 500
 # With too few frames to show a cadence, one of these minutes is taken.
 USUAL_CADENCES = (5, 10, 15, 6, 2)
 # The colours of the pages, at some rates in mm/h. Those between are blends.
@@ -52,7 +53,7 @@ class SeriesDescription:
 
     def profile(self) -> Profile:
         grid, period = self.grid, self.numbers.period_minutes
-        height_km, width_km = grid.cell_km((grid.rows - 1) / 2, (grid.cols - 1) / 2)
+        height_km, width_km = _middle_cell_km(grid)
         place = {
             "projection": grid.projection,
             "corner": (grid.west, grid.north),
@@ -91,9 +92,11 @@ def describe(
             f"it has {grid.rows:,} x {grid.cols:,} cells, and the limit is {MAX_SIDE_PIXELS:,} a "
             f"side; cut out a region with {argument('bbox')}"
         )
+    if not all(SMALLEST_CELL_KM < km < LARGEST_CELL_KM for km in _middle_cell_km(grid)):
+        raise UnusableGrid("its coordinates do not fit its projection, as they give no sound map")
     site = field.site
-    if options.bbox:
-        site = f"{site.removesuffix(f'_{place_code(field.grid)}')}_{place_code(grid)}"
+    if options.bbox or not site:
+        site = f"{site or 'RADAR'}_{_place_code(grid)}"
     period = meaning.amount_period and as_code(period_text(meaning.amount_period))
     words = [field.product, period, options.filtered and "FILTERED"]
     minutes = meaning.period and max(round(meaning.period / MINUTE), 1)
@@ -106,6 +109,18 @@ def describe(
         credit=field.credit,
         licence=field.licence,
     )
+
+
+def _place_code(grid: Grid) -> str:
+    """Such as `41.7N_2.2E`: the middle of the grid, or else its size."""
+    if not grid.placed:
+        return f"{grid.rows}X{grid.cols}"
+    lat, lon = map(float, grid.centre())
+    return f"{abs(lat):.1f}{'NS'[lat < 0]}_{abs(lon):.1f}{'EW'[lon < 0]}"
+
+
+def _middle_cell_km(grid: Grid) -> tuple[float, float]:
+    return grid.cell_km((grid.rows - 1) / 2, (grid.cols - 1) / 2)
 
 
 @cache

@@ -56,14 +56,14 @@ class Job:
 class Outcome:
     """`parts` names every frame that the file holds, and `rest` are the jobs still to do for it.
 
-    `unobserved` counts the frames that were left out because no cell of them holds data.
+    `unobserved` names the frames that were left out because no cell of them holds data.
     """
 
     series: SeriesDescription
     parts: list[str]
     frames: list[CheckedFile] = field(default_factory=list)
     rest: list[Job] = field(default_factory=list)
-    unobserved: int = 0
+    unobserved: list[str] = field(default_factory=list)
 
 
 def read_frames(job: Job) -> Outcome:
@@ -89,7 +89,7 @@ def read_frames(job: Job) -> Outcome:
                 continue
             levels = conversion.levels(stored)
             if levels.flat[0] == HIDDEN and levels.min() == HIDDEN:
-                outcome.unobserved += 1
+                outcome.unobserved.append(part)
                 continue
             if not rain.fixed_by_format:
                 _refuse_undeclared_codes(levels)

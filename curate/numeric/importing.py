@@ -171,13 +171,14 @@ class _Import:
         file = self._files[job.path]
         if outcome.frames:
             self._queue(outcome.series, outcome.frames)
-        elif outcome.unobserved == len(outcome.parts) == 1:
+        elif len(outcome.unobserved) == len(outcome.parts) == 1:
             raise UnusableGrid("none of its cells holds data")
-        self._report.unobserved += outcome.unobserved
+        self._report.unobserved += len(outcome.unobserved)
         if job.frames is None:
             file.parts.update(outcome.parts)
             self._later += outcome.rest
             self._continue_record(file, job, outcome)
+        file.parts.difference_update(outcome.unobserved)
 
     def _queue(self, series: SeriesDescription, frames: list[CheckedFile]) -> None:
         self._profiles[series.name] = self._matcher.profile_for(series)

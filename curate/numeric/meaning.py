@@ -113,7 +113,7 @@ class Meaning:
             if given and not field.fixed_by_format and not self._agree(own, given):
                 raise UnusableGrid(
                     f"it says that {field.variable} is in {field.units}, not {text}; "
-                    f"import it without {argument('units')}"
+                    f"import it with {argument('units', field.units)}"
                 )
             return own
         if chosen := given or own:

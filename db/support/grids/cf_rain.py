@@ -11,7 +11,7 @@ from db.support.arrays import Array
 from db.support.errors import argument
 from db.support.grids.cf import CREDITS, CfFile, CfVariable, open_cf
 from db.support.grids.errors import ForecastGrid, UnusableGrid
-from db.support.grids.field import RainField, as_code, place_code
+from db.support.grids.field import RainField, as_code
 from db.support.grids.geometry import UNMEASURED
 from db.support.grids.odim import POLAR_ADVICE
 from db.support.times import MINUTE
@@ -40,7 +40,7 @@ def open_cf_rain(path: Path, variable: str | None) -> Iterator[RainField]:
                 "and y with units of m or km and a grid mapping, or latitudes and longitudes"
             )
         times, period = _times_and_period(file, rain)
-        site, product = _site(file) or f"RADAR_{place_code(rain.grid)}", as_code(rain.name)
+        site, product = _site(file), as_code(rain.name)
         units = rain.text("units") or rain.text("unit")
         if exported:
             site, _, product = map(as_code, file.about(_EXPORTED_SERIES).partition("/"))

@@ -50,8 +50,9 @@ class RainField:
     seconds and `times` are its ends. `units` is empty if the file gives none.
     `frames_a_chunk` are compressed together, and so are best read together.
 
-    `site` and `product` are codes for the series. `fixed_by_format` says that units and encoding
-    are part of the format, so that a user has nothing to add. `exported` marks our own exports.
+    `site` and `product` are codes for the series, and `site` is empty if the file names none.
+    `fixed_by_format` says that units and encoding are part of the format, so that a user has
+    nothing to add. `exported` marks our own exports.
     """
 
     site: str
@@ -74,14 +75,6 @@ class RainField:
 def as_code(text: str) -> str:
     """Any name as a code of capitals, digits and a few signs; empty if it has none of them."""
     return "_".join(re.findall(r"[A-Z0-9][A-Z0-9.-]*", text.upper()))[:LONGEST_CODE]
-
-
-def place_code(grid: Grid) -> str:
-    """Such as `41.7N_2.2E`: the middle of the grid, or else its size."""
-    if not grid.placed:
-        return f"{grid.rows}X{grid.cols}"
-    lat, lon = map(float, grid.centre())
-    return f"{abs(lat):.1f}{'NS'[lat < 0]}_{abs(lon):.1f}{'EW'[lon < 0]}"
 
 
 def period_text(seconds: int) -> str:

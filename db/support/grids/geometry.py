@@ -154,6 +154,8 @@ class Grid:
 
     def coincides_with(self, other: "Grid") -> bool:
         """Whether each cell lies within a quarter of a cell of the other grid's."""
+        if self == other:
+            return True
         if (self.rows, self.cols, self.placed) != (other.rows, other.cols, other.placed):
             return False
         row, col = np.meshgrid(np.linspace(0, self.rows - 1, 3), np.linspace(0, self.cols - 1, 3))

@@ -12,7 +12,7 @@ from typing import Any
 from db.support.arrays import Array
 from db.support.errors import argument, import_extra
 from db.support.grids.errors import ForecastGrid, UnusableGrid, check_size
-from db.support.grids.field import Encoding, RainField, as_code, place_code, utc_seconds
+from db.support.grids.field import Encoding, RainField, as_code, utc_seconds
 from db.support.grids.geometry import UNPLACED, Grid, Window, read_projection
 from db.support.grids.hdf5 import LARGEST_CHUNK_BYTES
 from db.support.times import to_seconds
@@ -65,7 +65,7 @@ def _field(file: Any, name: str, band: int) -> RainField:
     hours = numbers("accumulation time") if tags.get("accumulation time unit") == "h" else ()
     owner = tags.get("tifftag_copyright") or tags.get("institution") or tags.get("attribution")
     return RainField(
-        site=f"RADAR_{place_code(grid)}",
+        site="",
         product=as_code(file.descriptions[band - 1] or "") or as_code(units) or "RAIN",
         grid=grid,
         times=[_time(tags, name)],

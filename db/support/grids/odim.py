@@ -12,7 +12,7 @@ import numpy as np
 
 from db.support.errors import argument
 from db.support.grids.errors import ForecastGrid, UnusableGrid, check_size
-from db.support.grids.field import DBZ, Encoding, RainField, as_code, place_code, utc_seconds
+from db.support.grids.field import DBZ, Encoding, RainField, as_code, utc_seconds
 from db.support.grids.geometry import LAT_LON, Grid, projector, read_projection
 from db.support.grids.hdf5 import ArrayReader, attribute, open_hdf5
 from db.support.times import MINUTE
@@ -49,7 +49,7 @@ def open_odim(path: Path, variable: str | None) -> Iterator[RainField]:
         names = (what("prodname"), what("product"))
         product = next((one for one in names if re.fullmatch(r"\w{1,16}", one or "")), "COMP")
         yield RainField(
-            site=site or f"RADAR_{place_code(grid)}",
+            site=site,
             product=as_code(quantity if product == "COMP" else f"{product}_{quantity}"),
             grid=grid,
             times=[time],

@@ -152,6 +152,7 @@ def test_the_user_says_what_a_stamp_means_and_the_frames_move(tmp_path):
         (lambda data: data.isel(time=[0, 1, 1]), {}, "2 frames for 2024-07-10T12:05"),
         (lambda data: data.isel(time=0, drop=True), {}, "gives no date"),
         (lambda data: data.drop_vars(["x", "y"]), {}, "how large the cells"),
+        (lambda data: data.assign(crs=((), 0, {"proj4": "EPSG:4326"})), {}, "no sound map"),
         (lambda data: data.fillna(9999).clip(9999), {}, "nodata="),
         (lambda data: data, {"bbox": (50, 9, 51, 10)}, "off its grid"),
         (lambda data: data.assign(crs=((), 0, {"proj4": "+proj=utm +init=/a:b"})), {}, "another"),

@@ -105,6 +105,13 @@ def test_a_file_that_changes_is_read_again_with_its_options(tmp_path, path):
     assert (steps(workspace), labelled_steps(workspace)) == ([0, 1, 2, 3], [0])
 
 
+def test_a_frame_with_no_data_is_missing(tmp_path, path):
+    imported(tmp_path, path)
+    cube().where(lambda data: data.time != START + STEP).assign(crs=cube().crs).to_netcdf(path)
+    workspace, report = imported(tmp_path, path)
+    assert (report.unobserved, steps(workspace)) == (1, [0, 2, 3])
+
+
 def test_a_correction_leaves_what_the_right_options_would(tmp_path, path):
     cube(units=None).to_netcdf(path)
     workspace, _ = imported(tmp_path, path, units="mm", filtered=True)
