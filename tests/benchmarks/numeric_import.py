@@ -135,7 +135,8 @@ def join_days(count, path):
 
     days = map(xr.open_dataset, sorted((DATA / "catalonia-2026/radar").iterdir())[:count])
     joined = xr.concat(list(days), "time", data_vars="minimal")
-    joined["rain_rate"].encoding["complevel"] = 1
+    # Otherwise xarray would choose chunks that span more frames, the longer the file is.
+    joined["rain_rate"].encoding |= {"complevel": 1, "original_shape": joined["rain_rate"].shape}
     joined.to_netcdf(path)
     return joined.sizes["time"]
 

@@ -27,8 +27,8 @@ from db.support.parts import files_of
 METRES = {r"m|met(er|re)s?": 1, r"km|kilomet(er|re)s?": 1000}
 CREDITS = ("attribution", "credit", "acknowledgement", "acknowledgment", "institution")
 PROJECTIONS = ("crs_wkt", "spatial_ref", "proj4", "proj4_params", "proj4string", "projection")
-# The most cells that are read at once from a file whose chunks span many times.
-BLOCK_CELLS = 1 << 25
+# The most that is read at once from a file whose chunks span many times.
+BLOCK_BYTES = 16 << 20
 # What NetCDF stores in cells that were never written, where a variable names no fill value.
 _DEFAULT_FILLS = {"i2": -32767, "u2": 65535, "i4": -2147483647, "f4": 9.969209968386869e36}
 _DEFAULT_FILLS["f8"] = _DEFAULT_FILLS["f4"]
@@ -207,19 +207,21 @@ class CfVariable:
         order = [variable.dims.index(dim) for dim in (*others, self.y, self.x)]
         stored = self.file.hdf5 and self.file.hdf5.get(self.name)
         direct = ArrayReader(stored) if stored and stored.shape == variable.shape else None
-        count = max(min(self.frames_a_chunk, BLOCK_CELLS // (rows * cols)), 1)
-        if not direct:  # Each request to xarray takes a millisecond or so.
-            count *= max((1 << 21) // (rows * cols * count), 1)
-        for first in range(frames.start - frames.start % count, frames.stop, count):
+        most = max(BLOCK_BYTES // (rows * cols * variable.dtype.itemsize), 1)
+        count = min(self.frames_a_chunk, most)
+        if not direct:  # Each request to xarray takes a millisecond or so, so ask for several.
+            count *= max(most // 4 // count, 1)
+
+        def read_block(block: tuple[slice, ...]) -> Iterator[Array]:
+            """Frames are copied, so that the last one does not keep its block in memory."""
+            numbers = direct[block] if direct else self.file.stored(variable[block])
+            for frame in _as_declared(variable, numbers).transpose(order).reshape(-1, rows, cols):
+                yield frame[::down, ::across].copy()
+
+        for first in range(frames.start, frames.stop, count):
             if self.clock:
-                parts[self.clock] = slice(max(first, frames.start), min(first + count, frames.stop))
-            block = tuple(parts.values())
-            numbers = (
-                _as_declared(variable, direct[block])
-                if direct
-                else self.file.stored(variable[block])
-            )
-            yield from numbers.transpose(order).reshape(-1, rows, cols)[:, ::down, ::across]
+                parts[self.clock] = slice(first, min(first + count, frames.stop))
+            yield from read_block(tuple(parts.values()))
 
     @property
     def frames_a_chunk(self) -> int:
