@@ -67,21 +67,31 @@ def _read_frames(connection: Connection, wanted: list[ColumnElement[bool]]) -> F
 
 
 def coarse_legend_notes(connection: Connection, series: Series, first: int, last: int) -> list[str]:
-    """Sentences on the frames of a period whose legend has fewer levels than the series' fullest.
+    """Sentences on the frames of a period that were not decoded as well as the others.
 
-    Each colour of such a picture stands for several levels and is read as the lowest of them.
+    Some have a legend with fewer levels than the series' fullest. Each colour of such a picture
+    stands for several levels and is read as the lowest of them. Others wait to be decoded again.
     """
+    period = _frames.series_id == series.id, _frames.time.between(int(first), int(last))
     levels = {len(one.colours): len(set(one.level_of.values())) for one in series.profile.legends}
     coarse = [colours for colours, count in levels.items() if count < max(levels.values())]
     query = select(_frames.colours, func.count(), func.min(_frames.time), func.max(_frames.time))
-    query = query.where(_frames.series_id == series.id, _frames.time.between(int(first), int(last)))
-    query = query.where(_frames.colours.in_(coarse)).group_by(_frames.colours)
-    return [
+    query = query.where(*period, _frames.colours.in_(coarse)).group_by(_frames.colours)
+    notes = [
         f"{count:,} frames of {series.name}, from {iso(start)} to {iso(end)}, are {colours}-colour "
         f"pictures. Their classes are wider, so their rates are lower, and totals less sure, than "
         f"{max(levels)}-colour pictures of the same rain would give."
         for colours, count, start, end in connection.execute(query.order_by(_frames.colours))
     ]
+    waiting = select(schema.files.c.id).where(schema.files.c.stale)
+    if stale := connection.scalar(
+        select(func.count()).where(*period, _frames.file_id.in_(waiting))
+    ):
+        notes.append(
+            f"{stale:,} frames of {series.name} were decoded by an earlier profile or release, and "
+            "may be wrong. `curate check --mend` decodes them again from their files."
+        )
+    return notes
 
 
 def legend_sizes(connection: Connection, frame_ids: Ints) -> Ints:

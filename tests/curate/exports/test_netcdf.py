@@ -126,6 +126,15 @@ def test_a_disk_with_no_room_at_all_is_called_full(tmp_path, monkeypatch):
     assert "disk is full" in run(main, "export", tmp_path / "out.nc", "-w", tmp_path, fails=True)
 
 
+def test_an_export_of_frames_that_wait_to_be_decoded_again_says_so(tmp_path):
+    workspace = workspace_with(tmp_path, {0: grid(), 10: night()}, product="DPQPE_RAIN")
+    with workspace.write() as connection:  # As a migration marks them.
+        connection.exec_driver_sql("UPDATE files SET stale = 1 WHERE id = 1")
+    assert "1 frames of CASFT/DPQPE_RAIN were decoded by an earlier" in export(tmp_path)[1].comment
+    run(main, "check", "--mend", "-w", tmp_path)
+    assert export(tmp_path, name="mended.nc")[0]["notes"] == []
+
+
 @needs_data
 @pytest.mark.parametrize("name", ["out.nc", "out.zarr"])
 def test_an_export_of_eight_colour_frames_says_so(tmp_path, name):
