@@ -1,17 +1,15 @@
 """The `phantomnet` command."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+import db
 import phantomnet
 from db.options import WorkspaceCommands, workspace_option
 from db.support.cli import Command, json_option, period_options, report
 from phantomnet.report import terminal
-
-if TYPE_CHECKING:
-    from db.workspace import Workspace
 
 model_option = click.option(
     "--model",
@@ -34,12 +32,6 @@ def label_options(command: Command) -> Command:
         "--exclude", multiple=True, metavar="NAME", help="No labels of this one. Repeatable."
     )
     return only(without(period_options(command)))
-
-
-def _open(folder: Path | None) -> "Workspace":
-    from db.workspace import Workspace
-
-    return Workspace(folder)
 
 
 @click.group(cls=WorkspaceCommands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -86,7 +78,7 @@ def train(folder: Path | None, as_json: bool, **options: Any) -> None:
     Example:
       phantomnet train --exclude CASFT --out phantom.keras
     """
-    result = phantomnet.train(_open(folder), **options)
+    result = phantomnet.train(db.Workspace(folder), **options)
     report(result, terminal.training_text(result), as_json=as_json)
 
 
@@ -119,7 +111,7 @@ def evaluate(
         if frames or options.pop("resample") == "sites":
             raise click.UsageError("--gauges goes with neither --frames nor --resample sites.")
         score, text = phantomnet.evaluate_gauges, terminal.gauges_text
-    result = score(_open(folder), **options)
+    result = score(db.Workspace(folder), **options)
     report(result, text(result), as_json=as_json)
 
 
@@ -136,7 +128,7 @@ def relabel(model: str | None, folder: Path | None, as_json: bool) -> None:
     Example:
       phantomnet relabel
     """
-    result = phantomnet.relabel(_open(folder), model=model)
+    result = phantomnet.relabel(db.Workspace(folder), model=model)
     report(result, terminal.relabelling_text(result), as_json=as_json)
 
 
@@ -152,16 +144,14 @@ def relabel(model: str | None, folder: Path | None, as_json: bool) -> None:
 )
 @workspace_option
 @json_option
-def audit(
-    out: Path | None, model: str | None, review_url: str, folder: Path | None, as_json: bool
-) -> None:
+def audit(folder: Path | None, as_json: bool, **options: Any) -> None:
     """Write a page on the verdicts, and on the worst mistakes by labels and twins.
 
     \b
     Example:
       phantomnet audit --out audit.html
     """
-    result = phantomnet.audit(_open(folder), out=out, model=model, review_url=review_url)
+    result = phantomnet.audit(db.Workspace(folder), **options)
     report(result, terminal.audit_text(result), as_json=as_json)
 
 
@@ -175,7 +165,7 @@ def models(folder: Path | None, as_json: bool) -> None:
     Example:
       phantomnet models
     """
-    versions = phantomnet.list_models(_open(folder), built_in=True)
+    versions = phantomnet.list_models(db.Workspace(folder), built_in=True)
     result = {"built_in": versions[0], "models": versions[1:]}
     report(result, terminal.models_text(versions), as_json=as_json)
 
@@ -193,5 +183,5 @@ def use(model: str, folder: Path | None, as_json: bool) -> None:
     Example:
       phantomnet use previous
     """
-    result = phantomnet.use_model(_open(folder), model)
+    result = phantomnet.use_model(db.Workspace(folder), model)
     report(result, terminal.use_text(result), as_json=as_json)

@@ -21,8 +21,8 @@ AGGREGATE = "mean"
 OBJECTIVES = ("prediction", "error")
 KM_A_DEGREE = 111.2
 #: The sums over each segment that the page is sent as they are.
-SENT = (*OBJECTIVES, "known", "inputs_known", "true_rain")
-SENT += ("predicted_rain", "baseline_rain", "predicted_error", "baseline_error")
+SENT = [*OBJECTIVES, "known", "inputs_known", "true_rain"]
+SENT += ["predicted_rain", "baseline_rain", "predicted_error", "baseline_error"]
 
 
 class SampleViews:

@@ -25,6 +25,6 @@ def frame_times(seconds: Array) -> FrameTimes:
 
 
 def _collate(batch: Sequence[FrameTimes], **_: Any) -> Any:
-    """What is worked out from the times has their class too, and may be numbers already."""
+    """Batch times as seconds. Arrays computed from them keep their class, and may be numbers."""
     arrays = [np.asarray(one, np.int64 if one.dtype.kind in "mM" else None) for one in batch]
     return sys.modules[_COLLATE_MODULE].default_collate(arrays)
