@@ -128,7 +128,8 @@ def base_map(workspace: Workspace, connection: Connection, series: Series) -> ND
     ]
     echo = [colour_code(colour) for legend in series.profile.legends for colour in legend.colours]
 
-    ground = np.full(series.picture.shape, colour_code(series.picture.background[0]), np.uint32)
+    background = [colour_code(one) for one in series.picture.background if one != OTHER] or [_WHITE]
+    ground = np.full(series.picture.shape, background[0], np.uint32)
     lacking, fixed = np.ones(series.picture.shape, bool), _fixed(series)
     for path in paths[:: max(len(paths) // MAP_PICTURES, 1)][:MAP_PICTURES]:
         with suppress(OSError, DamagedPicture):
@@ -137,9 +138,9 @@ def base_map(workspace: Workspace, connection: Connection, series: Series) -> ND
             covered = np.isin(codes, echo) & ~fixed[lacking]
             ground[lacking] = np.where(covered, ground[lacking], codes)
             lacking[lacking] = covered
-    background = [colour_code(colour) for colour in series.picture.background]
-    is_logo = series.picture.unobserved() & ~np.isin(ground, background) & ~fixed
-    ground[is_logo] = background[0]
+    if OTHER not in series.picture.background:  # If any colour may be ground, no logo stands out.
+        is_logo = series.picture.unobserved() & ~np.isin(ground, background) & ~fixed
+        ground[is_logo] = background[0]
     return np.minimum(ground, _WHITE)  # Transparent has the one code above white.
 
 

@@ -68,3 +68,16 @@ def test_town_names_keep_their_colour_even_if_it_is_one_of_the_legends(tmp_path)
     assert (drawn[60, 240:260] == LEVEL_4).all()
     assert (drawn[120:132, 150:180] == 255).all(2).sum() > 30  # The white name of Alder.
     assert drawn[150, 200].sum() < sum(LAND)
+
+
+def test_a_map_whose_background_is_any_other_colour_keeps_its_own(tmp_path):
+    profile = load_profile("eccc")
+    relief = profile.picture.model_copy(update={"background": ("other",)})
+    workspace = workspace_with(tmp_path, {0: grid((100, 200, 3, 4))})
+    with workspace.read() as connection:
+        stored = find_series(connection)
+        series = replace(stored, profile=profile.model_copy(update={"picture": relief}))
+        painter = Painter(series, base_map(workspace, connection, series))
+    drawn = np.asarray(painter.whole(np.zeros((480, 580), np.uint8)).convert("RGB"))
+    assert tuple(drawn[150, 200]) == LAND
+    assert tuple(drawn[101, 201]) == (255, 255, 255)  # No picture shows the ground under this rain.
