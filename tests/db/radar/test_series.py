@@ -44,7 +44,7 @@ def test_a_scale_may_give_its_own_relation_or_inches():
 
 
 def test_negative_rates_are_taken_for_forgotten_dbz():
-    with pytest.raises(UserError, match='unit = "dBZ"'):
+    with pytest.raises(UserError, match="If they are dBZ, make that the unit"):
         with_scale(3, rates=[-5, 0, 5])
 
 
