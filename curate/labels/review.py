@@ -5,7 +5,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import combinations, product
-from typing import NamedTuple
 
 import numpy as np
 from sqlalchemy import Connection
@@ -13,7 +12,7 @@ from sqlalchemy import Connection
 from db.radar.levels import lit
 from db.store.candidate_view import Basis, Candidates, load_candidates
 from db.store.candidates import Scope, candidate_places
-from db.store.columns import Ids
+from db.store.columns import Columns, Ids
 from db.store.grids import read_grids
 from db.store.labels import REVIEW, Labels, read_labels, same_name
 from db.store.labels.history import name_key
@@ -26,6 +25,9 @@ from db.workspace import Workspace
 
 CONFIDENT = 0.9
 Z_95 = 1.959964
+# Why an entry is on the review list, by urgency. People's labels come before derived ones.
+REASONS = "undecided", "disputed", "contradicted", "contradicted"
+REGIONS = -1
 
 
 @dataclass(frozen=True)
@@ -74,28 +76,51 @@ class LabelReport:
     accuracy: Accuracy | None
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class ReviewList(Columns):
+    """The sets of pixels that need a second look, the most urgent first.
+
+    `index` is a candidate's index, or REGIONS for the disputed pixels of the regions in the frame.
+    `urgency` is an index into REASONS.
+    """
+
+    frame_id: Ints
+    index: Ints
+    urgency: Ints
+
+    @property
+    def candidates(self) -> Ints:
+        return self.index[self.index != REGIONS]
+
+    @property
+    def frames(self) -> Ints:
+        """The ids of the frames with disputed regions."""
+        return self.frame_id[self.index == REGIONS]
+
+
 def label_report(workspace: Workspace) -> LabelReport:
     """The figures that /label and /review show."""
     give_verdicts(workspace)
     with workspace.read() as connection:
         candidates = load_candidates(connection, workspace.settings)
         regions, model = read_labels(connection, regions_only=True), current_model(connection)
+        review = review_list(connection, candidates)
         return LabelReport(
             answered=int(np.count_nonzero(candidates.answers)),
-            review=len(review_order(connection, candidates)),
+            review=len(review.candidates),
             regions=int(np.count_nonzero(~regions.standing().derived)),
-            frames_to_review=sum(1 for _ in region_disputes(connection)),
+            frames_to_review=len(review.frames),
             agreement=agreements(connection),
             model=model.id if model else None,
             accuracy=model_accuracy(connection, candidates),
         )
 
 
-def review_order(connection: Connection, candidates: Candidates) -> Ints:
-    """Indices of the candidates that need a second look: undecided, outvoted, then contradicted.
+def review_list(connection: Connection, candidates: Candidates) -> ReviewList:
+    """What needs a second look: first the undecided, then the disputed, then the contradicted.
 
-    A label is contradicted if the model gives the other answer, with at least 90%. A candidate
-    leaves the list once review has settled it (see `PixelVotes.settled`).
+    A label is contradicted if the model gives the other answer, with at least 90%. Pixels leave the
+    list once review has settled them (see `PixelVotes.settled`).
     """
     model, probability = current_model(connection), candidates.probability
     called = probability >= (model.threshold if model else 0.5)
@@ -106,22 +131,23 @@ def review_order(connection: Connection, candidates: Candidates) -> Ints:
     votes = place_votes(connection, places)
     settled = votes.settled()
     done = votes.anywhere(settled) & ~votes.anywhere(votes.disputed() & ~settled)
-    listed = np.flatnonzero(doubted & ~np.isin(candidates.id, places.id[done]))
+    index = np.flatnonzero(doubted & ~np.isin(candidates.id, places.id[done]))
     by_people = candidates.basis == Basis.PEOPLE
     urgency = np.where(candidates.disputed, by_people, 3 - by_people)
     gap = np.where(candidates.disputed, 0, np.abs(probability - candidates.phantom))
-    return listed[np.lexsort((-gap[listed], urgency[listed]))]
+    index = index[np.argsort(-gap[index], kind="stable")]
+    entries = ReviewList(candidates.frame_id[index], index, urgency[index])
 
-
-class Dispute(NamedTuple):
-    frame_id: int
-    mask: Bools
+    frames = np.array([frame_id for frame_id, _ in region_disputes(connection)], np.int64)
+    disputed = np.full_like(frames, REASONS.index("disputed"))
+    entries = entries.joined(ReviewList(frames, np.full_like(frames, REGIONS), disputed))
+    return entries[np.argsort(entries.urgency, kind="stable")]
 
 
 def region_disputes(
     connection: Connection, annotator: str = "", frame_ids: Ids | None = None
-) -> Iterator[Dispute]:
-    """By frame, the pixels of people's regions that are disputed and that review has not settled.
+) -> Iterator[tuple[int, Bools]]:
+    """By frame id, the pixels of people's regions that are disputed and not settled by review.
 
     Pixels that `annotator` has reviewed are left out. So are those that someone answered singly as
     a point, since they come up as that candidate and no region could overrule the answer.
@@ -143,7 +169,7 @@ def region_disputes(
         if mask.any():
             (levels,) = read_grids(connection, labels.frame_id[:1], mask.shape)
             if (mask := mask & lit(levels)).any():
-                yield Dispute(int(labels.frame_id[0]), mask)
+                yield int(labels.frame_id[0]), mask
 
 
 def _by_frame(standing: Labels) -> Iterator[Labels]:

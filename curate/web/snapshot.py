@@ -11,10 +11,10 @@ import numpy as np
 from curate.labels.review import (
     Accuracy,
     Agreement,
+    ReviewList,
     agreements,
     model_accuracy,
-    region_disputes,
-    review_order,
+    review_list,
 )
 from curate.queue.lanes import Isolation, Queue, Shares, build_queue, ordered
 from curate.queue.pool import Pool, load_pool
@@ -42,8 +42,7 @@ class Snapshot:
 
     pool: Pool
     queue: Queue
-    review: Ints
-    disputed_frames: list[int]
+    review: ReviewList
     agreements: list[Agreement]
     accuracy: Accuracy | None
 
@@ -114,8 +113,7 @@ class Snapshots:
             self._snapshot = Snapshot(
                 pool,
                 build_queue(connection, pool, self._isolation, self._shares),
-                review_order(connection, pool),
-                [dispute.frame_id for dispute in region_disputes(connection)],
+                review_list(connection, pool),
                 agreements(connection),
                 model_accuracy(connection, pool),
             )

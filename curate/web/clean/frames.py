@@ -97,8 +97,8 @@ class FrameReader:
             state |= (flag & shown.lit) * np.uint8(bit)
         numbers, solid = echoes_and_solid(shown.levels, weak_level=cleaning.weak_level)
         traits = solid * np.uint8(SOLID)
-        for dispute in region_disputes(connection, annotator, [frame_id]) if review else ():
-            traits[dispute.mask] |= DISPUTED
+        for _, disputed in region_disputes(connection, annotator, [frame_id]) if review else ():
+            traits[disputed] |= DISPUTED
         planes = (
             numbers.astype("<u2"),
             shown.levels * ~series.picture.unobserved(),  # The base map already shades those.

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Request
 from pydantic import BaseModel, Field
 
 from curate.queue.region_queue import RegionQueue
-from curate.web.pages import CurrentWorkspace, Name
+from curate.web.pages import CurrentWorkspace, Id, Name
 from db.store.pages import locate_frames
 from db.workspace import Workspace
 
@@ -22,10 +22,14 @@ router = APIRouter()
 
 
 class QuestionRequest(BaseModel):
-    """`skip` holds the keys of the questions that this page has already been given."""
+    """`skip` holds the keys of the questions that this page has already been given.
+
+    In review, the dispute in `frame` comes first.
+    """
 
     annotator: Name
     review: bool = False
+    frame: Id | None = None
     skip: list[str] = Field(default_factory=list, max_length=10_000)
 
 
@@ -64,7 +68,8 @@ def question(
 
     def offers() -> list[Any]:
         if asked.review:
-            return [one for one in queue.to_review(asked.annotator) if one.key not in skip]
+            disputes = [one for one in queue.to_review(asked.annotator) if one.key not in skip]
+            return sorted(disputes, key=lambda one: one.frame_id != asked.frame)
         return queue.offers(skip=skip)
 
     while found := offers():

@@ -9,7 +9,7 @@ from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field
 from sqlalchemy import Connection
 
-from curate.labels.review import region_disputes
+from curate.labels.review import REASONS, REGIONS, region_disputes
 from curate.queue.lanes import Reason
 from curate.queue.pool import Pool
 from curate.web.gestures import require_same_workspace
@@ -19,8 +19,8 @@ from curate.web.label.leases import Holding, Leases
 from curate.web.pages import CurrentSnapshots, CurrentWorkspace, Id, Name, Token, page
 from curate.web.pictures import MOST_TILES
 from curate.web.snapshot import Snapshot, Snapshots
-from db.store.candidate_view import Basis
 from db.store.labels import REVIEW, answered_since, reviewed_by
+from db.store.pages import locate_frames
 from db.support.arrays import Bools, Ints
 from db.support.models.versions import model_name
 
@@ -84,10 +84,10 @@ def renew(
         waiting = set(pool.id[offer].tolist()) if reviewing else None
         reply = cards(connection, pool, offers, asked.annotator, waiting=waiting)
         shown = answer_states(connection, asked.shown, asked.annotator, waiting=waiting)
-        frames = len(snapshot.disputed_frames)
+        frames = snapshot.review.frames.tolist()
         if reviewing and frames:
-            disputes = region_disputes(connection, asked.annotator, snapshot.disputed_frames)
-            frames = sum(1 for _ in disputes)
+            frames = [one for one, _ in region_disputes(connection, asked.annotator, frames)]
+        listed = _listed(connection, snapshot, offer, frames) if reviewing else None
         on_screen = pool.series.keys() & {asked.series}
         reply["series"] |= series_facts(connection, pool, on_screen - reply["series"].keys())
     reply |= {
@@ -96,11 +96,11 @@ def renew(
         "more": lease.more,
         "held": lease.held,
         "shown": [{"id": one, "state": state} for one, state in shown.items()],
-        "listed": [_listed(pool, index) for index in offer[:LISTED]] if reviewing else None,
+        "listed": listed,
         "agreements": [asdict(pair) for pair in snapshot.agreements] if reviewing else None,
     }
     to_do = snapshot.queue.waiting if asked.mode == "queue" else offer
-    return JSONResponse(reply | {"progress": _progress(snapshot, to_do, answered, frames)})
+    return JSONResponse(reply | {"progress": _progress(snapshot, to_do, answered, len(frames))})
 
 
 @router.post("/api/leave")
@@ -155,7 +155,7 @@ def _offer(
     if mode == "settled":
         order, done = snapshot.settled, []
     elif mode == REVIEW:
-        order, done = snapshot.review, reviewed_by(connection, annotator).tolist()
+        order, done = snapshot.review.candidates, reviewed_by(connection, annotator).tolist()
     else:
         order, done = snapshot.queue.order, snapshot.queue.answered_by(annotator)
     return order[~(answered | snapshot.pool.among(done))[order]]
@@ -163,33 +163,43 @@ def _offer(
 
 def _reason(snapshot: Snapshot, index: int, mode: str) -> str:
     if mode == REVIEW:
-        return _why_review(snapshot.pool, index)
+        return REASONS[snapshot.review.urgency[snapshot.review.index == index].item()]
     return Reason(snapshot.queue.reason[index]).name.lower()
 
 
-def _why_review(pool: Pool, index: int) -> str:
-    if pool.disputed[index]:
-        return "disputed" if pool.basis[index] == Basis.PEOPLE else "undecided"
-    return "contradicted"
-
-
-def _listed(pool: Pool, index: int) -> dict[str, Any]:
-    return {
-        "id": int(pool.id[index]),
-        "series": pool.series[pool.series_id[index]].name,
-        "time": int(pool.time[index]),
-        "pixel": f"{pool.row[index]},{pool.col[index]}",
-        "why": _why_review(pool, index),
-    }
+def _listed(
+    connection: Connection, snapshot: Snapshot, offer: Ints, frames: list[int]
+) -> list[dict[str, Any]]:
+    """The first rows of the review list that are among this user's candidates and frames."""
+    pool, review = snapshot.pool, snapshot.review
+    theirs = np.where(
+        review.index == REGIONS, np.isin(review.frame_id, frames), np.isin(review.index, offer)
+    )
+    review, rows = review[theirs][:LISTED], []
+    located = locate_frames(connection, review.frame_id.tolist())
+    for frame_id, index, urgency in review.rows("frame_id", "index", "urgency"):
+        if frame_id not in located:  # It was forgotten after the snapshot was made.
+            continue
+        series, time = located[frame_id]
+        if index == REGIONS:
+            link, pixel = f"/clean?review&frame={frame_id}", "regions"
+        else:
+            link, pixel = (
+                f"/review?candidate={pool.id[index]}",
+                f"{pool.row[index]},{pool.col[index]}",
+            )
+        why = REASONS[urgency]
+        rows.append({"link": link, "series": series.name, "time": time, "pixel": pixel, "why": why})
+    return rows
 
 
 def _progress(snapshot: Snapshot, to_do: Ints, answered: Bools, frames: int) -> dict[str, Any]:
     """`review` counts candidates and disputed frames. `frames` of those wait for this user."""
-    pool = snapshot.pool
+    pool, review = snapshot.pool, snapshot.review
     return {
         "labelled": int(np.count_nonzero(answered | (pool.answers > 0))),
         "waiting": int(np.count_nonzero(~answered[to_do])),
-        "review": int(np.count_nonzero(~answered[snapshot.review])) + len(snapshot.disputed_frames),
+        "review": len(review) - int(np.count_nonzero(answered[review.candidates])),
         "frames": frames,
         "candidates": len(pool),
         "model": _model(pool),

@@ -16,7 +16,7 @@ def draw(workspace, name, answer, rows, source="clean"):
 
 def disputed(workspace, name=""):
     with workspace.read() as connection:
-        return sum(int(one.mask.sum()) for one in region_disputes(connection, name))
+        return sum(int(mask.sum()) for _, mask in region_disputes(connection, name))
 
 
 def test_regions_are_compared_by_pixel_and_disputed_until_review_settles_them(workspace):

@@ -28,5 +28,7 @@ def test_disputed_frames_count_among_what_waits_for_review(tmp_path):
         for frame_id, *rest in [*answers, (1, "y", "ann", "review")]:
             add_labels(connection, [Label(frame_id, away_from_the_target, *rest)])
     with serving(workspace) as client:
-        seen = [Annotator(client, name, "review").visit()["progress"] for name in ("ann", "cy")]
+        visits = [Annotator(client, name, "review").visit() for name in ("ann", "cy")]
+    assert [row["link"] for row in visits[0]["listed"]] == ["/clean?review&frame=2"]
+    seen = [visit["progress"] for visit in visits]
     assert [(one["review"], one["frames"]) for one in seen] == [(2, 1), (2, 2)]

@@ -224,7 +224,7 @@ async function nextQuestion() {
   showSelection();
   try {
     await outbox.emptied();
-    const { offer, message } = await ask("/api/questions", { annotator, review: reviewing, skip: offered });
+    const { offer, message } = await ask("/api/questions", { annotator, review: reviewing, frame: query.get("frame"), skip: offered });
     if (number !== requests) return;
     if (offer) {
       offered.push(offer.key);

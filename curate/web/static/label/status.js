@@ -82,13 +82,13 @@ function showListed(listed, { waiting, frames, review }) {
   const mine = waiting + frames;
   say("listed-title", `${toReview({ waiting, frames })} for you to review`);
   say("listed-more", [
-    waiting > listed.length && `And ${count(waiting - listed.length)} more.`,
+    mine > listed.length && `And ${count(mine - listed.length)} more.`,
     review > mine && `${count(review - mine)} that you have reviewed still need another person.`,
   ].filter(Boolean).join(" "));
   byId("to-regions").hidden = !frames;
   byId("listed-table").hidden = !listed.length;
-  fillTable("listed-rows", listed, ({ id, time, series, pixel, why }) => {
-    return [element("a", { href: `/review?candidate=${id}`, textContent: utc(time) }), series, pixel, why];
+  fillTable("listed-rows", listed, ({ link, time, series, pixel, why }) => {
+    return [element("a", { href: link, textContent: utc(time) }), series, pixel, why];
   });
 }
 

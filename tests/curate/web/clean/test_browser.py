@@ -314,6 +314,18 @@ def test_review_leads_to_the_disputed_pixels_and_settles_them(workspace, serve, 
     assert stored_regions(workspace)[-1].source == "review"
 
 
+def test_one_list_leads_to_each_disputed_candidate_and_region(workspace, serve, new_page):
+    for frame_id in (1, 4):
+        give(workspace, "ann", "y", FRAMES[0] == 1, frame_id)
+    give(workspace, "bo", "n", grid((190, 250, 20, 1)) > 0, 1)
+    give(workspace, "bo", "n", grid((190, 250, 10, 1)) > 0, 4)
+    page = new_page(f"{serve(workspace)}/review?annotator=cy")
+    rows = page.locator("#listed-rows tr")
+    expect(rows).to_contain_text(["undecided", "regions", "regions"])
+    rows.last.get_by_role("link").click()
+    expect_selected(page, 100)
+
+
 def test_a_carried_dispute_answers_only_disputed_pixels(workspace, serve, new_page):
     page = new_page(f"{serve(workspace)}/review?annotator=cy")
     expect(page.locator("#progress")).to_have_text("0 to review")
