@@ -103,7 +103,7 @@ def _polygons(geometry: Any) -> Iterator[Sequence[Any]]:
 
 def _area(name: str, geometry: Any, series: Series, grid: Grid) -> Area:
     if geometry and geometry.get("type") == "Point":
-        outlines = [_on_map([geometry["coordinates"]], grid)]
+        outlines = [_placed(_degrees([geometry["coordinates"]]), grid)]
         cols, rows = np.floor(outlines[0]).astype(int).T
         rows, cols = rows[grid.holds(rows, cols)], cols[grid.holds(rows, cols)]
         shares: Floats = np.ones(len(rows))
@@ -120,13 +120,22 @@ def _area(name: str, geometry: Any, series: Series, grid: Grid) -> Area:
 
 def _on_map(ring: Sequence[Sequence[float]], grid: Grid) -> Floats:
     """A ring of longitudes and latitudes as columns and rows, closed and with its edges bent."""
-    corners = np.array([position[:2] for position in (*ring, ring[0])], float)
-    if not (np.abs(corners) <= (360, 90)).all():
-        raise UserError("is not in degrees. Save the file in WGS 84 (EPSG:4326).")
+    corners = _degrees([*ring, ring[0]])
     steps = np.ceil(np.abs(np.diff(corners, axis=0)).max(axis=1) / STEP_DEGREES)
     reached = np.append(0, np.cumsum(steps))
-    lon, lat = (np.interp(np.arange(reached[-1] + 1), reached, one) for one in corners.T)
-    outline = np.column_stack(grid.cells_from_corner(lat, lon)[::-1])
+    along = [np.interp(np.arange(reached[-1] + 1), reached, one) for one in corners.T]
+    return _placed(np.column_stack(along), grid)
+
+
+def _degrees(positions: Sequence[Sequence[float]]) -> Floats:
+    lon_lat = np.array([position[:2] for position in positions], float)
+    if not (np.abs(lon_lat) <= (360, 90)).all():
+        raise UserError("is not in degrees. Save the file in WGS 84 (EPSG:4326).")
+    return lon_lat
+
+
+def _placed(lon_lat: Floats, grid: Grid) -> Floats:
+    outline = np.column_stack(grid.cells_from_corner(lon_lat[:, 1], lon_lat[:, 0])[::-1])
     if not np.isfinite(outline).all():
         raise UserError("reaches too far from the map. Cut it to the radar's region.")
     return outline

@@ -16,7 +16,7 @@ from db.radar.cadence import Times
 from db.radar.levels import HIDDEN
 from db.radar.profile import MM_H
 from db.radar.series import Series
-from db.store.cleaning import CleanedFrame, Packed
+from db.store.cleaning import Packed
 from db.store.frames import coverage, legend_sizes
 from db.support.arrays import Array, Bools, Floats, Ints
 from db.support.errors import UserError, argument
@@ -28,12 +28,12 @@ from db.workspace import Workspace
 
 # A total that rests on less of its period than this is left empty.
 MIN_COVERAGE = 0.8
-FRAMES_PER_JOB = 64
+FRAMES_PER_JOB, PIXELS_AT_A_TIME = 64, 500_000
 # A job holds the sums of all its periods, so those of whole maps must be few.
 MAPS_PER_JOB = 2
 
-# From a frame and its table of rates: the rate, and the share that is seen, stacked.
-Measure = Callable[[CleanedFrame, Floats], Floats]
+# For each of some frames, by their indices: the rate and the share that is seen, stacked.
+Measure = Callable[[Ints, Packed], Iterator[Floats]]
 
 
 class Total(NamedTuple):
@@ -98,35 +98,24 @@ class Rainfall:
 
     def at_pixels(self, which: slice, pixels: Ints) -> Floats:
         """(frames, 2, pixels): the raw and the cleaned rate. NaN is hidden."""
-        hidden = self.contents.mask.hidden.take(pixels) * np.uint8(HIDDEN)
-
-        def rates(indices: Sequence[int], packed: Packed) -> list[Floats]:
-            frames = (self._read(index, packed) for index in indices)
-            return [
-                table[[frame.raw.take(pixels) | hidden, frame.levels.take(pixels) | hidden],]
-                for frame, table in frames
-            ]
-
-        indices = range(len(self._colours))[which]
-        jobs = (
-            (some, self.contents.cleaning.fetch(some)) for some in chunks(indices, FRAMES_PER_JOB)
-        )
-        found = [one for some in parallel_map(lambda job: rates(*job), jobs) for one in some]
-        return np.array(found, "f4").reshape(-1, 2, len(pixels))
+        parts = chunks(range(len(self.factors))[which], FRAMES_PER_JOB)
+        jobs = ((np.array(some), self.contents.cleaning.fetch(some)) for some in parts)
+        found = parallel_map(lambda job: self._rates(*job, pixels), jobs)
+        return np.concatenate([np.empty((0, 2, len(pixels)), "f4"), *found])
 
     def over_areas(self, areas: Sequence[Area], starts: Times, ends: Times) -> Iterator[Total]:
         """Each period that has a frame. In a frame, an area has the mean of its visible pixels."""
         pixels = np.concatenate([area.pixels for area in areas])
-        shares = np.concatenate([area.shares for area in areas])
-        shares *= ~self.contents.mask.hidden.take(pixels)
-        owner = np.repeat(np.arange(len(areas)), [len(area.pixels) for area in areas])
+        limits = np.cumsum([0, *(len(area.pixels) for area in areas)])
+        shares = csr_array(
+            (np.concatenate([area.shares for area in areas]), range(len(pixels)), limits)
+        )
 
-        def measure(frame: CleanedFrame, table: Floats) -> Floats:
-            levels = frame.levels.take(pixels)
-            visible = shares * (levels != HIDDEN)
-            seen = np.bincount(owner, visible, len(areas))
-            rain = np.bincount(owner, visible * np.fmax(table.take(levels), 0), len(areas))
-            return np.array([np.fmax(ratio(rain, seen), 0), seen])
+        def measure(indices: Ints, packed: Packed) -> Iterator[Floats]:
+            for some in np.array_split(indices, 1 + len(indices) * len(pixels) // PIXELS_AT_A_TIME):
+                rates = self._rates(some, packed, pixels)[:, 1].T
+                rain, seen = shares @ np.fmax(rates, 0), shares @ np.isfinite(rates)
+                yield from np.stack([np.fmax(ratio(rain, seen), 0).T, seen.T], axis=1)
 
         return self._totals(measure, starts, ends, FRAMES_PER_JOB)
 
@@ -134,16 +123,27 @@ class Rainfall:
         """Each period that has a frame, as (rows, cols) of the map area."""
         area, mask = self.series.picture.area.slices, self.contents.mask
 
-        def measure(frame: CleanedFrame, table: Floats) -> Floats:
-            levels = mask.apply(frame.levels)[area]
-            return np.stack([np.fmax(table, 0).take(levels), levels != HIDDEN], dtype="f4")
+        def measure(indices: Ints, packed: Packed) -> Iterator[Floats]:
+            for index, table in zip(indices.tolist(), self._tables(indices), strict=True):
+                levels = mask.apply(self.contents.cleaning.clean(index, packed).levels)[area]
+                yield np.stack([np.fmax(table, 0).take(levels), levels != HIDDEN], dtype="f4")
 
         return self._totals(measure, starts, ends, MAPS_PER_JOB)
 
-    def _read(self, index: int, packed: Packed) -> tuple[CleanedFrame, Floats]:
-        frame = self.contents.cleaning.clean(index, packed)
-        rates = best_rates(self.series, int(self._colours[index]))
-        return frame, rates * float(self.factors[index])
+    def _tables(self, indices: Ints) -> Floats:
+        """(frames, 256): the rate of each level in each of these frames."""
+        tables = [best_rates(self.series, colours) for colours in self._colours[indices].tolist()]
+        return (np.reshape(tables, (-1, 256)) * self.factors[indices, None]).astype("f4")
+
+    def _rates(self, indices: Ints, packed: Packed, pixels: Ints) -> Floats:
+        """As for `at_pixels`. Whole frames are cleaned, as only their answers are cached."""
+        levels = np.empty((len(indices), 2, len(pixels)), np.uint8)
+        for index, (raw, kept) in zip(indices.tolist(), levels, strict=True):
+            frame = self.contents.cleaning.clean(index, packed)
+            raw[:], kept[:] = frame.raw.take(pixels), ~frame.removed.take(pixels)
+        levels[:, 1] *= levels[:, 0]
+        levels[..., self.contents.mask.hidden.take(pixels)] = HIDDEN
+        return self._tables(indices)[np.arange(len(indices))[:, None, None], levels]
 
     def _totals(
         self, measure: Measure, starts: Times, ends: Times, periods_per_job: int
@@ -157,12 +157,12 @@ class Rainfall:
         jobs = ((piece, self.contents.cleaning.fetch(piece[:, 1])) for piece in pieces)
 
         def add_up(job: tuple[Ints, Packed]) -> tuple[int, dict[int, Floats]]:
-            sums: dict[int, Floats] = {}
-            for period, index, seconds in job[0].tolist():
-                values = measure(*self._read(index, job[1]))
+            (piece, packed), sums = job, dict[int, Floats]()
+            measured = measure(piece[:, 1], packed)
+            for (period, _, seconds), values in zip(piece.tolist(), measured, strict=True):
                 values *= seconds
                 sums[period] = np.add(sums[period], values, values) if period in sums else values
-            return len(job[0]), sums
+            return len(piece), sums
 
         def partial_sums() -> Iterator[tuple[int, Floats]]:
             with progress("Adding up frames", len(entries)) as advance:

@@ -173,6 +173,7 @@ class Cleaning:
         self._model_key = f"{CACHE_FORMAT} {self.model.sha256} {picture} {rates}"
         self._answers = frame_answers(connection, series, frame_ids=frames.id)
         self._verdicts: dict[int, Floats] = {}
+        self._objections: dict[int, str | None] = {}
         self.notes: list[str] = []  # For an output that names only `model`.
         current = None if model or series.filtered else current_model(connection)
         if current and current.arch != ARCH:
@@ -234,7 +235,9 @@ class Cleaning:
 
     def objection(self, time: int) -> str | None:
         """Why the model does not judge an unfiltered frame of this time; None if it does."""
-        return None if self.series.filtered else self.model.objection(self.series, time)
+        if (day := time // DAY) not in self._objections:
+            self._objections[day] = self.model.objection(self.series, time)
+        return None if self.series.filtered else self._objections[day]
 
     def objections(self) -> list[str]:
         """Why frames are not judged, each reason once."""
@@ -268,14 +271,14 @@ class Cleaning:
     def drop_cached(self) -> None:
         """Delete the model's cached answers for these frames."""
         for index in range(len(self.frames)):
-            for path in self._cache_files(index):
-                path.unlink(missing_ok=True)
+            for calls in (False, True):
+                self._cache_file(index, calls).unlink(missing_ok=True)
 
-    def _cache_files(self, index: int) -> list[Path]:
-        """Those of the frame's percents, and of the pixels that the model would remove."""
-        name = self._model_key.encode() + self._model_input(index)
-        hashes = (hashlib.sha256(one).hexdigest() for one in (name, name + bytes([self.strongest])))
-        return [self._cache / one[:2] / one[2:32] for one in hashes]
+    def _cache_file(self, index: int, calls: bool) -> Path:
+        """That of the frame's percents or, with `calls`, of the pixels that would be removed."""
+        name = self._model_key.encode() + self._model_input(index) + bytes([self.strongest] * calls)
+        digest = hashlib.sha256(name).hexdigest()
+        return self._cache / f"{digest[:2]}/{digest[2:32]}"
 
     def _model_input(self, index: int) -> bytes:
         """A hash of all that the model is shown when it judges this frame."""
@@ -297,11 +300,10 @@ class Cleaning:
             called = self.model.calls(judge(), raw, self.strongest) if erasable else None
             return replace(frame, called=called, judge=judge)
 
-        percent_file, called_file = self._cache_files(index)
-        judge = cache(partial(_cached, percent_file, self.series.picture.shape, ask))
+        judge = cache(lambda: _cached(self._cache_file(index, False), raw.shape, ask))
         # Most callers want only these bits, which unpack several times as fast as the percents.
         bits = _cached(
-            called_file,
+            self._cache_file(index, True),
             (1, -(-raw.size // 8)),
             lambda: np.packbits(self.model.calls(judge(), raw, self.strongest)),
         )
