@@ -1,0 +1,164 @@
+"""The figures of docs/methods/totals.md, from real data.
+
+    python -m tests.benchmarks.totals [classes|gauges|motion|speed]
+
+Times are processor time, that of workers included.
+"""
+
+import json
+import sys
+import tempfile
+import tracemalloc
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pandas as pd
+import pyproj
+import xarray as xr
+
+import curate
+from db.radar.accumulation import class_estimates
+from db.radar.geography import position_of
+from db.radar.levels import rate_table
+from db.store.frames import spread_frames
+from db.store.grids import read_grids
+from db.store.series import find_series
+from db.support.workers import limit_jobs
+from tests.benchmarks.export import GORE, timed
+from tests.shared import DATA
+
+CATALONIA, GERMANY = DATA / "catalonia-2026", DATA / "numeric" / "radolan-gauges"
+DAYS = sorted((CATALONIA / "radar").glob("*.nc"))
+
+
+def imported(folder, paths, **options):
+    workspace = curate.Workspace(folder, create=True)
+    curate.import_pictures(workspace, paths, **options)
+    return workspace
+
+
+def classes(scratch):
+    """The total of numeric rates once coarsened to Canada's legends, over their own total."""
+    profile = curate.load_profile("eccc")
+    rates = np.array(profile.scales["rain"].rates)
+    legends = {14: rates, 8: rates[np.array(profile.legends[-1].levels) - 1]}
+    sources = {
+        "KNMI": (DATA / "numeric" / "knmi", {}),
+        "Catalonia": (DAYS[::5], {}),
+        "DWD": (GERMANY / "radolan_ry_data_compressed.nc", {"units": "mm"}),
+    }
+    for name, (paths, options) in sources.items():
+        with imported(scratch / name, paths, **options).read() as connection:
+            series = find_series(connection)
+            grids = read_grids(
+                connection, spread_frames(connection, series, 9999).id, series.picture.shape
+            )
+            counts = sum(np.bincount(grid.ravel(), minlength=256) for grid in grids)
+        true = np.nan_to_num(rate_table(series.scale.rates))
+        for colours, low in legends.items():
+            level, high = (
+                np.searchsorted(low.astype("f4"), true, "right"),
+                np.append(low[1:], low[-1]),
+            )
+            choices = {
+                "lowest": low,
+                "geometric": class_estimates(low),
+                "logarithmic": np.append(np.diff(low) / np.diff(np.log(low)), low[-1]),
+                "midpoint": (low + high) / 2,
+            }
+            shares = {
+                how: counts @ np.append(0, mm)[level] / (counts @ true)
+                for how, mm in choices.items()
+            }
+            print(name, colours, *(f"{how} {share:.3f}" for how, share in shares.items()))
+
+
+def gauges(scratch):
+    """Both sets of gauges. Catalonia takes about a minute."""
+    germany = imported(scratch / "de", GERMANY / "radolan_ry_data_compressed.nc", units="mm")
+    curate.import_gauges(germany, GERMANY / "radolan_rain_gauge_data.csv", period="1h")
+    catalonia = imported(scratch / "catalonia", DAYS)
+    curate.import_gauges(catalonia, CATALONIA / "gauges.csv")
+    for workspace in (germany, catalonia):
+        found = curate.compare_gauges(workspace)
+        print(found.series, found.overall.raw, *found.findings(), sep="\n  ")
+
+
+def motion(scratch):
+    """Daily totals at the gauges, from frames as they are and moved along their optical flow.
+
+    The days are the 12 wettest that lack no frame. Each step is divided into six.
+    """
+    table = pd.read_csv(CATALONIA / "gauges.csv")
+    wettest = table.groupby("date").rain_mm.mean().sort_values(ascending=False).index
+    files = {str(xr.open_dataset(path).time.values[0])[:10]: path for path in DAYS}
+    whole = [
+        day for day in wettest if day in files and len(xr.open_dataset(files[day]).time) == 240
+    ]
+    flow, found = cv2.DISOpticalFlow_create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST), []
+    for day in whole[:12]:
+        data, own = xr.load_dataset(files[day]), table[table.date == day]
+        x, y = pyproj.Proj(pyproj.CRS.from_cf(data.crs.attrs))(own.lon.values, own.lat.values)
+        col, row = (
+            data.indexes["x"].get_indexer(x, "nearest"),
+            data.indexes["y"].get_indexer(y, "nearest"),
+        )
+        rain, points = data.rain_rate.values, np.column_stack([col, row]).astype("f4")[None]
+        images = [(40 * np.log1p(10 * frame)).clip(0, 255).astype(np.uint8) for frame in rain]
+        moved = rain[-1, row, col] / 10
+        for at in range(len(rain) - 1):
+            step = flow.calc(images[at], images[at + 1], None)[row, col][None]
+            for part in np.arange(0.5, 6) / 6:
+                for frame, shift, weight in ((at, -part, 1 - part), (at + 1, 1 - part, part)):
+                    where = (points + shift * step).astype("f4")
+                    moved += weight * cv2.remap(rain[frame], where, None, cv2.INTER_LINEAR)[0] / 60
+        found.append([own.rain_mm, rain[:, row, col].sum(axis=0) / 10, moved])
+    gauge, *radars = np.concatenate(found, axis=1)
+    for name, radar in zip(("as they are", "moved"), radars, strict=True):
+        error = np.abs(radar * gauge.sum() / radar.sum() - gauge).mean()
+        correlation = np.corrcoef(gauge, radar)[0, 1]
+        print(
+            f"{name}: {len(gauge)} pairs, r = {correlation:.3f}, error once scaled {error:.2f} mm"
+        )
+
+
+def speed(scratch):
+    """Daily totals at 100 places, against xarray on the Zarr export, and memory by days."""
+    sources = {"Gore": sorted(GORE.glob("*CAPPI*")), "Catalonia": DAYS[:10]}
+    for name, paths in sources.items():
+        workspace, store = imported(scratch / name, paths), scratch / f"{name}.zarr"
+        curate.export_zarr(workspace, store)
+        row, col = np.random.default_rng(0).integers(100, 330, (2, 100))
+        with workspace.read() as connection:
+            lat, lon = position_of(find_series(connection), row, col)
+        points = [{"type": "Point", "coordinates": at} for at in zip(lon, lat, strict=True)]
+        (area := scratch / "places.geojson").write_text(json.dumps({"features": points}))
+
+        def ours(workspace=workspace, area=area, **period):
+            curate.rain_totals(workspace, scratch / "totals.csv", area=area, **period)
+
+        def theirs(store=store, row=row, col=col, chunks=None):
+            rate = xr.open_zarr(store, chunks=chunks).rain_rate
+            return (
+                rate.isel(y=xr.DataArray(row), x=xr.DataArray(col)).resample(time="1D").sum().load()
+            )
+
+        our_time = min(timed(ours)[0] for _ in range(3))
+        their_time = min(timed(theirs, chunks=chunks)[0] for chunks in (None, None, {}))
+        print(f"{name}: {our_time:.2f} s; xarray takes {their_time / our_time:.1f} times as long")
+    for last in ("2026-03-05", "2026-03-14"):
+        with limit_jobs(1):
+            tracemalloc.start()
+            ours(end=last)
+            print(
+                f"Up to {last}: at most {tracemalloc.get_traced_memory()[1] / 1e6:.1f} MB allocated"
+            )
+            tracemalloc.stop()
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (classes, gauges, motion, speed)}
+    for name in sys.argv[1:] or parts:
+        with tempfile.TemporaryDirectory() as folder:
+            parts[name](Path(folder))
