@@ -1,0 +1,268 @@
+"""Finding the frames that do not continue the weather of the frames around them.
+
+Echo is weighed by the square root of its rate, so that neither drizzle nor hail decides alone. An
+*amount* of 1 is then 1 km² at 1 mm/h, or half of that area at 4 mm/h. Weather moves, grows and
+decays, so a change counts only beyond what those could do in the time between two frames.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from db.radar.levels import HIDDEN, Levels, rate_table
+from db.radar.series import Series
+from db.support.arrays import Array, Floats
+from db.support.times import HOUR
+
+DROPOUT, MISSING_SECTOR, FLOOD = "dropout", "missing sector", "flood"
+DISCONTINUITY, SPOKE = "discontinuity", "spoke"
+# The end of a suspicion that no later frame has lifted.
+NEVER = 2**62
+
+# Frames further apart than this are not compared.
+NEIGHBOURHOOD = HOUR
+# A map that went blank in mid-storm is believed again after this long.
+LONGEST_DROPOUT = 3 * HOUR
+
+CELL_KM, POINTS_PER_CELL_SIDE = 8, 4
+# The weight of 1 mm/h in a byte. It makes 32 mm/h the most that counts.
+UNIT_WEIGHT, LEAST_RATE_MM_H = 45, 0.1
+FASTEST_KM_H = 80
+# From one frame to the next, real echo may gain or lose this factor in weight.
+GROWTH, DECAY = 2, 6
+# A fault is at least this amount, this share of all echo, and this multiple of the usual change
+# between the frames before it. The last keeps a night of flickering clutter from being all faults.
+LEAST_AMOUNT, LEAST_SHARE, LEAST_MULTIPLE = 500, 0.015, 4
+# With no later frame to compare with, a fault must be this many times as large.
+ONE_SIDED = 3
+# A frame is blank if it has under this share of the echo that the frame before it had.
+BLANK_SHARE = 0.05
+SPOKE_KM, SPOKE_GAP_KM = 60, 6
+# In an unfiltered product, weaker spokes are left to the cleaning, which keeps the frame.
+SPOKE_MM_H, UNFILTERED_SPOKE_MM_H = 1, 8
+# Some radar of a wide composite nearly always has a spoke, which is no reason to drop the rest.
+WIDEST_MAP_FOR_SPOKES_KM2 = 500_000
+# Real echo has edges in at least this many columns. A test card or a drawn square has fewer.
+FEWEST_EDGE_COLUMNS = 20
+
+
+class Fault(NamedTuple):
+    """The frame of `time` is suspect once the frame of `since` has come, and until that of `until`.
+
+    `amount` is how much echo is wrong.
+    """
+
+    time: int
+    reason: str
+    amount: int
+    since: int
+    until: int = NEVER
+
+
+@dataclass(frozen=True, eq=False)
+class Outline:
+    """A frame, coarsely. `points` are weights about 2 km apart, and `cells` are amounts.
+
+    `unseen` is infinite for the cells that are mostly hidden, and 0 for the rest. `change` is the
+    amount by which the frame differs from the one before.
+    """
+
+    time: int
+    levels: Levels
+    points: Levels
+    cells: Floats
+    unseen: Floats
+    total: float
+    change: float = 0
+
+    def within_reach(self, time: int) -> Floats:
+        """For each cell, the most echo that could have moved between there and here by `time`."""
+        cells = max(1, round(FASTEST_KM_H * abs(time - self.time) / HOUR / CELL_KM))
+        return cv2.dilate(self.cells, _square(2 * cells + 1)) + self.unseen
+
+    @cached_property
+    def is_weather(self) -> bool:
+        return looks_like_weather(self.levels)
+
+
+def looks_like_weather(levels: Levels) -> bool:
+    """Whether the echo has the ragged shape of real echo."""
+    left, right = levels[:, :-1], levels[:, 1:]
+    edges = (left != right) & (left != HIDDEN) & (right != HIDDEN)
+    return bool(np.count_nonzero(edges.any(axis=0)) >= FEWEST_EDGE_COLUMNS)
+
+
+class Continuity:
+    """The judge of one series' frames."""
+
+    def __init__(self, series: Series) -> None:
+        self._area, km = series.picture.area.slices, series.picture.km_per_pixel
+        height, width = (km * (part.stop - part.start) for part in self._area)
+        cell_km = max(CELL_KM, km)
+        self._size = max(1, round(width / cell_km)), max(1, round(height / cell_km))
+        self._point_km = cell_km / POINTS_PER_CELL_SIDE
+        self._cell_km2 = height * width / (self._size[0] * self._size[1])
+        self._finds_spokes = height * width <= WIDEST_MAP_FOR_SPOKES_KM2
+        spoke_mm_h = SPOKE_MM_H if series.filtered else UNFILTERED_SPOKE_MM_H
+        self._spoke_weight = int(UNIT_WEIGHT * spoke_mm_h**0.5)
+        rates = np.nan_to_num(rate_table(series.scale.rates))
+        weights = UNIT_WEIGHT * np.sqrt(np.maximum(rates, LEAST_RATE_MM_H)) * (rates > 0)
+        self._weights = weights.round().clip(max=255).astype(np.uint8)
+
+    def faults(self, frames: Iterable[tuple[int, Levels]]) -> Iterator[Fault]:
+        """Those of the frames, which are (time, grid) in time order.
+
+        Frames are taken one at a time, so what is known at any moment rests on no later frame.
+        The newest is judged by earlier ones alone, and is judged again when the next one comes.
+        """
+        trusted: list[Outline] = []
+        before_dropout: Outline | None = None
+        doubt: Fault | None = None
+        for time, levels in frames:
+            if doubt:
+                yield doubt._replace(until=time)
+            frame, doubt = self._outline(time, levels), None
+            if before_dropout and _still_blank(frame, before_dropout):
+                yield Fault(time, DROPOUT, round(before_dropout.total), since=time)
+                continue
+            before_dropout = None
+            trusted = [one for one in trusted if time - one.time <= NEIGHBOURHOOD]
+            if trusted and trusted[-1].total and _repeats(frame, trusted[-1]):
+                continue  # Whether the feed is frozen is another rule's question.
+            if trusted:
+                found = self._interruption(trusted, frame)
+                yield from found
+                del trusted[len(trusted) - len(found) :]
+                frame, doubt = _after(trusted, frame)
+            if doubt and _still_blank(frame, trusted[-1]):
+                yield doubt
+                before_dropout, doubt = trusted[-1], None
+            else:
+                trusted.append(frame)
+        if doubt:
+            yield doubt
+
+    def _outline(self, time: int, levels: Levels) -> Outline:
+        size = [POINTS_PER_CELL_SIDE * side for side in self._size]
+        sample = cv2.resize(levels[self._area], size, interpolation=cv2.INTER_NEAREST)
+        points: Array = cv2.LUT(sample, self._weights)
+        seen = _cell_means((sample != HIDDEN).view(np.uint8) * np.uint8(255))
+        mostly_seen = seen >= 128
+        scale = np.float32(255 * self._cell_km2 / UNIT_WEIGHT) / np.maximum(seen, 1)
+        cells = _cell_means(points) * scale * mostly_seen
+        unseen = np.where(mostly_seen, np.float32(0), np.float32(np.inf))
+        return Outline(time, levels, points, cells, unseen, float(cells.sum()))
+
+    def _interruption(self, trusted: list[Outline], after: Outline) -> list[Fault]:
+        """The last of the `trusted` frames, if they only interrupt what `after` takes up again."""
+        for first in range(len(trusted) - 1, 0, -1):
+            earlier, run = trusted[:first], trusted[first:]
+            if len(run) > 1 and run[0].change < LEAST_AMOUNT:
+                continue
+            found = []
+            for frame in run:
+                if not (fault := self._between(earlier, frame, after)):
+                    break
+                found.append(fault)
+            else:
+                return found
+        return []
+
+    def _between(self, earlier: list[Outline], frame: Outline, after: Outline) -> Fault | None:
+        """What the frame lacks that both its neighbours have, or has that neither could explain."""
+        before = earlier[-1]
+        common = np.minimum(before.cells, after.cells)
+        lost = _excess(common, DECAY * frame.cells + frame.unseen)
+        possible = np.maximum(before.within_reach(frame.time), after.within_reach(frame.time))
+        gained = _excess(frame.cells, GROWTH * possible)
+        least = _least_fault(earlier)
+        reason = _reason(frame, before, lost, gained, least)
+        if reason and (frame.is_weather or before.is_weather or gained > 20 * least):
+            return Fault(frame.time, reason, round(lost + gained), since=after.time)
+        if self._finds_spokes and (amount := self._spoke(before, frame, after)):
+            return Fault(frame.time, SPOKE, amount, since=after.time)
+        return None
+
+    def _spoke(self, before: Outline, frame: Outline, after: Outline) -> int:
+        """The amount of a long, straight line of strong echo in this frame alone; 0 with none."""
+        length = round(SPOKE_KM / self._point_km)
+        strong = frame.points >= self._spoke_weight
+        if np.count_nonzero(strong) < length:
+            return 0
+        around = np.maximum(before.points, after.points)
+        new = strong & (frame.points // GROWTH > cv2.dilate(around, _square(3)))
+        if np.count_nonzero(new) < length:
+            return 0
+        gap = SPOKE_GAP_KM / self._point_km
+        lines = cv2.HoughLinesP(
+            new.view(np.uint8), 1, np.pi / 360, round(0.7 * length), None, length, gap
+        )
+        if lines is None:
+            return 0
+        on_lines = np.zeros_like(frame.points)
+        cv2.polylines(on_lines, list(lines.reshape(-1, 2, 2)), False, 1, 2)
+        # A narrow squall line is new where it stands too, but it stood nearby a moment ago.
+        reach = round(1.5 * FASTEST_KM_H * (frame.time - before.time) / HOUR / self._point_km)
+        nearby = cv2.dilate(on_lines, _square(2 * reach + 1)) > 0
+        own = frame.points[new & (on_lines > 0)]
+        as_strong = (one.points[nearby] >= np.median(own) for one in (before, after))
+        if 2 * min(map(np.count_nonzero, as_strong)) > len(own):
+            return 0
+        return round(int(own.sum()) / UNIT_WEIGHT * self._point_km**2)
+
+
+def _after(earlier: list[Outline], frame: Outline) -> tuple[Outline, Fault | None]:
+    """The frame with its `change`, and the fault that the `earlier` frames alone show in it."""
+    before = earlier[-1]
+    lost = _excess(before.cells, GROWTH * frame.within_reach(before.time))
+    gained = _excess(frame.cells, GROWTH * before.within_reach(frame.time))
+    frame = replace(frame, change=max(lost, gained))
+    least = max(ONE_SIDED * _least_fault(earlier), before.total / 4)
+    reason = _reason(frame, before, lost, gained, least)
+    if not (reason and before.is_weather):
+        return frame, None
+    return frame, Fault(frame.time, reason, round(lost + gained), since=frame.time)
+
+
+def _least_fault(earlier: list[Outline]) -> float:
+    usual_change = sorted(one.change for one in earlier)[-2:][0]  # The largest may be a fault's.
+    return max(LEAST_AMOUNT, LEAST_SHARE * earlier[-1].total, LEAST_MULTIPLE * usual_change)
+
+
+def _reason(
+    frame: Outline, before: Outline, lost: float, gained: float, least: float
+) -> str | None:
+    if lost + gained < least:
+        return None
+    if min(lost, gained) >= max(least / 2, (lost + gained) / 10):
+        return DISCONTINUITY
+    if gained > lost:
+        return FLOOD
+    return DROPOUT if frame.total < before.total / 5 else MISSING_SECTOR
+
+
+def _still_blank(frame: Outline, before: Outline) -> bool:
+    expected = before.cells[frame.unseen == 0].sum()
+    return frame.time - before.time <= LONGEST_DROPOUT and frame.total < BLANK_SHARE * expected
+
+
+def _repeats(frame: Outline, before: Outline) -> bool:
+    return frame.total == before.total and np.array_equal(frame.levels, before.levels)
+
+
+def _excess(amounts: Floats, allowed: Floats) -> float:
+    return float(np.maximum(amounts - allowed, 0).sum())
+
+
+def _cell_means(points: Levels) -> Array:
+    for _ in range(2):  # Halving twice is several times as fast as quartering.
+        points = cv2.resize(points, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    return points
+
+
+def _square(side: int) -> Levels:
+    return np.ones((side, side), np.uint8)
