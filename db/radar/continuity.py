@@ -37,13 +37,13 @@ GROWTH, DECAY = 2, 6
 # A fault is at least this amount, this share of all echo, and this multiple of the usual change
 # between the frames before it. The last keeps a night of flickering clutter from being all faults.
 LEAST_AMOUNT, LEAST_SHARE, LEAST_MULTIPLE = 500, 0.015, 4
-# With no later frame to compare with, a fault must be this many times as large.
-ONE_SIDED = 3
+# A fault of several frames, or of one with no later frame to compare with, must be this large.
+LARGE_AMOUNT = 2500
 # A frame is blank if it has under this share of the echo that the frame before it had.
 BLANK_SHARE = 0.05
 SPOKE_KM, SPOKE_GAP_KM = 60, 6
 # In an unfiltered product, weaker spokes are left to the cleaning, which keeps the frame.
-SPOKE_MM_H, UNFILTERED_SPOKE_MM_H = 1, 8
+SPOKE_MM_H, UNFILTERED_SPOKE_MM_H = 0.3, 8
 # Some radar of a wide composite nearly always has a spoke, which is no reason to drop the rest.
 WIDEST_MAP_FOR_SPOKES_KM2 = 500_000
 # Real echo has edges in at least this many columns. A test card or a drawn square has fewer.
@@ -161,7 +161,7 @@ class Continuity:
         """The last of the `trusted` frames, if they only interrupt what `after` takes up again."""
         for first in range(len(trusted) - 1, 0, -1):
             earlier, run = trusted[:first], trusted[first:]
-            if len(run) > 1 and run[0].change < LEAST_AMOUNT:
+            if len(run) > 1 and not _set_apart(run, after):
                 continue
             found = []
             for frame in run:
@@ -193,8 +193,7 @@ class Continuity:
         strong = frame.points >= self._spoke_weight
         if np.count_nonzero(strong) < length:
             return 0
-        around = np.maximum(before.points, after.points)
-        new = strong & (frame.points // GROWTH > cv2.dilate(around, _square(3)))
+        new = strong & _stands_out(frame.points, np.maximum(before.points, after.points))
         if np.count_nonzero(new) < length:
             return 0
         gap = SPOKE_GAP_KM / self._point_km
@@ -209,19 +208,30 @@ class Continuity:
         reach = round(1.5 * FASTEST_KM_H * (frame.time - before.time) / HOUR / self._point_km)
         nearby = cv2.dilate(on_lines, _square(2 * reach + 1)) > 0
         own = frame.points[new & (on_lines > 0)]
-        as_strong = (one.points[nearby] >= np.median(own) for one in (before, after))
-        if 2 * min(map(np.count_nonzero, as_strong)) > len(own):
+        left_behind = (_stands_out(one.points, frame.points) & nearby for one in (before, after))
+        if 2 * min(map(np.count_nonzero, left_behind)) > len(own):
             return 0
         return round(int(own.sum()) / UNIT_WEIGHT * self._point_km**2)
+
+
+def _set_apart(run: list[Outline], after: Outline) -> bool:
+    """Whether these frames both begin and end with a large jump."""
+    least = LARGE_AMOUNT / 2  # A jump is measured leniently, as all echo near by could explain it.
+    return run[0].change >= least and max(_jump(run[-1], after)) >= least
+
+
+def _jump(before: Outline, frame: Outline) -> tuple[float, float]:
+    """The amounts lost and gained from one frame to the next."""
+    lost = _excess(before.cells, GROWTH * frame.within_reach(before.time))
+    return lost, _excess(frame.cells, GROWTH * before.within_reach(frame.time))
 
 
 def _after(earlier: list[Outline], frame: Outline) -> tuple[Outline, Fault | None]:
     """The frame with its `change`, and the fault that the `earlier` frames alone show in it."""
     before = earlier[-1]
-    lost = _excess(before.cells, GROWTH * frame.within_reach(before.time))
-    gained = _excess(frame.cells, GROWTH * before.within_reach(frame.time))
+    lost, gained = _jump(before, frame)
     frame = replace(frame, change=max(lost, gained))
-    least = max(ONE_SIDED * _least_fault(earlier), before.total / 4)
+    least = max(LARGE_AMOUNT, _least_fault(earlier), before.total / 4)
     reason = _reason(frame, before, lost, gained, least)
     if not (reason and before.is_weather):
         return frame, None
@@ -252,6 +262,10 @@ def _still_blank(frame: Outline, before: Outline) -> bool:
 
 def _repeats(frame: Outline, before: Outline) -> bool:
     return frame.total == before.total and np.array_equal(frame.levels, before.levels)
+
+
+def _stands_out(points: Levels, others: Levels) -> Array:
+    return points // GROWTH > cv2.dilate(others, _square(3))
 
 
 def _excess(amounts: Floats, allowed: Floats) -> float:

@@ -11,18 +11,17 @@ from sqlalchemy import Connection, func, select
 from sqlalchemy.dialects.sqlite import insert
 
 from db import schema
-from db.radar.fixed_echo import fixed_echo
 from db.radar.levels import HIDDEN, Levels
 from db.radar.places import Place, Target
 from db.radar.series import Series
-from db.store.frames import Frames, even_sample, frame_times, good_frames, spread_frames
+from db.store.frames import Frames, even_sample, frame_times, good_frames
 from db.store.grids import pack, read_grids, unpack
+from db.store.lettering import always_lit
 from db.support.arrays import Bools
 from db.support.errors import UserError, argument
 from db.workspace import Workspace
 
 FRAMES_PER_MONTH = 48
-FRAMES_FOR_FIXED_ECHO = 24
 
 # A version with this origin stores no pixels: the mask is learnt from the frames whenever needed.
 AUTOMATIC = "follows the frames"
@@ -109,16 +108,6 @@ def learn_overlays(connection: Connection, series: Series, to_cache: Learnt | No
     if to_cache is not None:
         to_cache[cache_key] = hidden
     return hidden
-
-
-def always_lit(connection: Connection, series: Series) -> Bools:
-    """Echo that is part of the picture, such as lettering in a legend colour."""
-    frames = spread_frames(connection, series, FRAMES_FOR_FIXED_ECHO)
-    frames, shape = frames[~frames.composite], series.picture.shape
-    if len(frames) < 2:
-        return np.zeros(shape, bool)
-    grids = list(read_grids(connection, frames.id, shape))
-    return fixed_echo(grids, span_seconds=float(frames.time[-1] - frames.time[0]))
 
 
 def often_hidden(

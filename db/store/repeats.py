@@ -1,16 +1,18 @@
 """Finding the frames of a frozen feed, which gives one picture again and again under new times."""
 
+from typing import NamedTuple
+
 import numpy as np
-from sqlalchemy import ColumnElement, Connection, func, select
+from sqlalchemy import Connection, func, select
 
 from db import schema
-from db.radar.levels import HIDDEN
+from db.radar.continuity import LONGEST_DROPOUT, looks_like_weather
+from db.radar.levels import HIDDEN, lit
 from db.radar.series import Series
 from db.store.columns import read_columns
 from db.store.frames import Frames
 from db.store.grids import read_grids
-from db.support.arrays import Bools
-from db.support.times import DAY
+from db.store.lettering import always_lit
 
 # Ground clutter may light a few pixels in just the same way twice, but not this many.
 FEWEST_LIT_PIXELS = 20
@@ -20,42 +22,49 @@ FILES_THAT_SHOW_A_CLOCK = 3
 _frames = schema.frames.c
 
 
-def repeats(connection: Connection, series: Series, frames: Frames, hidden: Bools) -> Bools:
-    """Which of the consecutive `frames` only repeat the one before. `hidden` is the series' mask.
+class Repeat(NamedTuple):
+    """It is `sure` unless its echo is so little or so plain that it may really have stood still."""
+
+    time: int
+    lit_pixels: int
+    sure: bool
+
+
+def repeats(connection: Connection, series: Series, frames: Frames) -> list[Repeat]:
+    """Those of the consecutive `frames` that only repeat the one before.
 
     An unchanged map is a repeat if it has much echo, or if it has any and the file is unchanged
     too. A map with no echo is one only if the file is unchanged although the agency prints the time
     on its pictures, because some agencies give the same file for every dry time.
     """
-    found = np.zeros(len(frames), bool)
-    same_map = 1 + np.flatnonzero((frames.sha256[1:] == frames.sha256[:-1]).all(axis=1))
+    unchanged = (frames.sha256[1:] == frames.sha256[:-1]).all(axis=1)
+    same_map = 1 + np.flatnonzero(unchanged & (np.diff(frames.time) <= LONGEST_DROPOUT))
     if not len(same_map):
-        return found
+        return []
 
     _, first, which = np.unique(
         frames.sha256[same_map], axis=0, return_index=True, return_inverse=True
     )
+    no_weather = always_lit(connection, series) | series.picture.unobserved()
     grids = read_grids(connection, frames.id[same_map[first]], series.picture.shape)
-    lit_by_map = [np.count_nonzero((one > 0) & (one != HIDDEN) & ~hidden) for one in grids]
-    lit = np.array(lit_by_map)[which.ravel()]
+    maps = (np.where(no_weather, np.uint8(HIDDEN), one) for one in grids)
+    by_map = np.array([(np.count_nonzero(lit(one)), looks_like_weather(one)) for one in maps])
+    pixels, weather = by_map[which.ravel()].T
 
-    start, end = frames.time[[0, -1]].tolist()
     query = select(_frames.time, _frames.sha256).order_by(_frames.time)
-    files = read_columns(connection, query.where(*_between(series, start, end)))
+    period = _frames.time.between(*frames.time[[0, -1]].tolist())
+    files = read_columns(connection, query.where(_frames.series_id == series.id, period))
     digests = files["sha256"][np.searchsorted(files["time"], frames.time)]
     same_file = digests[same_map] == digests[same_map - 1]
-    if (same_file & (lit == 0)).any() and not _prints_time(connection, series, start, end):
-        same_file &= lit > 0
-    found[same_map] = same_file | (lit >= FEWEST_LIT_PIXELS)
-    return found
+    stopped_clock = same_file & (same_file.any() and _prints_time(connection, series))
+    sure = stopped_clock | ((pixels >= FEWEST_LIT_PIXELS) & (weather > 0))
+    found = sure | (pixels >= FEWEST_LIT_PIXELS) | (same_file & (pixels > 0))
+    columns = (one[found].tolist() for one in (frames.time[same_map], pixels, sure))
+    return list(map(Repeat, *columns))
 
 
-def _prints_time(connection: Connection, series: Series, start: int, end: int) -> bool:
-    query = select(_frames.grid_sha256).where(*_between(series, start - 7 * DAY, end))
+def _prints_time(connection: Connection, series: Series) -> bool:
+    query = select(_frames.grid_sha256).where(_frames.series_id == series.id)
     files = func.count(_frames.sha256.distinct())
     query = query.group_by(_frames.grid_sha256).having(files >= FILES_THAT_SHOW_A_CLOCK)
     return connection.scalar(query.limit(1)) is not None
-
-
-def _between(series: Series, start: int, end: int) -> tuple[ColumnElement[bool], ...]:
-    return _frames.series_id == series.id, _frames.time.between(start, end)

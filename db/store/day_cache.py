@@ -1,0 +1,92 @@
+"""Keeping on disk what is worked out from each day's grids, so that a new day costs only itself."""
+
+import hashlib
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+from sqlalchemy import Connection
+
+from db.radar.levels import Levels
+from db.radar.series import Series
+from db.store.frames import Frames
+from db.store.grids import pack, read_packed, unpack
+from db.support.errors import UserError
+from db.support.progress import progress
+from db.support.times import DAY
+from db.support.workers import parallel_map
+from db.workspace import Workspace
+
+TimedGrids = Iterator[tuple[int, Levels]]
+
+
+class DayCache:
+    """One file for each day of a series. Change `name` when the same frames give another result."""
+
+    def __init__(self, workspace: Workspace, series: Series, name: str) -> None:
+        self._folder, self._shape = workspace.cache / name / str(series.id), series.picture.shape
+        described = f"{series.picture.model_dump_json()} {series.scale.rates} {series.filtered}"
+        self._series_key = hashlib.sha256(described.encode()).digest()
+
+    def key(self, frames: Frames, more: str = "") -> bytes:
+        """A hash of the frames' times and grids, of how they are read, and of `more`."""
+        parts = self._series_key, frames.time.tobytes(), frames.sha256.tobytes(), more.encode()
+        return hashlib.sha256(b"".join(parts)).digest()
+
+    def load(self, name: object, key: bytes) -> bytes | None:
+        """What was saved under `name`, if it is whole and was saved with this `key`."""
+        with suppress(OSError, UserError):  # The checksum exposes a half-written file.
+            saved = self._path(name).read_bytes()
+            if saved.startswith(key):
+                return unpack(saved[len(key) :], (1, -1)).tobytes()
+        return None
+
+    def save(self, name: object, key: bytes, result: bytes) -> bytes:
+        with suppress(OSError):  # A cache that cannot be written costs only time.
+            self._folder.mkdir(parents=True, exist_ok=True)
+            self._path(name).write_bytes(key + pack(np.frombuffer(result, np.uint8)))
+        return result
+
+    def results(
+        self,
+        connection: Connection,
+        days: Mapping[int, Frames],
+        work: Callable[[TimedGrids], bytes],
+        title: str,
+    ) -> Iterator[bytes]:
+        """`work` of each day's frames, in order. Days that are not cached use all cores."""
+        keys = {day: self.key(frames) for day, frames in days.items()}
+        lacking = dict.fromkeys(day for day, key in keys.items() if not self._holds(day, key))
+
+        def job(day: int) -> tuple[int, list[bytes]]:
+            return day, read_packed(connection, days[day].id)
+
+        def do(job: tuple[int, list[bytes]]) -> bytes:
+            day, packed = job
+            grids = (unpack(one, self._shape) for one in packed)
+            return self.save(day, keys[day], work(zip(days[day].time.tolist(), grids, strict=True)))
+
+        fresh = parallel_map(do, map(job, lacking))
+        with progress(title, len(lacking)) as advance:
+            for day, key in keys.items():
+                if day in lacking:
+                    yield next(fresh)
+                    advance(1)
+                else:
+                    yield self.load(day, key) or do(job(day))
+
+    def _holds(self, day: int, key: bytes) -> bool:
+        with suppress(OSError), self._path(day).open("rb") as file:
+            return file.read(len(key)) == key
+        return False
+
+    def _path(self, name: object) -> Path:
+        return self._folder / str(name)
+
+
+def days_of(frames: Frames, *, before: int = 0, after: int = 0) -> dict[int, Frames]:
+    """By day since 1970, its frames and those up to so many seconds `before` and `after` it."""
+    days = np.unique(frames.time // DAY)
+    starts, ends = np.searchsorted(frames.time, [days * DAY - before, (days + 1) * DAY + after])
+    return {int(day): frames[a:b] for day, a, b in zip(days, starts, ends, strict=True)}

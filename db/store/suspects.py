@@ -1,0 +1,157 @@
+"""Suspect frames: those whose files are whole but whose weather cannot be right.
+
+Datasets, totals and training take their frames from `usable_frames`, which leaves them out. A
+forecast asks `Suspect.holds_at`, since it may know only the frames up to its own time. A person's
+mark overrules every rule.
+"""
+
+import json
+from dataclasses import dataclass
+
+import numpy as np
+from sqlalchemy import Connection
+
+from db.radar.continuity import LONGEST_DROPOUT, NEIGHBOURHOOD, NEVER, Continuity, Fault
+from db.radar.series import Series
+from db.store.day_cache import DayCache, TimedGrids, days_of
+from db.store.frames import Frames, frames_between, good_frames
+from db.store.repeats import repeats
+from db.store.state import recall, remember
+from db.support.errors import UserError
+from db.support.times import DAY, iso
+from db.workspace import Workspace
+
+FROZEN, MARKED = "frozen", "marked"
+BAD, GOOD = "bad", "good"
+
+# Each day is judged along with the frames this long before and after it.
+_BEFORE, _AFTER = LONGEST_DROPOUT + NEIGHBOURHOOD, NEIGHBOURHOOD
+
+
+@dataclass(frozen=True)
+class Suspect:
+    """A frame that is suspect from the time `since` up to the time `until`, both in seconds.
+
+    `amount` is how much echo is wrong, in km² at 1 mm/h. `mark` is a person's BAD or GOOD. A doubt
+    that is not `sure` stops a forecast, but is too slight to drop the frame from an archive.
+    """
+
+    time: int
+    reason: str
+    amount: int
+    since: int
+    until: int = NEVER
+    sure: bool = True
+    mark: str | None = None
+
+    @property
+    def left_out(self) -> bool:
+        """Whether the frame is suspect now that all frames are known."""
+        return self.sure and self.holds_at(NEVER - 1)
+
+    def holds_at(self, time: int) -> bool:
+        """Whether a forecast made at this time leaves the frame out."""
+        return self.mark != GOOD and self.since <= time < self.until
+
+
+def usable_frames(
+    workspace: Workspace,
+    connection: Connection,
+    series: Series,
+    *,
+    start: int | None = None,
+    end: int | None = None,
+) -> Frames:
+    """The good frames from `start` to `end` seconds, without the suspect ones."""
+    frames = good_frames(connection, series, start=start, end=end)
+    suspects = find_suspects(workspace, connection, series, start=start, end=end)
+    return frames[~np.isin(frames.time, [one.time for one in suspects if one.left_out])]
+
+
+def find_suspects(
+    workspace: Workspace,
+    connection: Connection,
+    series: Series,
+    *,
+    start: int | None = None,
+    end: int | None = None,
+) -> list[Suspect]:
+    """Every doubt about the frames from `start` to `end` seconds, in time order.
+
+    That includes doubts which a later frame or a person has lifted, but a frame has at most one
+    that lasts. The answer for a frame does not depend on the period asked for.
+    """
+    first, last = -NEVER if start is None else start, NEVER if end is None else end
+    first_day, last_day = first // DAY, last // DAY
+    frames = good_frames(
+        connection, series, start=first_day * DAY - _BEFORE, end=(last_day + 1) * DAY + _AFTER
+    )
+    found = _breaks(workspace, connection, series, frames, range(first_day, last_day + 1))
+    lasting = {one.time for one in found if one.until == NEVER}
+    found += [
+        Suspect(time, FROZEN, pixels, since=time, sure=sure)
+        for time, pixels, sure in repeats(connection, series, frames)
+        if time not in lasting
+    ]
+    marked = _with_marks(found, read_marks(connection, series, frames))
+    return sorted((one for one in marked if first <= one.time <= last), key=lambda one: one.time)
+
+
+def _breaks(
+    workspace: Workspace, connection: Connection, series: Series, frames: Frames, wanted: range
+) -> list[Suspect]:
+    """A composite that stands in for the radar sees other echo, so it is compared with nothing."""
+    judge = Continuity(series)
+
+    def work(grids: TimedGrids) -> bytes:
+        return json.dumps(list(judge.faults(grids))).encode()
+
+    days = days_of(frames[~frames.composite], before=_BEFORE, after=_AFTER)
+    days = {day: some for day, some in days.items() if day in wanted}
+    cache = DayCache(workspace, series, "suspects-1")
+    results = cache.results(connection, days, work, "Comparing days of frames")
+    return [
+        Suspect(*fault)
+        for result, day in zip(results, days, strict=True)
+        for fault in map(Fault._make, json.loads(result))
+        if fault.time // DAY == day
+    ]
+
+
+def _with_marks(found: list[Suspect], marks: dict[int, str]) -> list[Suspect]:
+    """A marked frame keeps the reason that the rules gave it, if they gave one."""
+    lasting = {one.time: one for one in found if one.left_out}
+    suspects = [one for one in found if one.time not in marks]
+    for time, mark in marks.items():
+        reason, amount = (one.reason, one.amount) if (one := lasting.get(time)) else (MARKED, 0)
+        suspects.append(Suspect(time, reason, amount, since=time, mark=mark))
+    return suspects
+
+
+def read_marks(connection: Connection, series: Series, frames: Frames) -> dict[int, str]:
+    """By time, people's marks on these frames. A mark holds only for the grid that was seen."""
+    marks = {}
+    for name, mark in (recall(connection, _marks_key(series)) or {}).items():
+        time, grid = name.split()
+        at = np.searchsorted(frames.time, int(time))
+        found = frames[at : at + 1]
+        if found.time.tolist() == [int(time)] and found.sha256.tobytes().hex() == grid:
+            marks[int(time)] = mark
+    return marks
+
+
+def save_mark(connection: Connection, series: Series, time: int, mark: str | None) -> str | None:
+    """Mark the frame BAD or GOOD, or with None leave it to the rules. Returns its mark before."""
+    frames = frames_between(connection, series, time, time)
+    if not frames:
+        raise UserError(f"{series.name} has no frame at {iso(time)}.")
+    marks = recall(connection, _marks_key(series)) or {}
+    name = f"{time} {frames[0].sha256.hex()}"
+    before: str | None = marks.pop(name, None)
+    marks |= {name: mark} if mark else {}
+    remember(connection, _marks_key(series), dict(sorted(marks.items())))
+    return before
+
+
+def _marks_key(series: Series) -> str:
+    return f"quality/marks/{series.name}"
