@@ -12,16 +12,19 @@ from sqlalchemy import Connection
 from curate.pictures.formats import SUFFIXES, DamagedPicture, open_picture, read_bytes
 from db.radar.places import Target
 from db.radar.series import Series
+from db.store.eras import bad_ground
+from db.store.lettering import always_lit
 from db.store.masks import (
     ALWAYS_LIT,
     AUTOMATIC,
+    BAD_GROUND,
     LEARNT,
     Mask,
-    always_lit,
+    current_mask,
     learn_overlays,
     mask_versions,
+    overlay_mask,
     save_mask,
-    series_mask,
     stored_mask,
 )
 from db.store.series import find_series
@@ -61,13 +64,15 @@ def make_mask(
     site: str | None = None,
     learn: bool = False,
     keep_lit: bool = False,
+    keep_ground: bool = False,
     picture: str | Path | None = None,
 ) -> MaskReport:
     """Save a mask as the series' next version, unless it equals the latest, and draw it.
 
     It hides what the transparent `overlays` (files or folders) draw on. With none, or with `learn`
     as well, it hides the pixels hidden in at least half of some month's archive frames. Unless
-    `keep_lit`, it also hides echo that is in every frame. Datasets and models keep their own mask.
+    `keep_lit`, it also hides echo that is in every frame, and unless `keep_ground`, the bad ground
+    found so far. Datasets and models keep their own mask.
     """
     _check_picture_name(picture)
     files = _overlay_files(overlays)
@@ -78,8 +83,10 @@ def make_mask(
             layers.append((LEARNT, learn_overlays(connection, chosen)))
         if not keep_lit:
             layers.append((ALWAYS_LIT, always_lit(connection, chosen)))
+        if not keep_ground:
+            layers.append((BAD_GROUND, np.logical_or(*bad_ground(workspace, connection, chosen))))
         origins = [name for name, layer in layers if layer.any()]
-        if not (origins or files or series_mask(connection, chosen).version):
+        if not (origins or files or keep_ground or overlay_mask(connection, chosen).version):
             raise UserError(
                 f"{chosen.name} has no archive frames to learn a mask from, and live frames alone "
                 "need none. To make one all the same, give overlay files: `curate mask FILE...`."
@@ -118,7 +125,7 @@ def show_mask(
     _check_picture_name(picture)
     with workspace.read() as connection:
         chosen = find_series(connection, series, site=site, settings=workspace.settings)
-        mask = series_mask(connection, chosen)
+        mask = current_mask(workspace, chosen)
         if not mask.version:
             raise UserError(
                 f"{chosen.name} has no mask yet, as its frames need none. Make one from overlay "
@@ -146,8 +153,7 @@ def _save_if_new(
             new = not (same_kind and np.array_equal(latest.hidden, wanted.hidden))
         if new:
             save_mask(connection, series, wanted.hidden, origin=wanted.origin)
-        mask = series_mask(connection, series)
-    return _draw_and_report(workspace, series, mask, picture, new=new)
+    return _draw_and_report(workspace, series, current_mask(workspace, series), picture, new=new)
 
 
 def read_overlay(path: Path, series: Series) -> Bools:

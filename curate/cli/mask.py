@@ -14,6 +14,7 @@ from db.support.errors import UserError
 @click.argument("overlays", nargs=-1, type=click.Path(exists=True, path_type=Path))
 @click.option("--learn", is_flag=True, help="Add what the archive frames hide to the overlays.")
 @click.option("--keep-lit", is_flag=True, help="Do not hide echo that is lit in every frame.")
+@click.option("--keep-ground", is_flag=True, help="Do not hide blind ground and hot spots.")
 @click.option("--use", type=int, metavar="N", help="Go back to mask N; 0 follows the frames again.")
 @click.option("--show", is_flag=True, help="Only draw the mask in use.")
 @click.option("--version", type=int, metavar="N", help="Only draw this earlier mask.")
@@ -31,6 +32,7 @@ def mask(
     overlays: Sequence[Path],
     learn: bool,
     keep_lit: bool,
+    keep_ground: bool,
     use: int | None,
     show: bool,
     version: int | None,
@@ -55,7 +57,10 @@ def mask(
     from db.workspace import Workspace
 
     workspace = Workspace(folder)
-    drawing, making = show or version is not None, bool(overlays or learn or keep_lit)
+    drawing, making = (
+        show or version is not None,
+        bool(overlays or learn or keep_lit or keep_ground),
+    )
     if drawing + making + (use is not None) > 1:
         raise UserError(
             "Do one at a time: draw a mask (--show, --version), go back to one (--use), "
@@ -73,6 +78,7 @@ def mask(
             site=site,
             learn=learn,
             keep_lit=keep_lit,
+            keep_ground=keep_ground,
             picture=picture,
         )
     lines = [

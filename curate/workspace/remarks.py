@@ -8,7 +8,8 @@ from db.radar.levels import highest_level
 from db.radar.profile import Profile
 from db.store.files.records import repeated_files
 from db.store.grids import file_grid, unpack
-from db.store.masks import always_lit, series_mask
+from db.store.lettering import always_lit
+from db.store.masks import overlay_mask
 from db.store.series import all_series, series_by_id
 from db.support.times import MINUTE, iso
 from db.workspace import Workspace
@@ -88,7 +89,7 @@ def always_lit_pixels(workspace: Workspace, codes: Collection[tuple[str, str]]) 
             if (series.site, series.product) in codes:
                 lit = always_lit(connection, series) & ~series.picture.unobserved()
                 if lit.any():
-                    hidden = bool(series_mask(connection, series).hidden[lit].all())
+                    hidden = bool(overlay_mask(connection, series).hidden[lit].all())
                     found.append(AlwaysLit(series.name, int(lit.sum()), hidden))
     return found
 

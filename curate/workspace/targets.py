@@ -11,10 +11,11 @@ from db.radar.series import Series
 from db.store.candidates import Echo, add_candidates, pixels_at
 from db.store.frames import good_frames
 from db.store.grids import map_grids
-from db.store.masks import require_visible, usually_hidden
+from db.store.masks import current_mask, require_visible, usually_hidden
 from db.store.series import all_series, matching_series
 from db.store.targets import count_candidates, delete_target, save_target, site_targets
 from db.support.errors import UserError, argument, unknown_choice
+from db.support.progress import note
 from db.workspace import Workspace
 
 MAX_SIZE = 64
@@ -138,10 +139,13 @@ def _put(workspace: Workspace, target: Target, instead_of: Target | None = None)
     seen: dict[tuple[int, bytes], Echo] = {}
     with workspace.read() as connection:
         of_site = matching_series(connection, site=target.site)
-        hidden = [usually_hidden(connection, series) for series in of_site]
+        masks = {series: current_mask(workspace, series) for series in of_site}
+        hidden = [usually_hidden(connection, series, mask) for series, mask in masks.items()]
         if all(one[target.place.slices].all() for one in hidden):
-            require_visible(target, hidden[0])
-        for series in of_site:
+            require_visible(target, hidden[0], masks[of_site[0]])
+        for series, mask in masks.items():
+            if bad := mask.bad_ground(target.place.slices):
+                note(f"In {series.name}, '{target.name}' is on bad ground, with {bad}, all hidden.")
             _echoes(connection, series, target.place, seen)
 
     # Frames imported since the scan above are read now, while no more can arrive.

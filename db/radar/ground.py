@@ -127,7 +127,9 @@ class Ground:
         blind = np.zeros_like(dark)
         for number in np.unique(zones[wide]):
             zone = zones == number
-            edge = (cv2.dilate(zone.view(np.uint8), self._square(2 * EDGE_KM)) > 0) & visible & ~dark
+            edge = (
+                (cv2.dilate(zone.view(np.uint8), self._square(2 * EDGE_KM)) > 0) & visible & ~dark
+            )
             if edge.any() and np.median(counts.wet_days[edge]) >= EDGE_WET_DAYS:
                 blind |= zone & dark
         return blind

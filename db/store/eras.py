@@ -17,9 +17,33 @@ from db.radar.series import Series
 from db.store.day_cache import DayCache, TimedGrids, days_of
 from db.store.frames import good_frames
 from db.store.suspects import read_marks, usable_frames
-from db.support.arrays import Array
+from db.support.arrays import Array, Bools
 from db.support.times import DAY, HOUR
 from db.workspace import Workspace
+
+
+def bad_ground(
+    workspace: Workspace,
+    connection: Connection,
+    series: Series,
+    *,
+    start: int | None = None,
+    end: int | None = None,
+) -> tuple[Bools, Bools]:
+    """The blind ground and the hot spots of the eras from `start` to `end` seconds.
+
+    A time that is in no era takes the next one, or after the last era, that one.
+    """
+    blind, hot = np.zeros((2, *series.picture.shape), bool)
+    earlier = None
+    for era in find_eras(workspace, connection, series):
+        if start is not None and era.last < start // DAY:
+            earlier = era.blind, era.hot
+            continue
+        earlier, blind, hot = None, blind | era.blind, hot | era.hot
+        if end is not None and era.last >= end // DAY:
+            break
+    return earlier or (blind, hot)
 
 
 def find_eras(workspace: Workspace, connection: Connection, series: Series) -> Iterator[Era]:

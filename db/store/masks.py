@@ -14,6 +14,7 @@ from db import schema
 from db.radar.levels import HIDDEN, Levels
 from db.radar.places import Place, Target
 from db.radar.series import Series
+from db.store.eras import bad_ground
 from db.store.frames import Frames, even_sample, frame_times, good_frames
 from db.store.grids import pack, read_grids, unpack
 from db.store.lettering import always_lit
@@ -25,8 +26,8 @@ FRAMES_PER_MONTH = 48
 
 # A version with this origin stores no pixels: the mask is learnt from the frames whenever needed.
 AUTOMATIC = "follows the frames"
-# Any other version's origin lists its layers: the names of overlay files, and these two.
-LEARNT, ALWAYS_LIT = "learnt from archive frames", "lit in every frame"
+# Any other version's origin lists its layers: the names of overlay files, and these three.
+LEARNT, ALWAYS_LIT, BAD_GROUND = "learnt from archive frames", "lit in every frame", "bad ground"
 
 Learnt = dict[str, Bools]
 
@@ -38,12 +39,20 @@ class Mask:
     """`hidden` is (rows, cols) and includes what is off the map or out of range.
 
     Version 0 hides only that. An automatic mask changes with the frames and keeps its version, so
-    it takes `sha256` to tell two masks apart.
+    it takes `sha256` to tell two masks apart. It also hides the `blind` ground and `hot` spots.
     """
 
     version: int
     hidden: Bools
     origin: str = AUTOMATIC
+    blind: Bools | None = None
+    hot: Bools | None = None
+
+    def bad_ground(self, where: tuple[slice, ...] = ()) -> str:
+        """What is hidden there as bad ground, such as "4 pixels of hot spots"; empty if nothing."""
+        kinds = (self.blind, "that no radar sees"), (self.hot, "of hot spots")
+        counts = ((int(one[where].sum()), kind) for one, kind in kinds if one is not None)
+        return " and ".join(f"{n:,} pixel{'s' * (n > 1)} {kind}" for n, kind in counts if n)
 
     @cached_property
     def sha256(self) -> str:
@@ -57,22 +66,29 @@ class Mask:
         return self.hidden * np.uint8(HIDDEN)
 
 
-def current_mask(workspace: Workspace, series: Series) -> Mask:
-    """The same as `series_mask`, but overlays that had to be learnt are cached in the database."""
+def current_mask(
+    workspace: Workspace, series: Series, *, start: int | None = None, end: int | None = None
+) -> Mask:
+    """The mask that new datasets, exports and models take.
+
+    It is the latest that the user made. Or else it is learnt from the frames as they are now, and
+    hides what is bad ground in any era that the period from `start` to `end` seconds touches.
+    """
     with workspace.read() as connection:
         to_cache: Learnt = {}
-        mask = series_mask(connection, series, to_cache)
+        mask = overlay_mask(connection, series, to_cache)
+        if mask.origin == AUTOMATIC:
+            blind, hot = bad_ground(workspace, connection, series, start=start, end=end)
+            version = mask.version or int(blind.any() or hot.any())
+            mask = Mask(version, mask.hidden | blind | hot, blind=blind, hot=hot)
     for cache_key, overlays in () if workspace.read_only else to_cache.items():
         with workspace.write() as connection:
             _store(connection, series, 0, overlays, cache_key)
     return mask
 
 
-def series_mask(connection: Connection, series: Series, to_cache: Learnt | None = None) -> Mask:
-    """The mask that new datasets, exports and models take.
-
-    It is the latest that the user made, or else is learnt from the frames as they are now.
-    """
+def overlay_mask(connection: Connection, series: Series, to_cache: Learnt | None = None) -> Mask:
+    """`current_mask` without the bad ground, which takes a pass over the frames to find."""
     latest = stored_mask(connection, series)
     if latest and latest.origin != AUTOMATIC:
         return latest
@@ -163,13 +179,13 @@ def _store(
     connection.execute(statement.on_conflict_do_update(["series_id", "version"], set_=values))
 
 
-def usually_hidden(connection: Connection, series: Series) -> Bools:
-    """The mask, and what recent frames hide themselves, such as borders."""
+def usually_hidden(connection: Connection, series: Series, mask: Mask | None = None) -> Bools:
+    """The mask, by default that of overlays, and what recent frames hide, such as borders."""
     recent = frame_times(connection, series)[-1000:]
     frames = good_frames(connection, series, start=int(recent[0]) if len(recent) else None)
     frames = frames[~frames.composite]
     own = often_hidden(connection, series, frames, fewest=min(len(frames), 2))
-    return series_mask(connection, series).hidden | own
+    return (mask or overlay_mask(connection, series)).hidden | own
 
 
 def nearest_visible(place: Place, hidden: Bools) -> Place | None:
@@ -186,10 +202,16 @@ def nearest_visible(place: Place, hidden: Bools) -> Place | None:
     return Place(row, col, place.size)
 
 
-def require_visible(target: Target, hidden: Bools) -> None:
-    """Refuse a target that is wholly hidden, naming the nearest place that is wholly visible."""
+def require_visible(target: Target, hidden: Bools, mask: Mask | None = None) -> None:
+    """Refuse a target that is wholly hidden, naming the nearest place that is wholly visible.
+
+    With the `mask`, the message says so if bad ground is the cause.
+    """
     nearest = nearest_visible(target.place, hidden)
     if nearest != target.place:
+        cause = "under an overlay, off the map or out of the radar's range"
+        if bad := mask and mask.bad_ground(target.place.slices):
+            cause = f"it is on bad ground, with {bad} (see `curate quality`)"
         advice = "No place of its size is clear."
         if nearest:
             option = argument("pixel")  # `pixel=` in Python, and `--pixel` under a command.
@@ -197,5 +219,5 @@ def require_visible(target: Target, hidden: Bools) -> None:
             advice = f"The nearest visible place is {option}{value}."
         raise UserError(
             f"Target '{target.name}' at pixel {target.place.row},{target.place.col} is wholly "
-            f"hidden: under an overlay, off the map or out of the radar's range. {advice}"
+            f"hidden: {cause}. {advice}"
         )

@@ -6,6 +6,7 @@ mark overrules every rule.
 """
 
 import json
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -95,6 +96,12 @@ def find_suspects(
     ]
     marked = _with_marks(found, read_marks(connection, series, frames))
     return sorted((one for one in marked if first <= one.time <= last), key=lambda one: one.time)
+
+
+def count_by_reason(suspects: list[Suspect]) -> str:
+    """The frames that are left out, such as "12 frozen, 1 dropout"; empty if there are none."""
+    counts = Counter(one.reason for one in suspects if one.left_out)
+    return ", ".join(f"{count:,} {reason}" for reason, count in counts.most_common())
 
 
 def _breaks(

@@ -15,12 +15,13 @@ from db.radar.series import Series
 from db.settings import Settings
 from db.store.cleaning import current_cleaner
 from db.store.files.records import import_options
-from db.store.frames import Frames, coarse_legend_notes, even_sample, good_frames
+from db.store.frames import Frames, coarse_legend_notes, even_sample
 from db.store.grids import read_grids
 from db.store.labels import LabelCount, label_counts
 from db.store.masks import Mask, current_mask
 from db.store.models import current_model
 from db.store.series import all_series
+from db.store.suspects import count_by_reason, find_suspects, usable_frames
 from db.support.arrays import Ints
 from db.support.splits import Ranges, assign
 from db.support.times import parse_time, to_seconds
@@ -36,7 +37,8 @@ class SourceFacts:
     """A series' `frames` from the first split's start to the last one's end, and each one's split.
 
     `expected` also counts missing frames. `gaps` has the times before and after the longest gaps.
-    `hidden_share` is the part of the map that no frame shows. `import_options` are each set of
+    `hidden_share` is the part of the map that no frame shows. `suspects` counts by reason the
+    frames that were left out. `import_options` are each set of
     options with which numeric files were imported.
     """
 
@@ -49,6 +51,7 @@ class SourceFacts:
     gaps: list[tuple[int, int]]
     labels: list[LabelCount]
     hidden_share: float
+    suspects: str
     import_options: list[dict[str, Any]]
 
     @property
@@ -118,7 +121,8 @@ def _source(
     workspace: Workspace, connection: Connection, series: Series, ranges: Ranges, *, cleaned: bool
 ) -> SourceFacts:
     ends = [end for spans in ranges.values() for span in spans for end in span]
-    frames = good_frames(connection, series, start=min(ends), end=max(ends))
+    frames = usable_frames(workspace, connection, series, start=min(ends), end=max(ends))
+    suspects = find_suspects(workspace, connection, series, start=min(ends), end=max(ends))
     times, steps = frames.time, np.diff(frames.time)
     cadence = cadences(times, usual_minutes=series.profile.cadence_minutes)
     missing = missing_times(times, cadence, longest_gap=max(ends) - min(ends))
@@ -135,6 +139,7 @@ def _source(
         gaps=[(int(times[at]), int(times[at + 1])) for at in longest],
         labels=label_counts(connection, series, min(ends), max(ends)),
         hidden_share=_hidden_share(connection, series, mask, frames),
+        suspects=count_by_reason(suspects),
         import_options=import_options(connection, series),
     )
 

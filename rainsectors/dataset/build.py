@@ -179,7 +179,7 @@ def _targets(
             seen = (one for one in targets if not source.mask.hidden[one.place.slices].all())
             found.append([] if names else list(seen))
         for target in found[-1]:
-            require_visible(target, source.mask.hidden)
+            require_visible(target, source.mask.hidden, source.mask)
     return found
 
 
@@ -197,13 +197,13 @@ def _series_part(
     gaps = find_recipe(options.recipe).takes_gaps
     edges = [edge for spans in ranges.values() for span in spans for edge in span]
     start, end = min(edges, default=None), max(edges, default=None)
-    timeline = Timeline.read(connection, series, start, end, bridge_gaps=gaps)
+    timeline = Timeline.read(workspace, connection, series, start, end, bridge_gaps=gaps)
     if not len(timeline.frames):
         where = " in the ranges given" if ranges else ""
         raise UserError(f"{series.name} has no good frame{where}. `curate status` shows its dates.")
     places = [target.place for target in targets]
     if options.borrow:
-        hidden = usually_hidden(connection, series)
+        hidden = usually_hidden(connection, series, source.mask)
         places += borrowing.borrow_places(
             options.borrow, picture=series.picture, hidden=hidden, targets=places
         )

@@ -11,9 +11,11 @@ from sqlalchemy import Connection
 from db.radar.cadence import LONG_GAP, Times
 from db.radar.places import Place
 from db.radar.series import Series
-from db.store.frames import Coverage, Frames, coverage, good_frames
+from db.store.frames import Coverage, Frames, coverage
+from db.store.suspects import usable_frames
 from db.support.arrays import Array, Bools, Ints
 from db.support.times import DAY, HOUR, MINUTE
+from db.workspace import Workspace
 
 STEP = 10 * MINUTE
 SLOTS = 6
@@ -93,6 +95,7 @@ class Timeline:
     @classmethod
     def read(
         cls,
+        workspace: Workspace,
         connection: Connection,
         series: Series,
         start: int | None = None,
@@ -101,8 +104,8 @@ class Timeline:
         issued: Times | None = None,
         bridge_gaps: bool = False,
     ) -> Self:
-        """Of the frames from `start` to `end` seconds; by default, at all of their issue times."""
-        frames = good_frames(connection, series, start=start, end=end)
+        """Of the usable frames from `start` to `end` seconds; by default, at all issue times."""
+        frames = usable_frames(workspace, connection, series, start=start, end=end)
         issued = issue_times(frames.time) if issued is None else issued
         return cls.of(frames, coverage(connection, series), issued, bridge_gaps=bridge_gaps)
 
@@ -116,10 +119,12 @@ class Timeline:
         )
 
     @classmethod
-    def around(cls, connection: Connection, series: Series, issued: Times, gaps: bool) -> Self:
+    def around(
+        cls, workspace: Workspace, connection: Connection, series: Series, issued: Times, gaps: bool
+    ) -> Self:
         """At these sorted issue times. With `gaps`, empty slots are `bridged`."""
         start, end = (issued[0] - DAY, issued[-1]) if len(issued) else (0, 0)
-        return cls.read(connection, series, start, end, issued=issued, bridge_gaps=gaps)
+        return cls.read(workspace, connection, series, start, end, issued=issued, bridge_gaps=gaps)
 
     def __getitem__(self, which: Bools | Ints) -> Self:
         """Some of the issue times."""

@@ -15,6 +15,7 @@ from sqlalchemy import Connection
 from db.radar.cadence import Times
 from db.radar.places import Target
 from db.store.frames import Frames, frame_times, good_frames
+from db.store.suspects import FROZEN
 from db.support.arrays import Bools
 from db.support.atomic_writes import whole
 from db.support.models.versions import ModelChoice
@@ -142,7 +143,7 @@ class Forecaster:
             inputs = self._inputs(connection, issued)
             if (usable := inputs.timeline.usable).any():
                 return self._forecasts(connection, inputs.timeline[usable], of=len(issued))
-        reason = self._frozen(inputs) or (
+        reason = self._suspect(inputs) or (
             f"A forecast needs {self._needs}, and {self.series.name} has them at no 10-minute mark "
             f"of that period. {wording.frames_held(times)}"
         )
@@ -177,8 +178,14 @@ class Forecaster:
             return nearest(issued[issued < clock], -1), nearest(issued[issued > clock], 0)
 
     def _inputs(self, connection: Connection, issued: Times, until: int | None = None) -> Inputs:
-        source = self._view.source
-        return Inputs.read(connection, source, issued, bridge_gaps=self._takes_gaps, until=until)
+        return Inputs.read(
+            self.workspace,
+            connection,
+            self.series,
+            issued,
+            bridge_gaps=self._takes_gaps,
+            until=until,
+        )
 
     def _one(self, marks: Times, clock: int, *, present: bool) -> tuple[Forecasts, Frames]:
         with self.workspace.read() as connection:
@@ -195,18 +202,20 @@ class Forecaster:
             before = times[times <= clock][-SLOTS:]
             start = before[0] if len(before) else clock
             frames = good_frames(connection, self.series, start=start, end=clock)
-        reason = self._frozen(inputs) or wording.none_now(
+        reason = self._suspect(inputs) or wording.none_now(
             self.series, times, clock, needs=self._needs, present=present
         )
         return self.no_forecast(reason), frames
 
-    def _frozen(self, inputs: Inputs) -> str | None:
-        """The reason for having no forecast, if it is that the last frames are all repeats."""
-        timeline, last_repeat = inputs.timeline, inputs.repeated.max(initial=0)
+    def _suspect(self, inputs: Inputs) -> str | None:
+        """The reason for having no forecast, if it is that the last frames are suspect."""
+        timeline, last = inputs.timeline, inputs.suspects[-1] if inputs.suspects else None
+        if not last or last.time <= timeline.issued.max(initial=0) - FRESH:
+            return None
+        if last.reason != FROZEN:
+            return wording.suspect(self.series, last)
         last_new = timeline.frames.time.max(initial=0)
-        if last_repeat > max(last_new, timeline.issued.max(initial=0) - FRESH):
-            return wording.frozen(self.series, last_new)
-        return None
+        return wording.frozen(self.series, last_new) if last.time > last_new else None
 
     def _forecasts(
         self, connection: Connection, timeline: Timeline, *, of: int, clock: int | None = None

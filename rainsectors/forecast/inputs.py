@@ -1,22 +1,25 @@
 """Which frames a forecast may rest on, and whether they show the ground around its targets."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 from sqlalchemy import Connection
 
 from db.radar.cadence import Times
+from db.radar.continuity import NEVER
 from db.radar.levels import HIDDEN
 from db.radar.places import Target
+from db.radar.series import Series
 from db.store.frames import coverage, good_frames
 from db.store.grids import read_grids
-from db.store.repeats import repeats
-from db.support.arrays import Bools
+from db.store.suspects import Suspect, find_suspects
+from db.support.arrays import Bools, Ints
 from db.support.times import DAY
+from db.workspace import Workspace
 from rainsectors.features.source import FrameSource
-from rainsectors.features.windows import STEP, Timeline
+from rainsectors.features.windows import SLOTS, STEP, Timeline
 
 # A target has a forecast only if the newest frame shows most of the square that reaches this far
 # from it on each side.
@@ -25,36 +28,53 @@ NEAR_KM = 10
 
 @dataclass(frozen=True)
 class Inputs:
-    """A `timeline` without the frames that a frozen feed repeated, whose times are `repeated`.
+    """A `timeline` in which each issue time does without the frames that were suspect by then.
 
     An issue time takes composites of other radars only if the radar's own frames are too few.
+    `suspects` are those of the last issue time.
     """
 
     timeline: Timeline
-    repeated: Times
+    suspects: list[Suspect]
 
     @classmethod
     def read(
         cls,
+        workspace: Workspace,
         connection: Connection,
-        source: FrameSource,
+        series: Series,
         issued: Times,
         *,
         bridge_gaps: bool,
         until: int | None = None,
     ) -> Self:
         """For the sorted times `issued`, from the frames up to `until`."""
-        series = source.series
-        start, end = (issued[0] - DAY, issued[-1]) if len(issued) else (0, 0)
-        frames = good_frames(connection, series, start=start, end=min(end, until or end))
-        repeated = repeats(connection, series, frames, source.mask.hidden)
-        new, times = frames[~repeated], coverage(connection, series)
+        start, end = (int(issued[0]) - DAY, int(issued[-1])) if len(issued) else (0, 0)
+        end, times = min(end, until or end), coverage(connection, series)
+        suspects = find_suspects(workspace, connection, series, start=start, end=end)
+        frames = good_frames(connection, series, start=start, end=end)
+        frames = frames[~np.isin(frames.time, [one.time for one in suspects if _always(one)])]
+        passing = [one for one in suspects if not _always(one)]
 
-        timeline = Timeline.of(new, times, issued, bridge_gaps=bridge_gaps)
-        own = Timeline.of(new[~new.composite], times, issued, bridge_gaps=bridge_gaps)
-        inputs = timeline.inputs.copy()
-        inputs[own.usable] = np.flatnonzero(~new.composite)[own.inputs[own.usable]]
-        return cls(replace(timeline, inputs=inputs), frames.time[repeated])
+        def choose(issued: Times, clock: int, among: Ints) -> Ints:
+            suspect = [one.time for one in passing if one.holds_at(clock)]
+            kept = among[~np.isin(frames.time[among], suspect)]
+            inputs = np.full((len(issued), SLOTS), -1)
+            for some in (kept, kept[~frames.composite[kept]]):
+                found = Timeline.of(frames[some], times, issued, bridge_gaps=bridge_gaps)
+                better = found.usable | (some is kept)
+                inputs[better] = np.append(some, -1)[found.inputs[better]]
+            return inputs
+
+        inputs, clocks = choose(issued, end, np.arange(len(frames))), np.minimum(issued, end)
+        # From a frame until the later one that settles it, less was known than is known at the end.
+        for one in passing:
+            settled = one.since if one.until == NEVER else one.until
+            for at in range(*np.searchsorted(clocks, [one.time, settled])):
+                recent = np.searchsorted(frames.time, [clocks[at] - DAY, clocks[at] + 1])
+                inputs[at] = choose(issued[at : at + 1], clocks[at], np.arange(*recent))[0]
+        timeline = Timeline(frames, times, issued, inputs)
+        return cls(timeline, [one for one in suspects if one.holds_at(end)])
 
     def latest(self, since: int) -> Timeline:
         """The issue time that stands for the present, if any has a frame from `since` on.
@@ -68,6 +88,11 @@ class Inputs:
         own = ~from_composites(timeline) & (timeline.issued < newest_own + STEP)
         due = own if own.any() else timeline.issued < newest + STEP
         return timeline[np.flatnonzero(due)[-1:]]
+
+
+def _always(suspect: Suspect) -> bool:
+    """Whether the frame has been suspect ever since it came."""
+    return suspect.holds_at(suspect.time) and suspect.until == NEVER
 
 
 def from_composites(timeline: Timeline) -> Bools:

@@ -6,6 +6,7 @@ import numpy as np
 
 from db.radar.cadence import Times
 from db.radar.series import Series
+from db.store.suspects import Suspect
 from db.support.times import DAY, HOUR, MINUTE, iso, utc_text
 from rainsectors.features.windows import RECENT, months_of
 from rainsectors.model.nowcaster import NowcasterCard
@@ -44,6 +45,13 @@ def unseen(series: Series, names: list[str], *, composites: bool) -> str:
     if composites:
         return f"{series.site} is down, and none of its neighbours sees {' or '.join(names)}."
     return f"The frames of {series.name} have no data around {' or '.join(names)}."
+
+
+def suspect(series: Series, frame: Suspect) -> str:
+    return (
+        f"The frame of {series.name} at {utc_text(frame.time)} is suspect ({frame.reason}), and "
+        "too few are left without it. `curate quality` shows it."
+    )
 
 
 def frozen(series: Series, since: int) -> str:

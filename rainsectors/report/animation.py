@@ -66,9 +66,9 @@ def render(
             name, place = "the radar", Place(*radar)
         else:
             (found,) = find_targets(connection, chosen.site, [target] if target else [])
-            require_visible(found, mask.hidden)
+            require_visible(found, mask.hidden, mask)
             name, place = found.name, found.place
-        timeline = _period(connection, chosen, mask, *period_seconds(start, end))
+        timeline = _period(workspace, connection, chosen, mask, *period_seconds(start, end))
         reader = FrameReader(workspace, connection, source, timeline.frames)
         first, *rest = _pictures(reader, make_view(recipe, source, [place]), timeline, name)
     with whole(Path(out)) as draft:
@@ -78,10 +78,15 @@ def render(
 
 
 def _period(
-    connection: Connection, series: Series, mask: Mask, start: int | None, end: int | None
+    workspace: Workspace,
+    connection: Connection,
+    series: Series,
+    mask: Mask,
+    start: int | None,
+    end: int | None,
 ) -> Timeline:
     """The windows to draw, all with their inputs."""
-    every = Timeline.read(connection, series)
+    every = Timeline.read(workspace, connection, series)
     every = every[every.usable]
     frames, issued, inputs = every.frames, every.issued, every.inputs
     if start and end:

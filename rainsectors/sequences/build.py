@@ -54,7 +54,7 @@ def build_sequences(
     sources = find_sources(workspace, series, clean=True)
     shape = _crop_shape(sources, crop)
     with workspace.read() as connection:
-        every = [find_runs(connection, source, settings) for source in sources]
+        every = [find_runs(workspace, connection, source, settings) for source in sources]
         ranges = _checked_ranges(every, ranges)
         kept = [runs.within(ranges) for runs in every]
         with whole(out) as draft:

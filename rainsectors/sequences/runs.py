@@ -6,10 +6,12 @@ import numpy as np
 from sqlalchemy import Connection
 
 from db.radar.cadence import Times
-from db.store.frames import Frames, coverage, good_frames
+from db.store.frames import Frames, coverage
+from db.store.suspects import usable_frames
 from db.support.arrays import Ints
 from db.support.errors import UserError, argument
 from db.support.splits import NO_SPLIT, Ranges, assign
+from db.workspace import Workspace
 from rainsectors.features.source import FrameSource
 from rainsectors.sequences.sampling import sequence_starts
 
@@ -64,8 +66,11 @@ class Runs:
         return replace(self, frames=self.frames[used], starts=starts, steps=self.steps[kept])
 
 
-def find_runs(connection: Connection, source: FrameSource, settings: SequenceOptions) -> Runs:
-    frames, held = good_frames(connection, source.series), coverage(connection, source.series)
+def find_runs(
+    workspace: Workspace, connection: Connection, source: FrameSource, settings: SequenceOptions
+) -> Runs:
+    frames = usable_frames(workspace, connection, source.series)
+    held = coverage(connection, source.series)
     cadence = held.cadence[np.searchsorted(held.known, frames.time)]
     starts = sequence_starts(
         frames.time, cadence, frames.composite, inputs=settings.inputs, outputs=settings.outputs

@@ -102,7 +102,9 @@ def from_frames(
         places = [place_of(windows.places[n]) for n in numbers]
         view = make_view(recipe, source_of(series), places, on_radar=on_radar)
         with workspace.read() as connection:
-            timeline = Timeline.around(connection, series, issued, RECIPES[recipe].takes_gaps)
+            timeline = Timeline.around(
+                workspace, connection, series, issued, RECIPES[recipe].takes_gaps
+            )
             usable = timeline.usable[when]
             here, place = here[usable], place[usable]
             wanted = np.zeros((len(issued), len(places)), bool)

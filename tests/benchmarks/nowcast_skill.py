@@ -92,7 +92,7 @@ def pysteps_shares(workspace, path, windows, *, ensemble):
     with workspace.read() as connection:
         series = find_series(connection)
         picture, frames = series.picture, good_frames(connection, series)
-        inputs = Timeline.read(connection, series, issued=issued).inputs[:, -4:]
+        inputs = Timeline.read(workspace, connection, series, issued=issued).inputs[:, -4:]
 
         @lru_cache(8)
         def field(index):
