@@ -11,9 +11,10 @@ import cv2
 import numpy as np
 
 from db.radar.levels import HIDDEN, Levels, rate_table
+from db.radar.neighbours import near
 from db.radar.series import Series
 from db.support.arrays import Array, Bools
-from db.support.times import MINUTE
+from db.support.times import DAY, HOUR, MINUTE
 
 # One frame in this long is counted.
 SAMPLE_SECONDS = 15 * MINUTE
@@ -24,21 +25,24 @@ RAIN_KM = 5
 # A day is wet at a pixel if such a square had this rate, which birds and insects seldom reach.
 WET_MM_H = 1
 
-# Ground is called blind only once this share of the map has had so many wet days.
-WET_SHARE, WET_DAYS = 0.4, 6
+# Ordinary ground is the wettest of this share of the map. Blind ground is looked for once that has
+# had the first number of wet days, and an era is complete after the second.
+WET_SHARE, FEWEST_WET_DAYS, WET_DAYS_PER_ERA = 0.4, 6, 12
 # Blind ground holds a square this wide, and has rain on so many days within reach of its edge.
-BLIND_KM, EDGE_KM, EDGE_WET_DAYS = 10, 20, 2
+BLIND_KM, EDGE_KM, EDGE_DAYS = 10, 20, 3
 # A stray echo is allowed on blind ground for every so many wet days of ordinary ground.
 WET_DAYS_PER_STRAY = 10
 
-# A hot spot has this many times the rate around it in at least this number and this share of its
-# frames inside rain, and also this many times the total of the ground within reach.
-HOT_FACTOR, HOT_FRAMES, HOT_SHARE, HOT_REACH_KM = 3, 10, 0.25, 7
+# A hot spot has this many times the rate around it, in at least so many different hours and in
+# this share of its frames inside rain.
+HOT_FACTOR, HOT_HOURS, HOT_SHARE = 3, 5, 0.15
+# Its total is also this many times the median within reach, which must be at least so many mm.
+TOTAL_FACTOR, HOT_REACH_KM, FEWEST_MM = 4, 7, 5
 
 
 class Counts(NamedTuple):
     """For each pixel of the map: the days on which it was visible, lit and wet; its frames inside
-    rain, and those of them in which it stood out; and the sum of its rates, in steps.
+    rain, those of them in which it stood out, and in how many hours; and its summed rates in steps.
     """
 
     seen_days: Array
@@ -46,6 +50,7 @@ class Counts(NamedTuple):
     wet_days: Array
     in_rain: Array
     hot: Array
+    hot_hours: Array
     total: Array
 
 
@@ -64,7 +69,7 @@ class Era:
 
 
 class Ground:
-    """The judge of one series' ground. Counts are passed as one array, (6, rows, cols)."""
+    """The judge of one series' ground. Counts are passed as one array, (7, rows, cols)."""
 
     def __init__(self, series: Series) -> None:
         self._picture, self._area = series.picture, series.picture.area.slices
@@ -74,12 +79,13 @@ class Ground:
         steps = np.ceil(rate_table(series.scale.rates) / STEP_MM_H).clip(max=HIDDEN - 1)
         self._steps = np.nan_to_num(steps, nan=HIDDEN).astype(np.uint8)
 
-    def count_day(self, grids: Iterable[Levels]) -> Array:
-        """The counts of one day's sample of frames, as uint16."""
-        square, shape = self._square(RAIN_KM), self._observed.shape
-        seen, lit, wettest, in_rain, hot = np.zeros((5, *shape), np.uint8)
+    def count_day(self, frames: Iterable[tuple[int, Levels]]) -> Array:
+        """The counts of one day's sample of frames, which are (time, grid), as uint16."""
+        side, shape = 2 * self._pixels(RAIN_KM / 2 - 0.5) + 1, self._observed.shape
+        square = np.ones((side, side), np.uint8)
+        seen, lit, wettest, in_rain, hot, hot_hours, last_hot_hour = np.zeros((7, *shape), np.uint8)
         total = np.zeros(shape, np.uint16)
-        for levels in grids:
+        for time, levels in frames:
             steps = cv2.LUT(levels[self._area], self._steps)
             visible = cv2.compare(steps, HIDDEN, cv2.CMP_NE)
             around = cv2.morphologyEx(steps, cv2.MORPH_OPEN, square) & visible
@@ -89,18 +95,22 @@ class Ground:
             lit |= steps
             np.maximum(wettest, around, out=wettest)
             in_rain += raining.view(np.uint8)
-            hot += (raining & (steps // HOT_FACTOR >= around)).view(np.uint8)
+            stands_out = (raining & (steps // HOT_FACTOR >= around)).view(np.uint8)
+            hot += stands_out
+            hour = stands_out * np.uint8(1 + time % DAY // HOUR)
+            hot_hours += (hour > last_hot_hour).view(np.uint8)
+            np.maximum(last_hot_hour, hour, out=last_hot_hour)
             total += steps
         wet = wettest >= WET_MM_H / STEP_MM_H
-        return np.array(Counts(seen > 0, lit > 0, wet, in_rain, hot, total), np.uint16)
+        return np.array(Counts(seen > 0, lit > 0, wet, in_rain, hot, hot_hours, total), np.uint16)
 
-    def has_enough_rain(self, sums: Array) -> bool:
-        return self._usual_wet_days(Counts(*sums)) >= WET_DAYS
+    def completes_an_era(self, sums: Array) -> bool:
+        return self._usual_wet_days(Counts(*sums)) >= WET_DAYS_PER_ERA
 
     def judge(self, first: int, last: int, sums: Array) -> Era:
-        counts, enough = Counts(*sums), self.has_enough_rain(sums)
+        counts = Counts(*sums)
         blind, hot = np.zeros((2, *self._picture.shape), bool)
-        if enough:
+        if enough := self._usual_wet_days(counts) >= FEWEST_WET_DAYS:
             blind[self._area] = self._blind(counts)
         hot[self._area] = self._hot(counts)
         return Era(first, last, enough, blind, hot)
@@ -115,39 +125,47 @@ class Ground:
     def _blind(self, counts: Counts) -> Bools:
         """Wide ground with no echo, although it rained again and again just beside it.
 
-        Ground that is only dry, as in the lee of mountains, has little rain at its edge too.
+        Ground that is only dry, as in the lee of mountains, has little rain at its edge too. Cover
+        fades towards the rim of a map, so beside a zone that reaches the rim, any echo counts.
         """
         visible = self._visible(counts)
         dark = visible & (counts.lit_days <= self._usual_wet_days(counts) // WET_DAYS_PER_STRAY)
         # Thin overlays must not cut a zone into pieces.
-        joined = cv2.morphologyEx(dark.view(np.uint8), cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8))
-        joined = (dark | (joined > 0) & ~visible).view(np.uint8)
-        _, zones = cv2.connectedComponents(joined, connectivity=4)
-        wide = cv2.erode(joined, self._square(BLIND_KM), borderValue=0) > 0
-        blind = np.zeros_like(dark)
-        for number in np.unique(zones[wide]):
+        joined = dark | (_inside(near(dark, 1), 1) & ~visible)
+        _, zones = cv2.connectedComponents(joined.view(np.uint8), connectivity=4)
+        rim, blind = ~_inside(self._observed, 3), np.zeros_like(dark)
+        for number in np.unique(zones[_inside(joined, self._pixels(BLIND_KM / 2))]):
             zone = zones == number
-            edge = (
-                (cv2.dilate(zone.view(np.uint8), self._square(2 * EDGE_KM)) > 0) & visible & ~dark
-            )
-            if edge.any() and np.median(counts.wet_days[edge]) >= EDGE_WET_DAYS:
+            edge = near(zone, self._pixels(EDGE_KM)) & visible & ~dark
+            days = counts.lit_days if (zone & rim).any() else counts.wet_days
+            if edge.any() and np.median(days[edge]) >= EDGE_DAYS:
                 blind |= zone & dark
         return blind
 
     def _hot(self, counts: Counts) -> Bools:
-        """A storm that stands still makes a peak too, but not one that outlasts the rain's changes.
+        """A storm that stands still makes a peak too, but a wider one, and for fewer hours.
 
         Clutter that rain drowns out is left to the cleaning, since its pixels measure rain rightly.
         """
-        often = counts.hot >= np.maximum(HOT_FRAMES, HOT_SHARE * counts.in_rain)
+        often = (counts.hot_hours >= HOT_HOURS) & (counts.hot >= HOT_SHARE * counts.in_rain)
         lit = self._visible(counts) & (counts.lit_days > 0)
-        reach, hot = len(self._square(2 * HOT_REACH_KM)) // 2, np.zeros_like(lit)
+        mm, hot = counts.total * (STEP_MM_H * SAMPLE_SECONDS / HOUR), np.zeros_like(lit)
         for row, col in np.argwhere(often & lit).tolist():
-            near = tuple(slice(max(at - reach, 0), at + reach + 1) for at in (row, col))
-            usual = np.median(counts.total[near][lit[near]])
-            hot[row, col] = counts.total[row, col] >= HOT_FACTOR * usual
+            wide, close = (self._around(row, col, km) for km in (HOT_REACH_KM, 1))
+            usual = np.median(mm[wide][lit[wide]])
+            if usual >= FEWEST_MM and mm[row, col] >= TOTAL_FACTOR * usual:
+                hot[close] |= mm[close] >= TOTAL_FACTOR / 2 * usual  # The spot and its flanks.
         return hot
 
-    def _square(self, km: float) -> Levels:
-        side = 2 * max(1, round((km / self._picture.km_per_pixel - 1) / 2)) + 1
-        return np.ones((side, side), np.uint8)
+    def _around(self, row: int, col: int, km: float) -> tuple[slice, ...]:
+        reach = self._pixels(km)
+        return tuple(slice(max(at - reach, 0), at + reach + 1) for at in (row, col))
+
+    def _pixels(self, km: float) -> int:
+        return max(1, round(km / self._picture.km_per_pixel))
+
+
+def _inside(pixels: Bools, reach: int) -> Bools:
+    """The pixels that have only such pixels within `reach`, and are that far from the border."""
+    square = np.ones((2 * reach + 1,) * 2, np.uint8)
+    return cv2.erode(pixels.view(np.uint8), square, borderValue=[0]) > 0

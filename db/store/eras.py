@@ -75,7 +75,7 @@ def _judge(
     ground = Ground(series)
 
     def work(grids: TimedGrids) -> bytes:
-        return ground.count_day(levels for _, levels in grids).tobytes()
+        return ground.count_day(grids).tobytes()
 
     results = cache.results(connection, days, work, "Adding up days of frames")
     sums, of_last_era = np.zeros((2, *ground.counts_shape), np.uint32)
@@ -84,7 +84,7 @@ def _judge(
         for result, day in month:
             sums += np.frombuffer(result, np.uint16).reshape(sums.shape)
             first = day if first is None else first
-        if first is not None and day is not None and ground.has_enough_rain(sums):
+        if first is not None and day is not None and ground.completes_an_era(sums):
             yield ground.judge(first, day, sums)
             first, of_last_era, sums = None, sums, np.zeros_like(sums)
     if first is not None and day is not None:

@@ -37,8 +37,8 @@ class SourceFacts:
     """A series' `frames` from the first split's start to the last one's end, and each one's split.
 
     `expected` also counts missing frames. `gaps` has the times before and after the longest gaps.
-    `hidden_share` is the part of the map that no frame shows. `suspects` counts by reason the
-    frames that were left out. `import_options` are each set of
+    `hidden_share` is the part of the map that no frame shows. `suspects` counts the frames that
+    were left out, by reason. `import_options` are each set of
     options with which numeric files were imported.
     """
 
