@@ -18,6 +18,7 @@ from db.store.cleaning import CleanedFrame, Cleaning
 from db.store.frames import coarse_legend_notes, coverage, good_frames
 from db.store.masks import current_mask
 from db.store.series import find_series
+from db.store.suspects import count_by_reason, find_suspects, left_out_times
 from db.support.arrays import Array, Floats, Ints
 from db.support.errors import UserError
 from db.support.progress import progress
@@ -27,7 +28,7 @@ from db.workspace import Workspace
 RATE, RAW_RATE, PROBABILITY = "rain_rate", "raw_rain_rate", "phantom_probability"
 RATE_COMMENT = "0 is dry; NaN is hidden or missing."
 LOWER_BOUND_COMMENT = "The lowest rate of the pixel's level."
-STATES = ("missing", "live", "archive", "composite")
+STATES = ("missing", "live", "archive", "composite", "suspect")
 TIME = {"units": "seconds since 1970-01-01 00:00:00", "calendar": "standard"}
 
 Attributes = dict[str, Any]
@@ -77,7 +78,10 @@ class ExportField(NamedTuple):
 
 
 class Contents:
-    """The good frames of a series in a period, cleaned and masked, and their description."""
+    """The good frames of a series in a period, cleaned and masked, and their description.
+
+    Suspect frames count as missing, unless the format can flag them and so may `keep_suspects`.
+    """
 
     def __init__(
         self,
@@ -86,6 +90,8 @@ class Contents:
         series: str | None,
         start: When | None,
         end: When | None,
+        *,
+        keep_suspects: bool = False,
     ) -> None:
         self.period = first, last = period_seconds(start, end)
         self.series = find_series(connection, series, settings=workspace.settings)
@@ -97,13 +103,27 @@ class Contents:
             raise NoFrames(
                 f"{self.series.name} has no good frame in that period. Its frames cover {span}."
             )
-        self.mask = current_mask(workspace, self.series)
+        suspects = find_suspects(workspace, connection, self.series, start=first, end=last)
+        self._suspect_times = left_out_times(suspects)
+        if not keep_suspects:
+            self.frames = self.frames[~np.isin(self.frames.time, self._suspect_times)]
+        if not len(self.frames):
+            raise NoFrames(
+                f"Every frame of {self.series.name} in that period is suspect "
+                f"({count_by_reason(suspects)}). `curate quality` shows them."
+            )
+        self.mask = current_mask(workspace, self.series, start=first, end=last)
         self.cleaning = Cleaning(workspace, connection, self.series, self.frames)
         self.shape = self.mask.hidden[self.series.picture.area.slices].shape
         self.notes = coarse_legend_notes(connection, self.series, *self.frames.time[[0, -1]])
         self.notes += self.cleaning.notes
         if composites := int(self.frames.composite.sum()):
             self.notes.append(f"{composites:,} frames are composites of neighbouring radars.")
+        if counted := count_by_reason(suspects):
+            fate = "have 4 in frame_state" if keep_suspects else "count as missing"
+            self.notes.append(f"Suspect frames {fate}: {counted}.")
+        if bad := self.mask.bad_ground():
+            self.notes.append(f"Bad ground is hidden: {bad}.")
 
     @property
     def doubts(self) -> list[str]:
@@ -205,7 +225,8 @@ class Contents:
 
     def frame_states(self) -> Ints:
         """Each frame's index in STATES."""
-        return np.where(self.frames.composite, 3, 1 + self.frames.archive).astype("i1")
+        states = np.where(self.frames.composite, 3, 1 + self.frames.archive)
+        return np.where(np.isin(self.frames.time, self._suspect_times), 4, states).astype("i1")
 
     def map_variables(self) -> dict[str, Variable]:
         """The pixels' coordinates, with latitude and longitude if the profile places the map."""
@@ -254,7 +275,7 @@ class Contents:
 
 def time_variables(times: Times, states: Ints, counts: Ints) -> dict[str, Variable]:
     """`counts` is (times, 2): the cleaned and the unresolved pixels."""
-    flags = {"flag_values": np.arange(4, dtype="i1"), "flag_meanings": " ".join(STATES)}
+    flags = {"flag_values": np.arange(len(STATES), dtype="i1"), "flag_meanings": " ".join(STATES)}
     cleaned, unresolved = counts.astype("i4").T
     along_time: dict[str, tuple[Array, Attributes]] = {
         "time": (times, {"standard_name": "time", "axis": "T", **TIME}),

@@ -97,7 +97,7 @@ def export_zarr(
         store = ZarrStore(out) if out.is_dir() and any(out.iterdir()) else None
         if store and store.attributes.get("series") == name:
             start, given = _start_of(store, start, end), _publishers_attributes(store) | given
-        contents = Contents(workspace, connection, series, start, end)
+        contents = Contents(workspace, connection, series, start, end, keep_suspects=True)
         try:
             held = _frames_to_keep(store, contents) if store else None
         except _CannotExtend as cause:

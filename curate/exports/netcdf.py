@@ -38,7 +38,7 @@ def export_netcdf(
     if out.suffix.lower() not in SUFFIXES or out.is_dir():
         raise UserError(f"{out} cannot be the NetCDF file. Give a file name that ends in .nc.")
     with workspace.read() as connection:
-        contents = Contents(workspace, connection, series, start, end)
+        contents = Contents(workspace, connection, series, start, end, keep_suspects=True)
         times, frames = contents.timeline(), len(contents.frames)
         with whole(out) as draft, disk_errors(out):
             counts = _write(draft, contents, times)

@@ -21,6 +21,7 @@ from db.store.labels import Answer, Label, StoredLabel, add_labels, read_labels
 from db.store.labels.history import AUTOLABEL, new_batch, read_batches
 from db.store.masks import current_mask
 from db.store.series import all_series, matching_series
+from db.store.suspects import find_suspects, left_out_times
 from db.store.twins import paired_frames, twin_of
 from db.support.arrays import Bools
 from db.support.errors import UserError, argument, listed
@@ -80,7 +81,7 @@ def autolabel(
     asked = {"wanted": wanted, "period": list(period), "per_day": per_day}
     with workspace.read() as connection:
         twins = _find_twins(connection, wanted)
-        plans = [_pair_frames(connection, *twin, period, per_day) for twin in twins]
+        plans = [_pair_frames(workspace, connection, *twin, period, per_day) for twin in twins]
         runs = read_batches(connection, [AUTOLABEL])
     left_out = sum((lacking for _, lacking in plans), Counter[str]())
     total = sum(len(pairs) for pairs, _ in plans)
@@ -153,6 +154,7 @@ def _find_twins(connection: Connection, names: Sequence[str]) -> list[tuple[Seri
 
 
 def _pair_frames(
+    workspace: Workspace,
     connection: Connection,
     raw: Series,
     twin: Series,
@@ -165,11 +167,16 @@ def _pair_frames(
     quota = np.minimum(per_day / in_day[day], PER_FRAME * per_day / PER_DAY)
     wanted = good_frames(connection, raw, start=period[0], end=period[1]).id
     in_period, single = np.isin(ours.id, wanted), ~ours.composite & ~theirs.composite
+    sound = np.ones(len(ours), bool)
+    for series in (raw, twin):  # A twin that has dropped out would call all rain phantom.
+        suspects = find_suspects(workspace, connection, series, start=period[0], end=period[1])
+        sound &= ~np.isin(ours.time, left_out_times(suspects))
     columns = (ours.id, theirs.id, theirs.file_id, ours.time, quota)
-    chosen = (column[single & in_period].tolist() for column in columns)
+    chosen = (column[single & sound & in_period].tolist() for column in columns)
     left_out = {
         "no twin of the same time": len(wanted) - int(in_period.sum()),
         "a Contingency or composite picture": int((~single & in_period).sum()),
+        "a suspect frame": int((single & ~sound & in_period).sum()),
     }
     return [_Pair(*row) for row in zip(*chosen, strict=True)], +Counter(left_out)
 

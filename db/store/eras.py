@@ -21,6 +21,9 @@ from db.support.arrays import Array, Bools
 from db.support.times import DAY, HOUR
 from db.workspace import Workspace
 
+# The counts of a larger map, which is a whole continent's, would take gigabytes.
+MOST_PIXELS = 5_000_000
+
 
 def bad_ground(
     workspace: Workspace,
@@ -48,6 +51,8 @@ def bad_ground(
 
 def find_eras(workspace: Workspace, connection: Connection, series: Series) -> Iterator[Era]:
     """In time order. Together they cover every day but the newest."""
+    if np.prod(series.picture.shape) > MOST_PIXELS:
+        return
     frames = good_frames(connection, series)
     end = int(frames.time.max(initial=0)) // DAY * DAY - 1
     frames = frames[frames.time <= end + HOUR]  # These decide which are suspect up to `end`.

@@ -13,6 +13,9 @@ FRAMES_FOR_FIXED_ECHO = 24
 
 
 def always_lit(connection: Connection, series: Series) -> Bools:
+    """(rows, cols). Numeric radar has no lettering."""
+    if series.profile.numbers:
+        return np.zeros(series.picture.shape, bool)
     frames = spread_frames(connection, series, FRAMES_FOR_FIXED_ECHO)
     frames, shape = frames[~frames.composite], series.picture.shape
     if len(frames) < 2:

@@ -66,7 +66,7 @@ def usable_frames(
     """The good frames from `start` to `end` seconds, without the suspect ones."""
     frames = good_frames(connection, series, start=start, end=end)
     suspects = find_suspects(workspace, connection, series, start=start, end=end)
-    return frames[~np.isin(frames.time, [one.time for one in suspects if one.left_out])]
+    return frames[~np.isin(frames.time, left_out_times(suspects))]
 
 
 def find_suspects(
@@ -96,6 +96,10 @@ def find_suspects(
     ]
     marked = _with_marks(found, read_marks(connection, series, frames))
     return sorted((one for one in marked if first <= one.time <= last), key=lambda one: one.time)
+
+
+def left_out_times(suspects: list[Suspect]) -> list[int]:
+    return [one.time for one in suspects if one.left_out]
 
 
 def count_by_reason(suspects: list[Suspect]) -> str:

@@ -14,13 +14,15 @@ from db.radar.levels import Levels, lit
 from db.radar.neighbours import count_around, near
 from db.radar.series import Series
 from db.radar.twins import twin_answers
-from db.store.frames import Frames, good_frames
+from db.store.frames import Frames
 from db.store.grids import read_packed, unpack
 from db.store.labels import RULE, FrameAnswers, frame_answers
 from db.store.series import all_series
+from db.store.suspects import usable_frames
 from db.store.twins import paired_frames, twin_of
 from db.support.arrays import Bools, Ints
 from db.support.times import DAY
+from db.workspace import Workspace
 from phantomnet.data.augmentation import PHANTOM, RAIN, Scene
 from phantomnet.data.points import Selection
 
@@ -102,7 +104,12 @@ def twin_training_labels(grades: Levels, filtered: Levels, *, km_per_pixel: floa
 
 
 def labelled_frames(
-    connection: Connection, selection: Selection, *, twins: bool, rng: Generator
+    workspace: Workspace,
+    connection: Connection,
+    selection: Selection,
+    *,
+    twins: bool,
+    rng: Generator,
 ) -> list[LabelledFrame]:
     """The frames to learn from, in order of series and time.
 
@@ -112,7 +119,7 @@ def labelled_frames(
     found = [
         frame
         for series in selection.resolve(connection)
-        for frame in _usable(connection, series, *selection.period, twins=twins)
+        for frame in _usable(workspace, connection, series, *selection.period, twins=twins)
     ]
     turns, taken = {}, Counter[tuple[str, int]]()
     for index in rng.permutation(len(found)).tolist():
@@ -134,14 +141,24 @@ def labelled_frames(
 
 
 def _usable(
-    connection: Connection, series: Series, start: int | None, end: int | None, *, twins: bool
+    workspace: Workspace,
+    connection: Connection,
+    series: Series,
+    start: int | None,
+    end: int | None,
+    *,
+    twins: bool,
 ) -> Iterator[LabelledFrame]:
     # The regions that the queue picked at random stay out, so that they remain a fair test.
     labels, twin_ids = frame_answers(connection, series, start, end, sampled=False), {}
     if twins:
         ours, theirs = twin_pairs(connection, series, start, end)
-        twin_ids = dict(zip(ours.id.tolist(), theirs.id.tolist(), strict=True))
-    frames = good_frames(connection, series, start=start, end=end)
+        twin = twin_of(series, all_series(connection)) or series
+        sound = np.isin(
+            theirs.id, usable_frames(workspace, connection, twin, start=start, end=end).id
+        )
+        twin_ids = dict(zip(ours.id[sound].tolist(), theirs.id[sound].tolist(), strict=True))
+    frames = usable_frames(workspace, connection, series, start=start, end=end)
     for frame_id, time in zip(frames.id.tolist(), frames.time.tolist(), strict=True):
         if frame_id in labels or frame_id in twin_ids:
             yield LabelledFrame(

@@ -40,7 +40,9 @@ def compare(
         if options.selection != EVERYTHING:
             with workspace.read() as connection:
                 rng = np.random.default_rng(options.seed)
-                frames = labelled_frames(connection, EVERYTHING, twins=options.twins, rng=rng)
+                frames = labelled_frames(
+                    workspace, connection, EVERYTHING, twins=options.twins, rng=rng
+                )
             data = read_training_set(frames, seed=options.seed, advance=lambda _: None)
         calls_of = partial(_on_pixels, data, workspace.settings)
     else:

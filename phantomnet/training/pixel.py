@@ -55,7 +55,9 @@ def train_network(workspace: Workspace, options: TrainingOptions) -> TrainedMode
     rng, left_out = np.random.default_rng(options.seed), dict[str, int]()
     with workspace.read() as connection:
         points = labelled_points(connection, workspace.settings, options.selection)
-        frames = labelled_frames(connection, options.selection, twins=options.twins, rng=rng)
+        frames = labelled_frames(
+            workspace, connection, options.selection, twins=options.twins, rng=rng
+        )
     read = np.isin(points.frame_id, [frame.id for frame in frames])
     points = points.keep(read, f"past the limit of {MAX_LABELLED_FRAMES:,} frames", left_out)
     if not frames:
