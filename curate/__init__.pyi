@@ -47,6 +47,11 @@ from .pictures.inspection import read_picture as read_picture
 from .profiles import load_profile as load_profile
 from .profiles.drafting import Draft as Draft
 from .profiles.drafting import draft_profile as draft_profile
+from .quality.findings import BadGround as BadGround
+from .quality.report import Quality as Quality
+from .quality.report import SuspectFrame as SuspectFrame
+from .quality.report import check_quality as check_quality
+from .quality.report import mark_frames as mark_frames
 from .queue.estimates import CleaningEstimates as CleaningEstimates
 from .queue.lanes import Queue as Queue
 from .queue.lanes import labelling_queue as labelling_queue

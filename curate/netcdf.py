@@ -7,6 +7,7 @@ from typing import Any
 import netCDF4
 import numpy as np
 
+from curate.exports.contents import STATES
 from db.radar.cadence import LONG_GAP, Times
 from db.support.arrays import Bools, Floats
 from db.support.errors import UserError, argument
@@ -25,8 +26,8 @@ def read_for_pysteps(
 ) -> tuple[Floats, dict[str, Any]]:
     """The rates (time, y, x) of an exported file in mm/h, and the metadata that pysteps asks for.
 
-    A missing frame spoils the motion and the forecast, so it is an error; with `allow_gaps` it is
-    NaN. Snow is given as water, taking one centimetre of snow as one millimetre.
+    A missing or suspect frame spoils the motion and the forecast, so it is an error; with
+    `allow_gaps` it is NaN. Snow is given as water, taking one centimetre as one millimetre.
     """
     first, last = period_seconds(start, end)
     with netCDF4.Dataset(path) as file:
@@ -46,10 +47,15 @@ def read_for_pysteps(
         if not len(times[period]):
             span = f"{iso(times[0])} to {iso(times[-1])}"
             raise UserError(f"{path} has no frame in that period. It covers {span}.")
+        missing = np.isin(
+            file["frame_state"][:], [STATES.index("missing"), STATES.index("suspect")]
+        )
         if not allow_gaps:
-            _require_unbroken(path, times, file["frame_state"][:] == 0, period)
+            _require_unbroken(path, times, missing, period)
+        rates = variable[period]
+        rates[missing[period]] = np.nan
         width, height, steps = float(x[1] - x[0]), float(y[0] - y[1]), np.diff(times[period])
-        return variable[period], {
+        return rates, {
             "projection": file["crs"].proj4 if "crs" in file.variables else None,
             "institution": file.attribution,
             "x1": x[0] - width / 2,

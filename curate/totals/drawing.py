@@ -28,8 +28,9 @@ def draw_totals(
     title: str,
     places: Sequence[Area] = (),
     notes: Sequence[str] = (),
+    unit: str = "mm",
 ) -> Image.Image:
-    """One panel for each caption and its (rows, cols) of the map area in mm, on one scale.
+    """One panel for each caption and its (rows, cols) of the map area in `unit`, on one scale.
 
     NaN is grey. `curate.exports.sheets.map_painter` makes the painter.
     """
@@ -39,7 +40,7 @@ def draw_totals(
     steps = STEPS_MM[top - len(COLOURS) : top]
     legend = [(colour, f"from {rate_text(mm)}") for colour, mm in zip(COLOURS, steps, strict=True)]
     sheet = Sheet(
-        painter.series, title, "mm", [(NO_DATA, "no data"), *legend], places, notes, len(maps)
+        painter.series, title, unit, [(NO_DATA, "no data"), *legend], places, notes, len(maps)
     )
     colours = np.array([list(bytes.fromhex(one)) for one in (NO_DATA, *COLOURS)])
     page, (ground, lines) = sheet.blank(), _pale_map(painter)

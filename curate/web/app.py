@@ -12,7 +12,7 @@ from starlette.exceptions import HTTPException
 from starlette.types import Lifespan
 
 from curate.queue.lanes import Shares
-from curate.web import coverage, forecast, gestures, home, pictures, training
+from curate.web import coverage, forecast, gestures, home, pictures, quality, training
 from curate.web.advice import Adviser
 from curate.web.clean import questions
 from curate.web.clean import routes as cleaning
@@ -28,11 +28,23 @@ from db.support.server import Guard
 from db.workspace import Workspace
 
 NAVIGATION = {
-    f"/{name.lower()}": name for name in ("Clean", "Label", "Review", "Coverage", "Forecast")
+    f"/{name.lower()}": name
+    for name in ("Clean", "Label", "Review", "Coverage", "Quality", "Forecast")
 }
 
 _STATIC = Path(__file__).with_name("static")
-_ROUTED = home, cleaning, questions, labelling, gestures, training, coverage, forecast, pictures
+_ROUTED = (
+    home,
+    cleaning,
+    questions,
+    labelling,
+    gestures,
+    training,
+    coverage,
+    quality,
+    forecast,
+    pictures,
+)
 _TYPES = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 
 

@@ -7,6 +7,7 @@ mark overrules every rule.
 
 import json
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -151,15 +152,18 @@ def read_marks(connection: Connection, series: Series, frames: Frames) -> dict[i
     return marks
 
 
-def save_mark(connection: Connection, series: Series, time: int, mark: str | None) -> str | None:
-    """Mark the frame BAD or GOOD, or with None leave it to the rules. Returns its mark before."""
-    frames = frames_between(connection, series, time, time)
-    if not frames:
-        raise UserError(f"{series.name} has no frame at {iso(time)}.")
-    marks = recall(connection, _marks_key(series)) or {}
-    name = f"{time} {frames[0].sha256.hex()}"
-    before: str | None = marks.pop(name, None)
-    marks |= {name: mark} if mark else {}
+def save_marks(
+    connection: Connection, series: Series, wanted: Mapping[int, str | None]
+) -> dict[int, str | None]:
+    """By time, mark frames BAD or GOOD, or with None unmark them. Returns their marks before."""
+    marks, before = recall(connection, _marks_key(series)) or {}, {}
+    for time, mark in wanted.items():
+        frames = frames_between(connection, series, time, time)
+        if not frames:
+            raise UserError(f"{series.name} has no frame at {iso(time)}.")
+        name = f"{time} {frames[0].sha256.hex()}"
+        before[time] = marks.pop(name, None)
+        marks |= {name: mark} if mark else {}
     remember(connection, _marks_key(series), dict(sorted(marks.items())))
     return before
 

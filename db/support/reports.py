@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from db.support.arrays import Array
-from db.support.atomic_writes import whole
+from db.support.atomic_writes import Supersedes, holds_all, whole
 
 _STYLE: Any = {
     "axes.spines.right": False,
@@ -51,6 +51,7 @@ def write_page(
     context: Mapping[str, Any],
     *,
     filters: Mapping[str, Callable[..., Any]] | None = None,
+    supersedes: Supersedes = holds_all,
 ) -> None:
     """Render `templates/<template>` of `package` to `path`, whole, with all text escaped.
 
@@ -63,5 +64,5 @@ def write_page(
     )
     templates.filters |= {"count": "{:,}".format, "embedded": embedded, **(filters or {})}
     page = templates.get_template(template).render(context)
-    with whole(path) as draft:
+    with whole(path, supersedes=supersedes) as draft:
         draft.write_text(page, "utf-8")
