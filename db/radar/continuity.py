@@ -7,7 +7,6 @@ decays, so a change counts only beyond what those could do in the time between t
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import cv2
@@ -84,10 +83,6 @@ class Outline:
         cells = max(1, round(FASTEST_KM_H * abs(time - self.time) / HOUR / CELL_KM))
         return cv2.dilate(self.cells, _square(2 * cells + 1)) + self.unseen
 
-    @cached_property
-    def is_weather(self) -> bool:
-        return looks_like_weather(self.levels)
-
 
 def looks_like_weather(levels: Levels) -> bool:
     """Whether the echo has the ragged shape of real echo."""
@@ -118,10 +113,12 @@ class Continuity:
 
         Frames are taken one at a time, so what is known at any moment rests on no later frame.
         The newest is judged by earlier ones alone, and is judged again when the next one comes.
+        Until some frame has looked like real weather, nothing is a fault.
         """
         trusted: list[Outline] = []
         before_dropout: Outline | None = None
         doubt: Fault | None = None
+        real = False
         for time, levels in frames:
             if doubt:
                 yield doubt._replace(until=time)
@@ -133,7 +130,8 @@ class Continuity:
             trusted = [one for one in trusted if time - one.time <= NEIGHBOURHOOD]
             if trusted and trusted[-1].total and _repeats(frame, trusted[-1]):
                 continue  # Whether the feed is frozen is another rule's question.
-            if trusted:
+            real = real or (frame.total > 0 and looks_like_weather(levels))
+            if trusted and real:
                 found = self._interruption(trusted, frame)
                 yield from found
                 del trusted[len(trusted) - len(found) :]
@@ -181,7 +179,7 @@ class Continuity:
         gained = _excess(frame.cells, GROWTH * possible)
         least = _least_fault(earlier)
         reason = _reason(frame, before, lost, gained, least)
-        if reason and (frame.is_weather or before.is_weather or gained > 20 * least):
+        if reason:
             return Fault(frame.time, reason, round(lost + gained), since=after.time)
         if self._finds_spokes and (amount := self._spoke(before, frame, after)):
             return Fault(frame.time, SPOKE, amount, since=after.time)
@@ -233,7 +231,7 @@ def _after(earlier: list[Outline], frame: Outline) -> tuple[Outline, Fault | Non
     frame = replace(frame, change=max(lost, gained))
     least = max(LARGE_AMOUNT, _least_fault(earlier), before.total / 4)
     reason = _reason(frame, before, lost, gained, least)
-    if not (reason and before.is_weather):
+    if not reason:
         return frame, None
     return frame, Fault(frame.time, reason, round(lost + gained), since=frame.time)
 
