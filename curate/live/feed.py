@@ -10,6 +10,7 @@ from curate.fetch.client import Access
 from curate.live.radars import Radar, products_to_ask
 from db.radar.series import Series
 from db.store.cleaning import Cleaning
+from db.store.day_cache import drop_days
 from db.store.frames import frames_between
 from db.store.series import all_series
 from db.store.state import recall, remember
@@ -145,6 +146,7 @@ def delete_old_frames(workspace: Workspace, now: float) -> None:
             if (found := delete_temporary(connection, series, before=now - KEPT_FOR))
         }
     for series, (records, frames) in deleted.items():
+        drop_days(workspace, series, frames)
         if not series.filtered:
             with workspace.read() as connection:
                 Cleaning(workspace, connection, series, frames).drop_cached()

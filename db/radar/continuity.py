@@ -36,7 +36,7 @@ GROWTH, DECAY = 2, 6
 # A fault is at least this amount, this share of all echo, and this multiple of the usual change
 # between the frames before it. The last keeps a night of flickering clutter from being all faults.
 LEAST_AMOUNT, LEAST_SHARE, LEAST_MULTIPLE = 500, 0.015, 4
-# A fault of several frames, or of one with no later frame to compare with, must be this large.
+# A fault must be this large if it has several frames, no frame after it, or no echo before it.
 LARGE_AMOUNT = 2500
 # A frame is blank if it has under this share of the echo that the frame before it had.
 BLANK_SHARE = 0.05
@@ -238,7 +238,8 @@ def _after(earlier: list[Outline], frame: Outline) -> tuple[Outline, Fault | Non
 
 def _least_fault(earlier: list[Outline]) -> float:
     usual_change = sorted(one.change for one in earlier)[-2:][0]  # The largest may be a fault's.
-    return max(LEAST_AMOUNT, LEAST_SHARE * earlier[-1].total, LEAST_MULTIPLE * usual_change)
+    floor = LEAST_AMOUNT if earlier[-1].total else LARGE_AMOUNT
+    return max(floor, LEAST_SHARE * earlier[-1].total, LEAST_MULTIPLE * usual_change)
 
 
 def _reason(

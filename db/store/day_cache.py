@@ -25,7 +25,7 @@ class DayCache:
     """One file for each day of a series. Change `name` when the same frames give another result."""
 
     def __init__(self, workspace: Workspace, series: Series, name: str) -> None:
-        self._folder, self._shape = workspace.cache / name / str(series.id), series.picture.shape
+        self._folder, self._shape = _folder_of(workspace, series) / name, series.picture.shape
         described = f"{series.picture.model_dump_json()} {series.scale.rates} {series.filtered}"
         self._series_key = hashlib.sha256(described.encode()).digest()
 
@@ -83,6 +83,17 @@ class DayCache:
 
     def _path(self, name: object) -> Path:
         return self._folder / str(name)
+
+
+def drop_days(workspace: Workspace, series: Series, frames: Frames) -> None:
+    """Delete what any cache holds for the days of these frames."""
+    for day in days_of(frames):
+        for path in _folder_of(workspace, series).glob(f"*/{day}"):
+            path.unlink(missing_ok=True)
+
+
+def _folder_of(workspace: Workspace, series: Series) -> Path:
+    return workspace.cache / "days" / str(series.id)
 
 
 def days_of(frames: Frames, *, before: int = 0, after: int = 0) -> dict[int, Frames]:

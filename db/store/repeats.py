@@ -18,12 +18,16 @@ from db.store.lettering import always_lit
 FEWEST_LIT_PIXELS = 20
 # If one map comes in this many different files, the agency prints the time on its pictures.
 FILES_THAT_SHOW_A_CLOCK = 3
+# A series with fewer different maps than this is a sample, and was never a running feed.
+FEWEST_MAPS = 6
 
 _frames = schema.frames.c
 
 
 class Repeat(NamedTuple):
-    """It is `sure` unless its echo is so little or so plain that it may really have stood still."""
+    """It is `sure` if the series' weather changes at other times, and this echo is too much and too
+    ragged to have stood still. So is one whose printed time has stopped.
+    """
 
     time: int
     lit_pixels: int
@@ -58,9 +62,15 @@ def repeats(connection: Connection, series: Series, frames: Frames) -> list[Repe
     same_file = digests[same_map] == digests[same_map - 1]
     stopped_clock = same_file & (same_file.any() and _prints_time(connection, series))
     sure = stopped_clock | ((pixels >= FEWEST_LIT_PIXELS) & (weather > 0))
+    sure &= sure.any() and _has_changing_weather(connection, series)
     found = sure | (pixels >= FEWEST_LIT_PIXELS) | (same_file & (pixels > 0))
     columns = (one[found].tolist() for one in (frames.time[same_map], pixels, sure))
     return list(map(Repeat, *columns))
+
+
+def _has_changing_weather(connection: Connection, series: Series) -> bool:
+    query = select(_frames.grid_sha256).where(_frames.series_id == series.id).distinct()
+    return len(connection.execute(query.limit(FEWEST_MAPS)).all()) == FEWEST_MAPS
 
 
 def _prints_time(connection: Connection, series: Series) -> bool:

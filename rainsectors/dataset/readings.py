@@ -73,7 +73,7 @@ def read_places(
         if (seen == HIDDEN).all():
             require_visible(target, usually_hidden(connection, series))
 
-    with_echo, model = lit(raw).any(axis=1), current_model(connection)
+    with_echo, model = np.flatnonzero(lit(raw).any(axis=1)), current_model(connection)
     levels, clean = np.stack([raw, raw, raw]), part.view.source.clean
     with ExitStack() as stack:
         if relabel and model and model.arch != ARCH and not (clean or series.filtered):
@@ -83,7 +83,7 @@ def read_places(
         cleaning = Cleaning(workspace, connection, series, frames[with_echo])
         changing = cleaning.may_change(raw[with_echo])
         found = _cleaned_levels(workspace, cleaning, changing, places, in_full=clean)
-    levels[1:, np.flatnonzero(with_echo)[changing]] = found
+    levels[1:, with_echo[changing]] = found
     levels[levels < series.rain_level] = 0
     visible = raw.T != HIDDEN
     return [Readings(frames.time[seen], *levels[:, seen, at]) for at, seen in enumerate(visible)]

@@ -82,7 +82,7 @@ def measure(connection, series, parity, trials):
     print(f"{dict(Counter(flagged.values()))}; {len(passing)} more only while they were the newest")
 
     limit, found, baseline = np.quantile(jumps(means), 0.995), Counter(), Counter()
-    wet = np.flatnonzero(wet)
+    wet, beside = np.flatnonzero(wet), 0
     inner = wet[(wet >= BEFORE) & (wet < len(frames) - AFTER)]
     inner = inner[frames.time[inner + AFTER] - frames.time[inner - BEFORE] <= 3 * 3600]
     places = rng.permutation(inner)[:trials]
@@ -96,10 +96,12 @@ def measure(connection, series, parity, trials):
             now = judge.faults(zip(times, changed, strict=True))
             suspect = {one.time for one in now if one.until == NEVER}
             found[kind] += suspect >= set(times[BEFORE : BEFORE + len(fault)])
+            beside += len(suspect - set(times[BEFORE : BEFORE + len(fault)]) - set(flagged))
             near = changed[BEFORE - 1 : BEFORE + 2]
             baseline[kind] += jumps([mean_rate(one) for one in near])[0] > limit
     shares = (f"{kind} {found[kind]} ({baseline[kind]})" for kind in found)
-    print(f"  found of {len(places)} (baseline): {', '.join(shares)}", flush=True)
+    print(f"  found of {len(places)} (baseline): {', '.join(shares)}")
+    print(f"  {beside} good frames were flagged beside those faults", flush=True)
 
 
 def main():

@@ -10,6 +10,7 @@ from PIL import Image
 import rainsectors
 from curate.cli import main
 from curate.labels.importing import import_labels
+from curate.masking import make_mask
 from curate.workspace.importing import import_pictures
 from curate.workspace.targets import add_target
 from db.radar.cleaner import Cleaner
@@ -250,6 +251,7 @@ def test_real_windows_agree_with_the_gifs_read_by_other_code(tmp_path):
     (tmp_path / "labels.txt").write_text("\n".join(lines))
     workspace = Workspace(tmp_path, create=True)
     import_pictures(workspace, [folder])
+    make_mask(workspace, keep_ground=True)  # The other code does not hide Gore's hot spot.
     add_target(workspace, "valley", pixel=(204, 200))
     import_labels(workspace, tmp_path / "labels.txt")
 
