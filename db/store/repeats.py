@@ -63,7 +63,7 @@ def repeats(connection: Connection, series: Series, frames: Frames) -> list[Repe
     stopped_clock = same_file & (same_file.any() and _prints_time(connection, series))
     sure = stopped_clock | ((pixels >= FEWEST_LIT_PIXELS) & (weather > 0))
     sure &= sure.any() and _has_changing_weather(connection, series)
-    found = sure | (pixels >= FEWEST_LIT_PIXELS) | (same_file & (pixels > 0))
+    found = stopped_clock | (pixels >= FEWEST_LIT_PIXELS) | (same_file & (pixels > 0))
     columns = (one[found].tolist() for one in (frames.time[same_map], pixels, sure))
     return list(map(Repeat, *columns))
 

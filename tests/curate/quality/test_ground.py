@@ -1,0 +1,88 @@
+"""Bad ground in a small numeric series, on which it rains all over for six hours a day."""
+
+import numpy as np
+import pytest
+import xarray as xr
+
+import curate
+from db.store.masks import current_mask
+from db.store.series import find_series
+from db.support.errors import UserError
+from db.support.times import parse_time, to_seconds
+from tests.curate.numeric.kit import COLS, ROWS, cube, imported
+
+BLIND, HOT = np.s_[:, :12], (10, 22)
+
+
+def rain(days):
+    """(days, 6, rows, cols): even rain, at another rate in each hour."""
+    rates = np.random.default_rng(0).uniform(2, 4, (days, 6, 1, 1))
+    return np.tile(rates, (ROWS, COLS)).astype("f4")
+
+
+def series_of(folder, values):
+    data, (days, hours) = cube(values.shape[0] * 6), np.indices(values.shape[:2])
+    data["rain"][:] = values.reshape(-1, ROWS, COLS)
+    data["time"] = np.datetime64("2024-06-01", "s") + (24 * days + hours).ravel().astype("m8[h]")
+    data.to_netcdf(folder / "rain.nc")
+    return imported(folder, folder / "rain.nc", filtered=True)[0]
+
+
+def hidden(workspace, **period):
+    with workspace.read() as connection:
+        series = find_series(connection)
+    seconds = {name: to_seconds(parse_time(time)) for name, time in period.items()}
+    return current_mask(workspace, series, **seconds).hidden
+
+
+def faulty(days):
+    values = rain(days)
+    values[..., *BLIND] = 0
+    values[..., *HOT] *= 10
+    return values
+
+
+def test_blind_ground_and_hot_spots_are_hidden_and_a_target_there_is_told(tmp_path, capsys):
+    workspace = series_of(tmp_path, faulty(9))
+    expected = np.zeros((ROWS, COLS), bool)
+    expected[BLIND] = expected[HOT] = True
+    done = curate.export_netcdf(workspace, tmp_path / "out.nc")
+    assert np.array_equal(np.isnan(xr.load_dataset(tmp_path / "out.nc").rain_rate[0]), expected)
+    assert "288 pixels that no radar sees and 1 pixel of hot spots" in done.notes[-1]
+    with pytest.raises(UserError, match="bad ground, with 4 pixels that no radar sees"):
+        curate.add_target(workspace, "hill", pixel=(3, 3))
+    curate.add_target(workspace, "farm", pixel=HOT)
+    assert "'farm' is on bad ground" in capsys.readouterr().err
+    assert "'farm' is partly on bad ground" in curate.check_quality(workspace).notes[0]
+
+
+def test_a_short_or_dry_archive_hides_nothing(tmp_path):
+    for name, values in {"short": faulty(2), "dry": faulty(30) / 100}.items():
+        (tmp_path / name).mkdir()
+        assert not hidden(series_of(tmp_path / name, values)).any()
+
+
+def test_weak_clutter_and_a_partly_blocked_beam_stay_visible(tmp_path):
+    values = rain(9)
+    values[:, :3] = 0
+    values[:, :3, *HOT] = 3
+    values[..., *BLIND] /= 5
+    assert not hidden(series_of(tmp_path, values)).any()
+
+
+def test_a_new_hot_spot_is_hidden_from_its_own_era_on(tmp_path):
+    values = rain(50)
+    values[30:, :, *HOT] *= 10
+    workspace = series_of(tmp_path, values)
+    assert not hidden(workspace, end="2024-06-30").any()
+    assert hidden(workspace, start="2024-07-20")[HOT]
+    assert hidden(workspace).sum() == 1
+
+
+def test_a_fixed_mask_is_as_it_was_made(tmp_path):
+    workspace = series_of(tmp_path, faulty(9))
+    curate.make_mask(workspace, keep_ground=True)
+    assert not hidden(workspace).any()
+    assert "leaves 289 pixels of bad ground visible" in curate.check_quality(workspace).notes[0]
+    assert curate.make_mask(workspace).origin == "bad ground"
+    assert hidden(workspace).sum() == 289

@@ -1,0 +1,99 @@
+from functools import cache
+
+import numpy as np
+import pytest
+
+from curate.demo.weather import Weather
+from curate.profiles import load_profile
+from db.radar.continuity import NEVER, Continuity
+from db.radar.levels import HIDDEN
+from db.radar.series import Series
+from tests.pictures import START, grid
+
+ROWS, COLS = np.ogrid[-239:241, -240:240]
+KM, BEARING = np.hypot(ROWS, COLS), np.degrees(np.arctan2(COLS, -ROWS))
+WEATHER = cache(lambda: Weather(seed=1))
+
+
+@cache
+def rain(minute):
+    levels, phantom = WEATHER().at(START + 60 * minute)
+    return levels * ~phantom
+
+
+def storm(count=14):
+    return [rain(600 + 10 * step) for step in range(count)]
+
+
+def faults(grids):
+    series = Series(1, "CASFT", "DPQPE_RAIN", load_profile("eccc"))
+    whole = (np.pad(one, ((0, 0), (0, 100)), constant_values=HIDDEN) for one in grids)
+    return list(Continuity(series).faults((600 * at, one) for at, one in enumerate(whole)))
+
+
+def lasting(grids):
+    return {one.time // 600: one.reason for one in faults(grids) if one.until == NEVER}
+
+
+def wettest_quarter(levels):
+    quarters = [(start <= BEARING) & (start + 90 > BEARING) for start in range(-180, 180, 90)]
+    return max(quarters, key=lambda quarter: levels[quarter].sum())
+
+
+def spoke(levels):
+    return np.where((abs(BEARING - 40) < 1) & (KM < 150), 12, levels).astype("u1")
+
+
+FAULTS = {
+    "dropout": lambda levels: grid(),
+    "flood": lambda levels: np.where(KM < 150, 12, levels).astype("u1"),
+    "missing sector": lambda levels: levels * ~wettest_quarter(levels),
+    "discontinuity": lambda levels: levels[::-1, ::-1],
+    "spoke": spoke,
+}
+
+
+@pytest.mark.parametrize("reason", FAULTS)
+def test_a_fault_is_named_and_its_neighbours_are_kept(reason):
+    grids = storm()
+    grids[7] = FAULTS[reason](grids[7])
+    assert lasting(grids) == {7: reason}
+
+
+def test_weather_that_moves_or_grows_fast_is_not_suspect():
+    assert not faults(storm())
+    assert not faults([rain(600 + 25 * step) for step in range(10)])  # That is 85 km/h.
+    growing = [np.where(12 * step > KM, 12 - KM // (step + 1), 0).astype("u1") for step in range(9)]
+    assert not lasting(growing)
+
+
+def test_a_fault_of_several_frames_is_found_whole():
+    grids = storm()
+    grids[5:8] = map(FAULTS["missing sector"], grids[5:8])
+    assert set(lasting(grids)) == {5, 6, 7}
+
+
+def test_a_blank_map_stays_suspect_for_three_hours_after_a_storm():
+    assert lasting(storm(3) + [grid()] * 25) == dict.fromkeys(range(3, 21), "dropout")
+
+
+def test_a_radar_that_comes_back_is_doubted_only_until_its_next_frame():
+    grids = storm()
+    grids[:7] = (one * ~wettest_quarter(grids[7]) for one in grids[:7])
+    assert [(one.time, one.since, one.until) for one in faults(grids)] == [(4200, 4200, 4800)]
+
+
+def test_ground_that_a_frame_hides_is_no_dropout():
+    grids = storm()
+    grids[7] = np.where(wettest_quarter(grids[7]), HIDDEN, grids[7]).astype("u1")
+    assert not faults(grids)
+
+
+def test_what_is_known_at_a_time_rests_on_no_later_frame():
+    grids = storm()
+    grids[3], grids[6], grids[9:11] = grid(), spoke(grids[6]), map(FAULTS["flood"], grids[9:11])
+    every = faults(grids)
+    for count in range(1, len(grids)):
+        now = 600 * (count - 1)
+        known = {one.time for one in every if one.since <= now < one.until}
+        assert known == {600 * at for at in lasting(grids[:count])}
