@@ -179,11 +179,10 @@ class Continuity:
         gained = _excess(frame.cells, GROWTH * possible)
         least = _least_fault(earlier)
         reason = _reason(frame, before, lost, gained, least)
-        if reason:
-            return Fault(frame.time, reason, round(lost + gained), since=after.time)
-        if self._finds_spokes and (amount := self._spoke(before, frame, after)):
+        may_be_spoke = self._finds_spokes and reason in (None, FLOOD) and gained < LARGE_AMOUNT
+        if may_be_spoke and (amount := self._spoke(before, frame, after)):
             return Fault(frame.time, SPOKE, amount, since=after.time)
-        return None
+        return Fault(frame.time, reason, round(lost + gained), since=after.time) if reason else None
 
     def _spoke(self, before: Outline, frame: Outline, after: Outline) -> int:
         """The amount of a long, straight line of strong echo in this frame alone; 0 with none."""
@@ -237,7 +236,9 @@ def _after(earlier: list[Outline], frame: Outline) -> tuple[Outline, Fault | Non
 
 
 def _least_fault(earlier: list[Outline]) -> float:
-    usual_change = sorted(one.change for one in earlier)[-2:][0]  # The largest may be a fault's.
+    changes = [one.change for one in earlier]
+    # The largest change may be a fault's. But echo that has only just appeared proves little.
+    usual_change = max(sorted(changes)[-2:][0], changes[-1])
     floor = LEAST_AMOUNT if earlier[-1].total else LARGE_AMOUNT
     return max(floor, LEAST_SHARE * earlier[-1].total, LEAST_MULTIPLE * usual_change)
 

@@ -6,12 +6,14 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from db.radar.series import Series
+from db.store.suspects import FROZEN, Suspect
 from db.support.arrays import Bools
-from db.support.times import MINUTE
+from db.support.times import HOUR, MINUTE, utc_text
 from rainsectors.features.windows import RECENT, Timeline, input_frames
 from rainsectors.forecast.inputs import from_composites
 
 NOT_CLEANED, COMPOSITE, GAPS, OLD = "not cleaned", "composite", "gaps", "old frames"
+SUSPECT = "suspect frame"
 
 
 @dataclass(frozen=True)
@@ -27,12 +29,16 @@ class Doubt:
 
 
 def find_doubts(
-    series: Series, timeline: Timeline, objections: Sequence[str | None], clock: int | None
+    series: Series,
+    timeline: Timeline,
+    objections: Sequence[str | None],
+    suspects: Sequence[Suspect],
+    clock: int | None,
 ) -> list[Doubt]:
     """The doubts about the forecasts of a usable `timeline`.
 
-    `objections` gives for each of its frames why the echo was not cleaned, or None. `clock` is the
-    present, if the forecast is for now.
+    `objections` gives for each of its frames why the echo was not cleaned, or None. `suspects` were
+    left out. `clock` is the present, if the forecast is for now.
     """
     doubts = []
     for objection in dict.fromkeys(filter(None, objections)):
@@ -52,4 +58,9 @@ def find_doubts(
         age = 0 if clock is None else clock - times[-1]
         text = f"The newest frame is {age // MINUTE} minutes old."
         doubts.append(Doubt(OLD, text, np.array([age >= RECENT])))
+        recent = [one for one in suspects if one.time > timeline.issued[0] - HOUR]
+        if faulty := [one for one in recent if one.reason != FROZEN]:  # Those make frames old.
+            time, reason = utc_text(faulty[-1].time), faulty[-1].reason
+            text = f"The frame of {time} is suspect ({reason}), and was left out."
+            doubts.append(Doubt(SUSPECT, text, np.array([True])))
     return [doubt for doubt in doubts if doubt.applies.any()]

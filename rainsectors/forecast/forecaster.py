@@ -15,7 +15,7 @@ from sqlalchemy import Connection
 from db.radar.cadence import Times
 from db.radar.places import Target
 from db.store.frames import Frames, frame_times, good_frames
-from db.store.suspects import FROZEN
+from db.store.suspects import FROZEN, Suspect
 from db.support.arrays import Bools
 from db.support.atomic_writes import whole
 from db.support.models.versions import ModelChoice
@@ -142,7 +142,9 @@ class Forecaster:
             issued = issued if last is None else issued[issued <= last]
             inputs = self._inputs(connection, issued)
             if (usable := inputs.timeline.usable).any():
-                return self._forecasts(connection, inputs.timeline[usable], of=len(issued))
+                return self._forecasts(
+                    connection, inputs.timeline[usable], inputs.suspects, of=len(issued)
+                )
         reason = self._suspect(inputs) or (
             f"A forecast needs {self._needs}, and {self.series.name} has them at no 10-minute mark "
             f"of that period. {wording.frames_held(times)}"
@@ -196,7 +198,7 @@ class Forecaster:
             chosen = inputs.latest(since=clock - FRESH) if present else timeline[due]
             if len(chosen.issued):
                 forecasts = self._forecasts(
-                    connection, chosen, of=1, clock=clock if present else None
+                    connection, chosen, inputs.suspects, of=1, clock=clock if present else None
                 )
                 return forecasts, chosen.frames[np.unique(chosen.inputs)]
             before = times[times <= clock][-SLOTS:]
@@ -218,7 +220,13 @@ class Forecaster:
         return wording.frozen(self.series, last_new) if last.time > last_new else None
 
     def _forecasts(
-        self, connection: Connection, timeline: Timeline, *, of: int, clock: int | None = None
+        self,
+        connection: Connection,
+        timeline: Timeline,
+        suspects: list[Suspect],
+        *,
+        of: int,
+        clock: int | None = None,
     ) -> Forecasts:
         """At the times of a usable `timeline`, which are what is left `of` so many."""
         source, notes = self._view.source, list(self._problems)
@@ -240,7 +248,7 @@ class Forecaster:
             reader.cleaning.objection(time) if reader.cleaning else None
             for time in timeline.frames.time.tolist()
         ]
-        doubts = find_doubts(self.series, timeline, objections, clock)
+        doubts = find_doubts(self.series, timeline, objections, suspects, clock)
         notes += wording.cautions(self.model.card, self.series, timeline.issued)
         return Forecasts(
             self.series.name,

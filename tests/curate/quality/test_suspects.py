@@ -84,7 +84,10 @@ def test_a_past_forecast_is_the_one_that_was_made_at_the_time(workspace, tmp_pat
         then = workspace_with(tmp_path / str(minute), frames, product="DPQPE_RAIN")
         live, inputs = rainsectors.Forecaster(then).latest(at(minute))
         assert (START + 60 * minute in inputs.time) == used
-        assert next(live.rows()) in list(every.rows())
+        assert live.probability == pytest.approx(
+            every.probability[every.time == live.time], abs=1e-6
+        )
+        assert any("suspect" in note for note in live.notes) != used
     assert START + 60 * SPOKE not in rainsectors.Forecaster(workspace).at(at(SPOKE + 10))[1].time
 
 
