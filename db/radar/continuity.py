@@ -6,7 +6,8 @@ decays, so a change counts only beyond what those could do in the time between t
 """
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import NamedTuple
 
 import cv2
@@ -77,11 +78,14 @@ class Outline:
     unseen: Floats
     total: float
     change: float = 0
+    _within_reach: dict[int, Floats] = field(default_factory=dict)
 
     def within_reach(self, time: int) -> Floats:
         """For each cell, the most echo that could have moved between there and here by `time`."""
         cells = max(1, round(FASTEST_KM_H * abs(time - self.time) / HOUR / CELL_KM))
-        return cv2.dilate(self.cells, _square(2 * cells + 1)) + self.unseen
+        if cells not in self._within_reach:
+            self._within_reach[cells] = cv2.dilate(self.cells, _square(2 * cells + 1)) + self.unseen
+        return self._within_reach[cells]
 
 
 def looks_like_weather(levels: Levels) -> bool:
@@ -195,7 +199,7 @@ class Continuity:
             return 0
         gap = SPOKE_GAP_KM / self._point_km
         lines = cv2.HoughLinesP(
-            new.view(np.uint8), 1, np.pi / 360, round(0.7 * length), None, length, gap
+            new.view(np.uint8), 1, np.pi / 180, round(0.7 * length), None, length, gap
         )
         if lines is None:
             return 0
@@ -278,5 +282,6 @@ def _cell_means(points: Levels) -> Array:
     return points
 
 
+@cache
 def _square(side: int) -> Levels:
     return np.ones((side, side), np.uint8)
