@@ -73,6 +73,11 @@ class Claim:
         before = self.exported.answer if self.exported else self.row.exported_as
         return self.redrawn or before not in (None, self.row.answer)
 
+    @property
+    def untouched(self) -> bool:
+        """Whether the row is just as an export wrote it."""
+        return self.from_export and not self.edited
+
     def dates(self) -> Sequence[tuple[float, float]]:
         """The periods in which the row may have been given: two if day and month can be swapped."""
         if self.row.id:
@@ -133,7 +138,7 @@ class Merger:
             self._identify(claim, by_place.get(claim.place, []))
             if not isinstance(claim.pixels, Place):
                 drawn[claim.voter] = claim.pixels | drawn.get(claim.voter, False)
-            elif claim.live and claim.voter and squares_may_overlap:
+            elif squares_may_overlap and claim.live and claim.voter and not claim.untouched:
                 claim.overruled = _is_overruled(claim.live[-1], record)
         for claim in _last_rows(claims):
             try:
@@ -273,7 +278,7 @@ def _last_rows(claims: Sequence[Claim]) -> list[Claim]:
             if (voter, claim.pixels) in squares:
                 continue
             squares.add((voter, claim.pixels))
-        elif claim.edited or not claim.from_export:  # An export's own regions do not overlap.
+        elif not claim.untouched:  # An export's own regions do not overlap.
             later = covered.get((voter, claim.row.reviewed), np.False_)
             covered[voter, claim.row.reviewed] = claim.pixels | later
             claim.pixels = claim.pixels & ~later

@@ -58,9 +58,13 @@ def labels_set_aside(connection: Connection) -> list[tuple[float, Place]]:
 
 
 def frames_of_several_people(connection: Connection) -> list[int]:
-    """The ids of the frames in which people have given labels under more than one name."""
+    """The ids of the frames that more than one person may have labelled.
+
+    After a rename, the same name may be another person's in a later batch.
+    """
+    name, batch = _labels.annotator, func.coalesce(_labels.batch_id, 0)
     query = select(_labels.frame_id).where(~_labels.derived).group_by(_labels.frame_id)
-    query = query.having(func.min(_labels.annotator) != func.max(_labels.annotator))
+    query = query.having((func.min(name) != func.max(name)) | (func.min(batch) != func.max(batch)))
     return list(filter(None, connection.scalars(query)))
 
 

@@ -49,6 +49,14 @@ def test_the_places_of_an_undone_import_leave_the_queue_and_it_can_be_made_again
     assert give(workspace, "yy", place="200 260").imported == 2
 
 
+def test_whoever_takes_a_name_after_a_rename_is_compared_with_its_first_owner(workspace):
+    give(workspace, "yy", name="first.csv", annotator="ann")
+    rename_annotator(workspace, "ann", "bo")
+    give(workspace, "yn", name="second.csv", annotator="ann")
+    [pair] = label_report(workspace).agreement
+    assert (pair.first, pair.second, pair.count, pair.agreed) == ("ann", "bo", 2, 1)
+
+
 def test_files_that_name_no_one_are_a_voter_each_however_they_are_edited_or_moved(workspace):
     assert give(workspace, "yy", name="a/labels.csv").annotator == "labels.csv"
     assert give(workspace, "yn", name="b/labels.csv").annotator == "b/labels.csv"
