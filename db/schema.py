@@ -165,7 +165,7 @@ targets = Table(
 )
 
 # `pixels` holds the levels at the place, row by row. An id is never used twice. A candidate that
-# exists only `for_label` is out of sight while all the labels of its place are undone.
+# exists only `for_label` is not listed while all the labels of its place are undone.
 candidates = Table(
     "candidates",
     metadata,

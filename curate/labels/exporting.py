@@ -15,8 +15,8 @@ from sqlalchemy import Connection
 from curate.labels.cells import RowId, label_token, region_cell, region_checksum
 from curate.pictures.names import NameReader
 from db.radar.places import Place
+from db.store.frames import named_frames
 from db.store.labels import REVIEW, Labels, StoredLabel, read_labels
-from db.store.labels.frames import named_frames
 from db.store.series import all_series
 from db.support.arrays import Bools
 from db.support.atomic_writes import whole

@@ -15,8 +15,7 @@ from curate.workspace.importing import import_pictures, name_readers
 from db.radar.places import Place
 from db.radar.series import Series
 from db.store.files.records import FileRecord, files_by_path
-from db.store.frames import GOOD
-from db.store.labels.frames import NamedFrame, named_frames
+from db.store.frames import GOOD, NamedFrame, named_frames
 from db.store.series import all_series
 from db.store.targets import find_targets
 from db.support.errors import UserError, argument

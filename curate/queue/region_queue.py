@@ -19,10 +19,9 @@ from db.radar.echoes import echoes
 from db.radar.levels import Levels
 from db.radar.series import Series
 from db.store.cleaning import Cleaning, current_cleaner
-from db.store.frames import count_frames, good_frames
+from db.store.frames import NamedFrame, count_frames, good_frames, named_frames
 from db.store.grids import read_grids
 from db.store.labels import StoredLabel, frame_answers, revision, standing_regions
-from db.store.labels.frames import NamedFrame, named_frames
 from db.store.models import current_model
 from db.store.series import all_series
 from db.support.arrays import Bools, Floats, Ints

@@ -8,16 +8,15 @@ from typing import Any
 import numpy as np
 from sqlalchemy import Connection
 
-from curate.queue.lanes import Isolation, Queue, Reason, Shares, build_queue
-from curate.queue.pool import Pool, load_pool
+from curate.queue.lanes import Queue, Reason, labelling_queue
+from curate.queue.pool import Pool
 from curate.studio.client import Project, Studio, connect, find_project, project_title
 from curate.studio.picture import context_picture
 from curate.studio.tasks import CONFIG, GUIDE, prediction, task_key
 from curate.web.drawing import Painters, png
-from db.store.labels.frames import named_frames
+from db.store.frames import named_frames
 from db.store.state import remember
 from db.store.twins import twin_of
-from db.store.verdicts import give_verdicts
 from db.support.errors import UserError
 from db.support.progress import progress
 from db.support.times import iso
@@ -53,13 +52,8 @@ def push(
     """
     with connect(url) as studio:
         found = find_project(studio, workspace, project)
-        give_verdicts(workspace)
-        with workspace.read() as connection:
-            queue = build_queue(
-                connection, load_pool(connection, workspace.settings), Isolation(), Shares()
-            )
-            keys = _keys(queue.pool)
-        head = queue.waiting[:limit].tolist()
+        queue = labelling_queue(workspace)
+        keys, head = _keys(queue.pool), queue.waiting[:limit].tolist()
         if not (found or head):
             raise UserError("No candidate needs a label. `curate status` names the next step.")
         found = found or _create(studio, project_title(workspace, project))

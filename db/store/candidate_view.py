@@ -19,11 +19,11 @@ from db.radar.levels import Levels, lit
 from db.radar.places import Place
 from db.radar.series import Series
 from db.settings import Settings
-from db.store.candidates import IN_SIGHT, Places, Scope
+from db.store.candidates import IS_LISTED, Places, Scope
 from db.store.cleaning import CleanedFrame
 from db.store.columns import Ids, positions
 from db.store.grids import read_packed, unpack
-from db.store.labels.votes import place_votes, tally
+from db.store.labels.votes import place_votes
 from db.store.models import current_model
 from db.store.series import all_series, series_by_id
 from db.support.arrays import Array, Bools, Floats, Ints
@@ -105,11 +105,13 @@ def load_candidates(
     scope = Scope(None if series is None else listed(series), start, end, ids)
     found = _read(connection, scope, model.id if model else None, unjudged_by)
     places, percents = Places(*(found[one.name] for one in fields(Places))), found.pop("percents")
-    said = tally(connection, places)
+    votes = place_votes(connection, places)
+    of_pixels, (voted, by_label) = votes.combined(), votes.by_voter()
+    answer = votes.overall(of_pixels)
 
     # Of the echo that labels leave open, the pixel that is likeliest to be kept stands for all.
     level, probability = found["level"].astype(np.uint8), found["probability"].copy()
-    if (partly := said.partly).any():
+    if (partly := (answer == 0) & votes.anywhere(of_pixels > 0)).any():
         level[partly], lowest = _unanswered(connection, places[partly], percents[partly])
         probability[partly] = np.fmax(probability[partly], lowest)
 
@@ -120,8 +122,8 @@ def load_candidates(
     erasable = np.array([strongest_phantom(one, settings, arch) for one in known])[of_series]
     called = called_phantom(probability, level, model.threshold if model else 1, erasable)
     steps = {
-        Basis.PEOPLE: said.people != 0,
-        Basis.DERIVED: said.answer != 0,
+        Basis.PEOPLE: votes.overall(votes.answer(derived=False)) != 0,
+        Basis.DERIVED: answer != 0,
         Basis.FILTERED: filtered,
         Basis.STRONG: level > np.where(judged, erasable, weak),
         Basis.MODEL: judged,
@@ -129,9 +131,9 @@ def load_candidates(
     candidates = Candidates(
         **found,
         basis=np.select([*steps.values()], [*map(int, steps)], Basis.UNRESOLVED.value),
-        phantom=CleanedFrame(level, said.answer, called & ~filtered).removed,
-        answers=said.answers,
-        disputed=said.disputed,
+        phantom=CleanedFrame(level, answer, called & ~filtered).removed,
+        answers=np.bincount(voted[~by_label.derived], minlength=len(places)),
+        disputed=votes.anywhere(votes.disputed()),
     )
     return candidates[candidates.labelled] if labelled else candidates
 
@@ -146,7 +148,7 @@ def _read(
         .add_columns(*frames.c["series_id", "time", "composite"])
         .add_columns(*verdicts.c["probability", "percents"])
         .select_from(table.join(frames).outerjoin(verdicts, current))
-        .where(IN_SIGHT)
+        .where(IS_LISTED)
     )
     if unjudged_by is not None:
         its = verdicts.alias().c

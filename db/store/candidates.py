@@ -21,10 +21,10 @@ from db.support.arrays import Array, Ints
 
 _candidates, _labels, _batches = schema.candidates.c, schema.labels.c, schema.label_batches.c
 
-# SQL conditions: that a label is a point on just a candidate's place, and that a candidate is
-# wanted for itself or has such a label that is not undone.
+# The SQL condition that a label is a point on exactly a candidate's place.
 AT_CANDIDATE = and_(*(_labels[name] == _candidates[name] for name in ("frame_id", *Place._fields)))
-IN_SIGHT = ~_candidates.for_label | exists().where(
+# A candidate that was made only for a label is left out of lists while its labels are all undone.
+IS_LISTED = ~_candidates.for_label | exists().where(
     AT_CANDIDATE, ~exists().where(_batches.id == _labels.batch_id, _batches.undone)
 )
 
@@ -77,7 +77,7 @@ class Places(Columns):
 
 def candidate_places(connection: Connection, scope: Scope) -> Places:
     query = select(*schema.candidates.c["id", "frame_id", "row", "col", "size", "pixels"])
-    return Places(**scope.read(connection, query.join(schema.frames).where(IN_SIGHT)))
+    return Places(**scope.read(connection, query.join(schema.frames).where(IS_LISTED)))
 
 
 def pixels_at(levels: Levels, place: Place) -> bytes:

@@ -33,7 +33,7 @@ from db.radar.levels import Levels, lit
 from db.radar.places import Place
 from db.radar.series import Series
 from db.settings import Settings
-from db.store.candidates import IN_SIGHT
+from db.store.candidates import IS_LISTED
 from db.store.columns import Ids, read_columns
 from db.store.frames import Frames
 from db.store.grids import pack, read_packed, unpack
@@ -325,7 +325,7 @@ def _read_verdicts(connection: Connection, model_id: int, frame_ids: Ints) -> di
     """By frame, a row of row, col, size and probability for each of the model's verdicts."""
     table, verdicts = schema.candidates, schema.verdicts
     query = select(*table.c["frame_id", "row", "col", "size"], verdicts.c.probability)
-    query = query.join_from(table, verdicts).where(verdicts.c.model_id == model_id, IN_SIGHT)
+    query = query.join_from(table, verdicts).where(verdicts.c.model_id == model_id, IS_LISTED)
     columns = [*read_columns(connection, query, among=(table.c.frame_id, frame_ids)).values()]
     rows = np.column_stack(columns)[np.lexsort(columns[::-1])]
     ids, starts = np.unique(rows[:, 0].astype(int), return_index=True)

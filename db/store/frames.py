@@ -1,5 +1,6 @@
 """Which frames a series has, and which it lacks."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ from sqlalchemy import ColumnElement, Connection, Row, bindparam, exists, func, 
 from db import schema
 from db.radar.cadence import Times, cadences, long_gaps, missing_times
 from db.radar.series import Series
-from db.store.columns import Columns, positions, read_columns
+from db.store.columns import Columns, Ids, positions, read_columns
 from db.support.arrays import Bools, Ints
 from db.support.times import iso
 
@@ -125,6 +126,28 @@ def frames_between(connection: Connection, series: Series, start: int, end: int)
     """The frames from `start` to `end` seconds. For a few, it is quicker than `good_frames`."""
     rows = connection.execute(_BETWEEN, {"series": series.id, "start": start, "end": end})
     return list(map(FrameRow._make, rows))
+
+
+class NamedFrame(NamedTuple):
+    """A frame with the path by which label files name it."""
+
+    id: int
+    series_id: int
+    time: int
+    path: str
+    file_id: int
+
+
+def named_frames(
+    connection: Connection, *, ids: Ids | None = None, times: Ids = ()
+) -> Iterator[NamedFrame]:
+    """The frames with these `ids`, or else those of any series at these `times`."""
+    query = select(*(_frames[name] for name in NamedFrame._fields))
+    # This always holds, but lets SQLite search its index on series and time.
+    query = query.where(_frames.series_id.in_(select(schema.series.c.id)))
+    among = (_frames.time, times) if ids is None else (_frames.id, ids)
+    columns = read_columns(connection, query, among=among).values()
+    return map(NamedFrame._make, zip(*(column.tolist() for column in columns), strict=True))
 
 
 def frame_ids(connection: Connection, series: Series) -> Ints:

@@ -67,6 +67,6 @@ def recent_pictures(connection: Connection, series: Series, count: int) -> list[
     return [row.path for row in rows if row.colours == fullest]
 
 
-def lit_candidates(connection: Connection, ids: Sequence[int]) -> Sequence[Row[Any]]:
-    """Rows of `candidates` by id."""
+def candidate_rows(connection: Connection, ids: Sequence[int]) -> Sequence[Row[Any]]:
+    """The rows of `candidates` with these ids, including any whose labels are all undone."""
     return connection.execute(_CANDIDATES, {"ids": ids}).all()

@@ -29,7 +29,7 @@ def delete_temporary(
 
     A frame stays for good if an answer rests on it, if the user has imported a picture of its time,
     or if it is forgotten, so that the `forget` can still be undone. The newest stays for now,
-    because a series with no frame is put out of sight, and its site's targets with it.
+    because a series with no frame is no longer listed, and neither are its site's targets.
     """
     times = temporary_times(connection, series)
     old = {time for time in times if time <= before} - {max(times, default=0)}
@@ -42,7 +42,7 @@ def delete_temporary(
     records = [record for record in records if record.time not in kept]
     frames = good_frames(connection, series, start=min(old), end=max(old))
 
-    # A record with no grid gives no frame, so this takes out the frames and all that hangs on them.
+    # A record with no grid gives no frame, so this deletes the frames and their candidates.
     record_files(connection, [replace(record, grid_sha256=None) for record in records])
     ids = [record.id for record in records]
     connection.execute(delete(schema.files).where(schema.files.c.id.in_(ids)))

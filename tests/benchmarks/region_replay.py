@@ -20,9 +20,9 @@ from curate.workspace.importing import import_pictures
 from db.radar.cleaner import load_cleaner
 from db.radar.twins import comparable, twin_classes
 from db.store.cleaning import clean_picture
+from db.store.frames import named_frames
 from db.store.grids import read_grids
 from db.store.labels import Label, add_labels
-from db.store.labels.frames import named_frames
 from db.store.series import all_series
 from db.store.twins import paired_frames, twin_of
 from db.support.errors import UserError

@@ -10,7 +10,7 @@ from sqlalchemy import Connection, Row
 from curate.web.pages import ANSWERED_ELSEWHERE, REPLACED, Id
 from db.radar.places import Place
 from db.store.labels import candidate_answers, same_name
-from db.store.pages import lit_candidates
+from db.store.pages import candidate_rows
 
 
 class SeenAnswers(BaseModel):
@@ -48,7 +48,7 @@ def answer_states(
     `waiting` is None outside review, and there holds the ids that wait for this reviewer.
     """
     votes, states = candidate_answers(connection, ids), {}
-    places = {row.id: _place(row) for row in lit_candidates(connection, list(votes))}
+    places = {row.id: _place(row) for row in candidate_rows(connection, list(votes))}
     for one in ids:
         mine, others, check = None, [], []
         for vote in votes.get(one, []):
@@ -75,7 +75,7 @@ def check_candidates(
 ) -> Iterator[tuple[int, Place] | str]:
     """For each answer, its frame id and place, or else the reason why it is refused."""
     ids = [one.candidate for one in answers]
-    rows = {row.id: row for row in lit_candidates(connection, ids)}
+    rows = {row.id: row for row in candidate_rows(connection, ids)}
     states = answer_states(connection, ids, annotator, waiting=set())
     for one in answers:
         row, state, seen = rows.get(one.candidate), states[one.candidate], one.seen

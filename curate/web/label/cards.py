@@ -16,7 +16,7 @@ from curate.web.drawing import CROP_REACH, LOOP_REACH, LOOP_SECONDS
 from curate.web.label.answers import answer_states, stamp
 from curate.web.pictures import MOST_TILES, describe_series, frame_url
 from db.store.frames import frames_between
-from db.store.pages import lit_candidates
+from db.store.pages import candidate_rows
 from db.store.twins import twin_frames, twin_of
 
 
@@ -62,7 +62,7 @@ def _strip(connection: Connection, pool: Pool, part: slice) -> dict[str, Any]:
     start, end = int(pool.time[part.start]), int(pool.time[part.stop - 1])
     frames = frames_between(connection, series, start - LOOP_SECONDS, end + LOOP_SECONDS)
     twins = twin_frames(connection, twin_of(series, pool.series.values()), start, end)
-    by_frame = {row.frame_id: row for row in lit_candidates(connection, pool.id[part].tolist())}
+    by_frame = {row.frame_id: row for row in candidate_rows(connection, pool.id[part].tolist())}
 
     members, shown = [], []
     for number, frame in enumerate(frames):

@@ -64,11 +64,11 @@ def record_files(
     also: Iterable[Slot] = (),
     rebuild: bool = False,
 ) -> dict[Slot, list[FileRecord]]:
-    """Store up to some thousand new or changed records, and bring all else in line with them.
+    """Store up to some thousand new or changed records, and update their frames and labels.
 
     `grids` holds, by hash, those just decoded. A new record has id 0, and is given one. `also` are
-    more slots to work out; `rebuild` renews the candidates of frames that did not change.
-    Returns the pictures of each slot that was touched, the best first.
+    further series and times whose frames to choose again. `rebuild` renews the candidates even of
+    frames that did not change. Returns the pictures of each time that was touched, the best first.
     """
     before = files_by_id(connection, [record.id for record in records if record.id])
     last_id = connection.scalar(select(func.max(schema.files.c.id))) or 0
@@ -160,9 +160,8 @@ class _Change:
         self._store_frames([frame for _, frame in changes if frame])
         if gone := [held.id for held, frame in changes if held and not frame]:
             _delete_frames(connection, gone)
-            remember(
-                connection, _LAST_FRAME_ID, last_id
-            )  # Ids are never used again, as an open page may name one.
+            # An id is never used again, because a page that is open may still refer to it.
+            remember(connection, _LAST_FRAME_ID, last_id)
         if any(frame and frame.archive for change in changes for frame in change):
             note_archive_change(connection, self.series)
 
@@ -212,7 +211,7 @@ def _frame_of(file: FileRecord, frame_id: int) -> _Frame:
 
 
 def _delete_frames(connection: Connection, ids: list[int]) -> None:
-    """Their labels stay, with no frame."""
+    """Delete these frames and their candidates. Their labels stay, with no frame."""
     connection.execute(delete(schema.candidates).where(_candidates.frame_id.in_(ids)))
     connection.execute(delete(schema.frames).where(_frames.id.in_(ids)))
 
@@ -220,7 +219,7 @@ def _delete_frames(connection: Connection, ids: list[int]) -> None:
 def _upsert(
     connection: Connection, table: Table, names: Sequence[str], rows: Sequence[tuple[Any, ...]]
 ) -> None:
-    """These values need no conversion, and SQLAlchemy's would cost as much as the writing."""
+    """Insert or update rows by plain SQL, as SQLAlchemy takes as long to prepare them as that."""
     if rows:
         key = table.primary_key.columns.keys()
         changes = ", ".join(f"{name} = excluded.{name}" for name in names if name not in key)

@@ -21,7 +21,7 @@ from db.store.labels.records import (
     read_labels,
     standing_regions,
 )
-from db.store.labels.votes import FrameAnswers, Tally, frame_answers, tally
+from db.store.labels.votes import FrameAnswers, frame_answers
 
 __all__ = [
     "REVIEW",
@@ -32,7 +32,6 @@ __all__ = [
     "LabelCount",
     "Labels",
     "StoredLabel",
-    "Tally",
     "add_labels",
     "answered_since",
     "candidate_answers",
@@ -46,5 +45,4 @@ __all__ = [
     "same_name",
     "set_undone",
     "standing_regions",
-    "tally",
 ]

@@ -1,13 +1,12 @@
 """Counting the votes for pixels. Each person has one vote for a pixel, and all rules one together.
 
 A pixel's answer is that of people's majority or, if there is none, the derived one. `FrameAnswers`
-paints it for a whole frame, and `tally` sums it up for the lit pixels of many small places.
+paints it for a whole frame, and `PlaceVotes` counts it for just the lit pixels of small places.
 """
 
 import hashlib
 from collections import defaultdict
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -193,33 +192,3 @@ class PlaceVotes(PixelVotes):
 
 def place_votes(connection: Connection, places: Places) -> PlaceVotes:
     return PlaceVotes(read_labels(connection, frame_ids=places.frame_id).standing(), places)
-
-
-class Tally(NamedTuple):
-    """What the labels say of each of some places.
-
-    - `answer` is 1 if all its echo is phantom, -1 if any is rain, and else 0. `people` is the same
-      by people's answers alone.
-    - `partly`: some of its echo is phantom, and the rest has no answer.
-    - `answers` counts the people who have answered for it, `unsure` included.
-    - `disputed`: see `PixelVotes.disputed`, for any of its pixels.
-    """
-
-    answer: Ints
-    people: Ints
-    partly: Bools
-    answers: Ints
-    disputed: Bools
-
-
-def tally(connection: Connection, places: Places) -> Tally:
-    votes = place_votes(connection, places)
-    of_pixels = votes.combined()
-    answer, (place, labels) = votes.overall(of_pixels), votes.by_voter()
-    return Tally(
-        answer=answer,
-        people=votes.overall(votes.answer(derived=False)),
-        partly=(answer == 0) & votes.anywhere(of_pixels > 0),
-        answers=np.bincount(place[~labels.derived], minlength=len(places)),
-        disputed=votes.anywhere(votes.disputed()),
-    )
