@@ -173,7 +173,7 @@ def list_(site: str | None, folder: Path | None, as_json: bool) -> None:
     found = curate.list_targets(workspace, site=site)
     rows = [(one.name, one.site, f"{one.row},{one.col}", one.size, one.candidates) for one in found]
     text = table(["name", "site", "pixel", "size", "candidates"], rows)
-    none = workspace.advice("There is no target yet. `curate status` gives the next step.")
+    none = "There is no target yet. `curate status` gives the next step."
     report({"targets": found}, text if found else none, as_json=as_json)
 
 
@@ -194,7 +194,7 @@ def move(name: str, folder: Path | None, as_json: bool, **options: Any) -> None:
     workspace = db.Workspace(folder)
     done = curate.move_target(workspace, name, **options)
     assert done.was
-    undo = workspace.advice(_undo_advice("move", done, done.was))
+    undo = _undo_advice("move", done, done.was)
     report(done, f"{_placed(done)}\n{undo}", as_json=as_json)
 
 
@@ -212,7 +212,7 @@ def remove(name: str, site: str | None, folder: Path | None, as_json: bool) -> N
     """
     workspace = db.Workspace(folder)
     done = curate.remove_target(workspace, name, site=site)
-    undo = workspace.advice(_undo_advice("add", done, (done.row, done.col, done.size)))
+    undo = _undo_advice("add", done, (done.row, done.col, done.size))
     report(done, f"Target '{done.name}' of {done.site} is removed.\n{undo}", as_json=as_json)
 
 

@@ -52,7 +52,7 @@ def pair_readings(
     """Of the readings whose periods lie within `start` and `end`."""
     stations, readings = standing_readings(connection)
     if not stations:
-        raise UserError(workspace.advice("There are no gauges. Run `curate gauges import FILE`."))
+        raise UserError("There are no gauges. Run `curate gauges import FILE`.")
     pixels, (first, last) = station_pixels(series, stations), period_seconds(start, end)
     if (pixels < 0).all():
         raise UserError(
