@@ -127,7 +127,7 @@ def test_a_disk_with_no_room_at_all_is_called_full(tmp_path, monkeypatch):
 
 
 def test_an_export_of_frames_that_wait_to_be_decoded_again_says_so(tmp_path):
-    workspace = workspace_with(tmp_path, {0: grid(), 10: night()}, product="DPQPE_RAIN")
+    workspace = workspace_with(tmp_path, {0: grid()}, product="DPQPE_RAIN")
     with workspace.write() as connection:  # As a migration marks them.
         connection.exec_driver_sql("UPDATE files SET stale = 1 WHERE id = 1")
     assert "1 frames of CASFT/DPQPE_RAIN were decoded by an earlier" in export(tmp_path)[1].comment
