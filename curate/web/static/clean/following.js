@@ -15,18 +15,20 @@ const EXTRA_STRENGTH = 1 / 7;
 // Density is the number of pixels with echo in the 5 x 5 around a pixel.
 const FULL_DENSITY = 25;
 const DENSE_BY_CHANCE = 0.05;
+// Phantom echo flickers. What turns up after more frames than this is taken to be another echo.
+const MOST_MISSED = 3;
 
 /**
  * A selection's pixels are followed in up to four groups, the first that applies. Each is looked
  * for within `reach` squares of 4 pixels: around where it was last found if it `travels`, and
- * otherwise around where the person chose it. It may be missing from `gap` frames in a row, since
- * speckle flickers. What turns up after a longer absence is taken to be another echo.
+ * otherwise around where the person chose it. `whenMissing` gives the track to go on with after a
+ * frame in which nothing was found, or null to give up.
  */
 const GROUPS = [
-  { has: (frame, pixel) => frame.traits[pixel] & DISPUTED, reach: 2, travels: true, gap: 3, find: findDisputed },
-  { has: (frame, pixel, strokes) => strokes?.[pixel] === ADDED, reach: 2, travels: false, gap: 3, find: findDrawn },
-  { has: (frame, pixel) => frame.traits[pixel] & SOLID, reach: 2, travels: true, gap: 0, find: findSolid },
-  { has: () => true, reach: 1, travels: false, gap: 3, find: findSpeckle },
+  { has: (frame, pixel) => frame.traits[pixel] & DISPUTED, reach: 2, travels: true, find: findDisputed },
+  { has: (frame, pixel, strokes) => strokes?.[pixel] === ADDED, reach: 2, travels: false, find: findDrawn },
+  { has: (frame, pixel) => frame.traits[pixel] & SOLID, reach: 2, travels: true, find: findSolid, whenMissing: waitInPlace },
+  { has: () => true, reach: 1, travels: false, find: findSpeckle },
 ];
 
 /**
@@ -39,6 +41,7 @@ export function tracksOf(frame, pixels, strokes) {
   return [...members].filter(([, own]) => own.length).map(([group, own]) => ({
     group,
     kinds: kindsAround(frame, own, group.reach),
+    last: { frame, pixels: own },
     strongest: own.reduce((most, pixel) => Math.max(most, frame.levels[pixel]), 0) + Math.round(EXTRA_STRENGTH * frame.levelCount),
     densest: usualDensity(frame, own),
     missed: 0,
@@ -50,12 +53,22 @@ export function follow(frame, tracks, strokes) {
   const open = strokes ? where(frame.lit, (pixel) => strokes[pixel] !== SUBTRACTED) : frame.lit;
   const taken = new Uint8Array(frame.levels.length);
   const onward = tracks.map((track) => {
-    const found = track.group.find(frame, open, track, strokes);
+    const { find, travels, reach, whenMissing = (same) => same } = track.group;
+    const found = find(frame, open, track, strokes);
     for (const pixel of found) taken[pixel] = 1;
-    if (!found.length) return { ...track, missed: track.missed + 1 };
-    return { ...track, missed: 0, kinds: track.group.travels ? kindsAround(frame, found, track.group.reach) : track.kinds };
+    if (!found.length) return track.missed < MOST_MISSED && whenMissing({ ...track, missed: track.missed + 1 }, frame);
+    return { ...track, missed: 0, last: { frame, pixels: found }, kinds: travels ? kindsAround(frame, found, reach) : track.kinds };
   });
-  return { pixels: where(open, (pixel) => taken[pixel]), tracks: onward.filter((track) => track.missed <= track.group.gap) };
+  return { pixels: where(open, (pixel) => taken[pixel]), tracks: onward.filter(Boolean) };
+}
+
+/**
+ * Solid echo that has vanished is waited for on the very squares that it last covered. If other
+ * solid echo is on them, the two may have merged and cannot be told apart again.
+ */
+function waitInPlace(track, frame) {
+  const kinds = kindsAround(track.last.frame, track.last.pixels, 0);
+  return frame.lit.some((pixel) => frame.traits[pixel] & SOLID && kinds.at(pixel)) ? null : { ...track, kinds };
 }
 
 function findSolid(frame, open, track) {

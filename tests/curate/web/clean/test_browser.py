@@ -176,7 +176,7 @@ def test_a_carried_selection_leaves_out_other_kinds_and_verdicts(tmp_path, serve
         press(page, "Escape", tool)
         drag(page, *[PATCH] if tool == "e" else [(170, 230), (170, 300), (240, 300), (240, 230)])
         expect_selected(page, 900)
-        # An echo is lost for good once it is missing. A drawn area stays where it is.
+        # An echo is lost for good once another covers it. A drawn area stays where it is.
         for frame_id, pixels in ((2, 800), (3, 0), (4, 0 if tool == "e" else 900)):
             step_to(page, frame_id)
             expect_selected(page, pixels)

@@ -1,4 +1,4 @@
-"""Carrying a selection through the real flood, with the filtered twin as the judge."""
+"""Carrying a selection. In the real flood, the filtered twin judges what it takes in."""
 
 import numpy as np
 import pytest
@@ -13,11 +13,12 @@ from db.store.series import find_series
 from db.support.times import parse_time, to_seconds
 from db.workspace import Workspace
 from tests.curate.web.browser import needs_chromium, on_map, press
-from tests.curate.web.clean.test_browser import expect_frame, look, saved
+from tests.curate.web.clean.test_browser import expect_frame, expect_selected, look, saved, step_to
 from tests.curate.web.workspaces import stored_regions
+from tests.pictures import grid, workspace_with
 from tests.shared import RADAR, needs_data
 
-pytestmark = [needs_chromium, needs_data]
+pytestmark = needs_chromium
 
 CARRIED = 19
 # The page's own code fetches the frames, and follows the echo at each start through them.
@@ -55,6 +56,7 @@ def flood(tmp_path_factory):
     return workspace, frames
 
 
+@needs_data
 def test_no_phantom_echo_is_carried_into_sure_rain(flood, serve, new_page):
     workspace, frames = flood
     levels, phantom, rain = (
@@ -79,6 +81,7 @@ def test_no_phantom_echo_is_carried_into_sure_rain(flood, serve, new_page):
     assert np.count_nonzero(taken[:, 1] >= 20) >= 40  # Taking nothing would be safe too.
 
 
+@needs_data
 def test_gores_spoke_is_followed_and_the_storm_beside_it_is_not(flood, serve, new_page):
     workspace, frames = flood
     address = "clean?annotator=ann&series=CASGO/CAPPI_RAIN&time=2024-07-11T02:48"
@@ -96,3 +99,15 @@ def test_gores_spoke_is_followed_and_the_storm_beside_it_is_not(flood, serve, ne
     for region in stored_regions(workspace):
         _, phantom, _ = frames[region.frame_id]
         assert phantom[region.mask[:, :480]].mean() > 0.9
+
+
+def test_a_solid_echo_that_flickers_is_found_again_only_in_its_place(tmp_path, serve, new_page):
+    patch, beside = grid((200, 200, 12, 6)), grid((200, 212, 6, 6))
+    frames = [patch, grid(), beside, patch, *[grid()] * 4, patch]
+    workspace = workspace_with(tmp_path, {10 * n: one for n, one in enumerate(frames)})
+    page = new_page(f"{serve(workspace)}/clean?annotator=ann")
+    expect_frame(page, 1)
+    page.mouse.click(*on_map(page, 205, 205))
+    for frame_id, pixels in enumerate([0, 0, 144, 0, 0, 0, 0, 0], 2):
+        step_to(page, frame_id)
+        expect_selected(page, pixels)
