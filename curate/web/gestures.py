@@ -76,27 +76,34 @@ def require_same_workspace(request: Request, given: str) -> None:
 def deliver(request: Request, delivery: Delivery, workspace: CurrentWorkspace) -> dict[str, Any]:
     """Replies once the labels are committed.
 
-    The reply lists the candidates whose answers were `refused` and the undos and redos that
-    `failed`, with a `message` that says why.
+    The reply lists the candidates whose answers were `refused`, the gestures that are `incomplete`
+    for a refused answer, and the undos and redos that `failed`, with a `message` that says why.
     """
     require_same_workspace(request, delivery.workspace)
     regions = (region for gesture in delivery.gestures for region in gesture.regions)
     readers = readers_by_frame(workspace, request.app.state.frame_readers, regions)
     refused: dict[tuple[str, int], str] = {}
     failed: dict[str, str] = {}
+    incomplete = []
     with workspace.write() as connection:
         for gesture in delivery.gestures:
             batch = find_batch(connection, gesture.id)
             if gesture.undo or gesture.redo:
                 if cause := _undo_or_redo(connection, gesture, batch):
                     failed[gesture.id] = cause
-            elif not batch:
-                refused |= _store(connection, gesture, readers)
+            elif not batch and (left_out := _store(connection, gesture, readers)):
+                refused |= left_out
+                incomplete.append(gesture.id)
     causes = Counter(refused.values()).items()
     messages = [f"{count} not stored: {cause}." for cause, count in causes]
     message = " ".join([*messages, *dict.fromkeys(failed.values())])
     candidates = [number for kind, number in refused if kind == "candidate"]
-    return {"refused": candidates, "failed": list(failed), "message": message}
+    return {
+        "refused": candidates,
+        "incomplete": incomplete,
+        "failed": list(failed),
+        "message": message,
+    }
 
 
 @router.get("/api/gestures/last")

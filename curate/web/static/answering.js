@@ -36,9 +36,10 @@ export class Answering {
     };
     this.outbox = new Outbox(byId("app").dataset.workspace, {
       onChange,
-      onRefused: (candidates, failed) => {
+      onRefused: ({ refused, incomplete, failed }) => {
+        this.#noteIncomplete(incomplete);
         this.#drop(failed);
-        onRefused(candidates);
+        onRefused(refused);
       },
     });
     const key = `curate.undo.${this.outbox.workspace}.${source}.${annotator}`;
@@ -79,12 +80,12 @@ export class Answering {
 
   async #undo() {
     const step = this.#done.pop() ?? (await this.#fromElsewhere());
-    if (step) await this.#apply(step, "undo", this.#undone, `Took back ${step.text}. Redo puts it back.`);
+    if (step) await this.#apply(step, "undo", this.#undone, () => `Took back ${step.text}. Redo puts it back.`);
   }
 
   async #redo() {
     const step = this.#undone.pop();
-    if (step) await this.#apply(step, "redo", this.#done, `Put back ${step.text}.`);
+    if (step) await this.#apply(step, "redo", this.#done, () => `Put back ${step.text}.`);
     else tell("There is nothing to redo.");
   }
 
@@ -104,8 +105,15 @@ export class Answering {
     await this.outbox.emptied();
     // If the server could not do it, it has said why.
     if (step.failed) return;
-    tell(message, { calm: true });
+    tell(message(), { calm: true });
     if (!showAtOnce && step.where) await this.revisit(step.where);
+  }
+
+  /** Only the server knows what these steps hold now, so their undo and redo must show what it has. */
+  #noteIncomplete(ids) {
+    for (const step of [...this.#done, ...this.#undone].filter(({ id }) => ids.includes(id))) {
+      Object.assign(step, { text: `what was stored of ${step.text}`, undo: null, redo: null });
+    }
   }
 
   /** Forget the steps that can be neither undone nor redone. */

@@ -15,7 +15,7 @@ export class Outbox {
   #serial = 0;
   #sending = false;
 
-  /** `onRefused` is given the candidates whose answers were not stored, and the ids of undos and redos that failed. */
+  /** `onRefused` is given the server's reply when something was not stored: see `deliver` in gestures.py. */
   constructor(workspace, { onChange, onRefused }) {
     Object.assign(this, { workspace, onChange, onRefused });
     // Each gesture has its own key in storage, so that two tabs never overwrite each other's.
@@ -99,14 +99,14 @@ export class Outbox {
 
   async #deliver(keys) {
     const gestures = keys.map((key) => this.#pending.get(key).gesture);
-    const { refused, failed, message } = await ask("/api/gestures", { workspace: this.workspace, gestures });
+    const reply = await ask("/api/gestures", { workspace: this.workspace, gestures });
     for (const key of keys) {
       this.#pending.delete(key);
       localStorage.removeItem(key);
     }
-    if (!message) return;
-    this.onRefused(refused, failed);
-    tell(message);
+    if (!reply.message) return;
+    this.onRefused(reply);
+    tell(reply.message);
   }
 
   #show() {

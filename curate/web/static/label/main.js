@@ -140,7 +140,8 @@ function onRefused(ids) {
 // Answers
 
 function canAnswer(event) {
-  if (!card || !answering.counts(event, onScreen ? drawnAt : Infinity)) return false;
+  if (!card) return tell("That key did not count: there is nothing on screen to answer.");
+  if (!answering.counts(event, onScreen ? drawnAt : Infinity)) return false;
   if (onScreen.id !== card.id || card.reason === "chosen" || card.overtaken || isOpen(onScreen) || cards.gave(card.id)) return true;
   // It has been answered elsewhere since it was dealt. Skip it once: a user who then comes back to
   // it has seen that answer, and may change it.

@@ -317,6 +317,10 @@ def test_a_run_spares_a_single_answer_from_another_browser(tmp_path, serve, new_
     press(page, "Shift+N")
     expect(page.locator("#notice")).to_contain_text("1 not stored: it had been answered in another")
     assert truth_of(page, workspace) == "nyyn"
+    for key, words, truth in (("z", "Took back", "-yy-"), ("Shift+Z", "Put back", "nyyn")):
+        page.keyboard.press(key)
+        expect(page.locator("#notice")).to_contain_text(f"{words} what was stored of a run of 3")
+        assert truth_of(page, workspace) == truth
 
 
 def test_review_shows_everyones_answers_and_a_run_takes_only_disputes(tmp_path, serve, new_page):
@@ -388,6 +392,8 @@ def test_the_page_says_what_is_skipped_unloaded_or_unknown(tmp_path, serve, new_
     expect(page.locator("#twin-title")).to_have_text("DPQPE: phantoms removed")
     press(page, "ArrowRight", "ArrowRight")
     expect(page.locator("#rest-text")).to_have_text("You skipped the remaining 2.")
+    page.keyboard.press("y")
+    expect(page.locator("#notice")).to_contain_text("That key did not count")
     page.get_by_role("button", name="Go through the skipped ones").click()
     assert shown(page) in candidates(workspace)
 
