@@ -19,7 +19,7 @@ from db.store.frames import Frames, even_sample, frame_times, good_frames
 from db.store.grids import pack, read_grids, unpack
 from db.store.lettering import always_lit
 from db.support.arrays import Bools
-from db.support.errors import UserError, argument
+from db.support.errors import UserError
 from db.workspace import Workspace
 
 FRAMES_PER_MONTH = 48
@@ -214,9 +214,7 @@ def require_visible(target: Target, hidden: Bools, mask: Mask | None = None) -> 
             cause = f"it is on bad ground, with {bad} (see `curate quality`)"
         advice = "No place of its size is clear."
         if nearest:
-            option = argument("pixel")  # `pixel=` in Python, and `--pixel` under a command.
-            value = nearest[:2] if option.endswith("=") else f" {nearest.row},{nearest.col}"
-            advice = f"The nearest visible place is {option}{value}."
+            advice = f"The nearest visible place is pixel {nearest.row},{nearest.col}."
         raise UserError(
             f"Target '{target.name}' at pixel {target.place.row},{target.place.col} is wholly "
             f"hidden: {cause}. {advice}"

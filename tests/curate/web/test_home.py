@@ -5,7 +5,7 @@ from curate.workspace.advice import main_steps, next_step
 from curate.workspace.targets import list_targets, remove_target
 from db.store.series import all_series
 from db.workspace import Workspace
-from tests.curate.web.browser import Server, needs_chromium, on_map, shown
+from tests.curate.web.browser import needs_chromium, on_map, shown
 from tests.curate.web.client import serving
 from tests.curate.web.workspaces import episodes
 from tests.pictures import grid, workspace_with
@@ -59,14 +59,12 @@ def test_clicks_on_the_picture_add_move_and_remove_a_target(tmp_path, serve, new
 
 
 @needs_chromium
-def test_a_message_on_a_page_names_an_option_as_a_command_takes_it(tmp_path, new_page):
-    episodes(tmp_path, 2)
-    with Server(tmp_path) as server:
-        page = new_page(server.url)
-        page.mouse.click(*on_map(page, 2, 2))
-        page.get_by_label("Name").fill("Corner")
-        page.keyboard.press("Enter")
-        expect(page.locator("#refusal")).to_contain_text("The nearest visible place is --pixel ")
+def test_a_message_on_a_page_names_no_option(tmp_path, serve, new_page):
+    page = new_page(serve(episodes(tmp_path, 2)))
+    page.mouse.click(*on_map(page, 2, 2))
+    page.get_by_label("Name").fill("Corner")
+    page.keyboard.press("Enter")
+    expect(page.locator("#refusal")).to_contain_text("The nearest visible place is pixel ")
 
 
 @pytest.mark.parametrize("frames", [0, 2])

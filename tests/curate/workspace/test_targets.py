@@ -49,7 +49,7 @@ def test_a_hidden_target_is_refused_with_a_place_that_works(tmp_path, pixel, siz
     workspace = workspace_with(tmp_path, {0: SHOWER}, archive=True)
     with pytest.raises(UserError, match="wholly hidden") as refusal:
         add_target(workspace, "farm", pixel=pixel, size=size)
-    nearest = tuple(map(int, re.search(r"pixel=\((\d+), (\d+)\)", str(refusal.value)).groups()))
+    nearest = tuple(map(int, re.search(r"is pixel (\d+),(\d+)", str(refusal.value)).groups()))
     assert add_target(workspace, "farm", pixel=nearest, size=size).name == "farm"
     assert size > 1 or abs(nearest[0] - pixel[0]) + abs(nearest[1] - pixel[1]) == 1
 
