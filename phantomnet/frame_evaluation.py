@@ -236,8 +236,11 @@ def _scored_area(series: Series) -> tuple[Bools, Levels]:
 def _nothing_to_score(left_out: dict[str, int]) -> UserError:
     if not left_out:
         return UserError(
-            "No unfiltered frame here has a filtered twin of the same time. Download or import "
-            "CAPPI and DPQPE for the same days."
+            "No unfiltered frame here has a filtered twin of the same time. CAPPI has one in "
+            "DPQPE, but most products, such as PRECIPET, have none. `phantomnet audit` needs no "
+            "twin, and shows where the cleaning removes most and is least sure. To measure it, run "
+            "`curate serve` and press q on the Clean page: the random questions there give the "
+            "shares of phantom removed and of rain erased."
         )
     reasons = ", ".join(f"{count:,} {reason}" for reason, count in left_out.items())
     return UserError(f"No frame here is a fair test of this model: {reasons}. Import other days.")

@@ -21,6 +21,7 @@ from phantomnet.model.judge import Judge
 from phantomnet.model.versions import ModelVersion, list_models, open_model
 from phantomnet.report import figures
 from phantomnet.report.exhibits import frame_exhibits, point_exhibit
+from phantomnet.report.removals import removal_exhibits
 from phantomnet.report.terminal import percent
 
 GALLERY = 24
@@ -96,6 +97,7 @@ def audit(
     wrong = (probability >= network.threshold) != points.phantom
     worst = np.flatnonzero(wrong)[_worst(points[wrong], probability[wrong])]
     frames = frame_exhibits(workspace, network)
+    removals = removal_exhibits(workspace, network.cleaner) if network.cleaner else []
     result = Audit(
         path=path,
         model_id=model_id,
@@ -105,7 +107,7 @@ def audit(
         rain_called_phantom=int((wrong & ~points.phantom).sum()),
         phantom_called_rain=int((wrong & points.phantom).sum()),
         worst=points.id[worst].tolist(),
-        worst_frames=[f"{frame['series']} {frame['time']}" for frame in frames],
+        worst_frames=[f"{frame['series']} {frame['time']}" for frame in frames + removals],
         phantom_by_verdict=int((candidates.phantom & (candidates.basis == Basis.MODEL)).sum()),
         unresolved=int((candidates.basis == Basis.UNRESOLVED).sum()),
         models=_count_verdicts(judge, model_id, versions, candidates),
@@ -117,6 +119,7 @@ def audit(
         "model": network,
         "rows": list(zip(versions, result.models, strict=True)),
         "frames": frames,
+        "removals": removals,
         "gallery": [point_exhibit(judge, points[at : at + 1], probability[at]) for at in worst],
         "review_url": review_url.rstrip("/"),
     }

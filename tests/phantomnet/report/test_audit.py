@@ -52,6 +52,18 @@ def test_the_worst_frames_are_shown_before_after_and_beside_their_twins(tmp_path
     assert [page.count(f'alt="{view}"') for view in ("Before", "After", "Filtered twin")] == [2] * 3
 
 
+def test_with_no_twin_it_shows_where_most_was_removed_and_names_the_random_questions(tmp_path):
+    workspace = workspace_with(
+        tmp_path, {0: night() * grid((0, 0, 200, 1)), 120: night(), 240: grid()}
+    )
+    with pytest.raises(UserError, match="`phantomnet audit` needs no twin"):
+        phantomnet.evaluate_frames(workspace)
+    result = phantomnet.audit(workspace)
+    assert result.worst_frames[0] == "CASFT/CAPPI_RAIN 2024-07-01 02:00"
+    assert "% is removed" in (page := result.path.read_text())
+    assert "/clean?queue" in page
+
+
 def test_a_day_with_erased_rain_also_shows_its_frame_with_most_phantom_left(tmp_path):
     smoke, drizzle = grid((150, 150, 12, 1), (152, 152, 8, 6)), grid((170, 170, 140, 1))
     workspace_with(tmp_path, {0: drizzle, 6: grid()}, product="DPQPE_RAIN")
