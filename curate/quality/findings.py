@@ -42,7 +42,7 @@ class Run(NamedTuple):
 class BadGround:
     """What was found in the days `first` to `last`. `hot_spots` has the middle pixel of each.
 
-    `blind_share` is the part of the map that no radar sees, or None with too little rain to tell.
+    `blind_share` is the part of the map that no radar sees, or None after too few wet days.
     """
 
     series: str
@@ -57,7 +57,7 @@ class BadGround:
         blind = f"no radar sees {self.blind_share or 0:.1%} of the map"
         if not self.blind_share:
             too_dry = self.blind_share is None
-            blind = "too little rain to find blind ground" if too_dry else "no blind ground"
+            blind = "too few wet days to find blind ground" if too_dry else "no blind ground"
         spots = "; ".join(f"{row},{col}" for row, col in self.hot_spots[:5])
         if more := len(self.hot_spots[5:]):
             spots += f" and {more:,} more"

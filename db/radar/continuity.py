@@ -124,8 +124,8 @@ class Continuity:
         doubt: Fault | None = None
         real = False
         for time, levels in frames:
-            if doubt:
-                yield doubt._replace(until=time)
+            if doubt:  # A frame that comes after an outage cannot lift it.
+                yield doubt._replace(until=time) if time - doubt.time <= NEIGHBOURHOOD else doubt
             frame, doubt = self._outline(time, levels), None
             if before_dropout and _still_blank(frame, before_dropout):
                 yield Fault(time, DROPOUT, round(before_dropout.total), since=time)
@@ -184,9 +184,12 @@ class Continuity:
         least = _least_fault(earlier)
         reason = _reason(frame, before, lost, gained, least)
         may_be_spoke = self._finds_spokes and reason in (None, FLOOD) and gained < LARGE_AMOUNT
-        if may_be_spoke and (amount := self._spoke(before, frame, after)):
-            return Fault(frame.time, SPOKE, amount, since=after.time)
-        return Fault(frame.time, reason, round(lost + gained), since=after.time) if reason else None
+        spoke = self._spoke(before, frame, after) if may_be_spoke else 0
+        reason, amount = (SPOKE, spoke) if spoke else (reason, round(lost + gained))
+        # Neighbours that differ more from each other prove nothing: the later may be the bad one.
+        if not reason or max(_jump(before, after)) > max(amount, 2 * least):
+            return None
+        return Fault(frame.time, reason, amount, since=after.time)
 
     def _spoke(self, before: Outline, frame: Outline, after: Outline) -> int:
         """The amount of a long, straight line of strong echo in this frame alone; 0 with none."""
@@ -210,7 +213,7 @@ class Continuity:
         nearby = cv2.dilate(on_lines, _square(2 * reach + 1)) > 0
         own = frame.points[new & (on_lines > 0)]
         left_behind = (_stands_out(one.points, frame.points) & nearby for one in (before, after))
-        if 2 * min(map(np.count_nonzero, left_behind)) > len(own):
+        if min(map(np.count_nonzero, left_behind)) > 0.75 * len(own):
             return 0
         return round(int(own.sum()) / UNIT_WEIGHT * self._point_km**2)
 

@@ -42,12 +42,14 @@ def planted(series, grids, other, rng):
 
     # A sector is cut out around a random pixel of echo, since one with no echo changes nothing.
     sector = wedge(rng.choice(bearing[lit(grid)]), 60)
+    wettest = np.histogram(bearing[lit(grid)], 4, (-180, 180))[0].argmax()
     return {
         "dry": [paint(seen, 0)],
         "dry x3": [paint(seen, 0, one) for one in grids[BEFORE : BEFORE + 3]],
         "disc": [paint(seen & (km <= 150), 32)],
         "small disc": [paint(seen & (km <= 30), 32)],
         "other day": [other],
+        "wettest quarter": [paint(wedge(90 * wettest - 135, 90), 0)],
         "sector": [paint(sector, 0)],
         "spoke": [paint(seen & wedge(rng.uniform(0, 360), 2) & (km <= 150), 16)],
     }

@@ -25,10 +25,12 @@ def storm(count=14):
     return [rain(600 + 10 * step) for step in range(count)]
 
 
-def faults(grids):
+def faults(grids, steps=range(99)):
     series = Series(1, "CASFT", "DPQPE_RAIN", load_profile("eccc"))
     whole = (np.pad(one, ((0, 0), (0, 100)), constant_values=HIDDEN) for one in grids)
-    return list(Continuity(series).faults((600 * at, one) for at, one in enumerate(whole)))
+    return list(
+        Continuity(series).faults((600 * at, one) for at, one in zip(steps, whole, strict=False))
+    )
 
 
 def lasting(grids):
@@ -81,6 +83,12 @@ def test_a_radar_that_comes_back_is_doubted_only_until_its_next_frame():
     grids = storm()
     grids[:7] = (one * ~wettest_quarter(grids[7]) for one in grids[:7])
     assert [(one.time, one.since, one.until) for one in faults(grids)] == [(4200, 4200, 4800)]
+
+
+def test_a_fault_just_before_an_outage_stays_suspect():
+    grids = storm(5)
+    grids[3] = FAULTS["flood"](grids[3])
+    assert [(one.time, one.until) for one in faults(grids, [0, 1, 2, 3, 30])] == [(1800, NEVER)]
 
 
 def test_ground_that_a_frame_hides_is_no_dropout():
