@@ -102,9 +102,11 @@ def examine(workspace: Workspace, connection: Connection, series: Series) -> Fin
     bad, ground = np.zeros_like(observed), []
     for era in find_eras(workspace, connection, series):
         bad |= era.blind | era.hot
-        days = (iso(day * DAY)[:10] for day in (era.first, era.last))
+        first, last = (iso(day * DAY)[:10] for day in (era.first, era.last))
         blind = round(float(era.blind[observed].mean()), 4) if era.enough_rain else None
-        ground.append(BadGround(series.name, *days, blind, int(era.hot.sum()), _middles(era.hot)))
+        ground.append(
+            BadGround(series.name, first, last, blind, int(era.hot.sum()), _middles(era.hot))
+        )
     notes = [
         f"Target '{target.name}' is {'wholly' if own.all() else 'partly'} on bad ground. "
         "`curate target move` gives it another place."

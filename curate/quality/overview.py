@@ -1,5 +1,6 @@
 """A series at a glance: how often each pixel is lit, its total, a timeline and blocked beams."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,7 +16,7 @@ from db.radar.accumulation import best_rates
 from db.radar.cadence import Times, cadences
 from db.radar.levels import HIDDEN, lit
 from db.radar.series import Series
-from db.store.cleaning import Cleaning
+from db.store.cleaning import Cleaning, Packed
 from db.store.suspects import left_out_times
 from db.support.arrays import Floats
 from db.support.progress import progress
@@ -81,20 +82,21 @@ def _add_up(cleaning: Cleaning) -> tuple[Floats, Floats]:
     sum of their rates. Also (frames, 2): the raw and cleaned mean rate of each frame.
     """
     area, count = cleaning.series.picture.area.slices, len(cleaning.frames)
+    shape = cleaning.series.picture.off_map()[area].shape
     rates = np.nan_to_num(best_rates(cleaning.series))
 
-    def add(job: tuple[range, dict[int, bytes]]) -> tuple[Floats, list[Floats]]:
-        sums, means = None, []
+    def add(job: tuple[Sequence[int], Packed]) -> tuple[Floats, list[Floats]]:
+        sums, means = np.zeros((3, 2, *shape), "f4"), []
         for index in job[0]:
             frame = cleaning.clean(index, job[1])
             levels = np.stack([frame.raw[area], frame.levels[area]])
             own = np.stack([levels != HIDDEN, lit(levels), rates.take(levels)], dtype="f4")
-            sums = own if sums is None else np.add(sums, own, sums)
+            sums += own
             means.append(ratio(own[2].sum(axis=(1, 2)), own[0].sum(axis=(1, 2))))
         return sums, means
 
     jobs = ((some, cleaning.fetch(some)) for some in chunks(range(count), FRAMES_PER_JOB))
-    total, mean_rates = np.zeros(1), []
+    total, mean_rates = np.zeros(1), list[Floats]()
     with progress("Drawing maps", count) as advance:
         for sums, means in parallel_map(add, jobs):
             total, mean_rates = total + sums, mean_rates + means

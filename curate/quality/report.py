@@ -137,7 +137,8 @@ def mark_frames(
     with workspace.write() as connection:
         chosen = find_series(connection, series, settings=workspace.settings)
         held = frame_times(connection, chosen)
-        found = [nearest_frame(held, time, chosen.name) for time in listed(times)]
+        named: list[When] = listed(times)
+        found = [nearest_frame(held, time, chosen.name) for time in named]
         before = save_marks(connection, chosen, dict.fromkeys(held[found].tolist(), mark))
     return {iso(time): mark for time, mark in before.items()}
 

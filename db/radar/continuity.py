@@ -16,7 +16,7 @@ import numpy as np
 from db.radar.levels import HIDDEN, Levels, rate_table
 from db.radar.series import Series
 from db.support.arrays import Array, Floats
-from db.support.times import HOUR
+from db.support.times import HOUR, MINUTE
 
 DROPOUT, MISSING_SECTOR, FLOOD = "dropout", "missing sector", "flood"
 DISCONTINUITY, SPOKE = "discontinuity", "spoke"
@@ -37,11 +37,14 @@ GROWTH, DECAY = 2, 6
 # A fault is at least this amount, this share of all echo, and this multiple of the usual change
 # between the frames before it. The last keeps a night of flickering clutter from being all faults.
 LEAST_AMOUNT, LEAST_SHARE, LEAST_MULTIPLE = 500, 0.015, 4
-# A fault must be this large if it has several frames, no frame after it, or no echo before it.
+# That amount holds between neighbours this far apart, and grows in step with a longer time.
+USUAL_SPAN = 12 * MINUTE
+# A fault must be this large if it has no frame after it, or no echo before it.
 LARGE_AMOUNT = 2500
 # A frame is blank if it has under this share of the echo that the frame before it had.
 BLANK_SHARE = 0.05
-SPOKE_KM, SPOKE_GAP_KM = 60, 6
+# A spoke is this long, has no longer gap, and has this many times the weight of its neighbours.
+SPOKE_KM, SPOKE_GAP_KM, SPOKE_FACTOR = 60, 10, 1.5
 # In an unfiltered product, weaker spokes are left to the cleaning, which keeps the frame.
 SPOKE_MM_H, UNFILTERED_SPOKE_MM_H = 0.3, 8
 # Some radar of a wide composite nearly always has a spoke, which is no reason to drop the rest.
@@ -181,7 +184,8 @@ class Continuity:
         lost = _excess(common, DECAY * frame.cells + frame.unseen)
         possible = np.maximum(before.within_reach(frame.time), after.within_reach(frame.time))
         gained = _excess(frame.cells, GROWTH * possible)
-        least = _least_fault(earlier)
+        # The further apart the neighbours are, the more they share by chance.
+        least = max(_least_fault(earlier), LEAST_AMOUNT * (after.time - before.time) / USUAL_SPAN)
         reason = _reason(frame, before, lost, gained, least)
         may_be_spoke = self._finds_spokes and reason in (None, FLOOD) and gained < LARGE_AMOUNT
         spoke = self._spoke(before, frame, after) if may_be_spoke else 0
@@ -272,14 +276,14 @@ def _repeats(frame: Outline, before: Outline) -> bool:
 
 
 def _stands_out(points: Levels, others: Levels) -> Array:
-    return points // GROWTH > cv2.dilate(others, _square(3))
+    return points > cv2.convertScaleAbs(cv2.dilate(others, _square(3)), alpha=SPOKE_FACTOR)
 
 
 def _excess(amounts: Floats, allowed: Floats) -> float:
     return float(np.maximum(amounts - allowed, 0).sum())
 
 
-def _cell_means(points: Levels) -> Array:
+def _cell_means(points: Array) -> Array:
     for _ in range(2):  # Halving twice is several times as fast as quartering.
         points = cv2.resize(points, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
     return points

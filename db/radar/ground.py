@@ -86,8 +86,8 @@ class Ground:
         seen, lit, wettest, in_rain, hot, hot_hours, last_hot_hour = np.zeros((7, *shape), np.uint8)
         total = np.zeros(shape, np.uint16)
         for time, levels in frames:
-            steps = cv2.LUT(levels[self._area], self._steps)
-            visible = cv2.compare(steps, HIDDEN, cv2.CMP_NE)
+            steps: Array = cv2.LUT(levels[self._area], self._steps)
+            visible = (steps != HIDDEN).view(np.uint8) * np.uint8(255)
             around = cv2.morphologyEx(steps, cv2.MORPH_OPEN, square) & visible
             steps &= visible
             raining = around > 0

@@ -120,7 +120,7 @@ def _breaks(
 
     days = days_of(frames[~frames.composite], before=_BEFORE, after=_AFTER)
     days = {day: some for day, some in days.items() if day in wanted}
-    cache = DayCache(workspace, series, "suspects-2")
+    cache = DayCache(workspace, series, "suspects-3")
     results = cache.results(connection, days, work, "Comparing days of frames")
     return [
         Suspect(*fault)
