@@ -3,6 +3,7 @@
 import base64
 import io
 import re
+import struct
 import zlib
 from typing import NamedTuple, Self
 
@@ -45,9 +46,12 @@ class RowId(NamedTuple):
 
 
 def label_token(label: StoredLabel, annotator: str, derived: bool) -> int:
-    """It takes in the voter that a row names, so a row that is given to another is a new label."""
-    facts = f"{label.id} {label.stored_at} {label.given_at} {name_key(annotator)} {derived}"
-    return zlib.crc32(facts.encode())
+    """A checksum of a stored label and of the annotator that its row names.
+
+    A row that is edited to name someone else then matches no label, and counts as a new one.
+    """
+    facts = struct.pack("<qdd?", label.id, label.stored_at, label.given_at, derived)
+    return zlib.crc32(facts + name_key(annotator).encode())
 
 
 def region_checksum(mask: Bools) -> int:

@@ -74,8 +74,9 @@ def _rows(
     """By series: its points in order of time and place, then its regions in order of time."""
     for series in all_series(connection):
         labels, reader = read_labels(connection, series), NameReader(series.profile)
+        name = series.name
         frames = {
-            one.id: (one.time, _name(workspace, one.path, folder, reader, paths))
+            one.id: (one.time, iso(one.time), _name(workspace, one.path, folder, reader, paths))
             for one in named_frames(connection, ids=labels.frame_id)
         }
         firsts, labels = _before_review(labels), labels.standing()
@@ -84,14 +85,14 @@ def _rows(
         labels = labels[np.lexsort(keys)]
         points = ((one, one.place, "", None) for one in labels[labels.size > 0])
         for one, place, cell, checksum in chain(points, _regions(labels[labels.size == 0])):
-            frame_time, file = frames[one.frame_id]
-            first = firsts.get((one.frame_id, one.place, one.annotator))
-            first = first if one.source == REVIEW and not one.derived else None
+            _, frame_time, file = frames[one.frame_id]
+            reviewed = one.source == REVIEW and not one.derived
+            first = firsts.get((one.frame_id, one.place, one.annotator)) if reviewed else None
             sampled = one.sampled or bool(first and first.sampled)
             row_id = RowId(label_token(one, one.annotator, one.derived), one.given_at, checksum)
             yield [
                 *(file, place.row, place.col, one.answer, place.size, _annotator(one.annotator)),
-                *(_FLAGS[one.derived], _iso(int(one.given_at)), series.name, _iso(frame_time)),
+                *(_FLAGS[one.derived], _iso(int(one.given_at)), name, frame_time),
                 *(_FLAGS[one.in_run], _FLAGS[sampled], _FLAGS[one.source == REVIEW]),
                 *(first.answer if first else "", one.answer, cell, row_id),
             ]
