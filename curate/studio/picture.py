@@ -65,7 +65,7 @@ def _heading(series: Series, time: int, place: Place) -> str:
 
 @lru_cache(256)
 def _lettering(text: str, size: int) -> Image.Image:
-    """Kept, since most captions recur and setting type is slow."""
+    """A caption as a picture. It is cached, since most recur and drawing text is slow."""
     font = ImageFont.load_default(size)
     mask = Image.new("L", (int(font.getlength(text)) + 2, size + 5))
     ImageDraw.Draw(mask).text((0, 0), text, 255, font)

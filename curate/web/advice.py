@@ -10,7 +10,7 @@ QUICK_SECONDS = 0.1
 
 
 class Adviser:
-    """Where working the step out takes long, it gives the last one, and renews that meanwhile."""
+    """Gives the next step. If that is slow to work out, it gives the last one meanwhile."""
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace

@@ -172,7 +172,7 @@ def _day(
 
 
 def _joined(slots: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
-    """With each run of missing frames as one slot, so that they do not bury the others."""
+    """The slots, with each run of missing frames joined into one to keep the list short."""
     joined: list[dict[str, Any]] = []
     for missing, group in groupby(slots, lambda slot: slot["state"] == "missing"):
         run = list(group)

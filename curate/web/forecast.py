@@ -56,7 +56,7 @@ def forecast(
 
 
 def _choose_place(places: dict[str, tuple[str, str]], place: str, series: str) -> str | None:
-    """A series that has no forecast for any target gives way only to another of its own site."""
+    """The place to show. If a series has no forecast, only others of its site are tried."""
     if places and place:
         for one in places:
             if one.casefold() == place.casefold():

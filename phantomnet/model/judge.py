@@ -1,4 +1,4 @@
-"""A model at work on a workspace's candidates."""
+"""Running a phantom model on a workspace's candidates, to score or audit it."""
 
 import numpy as np
 
@@ -44,7 +44,7 @@ class Judge:
         return found
 
     def member_scores(self, points: Candidates) -> Floats:
-        """(n, members): the raw scores. The pixel network's are those of the likeliest rain."""
+        """(n, members): the raw scores. The pixel network's are of the most rain-like pixel."""
         model, members = self.model, self.model.design.network.members
         if model.cleaner:
             with self.workspace.read() as connection:

@@ -57,9 +57,10 @@ def build(design: "Design", calibration: Calibration) -> Any:
 
 
 def score(model: "Model", crops: Crops) -> Floats:
-    """The scores are 0 with no echo, and otherwise close to those from the whole frame.
+    """(n, members): the raw scores for the middle pixel of each crop, or 0 if it has no echo.
 
-    They are not equal, because the network sees a little further than a crop reaches.
+    They differ slightly from those for the whole frame, because the network sees a little further
+    than a crop reaches.
     """
     scores = np.zeros((len(crops), FOLDS))
     middle = np.zeros(crops.levels.shape[1:], bool)

@@ -78,7 +78,7 @@ def frame_answers(
 
 
 def pixel_keys(frame_id: Ints | int, row: Ints, col: Ints) -> Ints:
-    """One number for each pixel of any frame."""
+    """A number that identifies each pixel among all frames, and sorts by frame, row and column."""
     return frame_id << 32 | row << 16 | col
 
 
@@ -105,6 +105,7 @@ class PixelVotes:
 
     def __init__(self, labels: Labels, keys: Ints) -> None:
         self.labels, self._count = labels, len(keys)
+        # Each pair of a pixel and a label that covers it is one number, so that they sort quickly.
         order = np.argsort(keys)
         keys = keys[order]
         point, covered = _pixels_of(labels)
@@ -118,6 +119,7 @@ class PixelVotes:
             inside = unpack_mask(labels.packed[region])[row, col]
             pairs.append(order[in_frame][inside] * len(labels) + region)
         pixel, label = np.divmod(np.sort(np.concatenate(pairs)), len(labels))
+        # Standing labels are sorted so that the last of a voter's labels on a pixel prevails.
         last = (np.diff(pixel, append=-1) != 0) | (np.diff(labels.voter[label], append=0) != 0)
         self.pixel, self.label = pixel[last], label[last]
 
@@ -136,7 +138,7 @@ class PixelVotes:
         return np.where(people != 0, people, self.answer(derived=True))
 
     def disputed(self) -> Bools:
-        """People disagree, one is unsure, or a label was given for an echo that has changed."""
+        """Whether people disagree, one is unsure, or a label was for an echo that has changed."""
         labels, people, vote = self.labels, ~self.labels.derived, self.labels.vote
         split = self.count(people & (vote > 0)) * self.count(people & (vote < 0)) > 0
         doubted = self.count(people & (labels.changed | (vote == 0))) > 0
@@ -144,7 +146,7 @@ class PixelVotes:
         return split | doubted | ((self.count(labels.changed) > 0) & (self.count(people) == 0))
 
     def settled(self) -> Bools:
-        """People have a majority, and their newest answer is a `y` or `n` given in review."""
+        """Whether people have a majority, and their newest answer is a `y` or `n` from review."""
         labels = self.labels
         closes = (labels.source == REVIEW) & (labels.vote != 0) & ~labels.changed
         age = np.lexsort((labels.id, labels.given_at)).argsort()
