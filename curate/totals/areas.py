@@ -32,13 +32,15 @@ class Area:
     """`pixels` are indices into the flattened picture, and `shares` their shares of the area.
 
     The shares add up to less than 1 if part of it is off the map. Each of `outlines` is (n, 2):
-    columns and rows from the map's corner. A point has an outline of one position.
+    columns and rows from the map's corner. A point has an outline of one position. A target
+    counts as seen while any of its few pixels is, as lettering often covers some of them.
     """
 
     name: str
     pixels: Ints
     shares: Floats
     outlines: list[Floats]
+    is_target: bool = False
 
 
 def target_areas(connection: Connection, series: Series) -> list[Area]:
@@ -49,7 +51,9 @@ def _target_area(series: Series, target: Target) -> Area:
     place, box = target.place, series.picture.area
     middle = np.array([[place.col - box.cols[0], place.row - box.rows[0]]]) + place.size / 2
     pixels = place.pixels(series.picture.width)
-    return Area(target.name, pixels, np.full(len(pixels), 1 / len(pixels)), [middle])
+    return Area(
+        target.name, pixels, np.full(len(pixels), 1 / len(pixels)), [middle], is_target=True
+    )
 
 
 def read_areas(path: str | Path, series: Series) -> list[Area]:

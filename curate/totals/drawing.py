@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from PIL import Image
+from scipy.ndimage import maximum_filter
 
 from curate.exports.sheets import Sheet
 from curate.totals.areas import Area
@@ -57,5 +58,5 @@ def _pale_map(painter: Painter) -> tuple[Floats, Bools]:
     grey = np.array(
         painter.whole(np.zeros(painter.series.picture.shape, np.uint8)).convert("L"), int
     )
-    steps = [np.diff(grey, axis=axis, append=grey.take([-1], axis)) for axis in (0, 1)]
-    return 225 + grey * 30 / 255, np.abs(steps).max(axis=0) > 20
+    lightest_around = maximum_filter(grey, 3)
+    return 225 + grey * 30 / 255, lightest_around - grey > 20

@@ -106,6 +106,7 @@ class Rainfall:
     def over_areas(self, areas: Sequence[Area], starts: Times, ends: Times) -> Iterator[Total]:
         """Each period that has a frame. In a frame, an area has the mean of its visible pixels."""
         pixels = np.concatenate([area.pixels for area in areas])
+        targets = [area.is_target for area in areas]
         limits = np.cumsum([0, *(len(area.pixels) for area in areas)])
         shares = csr_array(
             (np.concatenate([area.shares for area in areas]), range(len(pixels)), limits)
@@ -115,7 +116,9 @@ class Rainfall:
             for some in np.array_split(indices, 1 + len(indices) * len(pixels) // PIXELS_AT_A_TIME):
                 rates = self._rates(some, packed, pixels)[:, 1].T
                 rain, seen = shares @ np.fmax(rates, 0), shares @ np.isfinite(rates)
-                yield from np.stack([np.fmax(ratio(rain, seen), 0).T, seen.T], axis=1)
+                mean = np.fmax(ratio(rain, seen), 0)
+                seen[targets] = seen[targets] > 0
+                yield from np.stack([mean.T, seen.T], axis=1)
 
         return self._totals(measure, starts, ends, FRAMES_PER_JOB)
 

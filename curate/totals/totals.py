@@ -193,13 +193,20 @@ def _write_picture(workspace: Workspace, connection: Connection, output: Output)
     from curate.exports.sheets import map_painter
     from curate.totals.drawing import draw_totals
 
-    series, maps = output.contents.series, []
+    series, maps, most_seen = output.contents.series, [], 0.0
     for total in output.totals:
         start, end = (f"{output.calendar.local(time):%Y-%m-%d %H:%M}" for time in total[:2])
         seen = np.median(total.coverage[total.coverage > 0]) if total.coverage.any() else 0
+        most_seen = max(most_seen, float(seen))
         lack = f", {math.floor(100 * seen + 1e-4)}% seen" if seen < 1 - 1e-6 else ""
         end = end[11:] if end[:10] == start[:10] else end.removeprefix(start[:5])
         maps.append((f"{start} to {end}{lack}", total.rain_mm.astype("f4")))
+    if all(np.isnan(mm).all() for _, mm in maps):
+        lower = argument("min_coverage", math.floor(100 * most_seen) / 100)
+        raise UserError(
+            f"The map would be empty, as the radar saw at most {most_seen:.1%} of a period. To "
+            f"draw the rain that it did see, give {lower}."
+        )
     picture = draw_totals(
         map_painter(workspace, connection, series),
         maps,

@@ -103,6 +103,12 @@ def test_areas_weigh_parts_of_pixels_and_leave_out_holes_and_hidden_ground(tmp_p
     assert found == {name: pytest.approx(one, abs=0.02) for name, one in expected.items()}
 
 
+def test_a_target_is_seen_while_any_of_its_pixels_is(tmp_path):
+    rain = np.full((6, ROWS, COLS), 6.0)
+    rain[:, 10, 10:12], rain[0, 11, 10:12] = np.nan, np.nan
+    assert amounts(rainy(tmp_path, DAY, range(0, 60, 10), rain), "--every", "1h") == [(5, 0.8333)]
+
+
 def test_overlapping_amounts_count_once_and_give_no_shorter_totals(tmp_path):
     # Hourly amounts come every 20 minutes. Those that end on the hour are 3 mm.
     minutes = range(60, 200, 20)
@@ -178,6 +184,7 @@ def test_mistakes_get_a_message_and_no_file(tmp_path):
         (["a.csv", "--area", tmp_path / "rain.nc"], "not GeoJSON"),
         (["a.csv", "--adjust"], "curate gauges import"),
         (["a.png", "--every", "10min"], "at most 36"),
+        (["a.png", "--every", "1d"], "--min-coverage 0.41"),
     ]:
         out = tmp_path / words[0]
         assert cause in run(main, "totals", out, *words[1:], "-w", workspace.root, fails=True)
