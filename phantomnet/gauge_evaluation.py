@@ -17,6 +17,7 @@ from db.store.cleaning import CleanedFrame, Cleaning, Packed
 from db.store.frames import Frames, good_frames
 from db.store.gauges import Readings, standing_readings, station_pixels
 from db.store.masks import current_mask
+from db.store.suspects import usable_frames
 from db.support.arrays import Array, Bools, Floats, Ints
 from db.support.errors import UserError
 from db.support.intervals import Estimate, group_sums, shares
@@ -86,7 +87,8 @@ def evaluate_gauges(
 
     Echo anywhere on a day when no gauge reads 1 mm should be *removed*. Echo in the 5 x 5 pixels
     around a gauge that reads 2 mm or more should not be *erased*, nor should a connected echo of
-    1,000 pixels or more that touches such a square. Days that the model learnt from are left out.
+    1,000 pixels or more that touches such a square. Suspect frames are left out, and so are days
+    that the model learnt from.
     """
     network, model_id = open_model(workspace, model)
     if model is not None and not network.cleaner:
@@ -108,13 +110,13 @@ def evaluate_gauges(
             if not len(own):
                 continue
             used.update(np.unique(own.station).tolist())
-            known, frames = (
-                _telling_days(own, pixels),
-                good_frames(connection, one, start=first, end=last),
-            )
+            known = _telling_days(own, pixels)
+            frames = usable_frames(workspace, connection, one, start=first, end=last)
             day = _day_of_frames(one, frames, known)
-            unseen = (
-                folds_of(network.card.days, np.full(len(frames), one.site), frames.time) == UNSEEN
+            folds = folds_of(network.card.days, np.full(len(frames), one.site), frames.time)
+            unseen = folds == UNSEEN
+            left_out["suspect"] += len(good_frames(connection, one, start=first, end=last)) - len(
+                frames
             )
             left_out["on a day that is neither dry nor wet by the gauges"] += int((day < 0).sum())
             left_out["on a training day"] += int(((day >= 0) & ~unseen).sum())
@@ -122,7 +124,8 @@ def evaluate_gauges(
             cleaning = Cleaning(workspace, connection, one, frames, model=cleaner)
             not_judged.update(filter(None, cleaning.model.objections(one, frames.time)))
             wet = [known.wet[at] for at in day]
-            sums += _count_frames(cleaning, current_mask(workspace, one).hidden, wet)
+            mask = current_mask(workspace, one, start=first, end=last)
+            sums += _count_frames(cleaning, mask.hidden, wet)
             days += known.start[day].tolist()
             dry += [not len(gauges) for gauges in wet]
     if not sums:
