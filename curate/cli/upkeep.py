@@ -30,7 +30,8 @@ def check(mend: bool, folder: Path | None, as_json: bool) -> None:
     for title, findings in (("Problems:", found.problems), ("Notes:", found.notes)):
         parts.append(some_lines(title, [f"{one.what}: {one.cause}" for one in findings]))
         parts += dict.fromkeys(one.remedy for one in findings)
-    parts.append("The workspace is sound." if found.ok else "")
+    if found.ok:
+        parts.append("The workspace is sound. `curate quality` checks the weather in its frames.")
     report(found, "\n".join(filter(None, parts)), as_json=as_json)
     if not found.ok:
         raise click.ClickException(f"{workspace.root} has {len(found.problems):,} problems.")

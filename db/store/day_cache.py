@@ -13,7 +13,6 @@ from db.radar.series import Series
 from db.store.frames import Frames
 from db.store.grids import pack, read_packed, unpack
 from db.support.errors import UserError
-from db.support.progress import progress
 from db.support.times import DAY
 from db.support.workers import parallel_map
 from db.workspace import Workspace
@@ -53,7 +52,6 @@ class DayCache:
         connection: Connection,
         days: Mapping[int, Frames],
         work: Callable[[TimedGrids], bytes],
-        title: str,
     ) -> Iterator[bytes]:
         """`work` of each day's frames, in order. Days that are not cached use all cores."""
         keys = {day: self.key(frames) for day, frames in days.items()}
@@ -68,13 +66,8 @@ class DayCache:
             return self.save(day, keys[day], work(zip(days[day].time.tolist(), grids, strict=True)))
 
         fresh = parallel_map(do, map(job, lacking))
-        with progress(title, len(lacking)) as advance:
-            for day, key in keys.items():
-                if day in lacking:
-                    yield next(fresh)
-                    advance(1)
-                else:
-                    yield self.load(day, key) or do(job(day))
+        for day, key in keys.items():
+            yield next(fresh) if day in lacking else self.load(day, key) or do(job(day))
 
     def _holds(self, day: int, key: bytes) -> bool:
         with suppress(OSError), self._path(day).open("rb") as file:

@@ -7,22 +7,24 @@ ground changes at most once a day.
 
 import json
 from collections.abc import Iterator
-from itertools import groupby
 
 import numpy as np
 from sqlalchemy import Connection
 
 from db.radar.ground import SAMPLE_SECONDS, Era, Ground
 from db.radar.series import Series
-from db.store.day_cache import DayCache, TimedGrids, days_of
-from db.store.frames import good_frames
+from db.store.day_cache import DayCache, days_of
+from db.store.frames import Frames, good_frames
 from db.store.suspects import read_marks, usable_frames
 from db.support.arrays import Array, Bools
+from db.support.progress import progress
 from db.support.times import DAY, HOUR
 from db.workspace import Workspace
 
 # The counts of a larger map, which is a whole continent's, would take gigabytes.
 MOST_PIXELS = 5_000_000
+# A month's counts are cached too, unless it has so few days that adding them up again is as quick.
+FEWEST_DAYS_TO_KEEP = 10
 
 
 def bad_ground(
@@ -76,28 +78,35 @@ def _judge(
 ) -> Iterator[Era]:
     frames = usable_frames(workspace, connection, series, end=end)
     frames = frames[~frames.composite]
-    days = days_of(frames[np.unique(frames.time // SAMPLE_SECONDS, return_index=True)[1]])
-    ground = Ground(series)
-
-    def work(grids: TimedGrids) -> bytes:
-        return ground.count_day(grids).tobytes()
-
-    results = cache.results(connection, days, work, "Adding up days of frames")
+    frames = frames[np.unique(frames.time // SAMPLE_SECONDS, return_index=True)[1]]
+    months, ground = frames.time.astype("datetime64[s]").astype("datetime64[M]"), Ground(series)
     sums, of_last_era = np.zeros((2, *ground.counts_shape), np.uint32)
-    first = day = None
-    for _, month in groupby(zip(results, days, strict=True), lambda pair: _month(pair[1])):
-        for result, day in month:
-            sums += np.frombuffer(result, np.uint16).reshape(sums.shape)
-            first = day if first is None else first
-        if first is not None and day is not None and ground.completes_an_era(sums):
-            yield ground.judge(first, day, sums)
-            first, of_last_era, sums = None, sums, np.zeros_like(sums)
-    if first is not None and day is not None:
-        yield ground.judge(first, day, sums + of_last_era)
+    days: list[int] = []
+    with progress("Adding up months of frames", len(np.unique(months))) as advance:
+        for month in np.unique(months):
+            own = frames[months == month]
+            sums += _month_counts(connection, cache, ground, str(month), own)
+            days += days_of(own)
+            advance(1)
+            if ground.completes_an_era(sums):
+                yield ground.judge(days[0], days[-1], sums)
+                days, of_last_era, sums = [], sums, np.zeros_like(sums)
+    if days:
+        yield ground.judge(days[0], days[-1], sums + of_last_era)
 
 
-def _month(day: int) -> np.datetime64:
-    return np.datetime64(day, "D").astype("datetime64[M]")
+def _month_counts(
+    connection: Connection, cache: DayCache, ground: Ground, name: str, frames: Frames
+) -> Array:
+    key, days = cache.key(frames), days_of(frames)
+    if saved := cache.load(name, key):
+        return np.frombuffer(saved, np.uint32).reshape(ground.counts_shape)
+    sums = np.zeros(ground.counts_shape, np.uint32)
+    for result in cache.results(connection, days, lambda grids: ground.count_day(grids).tobytes()):
+        sums += np.frombuffer(result, np.uint16).reshape(sums.shape)
+    if len(days) >= FEWEST_DAYS_TO_KEEP:
+        cache.save(name, key, sums.tobytes())
+    return sums
 
 
 def _run_ends(pixels: Array) -> list[int]:

@@ -20,6 +20,7 @@ from db.store.frames import Frames, frames_between, good_frames
 from db.store.repeats import repeats
 from db.store.state import recall, remember
 from db.support.errors import UserError
+from db.support.progress import progress
 from db.support.times import DAY, iso
 from db.workspace import Workspace
 
@@ -121,13 +122,13 @@ def _breaks(
     days = days_of(frames[~frames.composite], before=_BEFORE, after=_AFTER)
     days = {day: some for day, some in days.items() if day in wanted}
     cache = DayCache(workspace, series, "suspects-3")
-    results = cache.results(connection, days, work, "Comparing days of frames")
-    return [
-        Suspect(*fault)
-        for result, day in zip(results, days, strict=True)
-        for fault in map(Fault._make, json.loads(result))
-        if fault.time // DAY == day
-    ]
+    found = []
+    with progress("Comparing days of frames", len(days)) as advance:
+        for result, day in zip(cache.results(connection, days, work), days, strict=True):
+            faults = map(Fault._make, json.loads(result))
+            found += [Suspect(*fault) for fault in faults if fault.time // DAY == day]
+            advance(1)
+    return found
 
 
 def _with_marks(found: list[Suspect], marks: dict[int, str]) -> list[Suspect]:

@@ -187,5 +187,5 @@ def _targets_for(
         if target.site != site or not target.place.fits(hidden.shape):
             raise UserError(f"Target '{target.name}' does not lie on the map of {site}.")
         card.require_serves(target.name, target.place)
-        require_visible(target, hidden)
+        require_visible(target, hidden, source.mask)
     return list(dict.fromkeys(chosen))
