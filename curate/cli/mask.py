@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import click
 
+import curate
+import db
 from db.options import series_option, site_option, workspace_option
 from db.support.cli import json_option, report
 from db.support.errors import UserError
@@ -36,11 +39,9 @@ def mask(
     use: int | None,
     show: bool,
     version: int | None,
-    picture: Path | None,
-    series: str | None,
-    site: str | None,
     folder: Path | None,
     as_json: bool,
+    **options: Any,
 ) -> None:
     """Fix the mask of a series, and draw it.
 
@@ -53,33 +54,21 @@ def mask(
       curate mask
       curate mask CASFT_towns.gif CASFT_roads.gif radar_circle.gif --picture mask.png
     """
-    from curate.masking import make_mask, show_mask, use_mask
-    from db.workspace import Workspace
-
-    workspace = Workspace(folder)
-    drawing, making = (
-        show or version is not None,
-        bool(overlays or learn or keep_lit or keep_ground),
-    )
+    workspace = db.Workspace(folder)
+    drawing = show or version is not None
+    making = bool(overlays or learn or keep_lit or keep_ground)
     if drawing + making + (use is not None) > 1:
         raise UserError(
             "Do one at a time: draw a mask (--show, --version), go back to one (--use), "
             "or make a new one."
         )
     if drawing:
-        done = show_mask(workspace, series=series, site=site, version=version, picture=picture)
+        done = curate.show_mask(workspace, version=version, **options)
     elif use is not None:
-        done = use_mask(workspace, use, series=series, site=site, picture=picture)
+        done = curate.use_mask(workspace, use, **options)
     else:
-        done = make_mask(
-            workspace,
-            overlays,
-            series=series,
-            site=site,
-            learn=learn,
-            keep_lit=keep_lit,
-            keep_ground=keep_ground,
-            picture=picture,
+        done = curate.make_mask(
+            workspace, overlays, learn=learn, keep_lit=keep_lit, keep_ground=keep_ground, **options
         )
     lines = [
         f"{'New mask' if done.new else 'Mask'} {done.version} of {done.series} ({done.origin}) "

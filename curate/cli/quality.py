@@ -2,16 +2,14 @@
 
 from collections import Counter
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
+import curate
+import db
 from db.options import series_option, workspace_option
 from db.support.cli import json_option, report, some_lines
 from db.support.errors import UserError
-
-if TYPE_CHECKING:
-    from curate.quality.report import Quality
 
 
 @click.command()
@@ -48,17 +46,14 @@ def quality(
       curate quality
       curate quality --good 2026-08-12T14:50 --series SIRAD
     """
-    from curate.quality.report import check_quality, mark_frames
-    from db.workspace import Workspace
-
-    workspace = Workspace(folder)
+    workspace = db.Workspace(folder)
     if sum(map(bool, (bad, good, unmark, out))) > 1:
         raise UserError("Give only one of --bad, --good, --unmark and --out at a time.")
     if not (times := bad or good or unmark):
-        found = check_quality(workspace, series=series, out=out)
+        found = curate.check_quality(workspace, series=series, out=out)
         return report(found, workspace.advice(_described(found)), as_json=as_json)
     mark = "bad" if bad else "good" if good else None
-    before = mark_frames(workspace, times, mark, series=series)
+    before = curate.mark_frames(workspace, times, mark, series=series)
     same_series = f" --series {series}" if series else ""
     lines = (
         f"The frame of {time} is {f'marked {mark}' if mark else 'left to the rules'}. "
@@ -68,7 +63,7 @@ def quality(
     report({"mark": mark, "before": before}, workspace.advice("\n".join(lines)), as_json=as_json)
 
 
-def _described(found: "Quality") -> str:
+def _described(found: "curate.Quality") -> str:
     lines = []
     for name, frames in found.frames.items():
         own = [one for one in found.suspect if one.series == name]
