@@ -9,7 +9,7 @@ from urllib.parse import urlencode
 import numpy as np
 from sqlalchemy import Connection
 
-from curate.fetch.sources import Source, sources_of
+from curate.fetch.sources import sources_of
 from db.radar.cadence import Times
 from db.radar.levels import HIDDEN
 from db.radar.places import Place
@@ -21,7 +21,7 @@ from db.store.grids import read_grids
 from db.store.masks import nearest_visible, usually_hidden
 from db.store.models import ModelStore
 from db.store.outages import outages
-from db.store.series import all_series, matching_series
+from db.store.series import all_series
 from db.store.targets import site_targets
 from db.support.times import DAY, HOUR, MINUTE, iso
 from db.workspace import Workspace
@@ -45,11 +45,10 @@ class Step:
         return f"{self.text.removesuffix('.')}: `{self.command}`" if self.command else self.text
 
 
-def next_step(workspace: Workspace, series: str | None = None) -> Step:
-    """The one step towards a forecast by the user's own model, for a series or the likeliest."""
+def next_step(workspace: Workspace) -> Step:
+    """The one step towards a forecast by the user's own model, on the series that suits best."""
     with workspace.read() as connection:
-        chosen = matching_series(connection, series) if series else all_series(connection)
-        return next(main_steps(workspace, connection, chosen))
+        return next(main_steps(workspace, connection, all_series(connection)))
 
 
 def main_steps(
@@ -69,7 +68,7 @@ def main_steps(
         text = "Bring the frames up to date with their files and their profile."
         yield Step(text, workspace.command("curate check --mend"))
     else:
-        series = max(times, key=lambda one: _promise(workspace, connection, one, times[one]))
+        series = max(times, key=lambda one: _suitability(workspace, connection, one, times[one]))
         pooled = len(chosen) == len(all_series(connection)) and series.scale.unit == "mm/h"
         train = "rainsectors train" if pooled else f"rainsectors train --series {series.name}"
         yield from _towards_forecast(workspace, connection, series, times[series], train)
@@ -78,11 +77,11 @@ def main_steps(
 def repair_step(
     workspace: Workspace, connection: Connection, series: Series, held: Coverage
 ) -> Step | None:
-    """None if no frame is lacking, no server may have one, or all are outages or forgotten."""
+    """The step that advises `curate repair`, if a server may have a frame that is lacking."""
     lacking, now = {*held.damaged.tolist(), *held.missing.tolist()}, time.time()
     lacking -= forgotten_times(connection, series)
     absent = outages(connection, series)
-    for source in () if workspace.read_only else _sources_of_the_past(series):
+    for source in () if workspace.read_only else sources_of(series.profile, series.site):
         unasked = (one for one in lacking - absent[source.name] if one >= source.oldest(now))
         if source.having(series.product, unasked):
             text = "See which damaged or missing frames can be fetched."
@@ -100,22 +99,14 @@ def review_step(workspace: Workspace) -> Step:
     return Step(text, workspace.command("curate serve"), "/review")
 
 
-def _sources_of_the_past(series: Series) -> list[Source]:
-    return [
-        source
-        for source in sources_of(series.profile, series.site)
-        if source.url or source.page_url
-    ]
-
-
 def _can_be_decoded_again(workspace: Workspace, connection: Connection, series: Series) -> bool:
     return any(workspace.full_path(path).exists() for path in stale_frames(connection, series))
 
 
-def _promise(
+def _suitability(
     workspace: Workspace, connection: Connection, series: Series, times: Times
 ) -> tuple[bool | float, ...]:
-    """Ranks series by how likely they are meant, and then by how much they can teach."""
+    """A sort key: how likely the user is to mean this series, then how much it has to train on."""
     hours = _hours_of_windows(times)
     has_target = bool(site_targets(connection, series.site))
     return (
@@ -162,7 +153,7 @@ def _towards_forecast(
 
 
 def _example_place(connection: Connection, series: Series) -> Place:
-    """A visible one near the middle, but clear of a radar's own clutter."""
+    """A visible place near the middle of the map, but clear of the clutter at the radar."""
     area = series.picture.area
     row, col = sum(area.rows) // 2 - (area.rows[1] - area.rows[0]) // 16, sum(area.cols) // 2
     place = Place(row, col, 2)
@@ -189,7 +180,7 @@ def _has_rain_to_learn(connection: Connection, series: Series) -> bool:
 def _more_frames(workspace: Workspace, series: Series, times: Times, wanted: str) -> Step:
     text = f"To train a nowcaster of your own, bring in {wanted} of {series.name}."
     start, end = int(times[0]) - DAYS_TO_DOWNLOAD * DAY, int(times[0])
-    for source in _sources_of_the_past(series):
+    for source in sources_of(series.profile, series.site):
         on_offer = len(source.having(series.product, [start, end])) == 2
         if on_offer and start >= source.oldest(time.time()):
             period = f"--from {iso(start)[:10]} --to {iso(end)[:10]}"
