@@ -21,7 +21,7 @@ from db.store.series import find_series
 from db.store.suspects import count_by_reason, find_suspects, left_out_times
 from db.support.arrays import Array, Floats, Ints
 from db.support.errors import UserError
-from db.support.progress import progress
+from db.support.progress import tracked
 from db.support.times import When, iso, period_seconds
 from db.workspace import Workspace
 
@@ -194,10 +194,7 @@ class Contents:
             }
             return encoded, frame.counts(visible)
 
-        with progress("Exporting", len(self.frames[which])) as advance:
-            for result in self.cleaning.map(work, which):
-                yield result
-                advance(1)
+        yield from tracked(self.cleaning.map(work, which), "Exporting", len(self.frames[which]))
 
     def attributes(self) -> Attributes:
         """The global attributes, of which those that do not apply are None.

@@ -150,7 +150,7 @@ class Source(Era):
         return times
 
     def reach(self, product: str) -> str:
-        """In words, the times for which this source has the product."""
+        """A phrase that says for which dates this source has the product."""
         offers = self.offers(product)
         if not offers:
             return f"the {self.name} has no {product}"
@@ -171,11 +171,11 @@ class Source(Era):
         return now - self.delay_minutes[0] * MINUTE
 
     def settled(self, now: float) -> float:
-        """Frames up to this time that are not there will not come."""
+        """The time up to which a frame that is still absent is taken never to come."""
         return now - self.delay_minutes[1] * MINUTE - GRACE
 
     def frame_templates(self, time: int, now: float) -> list[str]:
-        """The dated address or today's. Near midnight, when folders turn over, both."""
+        """The frame's address: the dated one or today's, or both within an hour of midnight."""
         dated = not self.today_url or time // DAY < (now + HOUR) // DAY
         today = time // DAY >= (now - HOUR) // DAY
         choices = (self.url if dated else None, self.today_url if today else None)
@@ -221,7 +221,7 @@ def _for_site(source: Source, moves: Moves | None, site: str) -> Source:
 
 
 def code_at_source(profile: Profile, site: str) -> str:
-    """The code that servers file the site's frames under: the newest."""
+    """The code that servers file the site's frames under, which is the site's newest code."""
     code = profile.site_code(site)
     return profile.moves.sites.get(code, code) if profile.moves else code
 

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from curate.fetch.choices import live_products, with_profile
-from curate.live.radars import MOST_RADARS, Radar, distance_km, radar_at, radars_seeing
+from curate.live.radars import MOST_RADARS, Radar, radar_at, radars_seeing
 from curate.profiles import check_site, profiles_to_try
 from curate.workspace.targets import add_target, place_at, spelling
-from db.radar.geography import position_of, projection
+from db.radar.geography import distance_km, position_of, projection
 from db.radar.places import Place, Target
 from db.radar.series import Series
 from db.store.masks import current_mask, nearest_visible, usually_hidden
@@ -79,7 +79,7 @@ class Location:
 
 
 def name_of_place(workspace: Workspace, position: Position | None, name: str | None) -> str | None:
-    """The name given, else one made of the position, else that of the place used when none was."""
+    """The name given, else one made of the position, else that of the usual place."""
     if position and not name:
         lat, lon = position
         return f"{abs(lat):g}{'NS'[lat < 0]} {abs(lon):g}{'EW'[lon < 0]}"
@@ -170,6 +170,7 @@ class Finder:
         return Location(targets[0].name, position, radars[:MOST_RADARS], by_site)
 
     def _usual_name(self, held: dict[str, Series], targets: list[Target]) -> str:
+        """The target meant when none is named: the only one, or the one remembered as such."""
         # A profile's own targets, such as Ottawa, come unasked with their site.
         own = [one for one in targets if one.name not in held[one.site].site_facts.targets]
         names = sorted({one.name for one in own or targets})
@@ -206,9 +207,9 @@ def _position_of(series: Series, place: Place) -> Position | None:
 
 
 def _record(workspace: Workspace, name: str, position: Position | None = None) -> dict[str, Any]:
-    """The `position` that a name was given for, and by site the `places` that it was saved at.
+    """What was saved for a name: its `position`, and by site its pixels, as `places`.
 
-    It is empty if that was another position than the one given here.
+    If it was saved for another position than the one given here, a blank record is returned.
     """
     with workspace.read() as connection:
         record = recall(connection, _record_key(name))

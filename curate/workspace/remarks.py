@@ -1,4 +1,4 @@
-"""Things that look wrong after an import, though each file is good, for the user to judge."""
+"""What looks wrong after an import although each file is good, for the user to judge."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass

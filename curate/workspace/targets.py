@@ -135,6 +135,7 @@ def _place(
 
 
 def _put(workspace: Workspace, target: Target, instead_of: Target | None = None) -> TargetReport:
+    """Save the target, and make the candidates of its place in every series of its site."""
     workspace.require_writable()
     seen: dict[tuple[int, bytes], Echo] = {}
     with workspace.read() as connection:
@@ -194,6 +195,7 @@ def _site_series(workspace: Workspace, connection: Connection, site: str | None)
 
 
 def _is_new(connection: Connection, target: Target) -> bool:
+    """Whether the site lacks the target. It is an error if its name is taken by another place."""
     for other in site_targets(connection, target.site):
         if spelling(other.name) == spelling(target.name):
             if other.place != target.place:

@@ -145,7 +145,7 @@ def _source(
 
 
 def _hidden_share(connection: Connection, series: Series, mask: Mask, frames: Frames) -> float:
-    """Pictures hide pixels of their own, such as a border, which an even sample of them shows."""
+    """The share of the map that the mask hides, or that every frame of a sample hides itself."""
     sample = even_sample(frames.id, FRAMES_FOR_HIDDEN_SHARE)
     in_every_frame = np.full(series.picture.shape, len(sample) > 0)
     for levels in read_grids(connection, sample, series.picture.shape):

@@ -192,7 +192,7 @@ def _series_part(
     *,
     share: float,
 ) -> SeriesPart:
-    """A series' frames and places. It has this `share` of all frames, so of all borrowing too."""
+    """A series' frames and places. It gets this `share` of the windows that may be borrowed."""
     series, options, ranges = source.series, request.options, request.ranges
     gaps = find_recipe(options.recipe).takes_gaps
     edges = [edge for spans in ranges.values() for span in spans for edge in span]
@@ -269,7 +269,7 @@ def _write(folder: Path, parts: Sequence[SeriesPart], windows: Array) -> None:
 
 
 def _describe(parts: Sequence[SeriesPart], options: BuildOptions) -> Manifest:
-    """Most of the manifest. It lists the features that never change, so they are written first."""
+    """Most of the manifest. Call it after `_write`, which finds the features that never change."""
     sources, targets, borrowed = [], [], list[Manifest]()
     for part in parts:
         view, frames, count = part.view, part.timeline.frames, len(part.targets)

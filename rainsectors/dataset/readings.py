@@ -18,7 +18,7 @@ from db.store.masks import require_visible, usually_hidden
 from db.store.models import current_model
 from db.support.arrays import Bools
 from db.support.errors import UserError
-from db.support.progress import progress
+from db.support.progress import tracked
 from db.support.workers import chunks
 from db.workspace import Workspace
 from rainsectors.dataset.outcomes import Readings, in_hours_after
@@ -56,7 +56,7 @@ class _PlacePixels:
 
     def highest(self, levels: Levels) -> Levels:
         """From the levels of `pixels`, each place's highest, or HIDDEN where none of it shows."""
-        # Adding one takes HIDDEN round to 0, below every level.
+        # Adding one makes HIDDEN (255) overflow to 0, so that any visible level is higher.
         return np.maximum.reduceat(levels + 1, self.starts) - 1
 
 
@@ -135,10 +135,8 @@ def _cleaned_levels(
     if lacking := [index for index in indices if keys[index] not in known]:
         pixels = None if in_full else lambda _: places.pixels
         results = cleaning.map(read, np.array(lacking), pixels=pixels)
-        with progress("Cleaning the places", len(lacking)) as advance:
-            for index, result in zip(lacking, results, strict=True):
-                known[keys[index]] = result
-                advance(1)
+        results = tracked(results, "Cleaning the places", len(lacking))
+        known.update(zip((keys[index] for index in lacking), results, strict=True))
         with suppress(OSError):  # A cache that cannot be written costs only time.
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(pack(np.frombuffer(b"".join(chain(*known.items())), np.uint8)))

@@ -51,11 +51,11 @@ def input_frames(issued: Times, frame_times: Times, cadence: Times) -> Ints:
 
 
 def bridged(inputs: Ints, issued: Times, frame_times: Times) -> Ints:
-    """`input_frames`, with the empty slots filled wherever the last hour has two frames or more,
-    one of them under 20 minutes old.
+    """`input_frames`, with its empty slots filled where the last hour has enough frames.
 
-    An empty slot repeats the hour's latest frame before it, else the hour's first. A frame keeps
-    its own time, so a recipe that follows the wind sees the same air in it again.
+    It needs two, one of them under 20 minutes old. An empty slot repeats the hour's latest frame
+    before it, else the hour's first. The frame keeps its own time, so a recipe that follows the
+    wind measures the same air in it again.
     """
     if not len(frame_times):
         return inputs

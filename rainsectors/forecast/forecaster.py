@@ -152,9 +152,10 @@ class Forecaster:
         return self.no_forecast(reason.strip(), skipped=len(issued))
 
     def latest(self, now: When | None = None) -> tuple[Forecasts, Frames]:
-        """From the first 10-minute mark from the newest frame on, if within 30 minutes of `now`.
+        """The forecast for `now`, and the frames that it rests on.
 
-        The frames are its inputs, or with no forecast, the last ones that came before `now`.
+        It is issued at the first 10-minute mark from the newest frame on, which must be within 30
+        minutes of `now`. If there is no forecast, the frames are the last ones before `now`.
         """
         clock = to_seconds(parse_time(now or datetime.now(UTC)))
         marks = np.arange(-((FRESH - clock) // STEP) * STEP, clock + STEP, STEP)
@@ -228,7 +229,7 @@ class Forecaster:
         of: int,
         clock: int | None = None,
     ) -> Forecasts:
-        """At the times of a usable `timeline`, which are what is left `of` so many."""
+        """The forecasts at the times of a usable `timeline`. `of` is how many times were wanted."""
         source, notes = self._view.source, list(self._problems)
         seen = targets_seen(connection, source, timeline, self.targets)
         if not seen.all():
