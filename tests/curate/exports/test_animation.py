@@ -13,7 +13,9 @@ def count(frame, colour):
 
 
 def test_an_animation_shows_each_cleaned_frame_in_the_legends_colours(tmp_path):
-    workspace_with(tmp_path, {0: grid(), 10: night(), 30: grid((100, 100, 30, 7))})
+    workspace = workspace_with(tmp_path, {0: grid(), 10: night(), 30: grid((100, 100, 30, 7))})
+    # Frames that are so unlike each other would be left out as suspect.
+    curate.mark_frames(workspace, [f"2024-07-01T00:{minute:02}" for minute in (0, 10, 30)], "good")
     done = run(main, "export", tmp_path / "rain.gif", "-w", tmp_path)
     assert (done["written"], done["missing"]) == (3, 1)
     frames = ImageSequence.all_frames(Image.open(tmp_path / "rain.gif"))
