@@ -134,7 +134,9 @@ class Continuity:
                 yield Fault(time, DROPOUT, round(before_dropout.total), since=time)
                 continue
             before_dropout = None
-            trusted = [one for one in trusted if time - one.time <= NEIGHBOURHOOD]
+            if trusted and time - trusted[-1].time > NEIGHBOURHOOD:
+                trusted = []
+            trusted = [one for one in trusted if trusted[-1].time - one.time <= NEIGHBOURHOOD]
             if trusted and trusted[-1].total and _repeats(frame, trusted[-1]):
                 continue  # Whether the feed is frozen is another rule's question.
             real = real or (frame.total > 0 and looks_like_weather(levels))
