@@ -28,7 +28,7 @@ from db.workspace import Workspace
 
 # The maps rest on a sample of at most this many frames, and this many pixels in all.
 MOST_FRAMES, MOST_PIXELS = 1000, 500_000_000
-FEWEST_FRAMES, FRAMES_PER_JOB = 24, 32
+FEWEST_FRAMES, FRAMES_PER_JOB = 12, 32
 # A beam is partly blocked if, at these ranges, it has under this share of the total of the beams
 # within so many degrees. Those must have had this much rain.
 BEAM_KM, BLOCKED_SHARE, NEIGHBOUR_DEGREES, FEWEST_MM = (40, 150), 0.75, 7, 20
