@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from curate.gauges.adjustment import FEWEST_WET_PAIRS, Adjustment, LeftOutErrors
+from curate.gauges.adjustment import FEWEST_WET_PAIRS, LEAST_GAUGE_MM, Adjustment, LeftOutErrors
 from curate.gauges.pairing import Pairs, pair_readings
 from curate.gauges.scores import (
     WET_MM,
@@ -190,7 +190,8 @@ def gauge_adjustment(workspace: Workspace, series: str) -> Adjustment:
     if not (adjustment := _suspects_and_adjustment(pairs)[1]):
         raise UserError(
             f"A factor needs {FEWEST_WET_PAIRS} readings in which both the gauge and the radar "
-            "have rain. Import more gauges or frames, or do without the adjustment."
+            f"have rain, and {LEAST_GAUGE_MM} mm in all. Import more gauges or frames, or do "
+            "without the adjustment."
         )
     return adjustment
 

@@ -53,8 +53,9 @@ def enough(coverage: Floats, least: float) -> Bools:
 class Rainfall:
     """The frames that stand for any time from `first` to `last` seconds; None leaves an end open.
 
-    `intervals` are the starts and ends of the times that they stand for. Each frame's rain is
-    multiplied by its entry in `factors`.
+    `intervals` are the starts and ends of the times that they stand for, and `all_intervals`
+    include those of suspect and damaged frames, which add no rain. Each frame's rain is multiplied
+    by its entry in `factors`.
     """
 
     def __init__(
@@ -72,7 +73,8 @@ class Rainfall:
             )
         times = coverage(connection, series)
         starts, ends = frame_intervals(times.known, times.cadence, series.period_minutes)
-        wanted = times.known[(ends > (first or 0)) & (starts < (last or np.inf))]
+        within = (ends > (first or 0)) & (starts < (last or np.inf))
+        wanted, self.all_intervals = times.known[within], (starts[within], ends[within])
         period = (wanted[0], wanted[-1]) if len(wanted) else (last, last) if last else (first, None)
         start, end = (None if time is None else iso(time) for time in period)
         self.contents = Contents(workspace, connection, series.name, start, end)
@@ -104,7 +106,7 @@ class Rainfall:
         return np.concatenate([np.empty((0, 2, len(pixels)), "f4"), *found])
 
     def over_areas(self, areas: Sequence[Area], starts: Times, ends: Times) -> Iterator[Total]:
-        """Each period that has a frame. In a frame, an area has the mean of its visible pixels."""
+        """The total of each period. In a frame, an area has the mean of its visible pixels."""
         pixels = np.concatenate([area.pixels for area in areas])
         targets = [area.is_target for area in areas]
         limits = np.cumsum([0, *(len(area.pixels) for area in areas)])
@@ -120,10 +122,10 @@ class Rainfall:
                 seen[targets] = seen[targets] > 0
                 yield from np.stack([mean.T, seen.T], axis=1)
 
-        return self._totals(measure, starts, ends, FRAMES_PER_JOB)
+        return self._totals(measure, (len(areas),), starts, ends, FRAMES_PER_JOB)
 
     def maps(self, starts: Times, ends: Times) -> Iterator[Total]:
-        """Each period that has a frame, as (rows, cols) of the map area."""
+        """The total of each period, as (rows, cols) of the map area."""
         area, mask = self.series.picture.area.slices, self.contents.mask
 
         def measure(indices: Ints, packed: Packed) -> Iterator[Floats]:
@@ -131,7 +133,7 @@ class Rainfall:
                 levels = mask.apply(self.contents.cleaning.clean(index, packed).levels)[area]
                 yield np.stack([np.fmax(table, 0).take(levels), levels != HIDDEN], dtype="f4")
 
-        return self._totals(measure, starts, ends, MAPS_PER_JOB)
+        return self._totals(measure, self.contents.shape, starts, ends, MAPS_PER_JOB)
 
     def _tables(self, indices: Ints) -> Floats:
         """(frames, 256): the rate of each level in each of these frames."""
@@ -149,7 +151,12 @@ class Rainfall:
         return self._tables(indices)[np.arange(len(indices))[:, None, None], levels]
 
     def _totals(
-        self, measure: Measure, starts: Times, ends: Times, periods_per_job: int
+        self,
+        measure: Measure,
+        shape: tuple[int, ...],
+        starts: Times,
+        ends: Times,
+        periods_per_job: int,
     ) -> Iterator[Total]:
         """Workers add up some frames each, and their sums are joined period by period."""
         weights = self.weights(starts, ends).tocoo()
@@ -173,7 +180,8 @@ class Rainfall:
                     yield from sums.items()
                     advance(count)
 
-        for period, own in groupby(partial_sums(), itemgetter(0)):
-            total: Array = sum((part for _, part in own), np.zeros(1))
-            start, end = int(starts[period]), int(ends[period])
+        groups, has_frames = groupby(partial_sums(), itemgetter(0)), set(weights.row.tolist())
+        for period, (start, end) in enumerate(zip(starts.tolist(), ends.tolist(), strict=True)):
+            own = next(groups)[1] if period in has_frames else ()
+            total: Array = sum((part for _, part in own), np.zeros((2, *shape)))
             yield Total(start, end, total[0] / HOUR, total[1] / (end - start))

@@ -12,6 +12,7 @@ from curate.totals.areas import read_areas, target_areas
 from curate.totals.periods import WHOLE, Calendar, parse_length
 from curate.totals.rainfall import MIN_COVERAGE, Rainfall, Total, enough
 from curate.totals.writing import Output, write_geotiff, write_netcdf, write_table
+from db.radar.accumulation import seconds_in_periods
 from db.radar.cadence import Times
 from db.store.series import find_series
 from db.support.atomic_writes import whole
@@ -98,9 +99,7 @@ def rain_totals(
 
             adjustment = gauge_adjustment(workspace, chosen.name)
             factor, rainfall.factors = adjustment.overall, adjustment.at(rainfall.intervals[0])
-            low, high = (f"{end(rainfall.factors):.2f}" for end in (np.min, np.max))
-            by = low if low == high else f"its day's factor, from {low} to {high}"
-            notes.append(f"To agree with the gauges, the rain is multiplied by {by}.")
+            notes += adjustment.notes(rainfall.intervals[0])
         elif factor:
             rainfall.factors *= factor
             notes.append(f"The rain is multiplied by {factor:g}.")
@@ -152,8 +151,11 @@ def _checked_kind(
 def _periods(
     rainfall: Rainfall, calendar: Calendar, every: str, first: int | None, last: int | None
 ) -> tuple[Times, Times]:
-    """The starts and ends of the periods that have a frame, cut off at `first` and `last`."""
-    series, (begins, finishes) = rainfall.series, rainfall.intervals
+    """The starts and ends of the periods that have a frame, cut off at `first` and `last`.
+
+    A period whose frames are all suspect or damaged is among them, and gets an empty total.
+    """
+    series, (begins, finishes) = rainfall.series, rainfall.all_intervals
     if series.period_minutes and every.strip().lower() != WHOLE:
         length = parse_length(every, "every")
         if isinstance(length, timedelta) and length < timedelta(minutes=series.period_minutes):
@@ -163,7 +165,8 @@ def _periods(
             )
     edges = calendar.edges(every, first or int(begins[0]), last or int(finishes[-1]))
     edges = np.unique(edges.clip(first or edges[0], last or edges[-1]))
-    has_frame = np.diff(rainfall.weights(edges[:-1], edges[1:]).indptr) > 0
+    weights = seconds_in_periods(rainfall.all_intervals, (edges[:-1], edges[1:]))
+    has_frame = np.diff(weights.indptr) > 0
     if not has_frame.any():
         raise UserError(f"{series.name} has no good frame in that period. See `curate status`.")
     return edges[:-1][has_frame], edges[1:][has_frame]

@@ -52,6 +52,17 @@ def test_a_gap_adds_nothing_and_too_little_coverage_is_empty_not_dry(tmp_path):
     ) == [(4, 1)]
 
 
+def test_a_period_with_only_suspect_frames_has_an_empty_total(tmp_path):
+    workspace = rainy(tmp_path, DAY, range(0, 300, 10), [6])
+    bad = [f"{DAY}T0{hour}:{tens}0" for hour in (0, 2, 4) for tens in range(6)]
+    curate.mark_frames(workspace, [*bad, f"{DAY}T03:20"], "bad")
+    unseen = (None, 0)
+    assert amounts(workspace, "--every", "1h") == [unseen, (6, 1), unseen, (5, 0.8333), unseen]
+    curate.rain_totals(workspace, tmp_path / "map.nc", every="1h")
+    mm = xr.load_dataset(tmp_path / "map.nc").rain_mm[:, 3, 3]
+    np.testing.assert_allclose(mm, [np.nan, 6, np.nan, 5, np.nan], rtol=1e-5)
+
+
 def test_each_frame_stands_for_its_own_step_when_the_cadence_changes(tmp_path):
     minutes = [*range(0, 90, 10), *range(90, 180, 6)]
     workspace = rainy(tmp_path, DAY, minutes, [6] * 9 + [10] * 15)
