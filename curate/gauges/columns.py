@@ -32,6 +32,7 @@ _NAMES = {
     "year": ("year",),
     "month": ("month",),
     "day": ("day",),
+    "minute": ("min|minute",),
     "amount": (
         rf"({_HOW_MUCH} )?(precip|precipitation)( ?{_HOW_MUCH})*",
         rf"({_HOW_MUCH} )?{_RAIN}( ?{_HOW_MUCH})*",

@@ -77,7 +77,7 @@ def import_gauges(
     A table of one gauge may have its `station` name and `position` given here. `columns` names a
     column for any of station, lat, lon, date, time and amount.
 
-    The table replaces earlier readings of its stations in the time that it covers. The same file
+    The table replaces earlier readings of its stations in the times that it covers. The same file
     with other options replaces its earlier import.
     """
     for name, value, valid in (("stamp", stamp, ("start", "end")), ("dates", dates, DATE_ORDERS)):

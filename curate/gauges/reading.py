@@ -6,7 +6,7 @@ import unicodedata
 from array import array
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from datetime import time, timedelta
+from datetime import timedelta
 from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
@@ -22,13 +22,16 @@ from db.support.arrays import Bools, Floats, Ints
 from db.support.errors import UserError, argument
 from db.support.spreadsheets import from_text
 from db.support.tables import HEADER_WITHIN_LINES, Header, Rejection, find_header, table_rows
-from db.support.times import HOUR
+from db.support.times import DAY, HOUR
 from db.support.units import rain_units
 
 MAX_GAUGE_FILE_BYTES = 256 << 20
 # More than this times the cube root of the hours is absurd: 300 mm in an hour, 865 mm in a day.
 ABSURD_MM_IN_AN_HOUR = 300
+# Amounts are taken for running totals only if they rise, and stay the same, this many times.
+FEWEST_RISES = 8
 
+_NAMED_PERIODS = {"hourly": HOUR, "daily": DAY, "24h": DAY}
 _NO_READING = re.compile(r"|-+|\.|m|#?n/?a|nan|null|none|missing", re.IGNORECASE)
 _TRACE = re.compile(r"t|tr|trace|ip|< ?0[.,]\d+", re.IGNORECASE)
 _UNITS = re.compile(r"mm|cm|in|inch|inches")
@@ -132,8 +135,8 @@ class _Rows:
                 f"{self.path} has no columns lat and lon. Add them, or for a single gauge give "
                 f"{argument('position', flag='--lat and --lon')}."
             )
-        of_time = {*self.names.get("date", ()), *self.names.get("time", ())}
-        if of_time & {"local", "lst"} and not options.timezone:
+        self.time_words = {*self.names.get("date", ()), *self.names.get("time", ())}
+        if self.time_words & {"local", "lst"} and not options.timezone:
             raise UserError(f"{self.path} is in local time. Give its {argument('timezone')}.")
         return header
 
@@ -164,10 +167,11 @@ class _Rows:
         used, which = np.unique(stamp[good], return_inverse=True)
         dated = [one for at in used if (one := stamps[at])]
         timing = self._timing()
-        by_day = all(one.time() == time() for one in dated) and self._are_dates(texts[used[0]])
+        clocks = {timedelta(hours=one.hour, minutes=one.minute) for one in dated}
+        by_day = clocks == {timedelta()} and self._are_dates(texts[used[0]], timing)
         if by_day:
             start, end = timing.of_days(dated, which)
-        elif self.options.day_starts:
+        elif self.options.day_starts and clocks != {timing.calendar.day_starts}:
             raise UserError(
                 f"{self.path} gives times of day, which end its periods. "
                 f"Import it without {argument('day_starts')}."
@@ -176,12 +180,18 @@ class _Rows:
             start, end = timing.of_times(dated, which, station)
         readings = self._checked(line, station, start, end, mm)
         self._require_some(~np.isnan(readings.rain_mm))
+        if not timing.period and _are_running_totals(readings, self.names["amount"]):
+            raise UserError(
+                f"The amounts in {self.path} seem to be running totals, which would count the same "
+                "rain many times. Give a column with the rain since the row before. If this is "
+                f"one, say how long its periods are, as in {argument('period', '10min')}."
+            )
         problems = {problem.line: problem for problem in self.problems}
         return GaugeTable(
             stations, readings, [problems[at] for at in sorted(problems)], self.blank, by_day
         )
 
-    def _are_dates(self, text: str) -> bool:
+    def _are_dates(self, text: str, timing: Timing) -> bool:
         """Whether stamps that are all at midnight, like this one, name days and not their ends.
 
         A spreadsheet may have added 00:00 to bare dates, so the column's name counts too.
@@ -189,6 +199,7 @@ class _Rows:
         called_date = "time" not in self.names and not re.search(
             "time|end", "".join(self.names.get("date", ()))
         )
+        called_date &= (timing.period or DAY) >= DAY
         return called_date or bool(self.options.day_starts) or not re.search(r":|\d{10}", text)
 
     def _timing(self) -> Timing:
@@ -197,7 +208,8 @@ class _Rows:
         if not isinstance(length, timedelta):
             raise UserError(f"Give {argument('period')} in min, h, d or w.")
         calendar = Calendar.of(options.timezone, options.day_starts)
-        return Timing(calendar, int(length.total_seconds()) or None, options.stamp)
+        period = int(length.total_seconds()) or None
+        return Timing(calendar, period, options.stamp, standard_time="lst" in self.time_words)
 
     def _stations(self) -> tuple[list[Station], Ints]:
         """The stations, and the index of each place's. It is -1 for one with no position."""
@@ -259,12 +271,29 @@ def _daily(rows: Readings) -> Bools:
     return rows.end - rows.start >= 23 * HOUR
 
 
+def _are_running_totals(rows: Readings, column: list[str]) -> bool:
+    """Whether each amount includes earlier ones, as many weather stations' `Daily rain` does.
+
+    The `column`'s words may name a longer period than the rows have. Otherwise such amounts show
+    by rising in steps and hardly ever falling, while real rain falls off as often as it picks up.
+    """
+    named = max((_NAMED_PERIODS.get(word, 0) for word in column), default=0)
+    if 2 * np.median(rows.end - rows.start) <= named:
+        return True
+    after_rain = (np.diff(rows.station) == 0) & (rows.rain_mm[:-1] > 0)
+    changes = np.diff(rows.rain_mm)[after_rain]
+    rises, stays, falls = (np.count_nonzero(np.sign(changes) == sign) for sign in (1, 0, -1))
+    return bool(min(rises, stays) >= max(FEWEST_RISES, 2 * falls))
+
+
 def _stamp_text(cell: Mapping[str, str]) -> str:
     date, clock = cell.get("date"), cell.get("time", "")
     if date is None:
         date = "-".join(cell[part] for part in ("year", "month", "day") if part in cell)
     if not date or ":" in date.replace("00:00:00", "").replace("00:00", ""):
         return date or clock
+    if clock.isdigit() and cell.get("minute", "").isdigit() and len(clock) < 3:
+        clock += cell["minute"].zfill(2)
     if clock.isdigit():  # Such as 9, or 0930.
         clock = f"{clock:0>2}:00" if len(clock) < 3 else f"{clock[:-2]:0>2}:{clock[-2:]}"
     return f"{re.sub('[T ]0?0:00(:00)?$', '', date)} {clock}" if clock else date

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, timezone
 
 import numpy as np
 from dateutil.parser import parse
@@ -80,6 +80,17 @@ class Timing:
     calendar: Calendar
     period: int | None
     stamp: str | None
+    standard_time: bool = False
+
+    def _zoned(self, stamp: datetime) -> datetime:
+        """With `standard_time`, the stamps take no part in the zone's summer time."""
+        if stamp.tzinfo:
+            return stamp
+        local = stamp.replace(tzinfo=self.calendar.zone)
+        if self.standard_time:
+            offset = (local.utcoffset() or timedelta()) - (local.dst() or timedelta())
+            return stamp.replace(tzinfo=timezone(offset))
+        return local
 
     def of_days(self, dates: Sequence[datetime], which: Ints) -> tuple[Times, Times]:
         """The starts and ends of readings that have `dates[which]` and no time of day."""
@@ -89,9 +100,9 @@ class Timing:
                 f"The dates are {steps.min()} days or more apart. If each amount is that of one "
                 f"day, give {argument('period', '1d')}; otherwise give its length."
             )
-        length, calendar = timedelta(seconds=self.period or DAY), self.calendar
-        start = calendar.day_starts - (self.stamp == "end") * length
-        days = [date.replace(tzinfo=date.tzinfo or calendar.zone) + start for date in dates]
+        length = timedelta(seconds=self.period or DAY)
+        start = self.calendar.day_starts - (self.stamp == "end") * length
+        days = [self._zoned(date) + start for date in dates]
         edges = np.array([(day.timestamp(), (day + length).timestamp()) for day in days], np.int64)
         return edges[which, 0], edges[which, 1]
 
@@ -99,7 +110,7 @@ class Timing:
         self, stamps: Sequence[datetime], which: Ints, station: Ints
     ) -> tuple[Times, Times]:
         """The starts and ends of readings that have `stamps[which]`, in the table's order."""
-        zoned = [stamp.replace(tzinfo=stamp.tzinfo or self.calendar.zone) for stamp in stamps]
+        zoned = list(map(self._zoned, stamps))
         folds = np.array([[one.replace(fold=fold).timestamp() for fold in (0, 1)] for one in zoned])
         first, second = (np.rint(folds / MINUTE).astype(np.int64) * MINUTE)[which].T
         time = np.where(_second_pass(first, second, station), second, first)
@@ -122,14 +133,16 @@ def _second_pass(first: Times, second: Times, station: Ints) -> Bools:
 def _lengths(ends: Times, station: Ints) -> Times:
     """The length of each reading's period: the step from the one before, unless some are missing.
 
-    A station with too few readings to show its usual step takes that of the whole table.
+    A station with too few readings to show its usual step takes that of the whole table, unless
+    they are all a day apart.
     """
     pairs, inverse = np.unique(np.column_stack([station, ends]), axis=0, return_inverse=True)
     parts = np.split(pairs[:, 1], np.flatnonzero(np.diff(pairs[:, 0])) + 1)
     steps = [np.diff(part) for part in parts]
     overall, lengths = _usual_step(np.concatenate(steps)), []
     for own in steps:
-        usual = _usual_step(own) if len(own) >= STEADY_STEPS else overall
+        is_daily = len(own) > 0 and (abs(own - DAY) <= HOUR).all()
+        usual = _usual_step(own) if len(own) >= STEADY_STEPS else DAY if is_daily else overall
         run = np.cumsum(np.diff(own, prepend=0) != 0)
         steady = np.bincount(run)[run] >= STEADY_STEPS
         clock_change = HOUR if usual > 2 * HOUR else 0

@@ -23,6 +23,8 @@ from db.support.workers import chunks
 # Stations of one name in two tables are taken for the same gauge if they are within about 10 km.
 SAME_PLACE_DEGREES = 0.1
 ROWS_AT_A_TIME = 50_000
+# A station's rows that fill this share of the time from the first to the last are its whole record.
+WHOLE_RECORD = 0.75
 
 _imports, _stations = schema.gauge_imports, schema.gauge_stations
 _readings, _replaced = schema.gauge_readings, schema.gauge_replacements
@@ -129,6 +131,7 @@ def add_import(
     )
     import_id: int = added.scalar_one()
     limits = np.searchsorted(readings.station, np.arange(len(stations) + 1))
+    covered: dict[Any, list[tuple[int, int]]] = {}
     for station, first, stop in zip(stations, limits, limits[1:], strict=False):
         if first == stop:
             continue
@@ -137,23 +140,35 @@ def add_import(
         values |= {"start": int(own.start.min()), "end": int(own.end.max())}
         values["total_mm"] = round(float(np.nansum(own.rain_mm)), 3)
         station_id = connection.scalar(insert(_stations).returning(_stations.c.id), values)
-        own = own[~np.isnan(own.rain_mm)]
+        covered[station_id], own = _covered_times(own), own[~np.isnan(own.rain_mm)]
         for some in chunks(range(len(own)), ROWS_AT_A_TIME):
             rows = own[some[0] : some[-1] + 1].rows("start", "end", "rain_mm")
             connection.exec_driver_sql(
                 "INSERT INTO gauge_readings (station_id, start, end, rain_mm) VALUES (?, ?, ?, ?)",
                 [(station_id, *row) for row in rows],
             )
-    _record_replacements(
-        connection, import_id, file, int(readings.start.min()), int(readings.end.max())
-    )
+    _record_replacements(connection, import_id, file, covered)
     return import_id
 
 
+def _covered_times(own: Readings) -> list[tuple[int, int]]:
+    """The starts and ends of the times in which one station's rows replace earlier readings.
+
+    A corrected copy of its record also replaces the rows that were deleted from it. A few scattered
+    corrections must leave the readings between them alone.
+    """
+    start, end = int(own.start.min()), int(own.end.max())
+    if (own.end - own.start).sum() >= WHOLE_RECORD * (end - start):
+        return [(start, end)]
+    gap = own.start[1:] > own.end[:-1]
+    starts, ends = own.start[np.append(True, gap)], own.end[np.append(gap, True)]
+    return list(zip(starts.tolist(), ends.tolist(), strict=True))
+
+
 def _record_replacements(
-    connection: Connection, import_id: int, file: str, start: int, end: int
+    connection: Connection, import_id: int, file: str, covered: dict[int, list[tuple[int, int]]]
 ) -> None:
-    """A table replaces what earlier ones said of its stations, in the time that it covers.
+    """A table replaces what earlier ones said of its stations, in the times `covered` by each.
 
     A station of the same name is the same one if it is near, or if it has the same rain, as when
     only its position was corrected. A table that was edited in its file also replaces the stations
@@ -164,14 +179,21 @@ def _record_replacements(
     near = [func.abs(old.c[name] - new.c[name]) < SAME_PLACE_DEGREES for name in ("lat", "lon")]
     same = or_(near[0] & near[1], old.c.total_mm == new.c.total_mm)
     overlap = old.c.start < new.c.end, old.c.end > new.c.start
-    by_station = select(new.c.import_id, old.c.id, new.c.start, new.c.end)
-    by_station = by_station.where(*namesakes, same, *overlap)
+    pairs = connection.execute(select(old.c.id, new.c.id).where(*namesakes, same, *overlap))
+    replaced = [(earlier, times) for earlier, own in pairs for times in covered[own]]
 
     edited = (
         select(old.c.import_id).join_from(old, _imports).where(*namesakes, _imports.c.file == file)
     )
-    by_file = select(import_id, _stations.c.id, start, end).where(  # type: ignore[call-overload]
+    start = min(times[0][0] for times in covered.values())
+    end = max(times[-1][1] for times in covered.values())
+    in_file = select(_stations.c.id).where(
         _stations.c.import_id.in_(edited), _stations.c.start < end, _stations.c.end > start
     )
-    for query in (by_station, by_file):
-        connection.execute(insert(_replaced).from_select(list(_replaced.c), query))
+    replaced += [(earlier, (start, end)) for earlier in connection.scalars(in_file)]
+    rows = [
+        {"import_id": import_id, "station_id": earlier, "start": first, "end": last}
+        for earlier, (first, last) in replaced
+    ]
+    if rows:
+        connection.execute(insert(_replaced), rows)

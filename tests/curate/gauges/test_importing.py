@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 import curate
@@ -128,6 +129,70 @@ def test_a_later_table_replaces_only_the_stations_and_times_that_it_covers(works
     give(workspace, HEADER + "TÀRREGA,41.5,-1.25,2026-03-13,\nTÀRREGA,41.5,-1.25,2026-03-14,4\n")
     give(workspace, HEADER + "Tàrrega,50,8,2026-03-12,7\n", "another network.csv")
     assert [row[-1] for row in held(workspace)] == [8.2, 7, 4]
+
+
+def test_scattered_corrections_keep_the_readings_between_them_and_a_copy_does_not(workspace):
+    def days(numbers, mm):
+        return HEADER + "".join(f"a,41,1,2026-03-{day},{mm}\n" for day in numbers)
+
+    give(workspace, days(range(11, 16), 1))
+    assert give(workspace, days([11, 15], 2), "corrections.csv").replaced == 2
+    assert [row[-1] for row in held(workspace)] == [2, 1, 1, 1, 2]
+    give(workspace, days([11, 12, 14, 15], 3), "copy.csv")
+    assert [row[-1] for row in held(workspace)] == [3] * 4
+
+
+def test_running_totals_are_refused_and_the_same_rain_in_steps_is_not(workspace):
+    steps = np.random.default_rng(0).choice([0, 0, 0.2, 0.4, 1], 48)
+
+    def table(name, amounts):
+        rows = (f"2026-03-12 {at // 6}:{at % 6}0,{mm:.1f}" for at, mm in enumerate(amounts))
+        return "\n".join([f"time,{name}", *rows])
+
+    for text in (table("Precip. Accum.", steps.cumsum()), table("Hourly Rain (mm)", steps)):
+        with pytest.raises(UserError, match="running totals"):
+            give(workspace, text, position=(41, 1))
+        assert give(workspace, text, position=(41, 1), period="10min").readings == 48
+    assert give(workspace, table("Precip. Accum.", steps), position=(41, 1)).readings == 48
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "last_period"),
+    [
+        # Local standard time stays four hours behind in July.
+        (
+            "Date/Time (LST),rain\n2024-07-11 08:00,1\n2024-07-11 09:00,1",
+            {"timezone": "America/Halifax"},
+            ("07-11T12:00", "07-11T13:00"),
+        ),
+        (
+            "year,month,day,hour,minute,rain\n2024,7,11,0,0,1\n2024,7,11,0,5,2",
+            {},
+            ("07-11T00:00", "07-11T00:05"),
+        ),
+        ("date,rain\n2024-07-11 00:00,1", {"period": "1h"}, ("07-10T23:00", "07-11T00:00")),
+        (
+            "time,rain\n2024-07-11 09:00,1\n2024-07-12 09:00,1",
+            {"day_starts": "09:00"},
+            ("07-11T09:00", "07-12T09:00"),
+        ),
+        (
+            "date,rain\n2024-07-11,1",
+            {"day_starts": "09:00", "stamp": "end"},
+            ("07-10T09:00", "07-11T09:00"),
+        ),
+    ],
+)
+def test_stamps_give_their_periods(workspace, text, options, last_period):
+    assert not give(workspace, text, position=(41, 1), **options).problems
+    assert held(workspace)[-1][3:5] == last_period
+
+
+def test_a_daily_station_among_hourly_ones_keeps_its_days(workspace):
+    rows = [f"hourly,41,1,2026-03-12 {hour}:00,0" for hour in range(10)]
+    rows += [f"daily,42,1,2026-03-{day} 09:00,20" for day in (12, 13)]
+    give(workspace, HEADER + "\n".join(rows))
+    assert held(workspace)[-1][3:] == ("03-12T09:00", "03-13T09:00", 20)
 
 
 def test_imports_are_listed_undone_brought_back_and_backed_up(workspace, tmp_path):
