@@ -28,7 +28,7 @@ def _bbox(_: click.Context, __: click.Parameter, text: str | None) -> tuple[floa
 @product_option
 @profile_option
 @click.option("--variable", metavar="NAME", help="Numbers: which variable or band is the rain.")
-@click.option("--units", help="Numbers: such as mm/h, dBZ, mm or mm/5min, if the file lacks them.")
+@click.option("--units", help="Numbers: such as mm/h, dBZ or mm/5min, if the file lacks them.")
 @click.option(
     "--stamp",
     type=click.Choice(["start", "end"]),
@@ -90,9 +90,6 @@ def _import_text(done: "curate.ImportReport") -> str:
     parts = [
         f"{done.good:,} good, {done.damaged:,} damaged, {done.skipped:,} known already.",
         some_lines("Numeric radar:", [*map(str, done.numeric)]),
-        any(one.held.startswith("amounts") and not one.period_minutes for one in done.numeric)
-        and "The files do not say whether a time starts or ends its period, so the times are kept "
-        "as they are. If you know, import them again with --stamp start or --stamp end.",
         done.forecasts and f"{done.forecasts:,} forecasts were left out.",
         done.unobserved and f"{done.unobserved:,} frames hold no data, and count as missing.",
         done.gone

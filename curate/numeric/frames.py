@@ -13,12 +13,13 @@ from curate.numeric.meaning import Meaning
 from curate.numeric.options import NumericOptions
 from curate.pictures.names import Identity
 from curate.workspace.registration import CheckedFile
-from db.radar.levels import HIDDEN, Levels
+from db.radar.levels import HIDDEN, Levels, lit
 from db.radar.rate_scale import RATES
 from db.store.grids import pack
+from db.support.arrays import Array
 from db.support.errors import argument
 from db.support.grids.errors import UnusableGrid
-from db.support.grids.field import RainField
+from db.support.grids.field import Encoding, RainField
 from db.support.grids.formats import open_rain
 from db.support.parts import content_sha256, join_part, part_sha256
 from db.support.times import iso
@@ -92,7 +93,7 @@ def read_frames(job: Job) -> Outcome:
                 outcome.unobserved.append(part)
                 continue
             if not rain.fixed_by_format:
-                _refuse_undeclared_codes(levels)
+                _refuse_undeclared_codes(stored, levels, conversion.encoding)
             identity = Identity(series.site, series.product, times[index], False)
             outcome.frames.append(_checked(job, part, identity, levels))
     return outcome
@@ -124,13 +125,16 @@ def _refuse_repeated_times(rain: RainField) -> None:
         raise UnusableGrid(f"it holds {count} frames for {iso(time)}; keep one for each time")
 
 
-def _refuse_undeclared_codes(levels: Levels) -> None:
-    sample = levels[::4, ::4]
-    if np.count_nonzero(sample == len(RATES)) > MOST_AT_TOP_LEVEL * sample.size:
+def _refuse_undeclared_codes(stored: Array, levels: Levels, encoding: Encoding) -> None:
+    """In a file that names no number for no data, it is often the largest that the type holds."""
+    suspect = levels[::4, ::4] == len(RATES)
+    if stored.dtype.kind in "iu" and np.isnan(encoding.missing).all():
+        suspect |= (stored[::4, ::4] == np.iinfo(stored.dtype).max) & lit(levels[::4, ::4])
+    if suspect.mean() > MOST_AT_TOP_LEVEL:
         raise UnusableGrid(
-            f"much of it is far stronger than any rain; give its number for no data with "
-            f"{argument('nodata')}, or how its numbers are scaled with {argument('gain')} and "
-            f"{argument('offset')}"
+            f"much of it holds numbers such as {stored[::4, ::4][suspect][0]:g}, too high for "
+            f"rain; give its number for no data with {argument('nodata')}, or how its numbers are "
+            f"scaled with {argument('gain')} and {argument('offset')}"
         )
 
 

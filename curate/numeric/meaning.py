@@ -22,6 +22,8 @@ from db.support.units import rain_units
 LOWEST_DBZ = -200
 _SECONDS = {"min": MINUTE, "h": HOUR, "d": DAY}
 _PERIOD = r"(\d+)[ -]?(min|h|d)(?:ute|our|r|ay)?s?"
+# A period in a description, such as `5-minute` or `3 hourly`, but not `2D` or the end of `0.5 h`.
+_PERIOD_IN_WORDS = re.compile(r"(?<![\w.,/])(\d+)[ -]?(min|h|d(?=ay))(?:ute|our|r|ay)?(?:s|ly)?\b")
 _AMOUNT_PER_PERIOD = re.compile(rf"(.+?) ?(?:/| per | in ) ?{_PERIOD}", re.I)
 
 
@@ -104,18 +106,26 @@ class Meaning:
     def __init__(self, field: RainField, options: NumericOptions) -> None:
         self._field, self._options = field, options
         self._units = self._chosen_units()
+        #: The seconds over which an amount was gathered; None for a rate or a reflectivity.
+        self.amount_period = self._amount_period() if self._units.kind == "mm" else None
 
     def _chosen_units(self) -> _Units:
         field, text = self._field, self._options.units
         own, given = _parse_units(field.units), _parse_units(text) if text else None
-        unfinished = own and own.kind == "mm" and not (own.period or field.period)
-        if own and not unfinished:
+        lacks_period = own and own.kind == "mm" and not (own.period or field.period)
+        if own and not lacks_period:
             if given and not field.fixed_by_format and not self._agree(own, given):
                 raise UnusableGrid(
                     f"it says that {field.variable} is in {field.units}, not {text}; "
                     f"import it with {argument('units', field.units)}"
                 )
             return own
+        if own and given and own.factor not in (1, given.factor):
+            example = f"{field.units}/{period_text(given.period or HOUR)}"
+            raise UnusableGrid(
+                f"it says that {field.variable} is in {field.units}; keep that unit when you give "
+                f"the period, as in {argument('units', example)}"
+            )
         if chosen := given or own:
             return chosen
         found = (
@@ -123,7 +133,8 @@ class Meaning:
         )
         raise UnusableGrid(
             f"its {field.variable} {found}; if it is the rain, give {argument('units')} as mm/h, "
-            f"dBZ or mm, and if not, name the rain with {argument('variable')}"
+            f"dBZ or an amount such as mm/5min, and if not, name the rain with "
+            f"{argument('variable')}"
         )
 
     def _agree(self, own: _Units, given: _Units) -> bool:
@@ -136,36 +147,58 @@ class Meaning:
         both_dbz_or_neither = (own.kind == DBZ) == (given.kind == DBZ)
         return both_dbz_or_neither and bool(np.isclose(to_mm_h(own), to_mm_h(given)))
 
-    @cached_property
-    def amount_period(self) -> int | None:
-        """The seconds over which an amount was gathered; None for a rate or a reflectivity."""
-        if self._units.kind != "mm":
-            return None
-        if period := self._units.period or self._field.period or self._described_period():
-            return period
-        return self._time_step("it does not say over how long its amounts were gathered")
+    def _amount_period(self) -> int:
+        """The time between frames is only suggested: hourly amounts may come every 15 minutes."""
+        field, step = self._field, self._shortest_step
+        period = self._units.period or field.period or self._described_period()
+        lacks, options = [], []
+        if not period:
+            apart = f" (its frames are {period_text(step)} apart)" if step else ""
+            unit = "mm" if self._units.factor == 1 else self._options.units or field.units
+            lacks.append(f"over how long its amounts were gathered{apart}")
+            options.append(argument("units", f"{unit}/{period_text(step or 5 * MINUTE)}"))
+        if not (field.period or self._options.stamp):
+            lacks.append("whether a time is the start or the end of its period")
+            options.append(argument("stamp", "end"))
+        if lacks or not period:
+            raise UnusableGrid(
+                f"it does not say {', or '.join(lacks)}; give that, as in {' '.join(options)}"
+            )
+        return period
 
     def _described_period(self) -> int | None:
-        """From a description such as `5-minute rainfall sum`."""
-        words = re.sub(r"(?<![\d-])\bhourly", "1 hour", self._field.description.lower())
-        found = re.search(rf"\b{_PERIOD}(?:ly)?\b", words.replace("daily", "1 day"))
-        return _seconds(found) if found else None
+        """From a description such as `5-minute rainfall sum`, if it names just one period.
 
-    def _time_step(self, lack: str) -> int:
-        """Amounts that follow one another are each gathered over the time between two frames."""
-        steps = np.rint(np.diff(np.unique(self._field.times)) / MINUTE) * MINUTE
-        if not len(steps) or not steps.min() or np.median(steps) != steps.min():
-            raise UnusableGrid(f"{lack}; give that as in {argument('units', 'mm/5min')}")
-        return int(steps.min())
+        One that is shorter than the time between frames is not believed, as a description is often
+        left as it was when amounts are summed over longer periods.
+        """
+        words = self._field.description.lower()
+        words = re.sub(r"(?<![\d-])(?<!\d )(?<!half )\bhourly", "1 hour", words)
+        periods = set(map(_seconds, _PERIOD_IN_WORDS.finditer(words.replace("daily", "1 day"))))
+        return periods.pop() if len(periods) == 1 and min(periods) >= self._shortest_step else None
+
+    @cached_property
+    def _shortest_step(self) -> int:
+        """The seconds between the two closest frames, to the minute; 0 if there is only one."""
+        steps = np.diff(np.unique(self._field.times))
+        return round(steps.min() / MINUTE) * MINUTE if len(steps) else 0
 
     @cached_property
     def period(self) -> int | None:
-        """The seconds that end at each frame's time, if the rates are known to be their mean."""
-        if self._field.period or not self._options.stamp:
-            return self._field.period
-        if self._field.fixed_by_format and not self.amount_period:
+        """The seconds that end at each frame's time, if the rates are known to be their mean.
+
+        A stamp that is given for rates says that each is the mean of the time between two frames.
+        """
+        field = self._field
+        if field.period or self.amount_period:
+            return field.period or self.amount_period
+        if field.fixed_by_format or not self._options.stamp:
             return None
-        return self.amount_period or self._time_step("it does not say how long its periods are")
+        if not self._shortest_step:
+            raise UnusableGrid(
+                f"it holds a rate at one time, with no period; leave out {argument('stamp')}"
+            )
+        return self._shortest_step
 
     @property
     def times(self) -> list[int]:

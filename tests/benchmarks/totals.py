@@ -29,6 +29,7 @@ from tests.benchmarks.export import GORE, timed
 from tests.shared import DATA
 
 CATALONIA, GERMANY = DATA / "catalonia-2026", DATA / "numeric" / "radolan-gauges"
+RY_OPTIONS = {"units": "mm/5min", "stamp": "start"}
 DAYS = sorted((CATALONIA / "radar").glob("*.nc"))
 
 
@@ -46,7 +47,7 @@ def classes(scratch):
     sources = {
         "KNMI": (DATA / "numeric" / "knmi", {}),
         "Catalonia": (DAYS[::5], {}),
-        "DWD": (GERMANY / "radolan_ry_data_compressed.nc", {"units": "mm"}),
+        "DWD": (GERMANY / "radolan_ry_data_compressed.nc", RY_OPTIONS),
     }
     for name, (paths, options) in sources.items():
         with imported(scratch / name, paths, **options).read() as connection:
@@ -76,7 +77,7 @@ def classes(scratch):
 
 def gauges(scratch):
     """Both sets of gauges. Catalonia takes about a minute."""
-    germany = imported(scratch / "de", GERMANY / "radolan_ry_data_compressed.nc", units="mm")
+    germany = imported(scratch / "de", GERMANY / "radolan_ry_data_compressed.nc", **RY_OPTIONS)
     curate.import_gauges(germany, GERMANY / "radolan_rain_gauge_data.csv", period="1h")
     catalonia = imported(scratch / "catalonia", DAYS)
     curate.import_gauges(catalonia, CATALONIA / "gauges.csv")

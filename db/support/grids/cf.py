@@ -18,7 +18,7 @@ import xarray as xr
 from db.support.arrays import Array
 from db.support.grids.errors import MOST_TIMES, DamagedGrid, UnusableGrid, check_size
 from db.support.grids.field import Encoding
-from db.support.grids.fitting import fitted_grid
+from db.support.grids.fitting import agrees, fitted_grid
 from db.support.grids.formats import HDF5_SIGNATURE, ZARR_METADATA
 from db.support.grids.geometry import LAT_LON, UNMEASURED, UNPLACED, Grid, Window, read_projection
 from db.support.grids.hdf5 import LARGEST_CHUNK_BYTES, ArrayReader, open_hdf5
@@ -32,6 +32,7 @@ BLOCK_BYTES = 16 << 20
 # What NetCDF stores in cells that were never written, where a variable names no fill value.
 _DEFAULT_FILLS = {"i2": -32767, "u2": 65535, "i4": -2147483647, "f4": 9.969209968386869e36}
 _DEFAULT_FILLS["f8"] = _DEFAULT_FILLS["f4"]
+_EARTH_SHAPES = {"earth_radius", "semi_major_axis", *PROJECTIONS}
 _STARTS = ("start_time", "time_start", "starttime")
 _DEGREES = re.compile(r"degrees?_?(e|east|n|north)", re.I)
 _X_NAMES = re.compile(r"xc?|r?lon(gitude)?s?|col(umn)?s?|west_east|easting|chx", re.I)
@@ -158,7 +159,7 @@ class CfFile:
             starts, ends = self.seconds(start).reshape(-1), self.seconds(name).reshape(-1)
         else:
             return None
-        return (starts, ends) if (ends > starts).all() else None
+        return (starts, ends) if len(starts) == len(ends) and (ends > starts).all() else None
 
     def about(self, *names: str) -> str:
         """The first of these global attributes that the file has, in any letter case."""
@@ -230,26 +231,36 @@ class CfVariable:
 
     @cached_property
     def grid(self) -> Grid:
-        """Placed on the Earth if the file says where it lies, or measured if its axes are even."""
+        """Placed on the Earth if the file says where it lies, or measured if its axes are even.
+
+        If the axes have no unit, or the grid mapping gives no shape of the Earth, both may be
+        misread. The file's latitudes and longitudes then decide, if it has them.
+        """
         check_size(*self.shape)
         projection, metres = self._projection()
-        x, y = self._axis(self.x), self._axis(self.y)
         axes = [self.file.data[dim] for dim in (self.x, self.y)]
         if all(map(_degrees_of, axes)) and not self._mapping.get("grid_north_pole_latitude"):
             projection, metres = LAT_LON, 1.0
-        elif projection != LAT_LON:
-            units = str(axes[0].attrs.get("units", "")).lower()
-            stated = (size for name, size in METRES.items() if re.fullmatch(name, units))
-            metres = next(stated, metres)
-        declared = Grid(UNMEASURED, 0, 0, 1.0, 1.0, *self.shape)
-        if x is not None and y is not None and metres and _is_even(x) and _is_even(y):
-            width, height = (float(np.ptp(axis)) / (len(axis) - 1) * metres for axis in (x, y))
-            west, north = float(x.min()) * metres - width / 2, float(y.max()) * metres + height / 2
-            declared = Grid(projection, west, north, width, height, *self.shape)
-        if declared.placed or not self._lat_lon:
+        units = str(axes[0].attrs.get("units", "")).lower()
+        stated = next((size for name, size in METRES.items() if re.fullmatch(name, units)), None)
+        declared = self._grid_of_axes(projection, (projection != LAT_LON and stated) or metres)
+        certain = projection == LAT_LON or (units and _EARTH_SHAPES & self._mapping.keys())
+        if (declared.placed and certain) or not self._lat_lon:
             return declared
         down, across = self._steps
-        return fitted_grid(*(degrees[::down, ::across] for degrees in self._lat_lon)) or declared
+        lat, lon = (degrees[::down, ::across] for degrees in self._lat_lon)
+        readings = (declared, self._grid_of_axes(projection, 1000))
+        agreeing = next((one for one in readings if one.placed and agrees(one, lat, lon)), None)
+        return agreeing or fitted_grid(lat, lon) or declared
+
+    def _grid_of_axes(self, projection: str, metres: float | None) -> Grid:
+        """`metres` is the length of the axes' unit."""
+        x, y = self._axis(self.x), self._axis(self.y)
+        if x is None or y is None or not (metres and _is_even(x) and _is_even(y)):
+            return Grid(UNMEASURED, 0, 0, 1.0, 1.0, *self.shape)
+        width, height = (float(np.ptp(axis)) / (len(axis) - 1) * metres for axis in (x, y))
+        west, north = float(x.min()) * metres - width / 2, float(y.max()) * metres + height / 2
+        return Grid(projection, west, north, width, height, *self.shape)
 
     @cached_property
     def _mapping(self) -> Mapping[str, Any]:
@@ -301,7 +312,7 @@ class CfVariable:
     def _steps(self) -> tuple[int, int]:
         """1 or -1 for rows and for columns: the order that puts north up and east on the right."""
         y, x = self._axis(self.y), self._axis(self.x)
-        if y is None and self._lat_lon:
+        if (y is None or "units" not in self.file.data[self.y].attrs) and self._lat_lon:
             y = self._lat_lon[0][:, self.shape[1] // 2]
         down = -1 if y is not None and np.nansum(np.diff(y)) > 0 else 1
         return down, -1 if x is not None and x[0] > x[-1] else 1
@@ -311,20 +322,26 @@ def _encoding(variable: xr.Variable) -> Encoding:
     def numbers(name: str) -> list[float]:
         values = np.atleast_1d(variable.attrs.get(name, []))
         # Through text, so that a float32 of 0.01 is 0.01.
-        if name in ("scale_factor", "add_offset"):
+        if name in ("scale_factor", "add_offset", "gain", "offset"):
             return [float(str(value)) for value in values]
         return [float(value) for value in _as_declared(variable, values)]
 
+    # Files that were converted from ODIM may keep its names for these.
+    packed = variable.dtype.kind in "iu"
+    gain = [*numbers("scale_factor"), *(numbers("gain") if packed else ()), 1.0][0]
+    offset = [*numbers("add_offset"), *(numbers("offset") if packed else ()), 0.0][0]
+    dry = numbers("_Undetect") + (numbers("undetect") if packed else [])
     missing = numbers("_FillValue") or [_DEFAULT_FILLS.get(variable.dtype.str[1:], np.nan)]
-    gain, offset = (numbers("scale_factor") or [1.0])[0], (numbers("add_offset") or [0.0])[0]
     valid = numbers("valid_range") or [*numbers("valid_min"), -np.inf][:1]
     valid += [*numbers("valid_max"), np.inf]
-    # CF wants limits in stored numbers. Floats on packed integers are decoded values instead.
-    limits = (variable.attrs.get(name, 0) for name in ("valid_range", "valid_min", "valid_max"))
-    if variable.dtype.kind in "iu" and any(np.asarray(one).dtype.kind == "f" for one in limits):
-        valid = [(limit - offset) / gain for limit in valid]
-    missing += numbers("missing_value")
-    return Encoding(gain, offset, tuple(missing), tuple(numbers("_Undetect")), (valid[0], valid[1]))
+    low, high = valid[:2]
+    # CF wants limits in the stored numbers and their type. Those of another type may be decoded
+    # values instead, so only what is outside the limits in both readings is hidden.
+    names = variable.attrs.keys() & {"valid_range", "valid_min", "valid_max"}
+    if packed and any(np.asarray(variable.attrs[name]).dtype != variable.dtype for name in names):
+        low, high = min(low, (low - offset) / gain), max(high, (high - offset) / gain)
+    missing += numbers("missing_value") + numbers("nodata")
+    return Encoding(gain, offset, tuple(missing), tuple(dry), (low, high))
 
 
 def _as_declared(variable: xr.Variable, numbers: Array) -> Array:

@@ -19,6 +19,9 @@ from db.support.times import MINUTE
 _RAIN_WORDS = re.compile(r"rain|precip|prcp|reflectivity|dbz|^(rr|rate|acrr|pr|tp)\b", re.I)
 _RAIN_UNITS = re.compile(r"mm|kg|dbz", re.I)
 _NOT_RAIN_WORDS = re.compile(r"quality|flag|probab|mask|type|error|count", re.I)
+# Heights and winds have the same units as rain in metres, so only its name tells them apart.
+_METRES = re.compile(r"m(et(er|re)s?)?\b", re.I)
+_FORECAST_WORDS = re.compile(r"(fore|now)cast(?!ing)", re.I)
 _ISSUE_TIMES = re.compile(r"(forecast_)?(ref(erence)?|base|init(ial)?|issue|analysis)_?time")
 _LEADS = re.compile(r"step|lead(_?time)?|forecast_(period|hour|time)|prediction_timedelta")
 _MEMBERS = re.compile(r"ens(emble)?(_?(number|member))?|member|realization|number")
@@ -34,6 +37,13 @@ def open_cf_rain(path: Path, variable: str | None) -> Iterator[RainField]:
         _refuse_forecast_axes(file)
         exported = bool(file.about("mask_sha256")) and _EXPORTED_RATE in file.variables
         rain = _chosen(file, variable or (_EXPORTED_RATE if exported else None))
+        if _FORECAST_WORDS.search(_names(rain)):
+            raise ForecastGrid
+        if _METRES.match(rain.text("units")) and not _may_be_rain(rain):
+            raise UnusableGrid(
+                f"its {rain.name}, in {rain.text('units')}, is not called rain or precipitation; "
+                f"if another variable is the rain, name it with {argument('variable')}"
+            )
         if rain.grid.projection == UNMEASURED:
             raise UnusableGrid(
                 f"it does not say how large the cells of {rain.name} are; give it evenly spaced x "
@@ -59,7 +69,7 @@ def open_cf_rain(path: Path, variable: str | None) -> Iterator[RainField]:
             frames_a_chunk=rain.frames_a_chunk,
             encoding=rain.encoding,
             variable=rain.name,
-            description=f"{rain.text('long_name')} {rain.text('cell_methods')}",
+            description=rain.text("long_name"),
             credit=owner
             if exported or not owner or "source:" in owner.lower()
             else f"Source: {owner}",
@@ -76,7 +86,8 @@ def _chosen(file: CfFile, name: str | None) -> CfVariable:
             f"{key} ({', '.join(map(str, one.dims))})" for key, one in file.data.data_vars.items()
         )
         raise UnusableGrid(
-            f"it has no variable on (y, x) or on (time, y, x); it holds {held[:300]}"
+            f"it has no variable on (y, x) or on (time, y, x); it holds {held[:300]}; if one of "
+            "those has several heights, save one height of it"
         )
     if name:
         found = [name] if name in maps else [key for key in maps if key.lower() == name.lower()]
@@ -94,11 +105,14 @@ def _chosen(file: CfFile, name: str | None) -> CfVariable:
     return maps[found[0]]
 
 
+def _names(variable: CfVariable) -> str:
+    return f"{variable.name} {variable.text('standard_name')} {variable.text('long_name')}"
+
+
 def _may_be_rain(variable: CfVariable) -> bool:
-    names = f"{variable.name} {variable.text('standard_name')} {variable.text('long_name')}"
     if _NOT_RAIN_WORDS.search(variable.name):
         return False
-    return bool(_RAIN_WORDS.search(names) or _RAIN_UNITS.match(variable.text("units")))
+    return bool(_RAIN_WORDS.search(_names(variable)) or _RAIN_UNITS.match(variable.text("units")))
 
 
 def _refuse_forecast_axes(file: CfFile) -> None:
@@ -133,7 +147,7 @@ def _times_and_period(file: CfFile, rain: CfVariable) -> tuple[Array, int | None
     if not bounds or "time: point" in rain.text("cell_methods"):
         return times, None
     starts, ends = bounds
-    periods = np.unique(ends - starts)
+    periods = np.unique(np.maximum(np.rint((ends - starts) / MINUTE), 1)) * MINUTE
     if len(periods) > 1:
         raise UnusableGrid(
             "its frames are taken over periods of different lengths; give each length a file"
@@ -146,6 +160,8 @@ def _is_issued_before(file: CfFile, name: str, times: Array) -> bool:
     if str(file.dates[name].attrs.get("long_name")).lower() == "forecast time":  # As pysteps does.
         return True
     for other, dates in file.dates.items():
+        if other == "base_time" and "time_offset" in file.data.variables:
+            continue  # In ARM's and Py-ART's files, this is merely when the file begins.
         names = (other.lower(), str(dates.attrs.get("standard_name")))
         if other != name and dates.size in (1, len(times)):
             ahead = file.seconds(other).reshape(-1) - times

@@ -24,15 +24,27 @@ _FAMILIES = (
 )
 
 
+def _sample(lat: Array, lon: Array) -> Array:
+    """(4, points): the row, column, latitude and longitude of some cells all over the map."""
+    rows, cols = (np.unique(np.linspace(0, n - 1, SAMPLES_A_SIDE).astype(int)) for n in lat.shape)
+    row, col = np.meshgrid(rows, cols, indexing="ij")
+    points = np.array([row, col, lat[row, col], lon[row, col]], float).reshape(4, -1)
+    return points[:, np.isfinite(points).all(axis=0)]
+
+
+def agrees(grid: Grid, lat: Array, lon: Array) -> bool:
+    """Whether the grid's cell centres are at these (rows, cols) degrees, as nearly as a fit's."""
+    row, col, *position = _sample(lat, lon)
+    errors = np.subtract(grid.cells_from_corner(*position), (row + 0.5, col + 0.5))
+    return not len(row) or bool(np.sqrt(2 * np.mean(errors**2)) < MOST_SCATTER_CELLS)
+
+
 def fitted_grid(lat: Array, lon: Array) -> Grid | None:
     """The regular grid whose cell centres are these (rows, cols) degrees, north up.
 
     None if no usual projection gives them, with a root mean square error under half a cell.
     """
-    rows, cols = (np.unique(np.linspace(0, n - 1, SAMPLES_A_SIDE).astype(int)) for n in lat.shape)
-    row, col = np.meshgrid(rows, cols, indexing="ij")
-    points = np.array([row, col, lat[row, col], lon[row, col]], float).reshape(4, -1)
-    points = points[:, np.isfinite(points).all(axis=0)]
+    points = _sample(lat, lon)
     if points.shape[1] < 4 or not np.ptp(points, axis=1).all():
         return None
     return _best_fit(points.tobytes(), *lat.shape)

@@ -9,6 +9,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from db.support.arrays import Array
 from db.support.errors import argument, import_extra
 from db.support.grids.errors import ForecastGrid, UnusableGrid, check_size
@@ -47,11 +49,15 @@ def _field(file: Any, name: str, band: int) -> RainField:
         raise ForecastGrid
 
     def read(_: range, window: Window) -> Iterator[Array]:
-        rows, cols = window
-        if file.transform.e < 0:
-            yield file.read(band, window=((rows.start, rows.stop), (cols.start, cols.stop)))
-        else:
-            yield file.read(band)[::-1][window]
+        (rows, cols), down = window, 1 if file.transform.e < 0 else -1
+        if down < 0:
+            rows = slice(file.height - rows.stop, file.height - rows.start)
+        part = (rows.start, rows.stop), (cols.start, cols.stop)
+        stored = file.read(band, window=part)
+        # A mask or an alpha band may say where there is no data, in place of a number.
+        if "per_dataset" in {flag.name for flag in file.mask_flag_enums[band - 1]}:
+            stored = np.where(file.read_masks(band, window=part), stored, np.float32(np.nan))
+        yield stored[::down]
 
     def numbers(*names: str) -> tuple[float, ...]:
         return tuple(float(tags[one]) for one in names if one in tags)
@@ -83,6 +89,7 @@ def _chosen_band(file: Any, variable: str | None) -> int:
     if {one.name for one in file.colorinterp} >= {"red", "green", "blue"}:
         raise UnusableGrid("it is a coloured picture; save it as a PNG, and make a profile for it")
     names = {band: text or "" for band, text in enumerate(file.descriptions, 1)}
+    names = {band: names[band] for band in names if file.colorinterp[band - 1].name != "alpha"}
     found = [
         band
         for band, text in names.items()

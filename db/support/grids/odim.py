@@ -22,7 +22,8 @@ UNITS = {"RATE": "mm/h", "ACRR": "mm", "DBZH": DBZ, "DBZ": DBZ, "DBZV": DBZ, "TH
 POLAR_OBJECTS = ("PVOL", "SCAN", "RAY", "AZIM", "ELEV")
 POLAR_ADVICE = (
     "it holds polar data, by range and azimuth, and only maps can be imported; grid it first with "
-    "Py-ART (pyart.map.grid_from_radars) or wradlib (wradlib.vpr.CAPPI), and save it as NetCDF"
+    "Py-ART (pyart.map.grid_from_radars) or wradlib (wradlib.vpr.CAPPI), and save one height as "
+    "NetCDF"
 )
 # A scan may begin some minutes after its nominal time. What begins later still is a forecast.
 LATEST_START = 15 * MINUTE

@@ -13,7 +13,7 @@ from db.support.errors import import_extra
 from db.support.grids.errors import DamagedGrid, ForecastGrid, UnusableGrid, check_size
 from db.support.grids.field import DBZ, Encoding, RainField
 from db.support.grids.geometry import Grid, Window, projector
-from db.support.times import to_seconds
+from db.support.times import DAY, to_seconds
 
 ONE_BYTE_REFLECTIVITIES, REFLECTIVITIES = ("RX", "EX", "WX"), ("RX", "EX", "WX", "WN")
 AMOUNTS = (
@@ -60,7 +60,7 @@ def open_radolan(path: Path, variable: str | None) -> Iterator[RainField]:
         grid=_grid(wradlib, rows, cols, header.get("formatversion", 0) >= _FIRST_ON_WGS84),
         times=[to_seconds(header["datetime"])],
         units=DBZ if in_dbz else "mm",
-        period=None if in_dbz else header["intervalseconds"],
+        period=None if in_dbz else _period(product, header["intervalseconds"]),
         read=read,
         encoding=Encoding(
             gain=precision / 2 if in_dbz else precision,
@@ -70,6 +70,11 @@ def open_radolan(path: Path, variable: str | None) -> Iterator[RainField]:
         ),
         credit="Source: Deutscher Wetterdienst",
     )
+
+
+def _period(product: str, seconds: int) -> int:
+    """A week's minutes do not fit the header's four digits, so W1 to W4 count tens of minutes."""
+    return seconds * 10 if product in ("W1", "W2", "W3", "W4") and seconds < 7 * DAY else seconds
 
 
 @lru_cache(maxsize=8)

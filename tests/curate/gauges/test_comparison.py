@@ -117,7 +117,8 @@ def test_raw_totals_keep_the_phantom_rain_that_cleaned_ones_lose(tmp_path):
 @needs_data
 def test_the_german_hour_correlates_as_published(tmp_path):
     folder = DATA / "numeric" / "radolan-gauges"
-    workspace, _ = imported(tmp_path, folder / "radolan_ry_data_compressed.nc", units="mm")
+    radar = folder / "radolan_ry_data_compressed.nc"
+    workspace, _ = imported(tmp_path, radar, units="mm/5min", stamp="start")
     curate.import_gauges(workspace, folder / "radolan_rain_gauge_data.csv", period="1h")
     found = curate.compare_gauges(workspace)
     assert (found.pairs, round(found.correlation, 2)) == (1142, 0.87)

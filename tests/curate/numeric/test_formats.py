@@ -54,6 +54,34 @@ def by_lat_lon(data):
     return placed.drop_vars(["x", "y", "crs"]).isel(y=slice(None, None, -1))
 
 
+def with_lat_lon(data):
+    return data.assign(by_lat_lon(data).isel(y=slice(None, None, -1))[["latitude", "longitude"]])
+
+
+def in_unstated_km(data):
+    return with_lat_lon(data).assign_coords(x=data.x.values / 1000, y=data.y.values / 1000)
+
+
+def on_an_unstated_sphere(data):
+    """Read as WGS84, its grid mapping would put it kilometres off."""
+    shape = ("semi_", "inverse", "reference", "horizontal", "geographic", "projected", "crs_wkt")
+    terms = {name: term for name, term in UTM.to_cf().items() if not name.startswith(shape)}
+    x, y = pyproj.Proj(proj="tmerc", lon_0=9, x_0=5e5, R=6.36e6)(*NORTH_WEST[::-1])
+    moved = {"x": data.x - 500_500 + x, "y": data.y - 5_599_500 + y}
+    axes = {dim: (dim, at.values, {"units": "m"}) for dim, at in moved.items()}
+    return with_lat_lon(data).assign(crs=((), 0, terms)).assign_coords(axes)
+
+
+def coded_as_odim(data):
+    stored = (data.rain * 2 + 2).where(data.rain != 0, 254).fillna(255).astype("u1")
+    coding = {"gain": 0.5, "offset": -1.0, "undetect": 254, "nodata": 255}
+    return data.assign(rain=stored.assign_attrs(data.rain.attrs | coding))
+
+
+def described(data, **attributes):
+    return data.assign(rain=data.rain.assign_attrs(attributes))
+
+
 def in_units(data, units, factor):
     return data.assign(rain=(data.rain * factor).assign_attrs(data.rain.attrs, units=units))
 
@@ -68,8 +96,13 @@ def in_units(data, units, factor):
         lambda data: data.fillna(-999),
         lambda data: data.assign(crs=((), 0, {"proj4": "+proj=utm +zone=32 +nadgrids=/a/file"})),
         lambda data: in_units(data, "kg m-2 s-1", 1 / 3600),
-        lambda data: in_units(data, "mm/5min", 1 / 12),
-        lambda data: in_units(data, "mm", 1 / 12),
+        lambda data: by_lat_lon(data).assign_coords(x=np.arange(COLS) + 1, y=np.arange(ROWS) + 1),
+        lambda data: by_lat_lon(data).isel(y=slice(None, None, -1)).assign(y=np.arange(ROWS) + 1),
+        lambda data: data.assign(base_time=START, time_offset=data.time),
+        lambda data: data.assign(start_time=START - STEP),
+        in_unstated_km,
+        on_an_unstated_sphere,
+        coded_as_odim,
         in_km,
         by_lat_lon,
     ],
@@ -92,6 +125,9 @@ PACKED = {"dtype": "i2", "scale_factor": np.float32(0.01), "_FillValue": -1}
         ),
         lambda data, path: data.to_zarr(path, zarr_format=2, encoding={"rain": PACKED}),
         lambda data, path: data.to_zarr(path, zarr_format=3),
+        lambda data, path: described(data, valid_range=[0, 300]).to_netcdf(
+            path, encoding={"rain": PACKED}
+        ),
     ],
 )
 def test_any_storage_gives_the_same_frames_whatever_its_name(tmp_path, save, monkeypatch):
@@ -126,14 +162,41 @@ def test_an_amount_is_timed_by_the_end_of_its_bounds(tmp_path, stamp):
     """Amounts of a quarter of an hour come every five minutes, so they overlap."""
     data = in_units(cube(), "mm", 1 / 4)
     bounds = np.stack([data.time - 3 * STEP, data.time], axis=1)
+    bounds[1, 0] += np.timedelta64(2, "s")
     data = data.assign_coords(time=("time", bounds[:, stamp], {"bounds": "edges"}))
     data.assign(edges=(("time", "two"), bounds)).to_netcdf(tmp_path / "a.nc")
     assert assert_is_the_cube(imported(tmp_path, tmp_path / "a.nc")[0]).period_minutes == 15
 
 
+@pytest.mark.parametrize(
+    ("words", "minutes"),
+    [
+        ("5-minute rainfall sum", 5),
+        ("Hourly rainfall", 60),
+        ("3 hourly rainfall", 180),
+        ("2D rainfall", None),
+        ("0.5 h rainfall", None),
+        ("half hourly rainfall", None),
+        ("5 min scans summed to hourly amounts", None),
+        ("1-minute rainfall", None),
+    ],
+)
+def test_a_description_gives_the_period_only_if_it_is_clear(tmp_path, words, minutes):
+    data = in_units(cube(), "mm", (minutes or 60) / 60)
+    described(data, long_name=words, cell_methods="time: sum (interval: 10 min)").to_netcdf(
+        path := tmp_path / "a.nc"
+    )
+    workspace, report = imported(tmp_path, path, stamp="end")
+    if minutes:
+        assert assert_is_the_cube(workspace).period_minutes == minutes
+    else:
+        assert "over how long" in causes(report) and not report.good
+
+
 def test_the_user_says_what_a_stamp_means_and_the_frames_move(tmp_path):
     in_units(cube(), "mm", 1 / 12).to_netcdf(path := tmp_path / "a.nc")
-    assert assert_is_the_cube(imported(tmp_path, path)[0]).period_minutes is None
+    assert "units='mm/5min' stamp='end'" in causes(imported(tmp_path, path)[1])
+    assert_is_the_cube(imported(tmp_path, path, units="mm/5min", stamp="end")[0])
     workspace, report = imported(tmp_path, path, stamp="start")
     assert (assert_is_the_cube(workspace, shift=1).period_minutes, report.moved) == (5, 4)
 
@@ -146,6 +209,11 @@ def test_the_user_says_what_a_stamp_means_and_the_frames_move(tmp_path):
         (lambda data: in_units(data, "K", 1), {}, "'K', which is no unit of rain"),
         (lambda data: data, {"units": "dBZ"}, "it says that rain is in mm h-1"),
         (lambda data: in_units(data, "mm", 1).isel(time=0), {}, "over how long"),
+        (lambda data: in_units(data, "mm", 1), {"stamp": "end"}, "units='mm/5min'"),
+        (lambda data: in_units(data, "mm/5min", 1), {}, "the start or the end of its period"),
+        (lambda data: in_units(data, "in", 1), {"units": "mm/5min"}, "units='in/5min'"),
+        (lambda data: in_units(data, "m s-1", 1e-7).rename(rain="wind"), {}, "not called rain"),
+        (lambda data: described(data, long_name="Rain rate nowcast"), {}, "a forecast"),
         (lambda data: data.assign_coords(reference_time=START), {}, "a forecast"),
         (lambda data: data.expand_dims(member=3), {}, "a forecast"),
         (lambda data: data.isel(time=0).assign_coords(step=STEP), {}, "a forecast"),
@@ -200,6 +268,27 @@ def test_a_geotiff_with_no_tags_takes_its_time_from_its_name_and_asks_for_the_re
     path.with_suffix(".tif.aux.xml").write_text("<PAMDataset><SRS>EPSG:3857</SRS></PAMDataset>")
     assert "has no units" in causes(imported(tmp_path, path)[1])
     assert_is_the_cube(imported(tmp_path, path, units="mm/h", gain=0.01, nodata=65535)[0], 1)
+
+
+def test_the_largest_number_of_a_type_is_not_taken_for_rain(tmp_path):
+    data = cube()
+    data.assign(rain=data.rain.fillna(0).where(data.x > 504_000, 255).astype("u1")).to_netcdf(
+        path := tmp_path / "a.nc"
+    )
+    assert "such as 255" in causes(imported(tmp_path, path)[1])
+    assert np.nanmax(held(imported(tmp_path, path, nodata=255)[0])[2]) == 4
+
+
+@pytest.mark.parametrize("down", [1, -1])
+def test_a_geotiff_may_hide_cells_with_a_mask_and_begin_in_the_south(tmp_path, down):
+    rasterio = pytest.importorskip("rasterio")
+    edge = 5.6e6 if down > 0 else 5.6e6 - 1000 * ROWS
+    place = {"crs": UTM.to_wkt(), "transform": rasterio.Affine(1000, 0, 5e5, 0, -1000 * down, edge)}
+    layout = {"width": COLS, "height": ROWS, "count": 1, "dtype": "uint8", "driver": "GTiff"}
+    with rasterio.open(path := tmp_path / "202407101200.tif", "w", **layout, **place) as file:
+        file.write(np.nan_to_num(rates(1)[:, ::down]).astype("u1"))
+        file.write_mask(np.isfinite(rates(1)[0, ::down]))
+    assert_is_the_cube(imported(tmp_path, path, units="mm/h")[0], 1)
 
 
 def test_archives_within_archives_are_read_and_their_links_are_not(tmp_path):

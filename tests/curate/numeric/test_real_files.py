@@ -1,7 +1,9 @@
 """Composites as agencies publish them, against known answers and against independent readers."""
 
 import gzip
+import shutil
 
+import h5py
 import numpy as np
 import pyproj
 import pytest
@@ -106,6 +108,71 @@ def test_radolan_agrees_with_wradlibs_own_grid(tmp_path):
     assert map_grid(series).lat_lon(899.5, -0.5) == pytest.approx((46.9526, 3.5889), abs=1e-3)
 
 
+def test_knmi_reflectivity_agrees_with_pysteps(tmp_path):
+    """The sample, with the coding and the projection string of KNMI's real-time composite."""
+    importers = pytest.importorskip("pysteps.io.importers")
+    projection = b"+proj=stere +lat_0=90 +lon_0=0 +lat_ts=60 +a=6378.14 +b=6356.75 +x_0=0 y_0=0"
+    with h5py.File(path := shutil.copyfile(KNMI, tmp_path / "pcp.h5"), "r+") as file:
+        image, amounts = file["image1"], file["image1/image_data"][:]
+        del image["image_data"]
+        image["image_data"] = np.minimum(amounts + 70.0 * (amounts > 0), 255).astype("u1")
+        image.attrs["image_geo_parameter"] = np.bytes_("REFLECTIVITY_[DBZ]")
+        image["calibration"].attrs.update(
+            calibration_formulas=np.bytes_("GEO = 0.500000 * PV + -32.000000"),
+            calibration_missing_data=[0],
+            calibration_out_of_image=[255],
+        )
+        file["geographic/map_projection"].attrs["projection_proj4_params"] = np.bytes_(projection)
+    theirs, _, about = importers.import_knmi_hdf5(str(path), qty="DBZH")
+    series, _, ours = first_frame(tmp_path, path)
+    assert_agrees(ours, np.where(theirs == -32, 0, from_dbz(theirs)))
+    assert_placed(series, about["projection"], [500, 699_500], [-3_650_500, -4_414_500])
+
+
+def write_radolan(path, product, terms, stored):
+    """`terms` are the header's version, precision and interval."""
+    rows, cols = stored.shape
+    rest = f"{terms}GP{rows:4}x{cols:4}MS  5<boo>\x03"
+    size = 29 + len(rest) + stored.nbytes
+    path.write_bytes(f"{product}102050100000824BY{size:10}{rest}".encode() + stored.tobytes())
+    return path
+
+
+def test_radolan_reflectivity_on_wgs84_has_its_published_corners(tmp_path):
+    stored = np.zeros((1200, 1100), "<u2")
+    stored[-1, :3] = 1450, 0x29C4, 0x8000 + 2490  # 40 dBZ, no data and clutter.
+    path = write_radolan(tmp_path / "wn", "WN", "VS 5SW P300001HPR E-01INT   5", stored)
+    series, _, ours = first_frame(tmp_path, path)
+    np.testing.assert_allclose(ours[0, :4], [from_dbz(40), np.nan, np.nan, 0], rtol=0.03)
+    corners = map_grid(series).lat_lon([-0.5, 1199.5], [-0.5, 1099.5])
+    np.testing.assert_allclose(corners, [[55.8621, 45.6846], [1.4633, 16.5809]], atol=1e-3)
+
+
+def test_a_week_of_radolan_counts_its_interval_in_tens_of_minutes(tmp_path):
+    stored = np.full((900, 900), 1680, "<u2")
+    path = write_radolan(tmp_path / "w1", "W1", "VS 3SW   2.13.1PR E-01INT1008", stored)
+    series, _, ours = first_frame(tmp_path, path)
+    assert (series.name, ours[0, 0]) == ("RADOLAN/W1_168H", 1)
+
+
+@pytest.mark.parametrize("packing", ["grid_png", "grid_simple"])
+def test_mrms_reflectivity_tells_no_echo_from_no_cover(tmp_path, packing):
+    eccodes = pytest.importorskip("eccodes")
+    source = next((DATA / "mrms/GUAM").iterdir())
+    message = eccodes.codes_new_from_message(gzip.decompress(source.read_bytes()))
+    values = np.full(eccodes.codes_get(message, "numberOfDataPoints"), -99.0)
+    values[:2] = -999, 40
+    terms = {"parameterCategory": 10, "parameterNumber": 0, "packingType": packing}
+    for name, value in (terms | {"bitsPerValue": 16}).items():
+        eccodes.codes_set(message, name, value)
+    eccodes.codes_set_values(message, values)
+    (tmp_path / "a.grib2").write_bytes(eccodes.codes_get_message(message))
+    eccodes.codes_release(message)
+    series, _, ours = first_frame(tmp_path, tmp_path / "a.grib2")
+    assert series.name == "MRMS_GUAM/COMPOSITE_QC"
+    np.testing.assert_allclose(ours[0, :3], [np.nan, from_dbz(40), 0], rtol=0.03)
+
+
 def test_geotiff_agrees_with_rioxarray(tmp_path):
     theirs = pytest.importorskip("rioxarray").open_rasterio(FMI)[0]
     series, time, ours = first_frame(tmp_path, FMI)
@@ -155,7 +222,7 @@ def test_a_day_of_catalonia_keeps_its_rates_and_is_measured_on_the_ground(tmp_pa
 def test_an_hour_with_no_units_asks_for_them_and_is_placed_by_its_latitudes(tmp_path):
     path = NUMERIC / "radolan-gauges/radolan_ry_data_compressed.nc"
     assert "units=" in causes(imported(tmp_path, path)[1])
-    series, times, ours = held(imported(tmp_path, path, units="mm")[0])
+    series, times, ours = held(imported(tmp_path, path, units="mm/5min", stamp="end")[0])
     theirs = xr.open_dataset(path).isel(y=slice(None, None, -1))
     assert np.array_equal(times, theirs.time)
     assert_agrees(ours, theirs["RY"].values * 12)
@@ -178,7 +245,8 @@ def test_an_hour_with_no_units_asks_for_them_and_is_placed_by_its_latitudes(tmp_
 def test_units_that_are_wrong_are_not_guessed(tmp_path):
     path = NUMERIC / "radolan-yw/example_areal_reference_data.nc"
     assert "'kg'" in causes(imported(tmp_path, path)[1])
-    series, times, ours = held(imported(tmp_path, path, units="mm", bbox=(2, 57.5, 2.5, 58))[0])
+    options = {"units": "mm", "stamp": "end", "bbox": (2, 57.5, 2.5, 58)}
+    series, times, ours = held(imported(tmp_path, path, **options)[0])
     assert (len(times), str(times[1])) == (3168, "2018-05-10T00:05:00")
     theirs = xr.open_dataset(path).isel(y=slice(None, None, -1))
     lat, lon = position_of(series, 0, 0)

@@ -114,7 +114,7 @@ def test_a_frame_with_no_data_is_missing(tmp_path, path):
 
 def test_a_correction_leaves_what_the_right_options_would(tmp_path, path):
     cube(units=None).to_netcdf(path)
-    workspace, _ = imported(tmp_path, path, units="mm", filtered=True)
+    workspace, _ = imported(tmp_path, path, units="mm/5min", stamp="end", filtered=True)
     label_frame(workspace, 2)
     assert series_names(workspace) == ["TEST/RAIN_5MIN_FILTERED"]
     assert imported(tmp_path, path, units="mm/h", filtered=False)[1].moved == 4
