@@ -1,9 +1,8 @@
 """The findings in sentences, for the terminal, the top of each page and a notebook alike."""
 
 from collections.abc import Callable, Iterator
+from decimal import Decimal
 from functools import partial
-
-import numpy as np
 
 from raincheck.results import Findings
 
@@ -28,6 +27,12 @@ EFFECTS = {
     "idle": "next to no effect",
     "unclear": "could go either way",
 }
+TOTAL_ROWS = (
+    "Added by all features",
+    "At the baseline",
+    "Not shared out, as the steps are finite",
+    "The model's rain, and its error",
+)
 MOST_NAMED = 12
 
 
@@ -60,7 +65,7 @@ def rounded(value: float) -> str:
     """To three figures, or to a whole number from 1,000, and never with an exponent."""
     if abs(value) >= 999.5:
         return f"{value:.0f}"
-    return np.format_float_positional(round(value, 9) + 0.0, 3, fractional=False, trim="-")
+    return format(Decimal(f"{round(value, 9) + 0.0:.3g}"), "f")
 
 
 def quantity(value: float, units: str) -> str:
@@ -87,16 +92,14 @@ def total_rows(found: Findings) -> list[tuple[str, float, float]]:
 
     The first three add up to the last.
     """
-    added = np.sum([[row["prediction"], row["error"]] for row in found["features"]], axis=0)
-    at_baseline = np.array([found["rain_at_baseline"], found["error_at_baseline"]])
-    whole = np.array([found["mean_rain"], found["mean_error"]])
-    rows = {
-        "Added by all features": added,
-        "At the baseline": at_baseline,
-        "Not shared out, as the steps are finite": whole - at_baseline - added,
-        "The model's rain, and its error": whole,
-    }
-    return [(name, float(rain), float(error)) for name, (rain, error) in rows.items()]
+
+    def column(part: str, at_baseline: float, whole: float) -> list[float]:
+        added = sum(feature[part] for feature in found["features"])
+        return [added, at_baseline, whole - at_baseline - added, whole]
+
+    rain = column("prediction", found["rain_at_baseline"], found["mean_rain"])
+    error = column("error", found["error_at_baseline"], found["mean_error"])
+    return list(zip(TOTAL_ROWS, rain, error, strict=True))
 
 
 def of_sweeps(found: Findings, *, long_names: bool = False) -> Iterator[str]:

@@ -39,7 +39,7 @@ def test_the_demo_finds_every_planted_fact_with_a_model_that_has_skill(demo):
 
 @pytest.mark.parametrize(
     ("module", "options", "extra"),
-    [("eccodes", [], "hrrr"), ("distributed", ["--scheduler", "tcp://127.0.0.1:1"], "cluster")],
+    [("eccodes", [], "numeric"), ("distributed", ["--scheduler", "tcp://127.0.0.1:1"], "cluster")],
 )
 def test_a_lacking_extra_is_named(module, options, extra, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, module, None)
@@ -53,7 +53,7 @@ def test_mistakes_get_one_plain_message(tmp_path):
     (tmp_path / "page.nc").write_text("<html>Not found</html>")
     for arguments, message in [
         (["evaluate", tmp_path], "not a dataset"),
-        (["build", tmp_path / "page.nc", tmp_path / "set"], "not a NetCDF file"),
+        (["build", tmp_path / "page.nc", tmp_path / "set"], "page.nc cannot be read"),
         (
             [
                 "fetch",
