@@ -15,6 +15,8 @@ from db.support.times import MINUTE
 
 # A step of up to this many cadences is a late frame. A longer one has a frame missing.
 LATEST_STEP = 1.5
+# So many equal steps in a row, of up to this length, are a slower cadence and not lost frames.
+STEADY_STEPS, SLOWEST_STEADY_STEP = 3, 30 * MINUTE
 
 
 def class_estimates(lowest_rates: Sequence[float] | Floats) -> Floats:
@@ -62,8 +64,12 @@ def frame_intervals(
     times = nearest_minute(times)
     if period_minutes:
         return times - period_minutes * MINUTE, times
-    steps = np.append(np.diff(times), cadence[-1:])
-    return times, times + np.where(steps <= LATEST_STEP * cadence, steps, cadence)
+    steps = np.diff(times, append=np.iinfo(np.int64).max)
+    run = np.cumsum(np.diff(steps, prepend=-1) != 0)
+    steady = (np.bincount(run)[run] >= STEADY_STEPS) & (steps <= SLOWEST_STEADY_STEP)
+    # A frame that ends a steady run, before a gap or as the last of all, keeps the run's step.
+    cadence = np.where(np.roll(steady, 1), np.roll(steps, 1), cadence)
+    return times, times + np.where(steady | (steps <= LATEST_STEP * cadence), steps, cadence)
 
 
 def seconds_in_periods(frames: tuple[Times, Times], periods: tuple[Times, Times]) -> csr_array:

@@ -69,6 +69,12 @@ def test_each_frame_stands_for_its_own_step_when_the_cadence_changes(tmp_path):
     assert amounts(workspace, "--every", "1h") == [(6, 1), (3 + 5, 1), (10, 1)]
 
 
+def test_a_slower_cadence_is_not_taken_for_lost_frames_of_the_quicker_one(tmp_path):
+    minutes = [*range(0, 60, 10), *range(60, 90, 5), *range(95, 120, 5), *range(120, 180, 15)]
+    workspace = rainy(tmp_path, DAY, minutes, [12])
+    assert amounts(workspace, "--every", "1h") == [(12, 1), (11, 0.9167), (12, 1)]
+
+
 @pytest.mark.parametrize(("start", "hours"), [("2026-03-27T23:00", 23), ("2026-10-23T22:00", 25)])
 def test_days_follow_the_clocks_of_their_time_zone(tmp_path, start, hours):
     workspace = rainy(tmp_path, start, range(0, 60 * (48 + hours), 60), [1])
