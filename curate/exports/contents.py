@@ -239,7 +239,9 @@ class Contents:
         }
         if crs := projection(self.series):
             to_degrees = Proj(crs)
-            lon, lat = np.array(to_degrees(*np.meshgrid(x, y), inverse=True), "f4")
+            lon, lat = np.empty((2, len(y), len(x)), "f4")
+            for row, north in enumerate(y):  # All at once, a continent would take a gigabyte.
+                lon[row], lat[row] = to_degrees(x, np.full_like(x, north), inverse=True)
             described = crs.to_cf() | {"spatial_ref": crs.to_wkt(), "proj4": to_degrees.srs}
             variables |= {
                 "lat": Variable(("y", "x"), lat, _degrees("latitude", "north")),

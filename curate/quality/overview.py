@@ -16,6 +16,7 @@ from db.radar.accumulation import best_rates
 from db.radar.cadence import Times, cadences
 from db.radar.levels import HIDDEN, lit
 from db.radar.series import Series
+from db.store import eras
 from db.store.cleaning import Cleaning, Packed
 from db.store.suspects import left_out_times
 from db.support.arrays import Floats
@@ -47,10 +48,10 @@ class Overview:
 def draw_overview(
     workspace: Workspace, connection: Connection, findings: Findings, painter: Painter
 ) -> Overview:
-    """It has no pictures if the series has too few frames."""
+    """It has no pictures if the series has too few frames, or a map too large to add up."""
     series, frames = findings.series, findings.frames
     frames = frames[~frames.composite & ~np.isin(frames.time, left_out_times(findings.suspects))]
-    if len(frames) < FEWEST_FRAMES:
+    if len(frames) < FEWEST_FRAMES or findings.mask.hidden.size > eras.MOST_PIXELS:
         return Overview({}, [])
     most = min(MOST_FRAMES, MOST_PIXELS // findings.mask.hidden.size)
     # With a power of two, new frames leave the sample as it was, so its cleaning stays cached.

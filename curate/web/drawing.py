@@ -48,13 +48,14 @@ class Painter:
     def __init__(self, series: Series, ground: NDArray[np.uint32]) -> None:
         self.series = series
         self._shift = np.uint8(series.top_level >= PLAIN)
-        codes, inverse, counts = np.unique(ground, return_inverse=True, return_counts=True)
+        codes, counts = np.unique(ground, return_counts=True)
         commonest = np.argsort(-counts, kind="stable")[:MAP_COLOURS]
         rgb = codes.astype("<u4").view(np.uint8).reshape(-1, 4)[:, :3].astype(np.int16)
         # A rare colour, such as the soft edge of a letter, is drawn in the nearest common one.
         nearest = np.abs(rgb[:, None] - rgb[commonest]).sum(axis=2).argmin(axis=1)
-        base = nearest.astype(np.uint8)[inverse].reshape(ground.shape)
-        self._hidden = base + np.where(_lettering(series, ground), PLAIN, SHADED).astype(np.uint8)
+        # Row by row, since indices for all of a continent at once would take a gigabyte.
+        base = np.stack([nearest[codes.searchsorted(row)].astype(np.uint8) for row in ground])
+        self._hidden = base + np.where(_lettering(series, ground), np.uint8(PLAIN), SHADED)
         self._dry = np.where(series.picture.unobserved(), self._hidden, base + np.uint8(PLAIN))
 
         palette = np.zeros((256, 3), np.uint8)
