@@ -26,7 +26,11 @@ from db.support.parts import files_of
 
 METRES = {r"m|met(er|re)s?": 1, r"km|kilomet(er|re)s?": 1000}
 CREDITS = ("attribution", "credit", "acknowledgement", "acknowledgment", "institution")
-PROJECTIONS = ("crs_wkt", "spatial_ref", "proj4", "proj4_params", "proj4string", "projection")
+# The attributes in which agencies and libraries put a projection as text.
+PROJECTIONS = (
+    *("crs_wkt", "spatial_ref", "proj4", "proj4_params", "proj4string", "proj4_string"),
+    *("proj4text", "projdef", "projection", "gdal_projection", "esri_pe_string", "epsg_code"),
+)
 # The most that is read at once from a file whose chunks span many times.
 BLOCK_BYTES = 16 << 20
 # What NetCDF stores in cells that were never written, where a variable names no fill value.
@@ -268,14 +272,17 @@ class CfVariable:
         name = self.text("grid_mapping").partition(":")[0]
         if name not in data.variables:  # xarray drops the attribute in most calculations.
             marks = {"grid_mapping_name", *PROJECTIONS}
-            names = [str(key) for key, one in data.variables.items() if marks & one.attrs.keys()]
+            scalars = {str(key): one for key, one in data.variables.items() if one.ndim < 2}
+            names = [key for key, one in scalars.items() if marks & one.attrs.keys()]
             name = names[0] if len(names) == 1 else ""
         return data.variables[name].attrs if name else {}
 
     def _projection(self) -> tuple[str, float | None]:
         """As `read_projection`. The number is None if only the axes can give their unit."""
         texts = [str(self._mapping[name]) for name in PROJECTIONS if name in self._mapping]
-        texts += [self.file.about(*PROJECTIONS, "crs")] * ("grid_mapping_name" not in self._mapping)
+        if "grid_mapping_name" not in self._mapping:
+            for source in (self.text, self.file.about):
+                texts += map(source, (*PROJECTIONS, "crs"))
         if text := next((one for one in texts if re.search(r"proj=|\[|epsg:", one, re.I)), None):
             return read_projection(text)
         terms = {name: np.asarray(value).tolist() for name, value in self._mapping.items()}

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
+from datetime import datetime
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ from db.support.grids.errors import ForecastGrid, UnusableGrid
 from db.support.grids.field import RainField, as_code
 from db.support.grids.geometry import UNMEASURED
 from db.support.grids.odim import POLAR_ADVICE
-from db.support.times import MINUTE
+from db.support.times import MINUTE, to_seconds
 
 _RAIN_WORDS = re.compile(r"rain|precip|prcp|reflectivity|dbz|^(rr|rate|acrr|pr|tp)\b", re.I)
 _RAIN_UNITS = re.compile(r"mm|kg|dbz", re.I)
@@ -86,8 +87,9 @@ def _chosen(file: CfFile, name: str | None) -> CfVariable:
             f"{key} ({', '.join(map(str, one.dims))})" for key, one in file.data.data_vars.items()
         )
         raise UnusableGrid(
-            f"it has no variable on (y, x) or on (time, y, x); it holds {held[:300]}; if one of "
-            "those has several heights, save one height of it"
+            f"it has no variable on (y, x), or on (time, y, x) with dates in the standard "
+            f"calendar; it holds {held[:300] or 'nothing outside its groups'}; save the rain so, "
+            "at one height"
         )
     if name:
         found = [name] if name in maps else [key for key in maps if key.lower() == name.lower()]
@@ -159,6 +161,10 @@ def _is_issued_before(file: CfFile, name: str, times: Array) -> bool:
     """Whether the file gives a time of issue that is earlier than the time at which it holds."""
     if str(file.dates[name].attrs.get("long_name")).lower() == "forecast time":  # As pysteps does.
         return True
+    with suppress(ValueError):
+        issued = datetime.fromisoformat(file.about("forecast_reference_time"))
+        if to_seconds(issued) < times.min():
+            return True
     for other, dates in file.dates.items():
         if other == "base_time" and "time_offset" in file.data.variables:
             continue  # In ARM's and Py-ART's files, this is merely when the file begins.

@@ -25,8 +25,9 @@ POLAR_ADVICE = (
     "Py-ART (pyart.map.grid_from_radars) or wradlib (wradlib.vpr.CAPPI), and save one height as "
     "NetCDF"
 )
-# A scan may begin some minutes after its nominal time. What begins later still is a forecast.
-LATEST_START = 15 * MINUTE
+# A scan may begin some minutes after its nominal time. What begins later still is a forecast. An
+# amount, or a map of one instant, is no scan, and is a forecast from the shortest usual lead on.
+LATEST_SCAN_START, SHORTEST_LEAD = 15 * MINUTE, 5 * MINUTE
 # By the WMO's number for the originating centre, in `source`.
 _CENTRES = {"247": ("OPERA", "EUMETNET OPERA"), "78": ("DWD", "Deutscher Wetterdienst")}
 
@@ -60,8 +61,8 @@ def open_odim(path: Path, variable: str | None) -> Iterator[RainField]:
             encoding=Encoding(
                 gain=float(what("gain") or 1),
                 offset=float(what("offset") or 0),
-                missing=() if what("nodata") is None else (what("nodata"),),
-                dry=() if what("undetect") is None else (what("undetect"),),
+                missing=() if what("nodata") is None else (float(what("nodata")),),
+                dry=() if what("undetect") is None else (float(what("undetect")),),
             ),
             variable=quantity,
             credit=credit,
@@ -135,9 +136,11 @@ def _time_and_period(what: partial[Any], how: partial[Any]) -> tuple[int, int | 
     nominal, start, end = moment(""), moment("start"), moment("end")
     if nominal is None:
         raise UnusableGrid("its `what` group has no date and time")
-    if str(how("simulated")).lower() in ("true", "1") or (start or 0) > nominal + LATEST_START:
+    is_amount, lead = what("quantity") == "ACRR", (start or nominal) - nominal
+    is_ahead = lead >= SHORTEST_LEAD if is_amount or start == end else lead > LATEST_SCAN_START
+    if is_ahead or str(how("simulated")).lower() in ("true", "1"):
         raise ForecastGrid
-    if what("quantity") != "ACRR":
+    if not is_amount:
         return nominal, None
     if start and end and end - start >= MINUTE:
         return end, round((end - start) / MINUTE) * MINUTE

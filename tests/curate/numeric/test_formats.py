@@ -100,6 +100,9 @@ def in_units(data, units, factor):
         lambda data: by_lat_lon(data).isel(y=slice(None, None, -1)).assign(y=np.arange(ROWS) + 1),
         lambda data: data.assign(base_time=START, time_offset=data.time),
         lambda data: data.assign(start_time=START - STEP),
+        lambda data: data.assign(crs=((), 0, {"epsg_code": "EPSG:32632"})),
+        lambda data: described(data.drop_vars("crs"), esri_pe_string=UTM.to_wkt("WKT1_ESRI")),
+        lambda data: data.drop_vars("crs").assign_attrs(projection="UTM", crs="EPSG:32632"),
         in_unstated_km,
         on_an_unstated_sphere,
         coded_as_odim,
@@ -215,6 +218,7 @@ def test_the_user_says_what_a_stamp_means_and_the_frames_move(tmp_path):
         (lambda data: in_units(data, "m s-1", 1e-7).rename(rain="wind"), {}, "not called rain"),
         (lambda data: described(data, long_name="Rain rate nowcast"), {}, "a forecast"),
         (lambda data: data.assign_coords(reference_time=START), {}, "a forecast"),
+        (lambda data: data.assign_attrs(forecast_reference_time="2024-07-10"), {}, "a forecast"),
         (lambda data: data.expand_dims(member=3), {}, "a forecast"),
         (lambda data: data.isel(time=0).assign_coords(step=STEP), {}, "a forecast"),
         (lambda data: data.isel(time=[0, 1, 1]), {}, "2 frames for 2024-07-10T12:05"),
@@ -257,6 +261,21 @@ def test_odim_floats_may_hold_nan_and_an_amount_needs_its_period(tmp_path):
     assert "over how long" in causes(imported(tmp_path, path)[1])
     write_odim(path, rates(1)[0] / 2, time="113000", quantity="ACRR", endtime="120000", **period)
     assert assert_is_the_cube(imported(tmp_path, path)[0], 1).name == "TEST/ACRR_30MIN"
+
+
+@pytest.mark.parametrize(
+    ("quantity", "start", "end", "is_forecast"),
+    [
+        ("RATE", "120712", "120741", False),
+        ("RATE", "120500", "120500", True),
+        ("ACRR", "120500", "130500", True),
+    ],
+)
+def test_odim_tells_a_late_scan_from_a_forecast(tmp_path, quantity, start, end, is_forecast):
+    times = {"startdate": "20240710", "starttime": start, "enddate": "20240710", "endtime": end}
+    path = write_odim(tmp_path / "a.h5", rates(1)[0], quantity=quantity, nodata="-9999", **times)
+    _, report = imported(tmp_path, path)
+    assert ("a forecast" in causes(report), report.good) == (is_forecast, not is_forecast)
 
 
 def test_a_geotiff_with_no_tags_takes_its_time_from_its_name_and_asks_for_the_rest(tmp_path):
