@@ -99,10 +99,10 @@ class Adjustment:
                 f"{unread:,} of {len(times):,} frames are on days with no reading to compare, and "
                 f"get the factor of the other days, {self.overall:.2f}."
             )
-        if self.errors and self.errors.mean_absolute[1] > self.errors.mean_absolute[0]:
+        if self.errors and self.errors.root_mean_square[1] > self.errors.root_mean_square[0]:
             notes.append(
-                "Adjusting does not help here: at a gauge that is left out, it takes the mean "
-                "error from {:.2f} to {:.2f} mm.".format(*self.errors.mean_absolute)
+                "Adjusting does not help here: at a gauge that is left out, it takes the root mean "
+                "square error from {:.2f} to {:.2f} mm.".format(*self.errors.root_mean_square)
             )
         return notes
 

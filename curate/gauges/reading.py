@@ -282,8 +282,8 @@ def _are_running_totals(rows: Readings, column: list[str]) -> bool:
         return True
     after_rain = (np.diff(rows.station) == 0) & (rows.rain_mm[:-1] > 0)
     changes = np.diff(rows.rain_mm)[after_rain]
-    rises, stays, falls = (np.count_nonzero(np.sign(changes) == sign) for sign in (1, 0, -1))
-    return bool(min(rises, stays) >= max(FEWEST_RISES, 2 * falls))
+    rises, stays, falls = (int((np.sign(changes) == sign).sum()) for sign in (1, 0, -1))
+    return min(rises, stays) >= max(FEWEST_RISES, 2 * falls)
 
 
 def _stamp_text(cell: Mapping[str, str]) -> str:

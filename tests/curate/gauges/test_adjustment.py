@@ -31,4 +31,4 @@ def test_the_notes_say_what_the_factors_rest_on_and_where_they_do_not_help():
     basis, unread, no_help = adjustment.notes(np.array([-1, 0, DAY - 1, DAY]))
     assert "5 readings of 5 gauges" in basis and "by 1.60" in basis
     assert unread.startswith("2 of 4 frames")
-    assert "from 6.00 to 12.00 mm" in no_help
+    assert "from 13.42 to 15.00 mm" in no_help
