@@ -34,6 +34,8 @@ UNIT_WEIGHT, LEAST_RATE_MM_H = 45, 0.1
 FASTEST_KM_H = 80
 # From one frame to the next, real echo may gain or lose this factor in weight.
 GROWTH, DECAY = 2, 6
+# Echo is lost, and has not just moved, only where under this share of it is left within reach.
+THIN_SHARE = 0.75
 # A fault is at least this amount, this share of all echo, and this multiple of the usual change
 # between the frames before it. The last keeps a night of flickering clutter from being all faults.
 LEAST_AMOUNT, LEAST_SHARE, LEAST_MULTIPLE = 500, 0.015, 4
@@ -41,7 +43,7 @@ LEAST_AMOUNT, LEAST_SHARE, LEAST_MULTIPLE = 500, 0.015, 4
 USUAL_SPAN = 12 * MINUTE
 # A fault must be this large if it has no frame after it, or no echo before it.
 LARGE_AMOUNT = 2500
-# A frame is blank if it has under this share of the echo that the frame before it had.
+# A frame is blank if it has under that amount, and under this share of the echo before it.
 BLANK_SHARE = 0.05
 # A spoke is this long, has no longer gap, and has this many times the weight of its neighbours.
 SPOKE_KM, SPOKE_GAP_KM, SPOKE_FACTOR = 60, 10, 1.5
@@ -85,10 +87,10 @@ class Outline:
 
     def within_reach(self, time: int) -> Floats:
         """For each cell, the most echo that could have moved between there and here by `time`."""
-        cells = max(1, round(FASTEST_KM_H * abs(time - self.time) / HOUR / CELL_KM))
-        if cells not in self._within_reach:
-            self._within_reach[cells] = cv2.dilate(self.cells, _square(2 * cells + 1)) + self.unseen
-        return self._within_reach[cells]
+        side = _side_of_reach(abs(time - self.time))
+        if side not in self._within_reach:
+            self._within_reach[side] = cv2.dilate(self.cells, _square(side)) + self.unseen
+        return self._within_reach[side]
 
 
 def looks_like_weather(levels: Levels) -> bool:
@@ -145,7 +147,12 @@ class Continuity:
                 yield from found
                 del trusted[len(trusted) - len(found) :]
                 frame, doubt = _after(trusted, frame)
-            if doubt and _still_blank(frame, trusted[-1]):
+                if len(trusted) == 2 and not found and (fault := _bad_start(*trusted, frame)):
+                    yield fault
+                    trusted = [replace(trusted[1], change=frame.change)]
+            # A single frame may itself be a flood, so it cannot make real echo count as blank.
+            proven = doubt and (len(trusted) > 1 or not looks_like_weather(levels))
+            if doubt and proven and _still_blank(frame, trusted[-1]):
                 yield doubt
                 before_dropout, doubt = trusted[-1], None
             else:
@@ -182,8 +189,7 @@ class Continuity:
     def _between(self, earlier: list[Outline], frame: Outline, after: Outline) -> Fault | None:
         """What the frame lacks that both its neighbours have, or has that neither could explain."""
         before = earlier[-1]
-        common = np.minimum(before.cells, after.cells)
-        lost = _excess(common, DECAY * frame.cells + frame.unseen)
+        lost = _lost_between(before, frame, after)
         possible = np.maximum(before.within_reach(frame.time), after.within_reach(frame.time))
         gained = _excess(frame.cells, GROWTH * possible)
         # The further apart the neighbours are, the more they share by chance.
@@ -222,6 +228,26 @@ class Continuity:
         if min(map(np.count_nonzero, left_behind)) > 0.75 * len(own):
             return 0
         return round(int(own.sum()) / UNIT_WEIGHT * self._point_km**2)
+
+
+def _lost_between(before: Outline, frame: Outline, after: Outline) -> float:
+    """The amount that both neighbours have in the same cells, and the frame lacks.
+
+    Showers that follow one another pass the same cell by chance. The frame then has its echo a
+    little way off, so a cell counts only where the frame has less all around it too.
+    """
+    common = np.minimum(before.cells, after.cells)
+    side = _side_of_reach(max(frame.time - before.time, after.time - frame.time))
+    thinner = cv2.blur(frame.cells - THIN_SHARE * common, (side, side)) < 0
+    return _excess(common * thinner, DECAY * frame.cells + frame.unseen)
+
+
+def _bad_start(first: Outline, second: Outline, third: Outline) -> Fault | None:
+    """The fault of a frame with none before it, judged backwards from the two that follow."""
+    if third.time - first.time > NEIGHBOURHOOD:
+        return None
+    _, fault = _after([third, replace(second, change=third.change)], first)
+    return fault and fault._replace(since=third.time)
 
 
 def _set_apart(run: list[Outline], after: Outline) -> bool:
@@ -270,11 +296,17 @@ def _reason(
 
 def _still_blank(frame: Outline, before: Outline) -> bool:
     expected = before.cells[frame.unseen == 0].sum()
-    return frame.time - before.time <= LONGEST_DROPOUT and frame.total < BLANK_SHARE * expected
+    blank = frame.total < min(BLANK_SHARE * expected, LARGE_AMOUNT)
+    return blank and frame.time - before.time <= LONGEST_DROPOUT
 
 
 def _repeats(frame: Outline, before: Outline) -> bool:
     return frame.total == before.total and np.array_equal(frame.levels, before.levels)
+
+
+def _side_of_reach(seconds: int) -> int:
+    """The side, in cells, of the square in which echo can move from its middle in this time."""
+    return 2 * max(1, round(FASTEST_KM_H * seconds / HOUR / CELL_KM)) + 1
 
 
 def _stands_out(points: Levels, others: Levels) -> Array:

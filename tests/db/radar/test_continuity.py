@@ -105,3 +105,25 @@ def test_what_is_known_at_a_time_rests_on_no_later_frame():
         now = 600 * (count - 1)
         known = {one.time for one in every if one.since <= now < one.until}
         assert known == {600 * at for at in lasting(grids[:count])}
+
+
+def test_showers_that_follow_one_another_are_no_missing_sector():
+    """They move at 78 km/h, so by chance both neighbours have one where the frame has none."""
+    showers = np.random.default_rng(0).random((48, 60)) < 0.15
+    levels = np.kron(showers, np.full((10, 10), 7)).astype("u1")
+    assert not faults([levels[:, 13 * step : 13 * step + 480] for step in range(8)])
+
+
+@pytest.mark.parametrize("reason", ["flood", "dropout"])
+def test_a_bad_first_frame_is_judged_by_those_after_it(reason):
+    grids = storm()
+    grids[0] = FAULTS[reason](grids[0])
+    assert [(one.time, one.reason, one.since) for one in faults(grids) if one.until == NEVER] == [
+        (0, reason, 1200)
+    ]
+
+
+def test_light_rain_after_a_long_flood_is_no_dropout():
+    floods = [np.where(230 - step > KM, 14, 0).astype("u1") for step in range(8)]
+    light = [np.minimum(one, 3) for one in storm()]
+    assert not lasting(floods + light)
