@@ -16,8 +16,9 @@ from db.store.lettering import always_lit
 
 # Ground clutter may light a few pixels in just the same way twice, but not this many.
 FEWEST_LIT_PIXELS = 20
-# If one map comes in this many different files, the agency prints the time on its pictures.
-FILES_THAT_SHOW_A_CLOCK = 3
+# If one map comes in this many different files, the agency prints the time on its pictures. But
+# if each file then serves more frames than this, the agency has only changed its layout.
+FILES_THAT_SHOW_A_CLOCK, MOST_FRAMES_PER_FILE = 3, 20
 # A series with fewer different maps than this is a sample, and was never a running feed.
 FEWEST_MAPS = 6
 
@@ -76,5 +77,7 @@ def _has_changing_weather(connection: Connection, series: Series) -> bool:
 def _prints_time(connection: Connection, series: Series) -> bool:
     query = select(_frames.grid_sha256).where(_frames.series_id == series.id)
     files = func.count(_frames.sha256.distinct())
-    query = query.group_by(_frames.grid_sha256).having(files >= FILES_THAT_SHOW_A_CLOCK)
+    query = query.group_by(_frames.grid_sha256).having(
+        files >= FILES_THAT_SHOW_A_CLOCK, func.count() <= MOST_FRAMES_PER_FILE * files
+    )
     return connection.scalar(query.limit(1)) is not None

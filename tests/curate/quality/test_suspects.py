@@ -5,6 +5,7 @@ import shutil
 import numpy as np
 import pytest
 import xarray as xr
+from PIL import Image
 
 import curate
 import rainsectors
@@ -17,7 +18,7 @@ from db.support.times import iso
 from db.workspace import Workspace
 from tests.curate.web.browser import Server, chromium, needs_chromium
 from tests.db.radar.test_continuity import FAULTS, rain
-from tests.pictures import START, grid, run, workspace_with
+from tests.pictures import START, grid, run, workspace_with, write_frames
 
 MINUTES = range(600, 860, 10)
 DROPOUT, FROZEN, SPOKE = 660, (730, 740), 800
@@ -89,6 +90,17 @@ def test_a_past_forecast_is_the_one_that_was_made_at_the_time(workspace, tmp_pat
         )
         assert any("suspect" in note for note in live.notes) != used
     assert START + 60 * SPOKE not in rainsectors.Forecaster(workspace).at(at(SPOKE + 10))[1].time
+
+
+def test_dry_pictures_with_no_clock_are_not_frozen_after_changes_of_layout(tmp_path):
+    frames = {minute: rain(minute) for minute in range(600, 660, 10)}
+    write_frames(tmp_path / "in", frames | dict.fromkeys(range(800, 1440, 10), grid()))
+    for layout, file in enumerate(sorted((tmp_path / "in").rglob("*.gif"))[-2:], 1):
+        Image.open(file).copy().save(file, comment=f"layout {layout}")
+    workspace = Workspace(tmp_path / "workspace", create=True)
+    curate.import_pictures(workspace, tmp_path / "in")
+    with workspace.read() as connection:
+        assert len(usable_frames(workspace, connection, find_series(connection))) == 70
 
 
 def test_marks_overrule_the_rules_are_backed_up_and_can_be_taken_back(workspace, tmp_path):
