@@ -24,6 +24,7 @@ from db.support.parts import split_part
 from db.support.toml import read_toml
 
 DATABASE = "curate.db"
+CACHE = "cache"
 SETTINGS = "curate.toml"
 BACKUPS = "backups"
 LOG, LOG_INDEX = f"{DATABASE}-wal", f"{DATABASE}-shm"
@@ -78,7 +79,7 @@ class Workspace:
     @property
     def cache(self) -> Path:
         """The folder for what can be worked out again; a temporary one if `read_only`."""
-        return (self._scratch if self.read_only else self.root) / "cache"
+        return (self._scratch if self.read_only else self.root) / CACHE
 
     @contextmanager
     def read(self) -> Iterator[Connection]:

@@ -14,7 +14,7 @@ from curate.workspace.targets import add_target, place_at, spelling
 from db.radar.geography import distance_km, position_of, projection
 from db.radar.places import Place, Target
 from db.radar.series import Series
-from db.store.masks import current_mask, nearest_visible, usually_hidden
+from db.store.masks import nearest_visible, present_mask, usually_hidden
 from db.store.series import all_series
 from db.store.state import recall, remember
 from db.store.targets import site_targets
@@ -53,7 +53,7 @@ class Location:
         assert self.position
         size = max((target.place.size for target in self.targets.values()), default=2)
         wanted = place_at(series, *self.position, size)
-        mask = current_mask(workspace, series)
+        mask = present_mask(workspace, series)
         with workspace.read() as connection:
             place = nearest_visible(wanted, usually_hidden(connection, series, mask))
         if not place or (km := dist(place, wanted) * series.picture.km_per_pixel) > MOST_SHIFT_KM:

@@ -15,7 +15,7 @@ from curate.web.pictures import frame_url
 from db.radar.geography import pixel_km
 from db.store.frames import Frames
 from db.support.errors import unknown_choice
-from db.support.times import HOUR, MINUTE, iso, parse_time, to_datetime
+from db.support.times import HOUR, MINUTE, iso, parse_time, period_seconds, to_datetime
 from rainsectors.forecast.defaults import servable
 from rainsectors.forecast.forecaster import Forecaster, Forecasts
 from rainsectors.report.terminal import in_words, light, percent
@@ -39,7 +39,8 @@ def forecast(
         return page(request, "forecast.html", values)
 
     name, target = places[chosen]
-    own = forecaster = Forecaster(workspace, series=name, targets=target)
+    period = period_seconds(past, past) if past else None
+    own = forecaster = Forecaster(workspace, series=name, targets=target, period=period)
     if past:
         forecasts, frames = own.at(past)
     else:

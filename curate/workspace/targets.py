@@ -11,7 +11,7 @@ from db.radar.series import Series
 from db.store.candidates import Echo, add_candidates, pixels_at
 from db.store.frames import good_frames
 from db.store.grids import map_grids
-from db.store.masks import current_mask, require_visible, usually_hidden
+from db.store.masks import present_mask, require_visible, usually_hidden
 from db.store.series import all_series, matching_series
 from db.store.targets import count_candidates, delete_target, save_target, site_targets
 from db.support.errors import UserError, argument, unknown_choice
@@ -140,7 +140,7 @@ def _put(workspace: Workspace, target: Target, instead_of: Target | None = None)
     seen: dict[tuple[int, bytes], Echo] = {}
     with workspace.read() as connection:
         of_site = matching_series(connection, site=target.site)
-        masks = {series: current_mask(workspace, series) for series in of_site}
+        masks = {series: present_mask(workspace, series) for series in of_site}
         hidden = [usually_hidden(connection, series, mask) for series, mask in masks.items()]
         if all(one[target.place.slices].all() for one in hidden):
             require_visible(target, hidden[0], masks[of_site[0]])

@@ -15,7 +15,7 @@ from db.store.grids import pack, read_packed, unpack
 from db.support.errors import UserError
 from db.support.times import DAY
 from db.support.workers import parallel_map
-from db.workspace import Workspace
+from db.workspace import CACHE, Workspace
 
 TimedGrids = Iterator[tuple[int, Levels]]
 
@@ -24,7 +24,10 @@ class DayCache:
     """One file for each day of a series. Change `name` when the same frames give another result."""
 
     def __init__(self, workspace: Workspace, series: Series, name: str) -> None:
-        self._folder, self._shape = _folder_of(workspace, series) / name, series.picture.shape
+        self._folder = _folder_of(workspace.cache, series) / name
+        # A read-only workspace saves in a temporary folder, but can still use what it holds.
+        self._readable = {self._folder, _folder_of(workspace.root / CACHE, series) / name}
+        self._shape = series.picture.shape
         described = f"{series.picture.model_dump_json()} {series.scale.rates} {series.filtered}"
         self._series_key = hashlib.sha256(described.encode()).digest()
 
@@ -35,16 +38,17 @@ class DayCache:
 
     def load(self, name: object, key: bytes) -> bytes | None:
         """What was saved under `name`, if it is whole and was saved with this `key`."""
-        with suppress(OSError, UserError):  # The checksum exposes a half-written file.
-            saved = self._path(name).read_bytes()
-            if saved.startswith(key):
-                return unpack(saved[len(key) :], (1, -1)).tobytes()
+        for folder in self._readable:
+            with suppress(OSError, UserError):  # The checksum exposes a half-written file.
+                saved = (folder / str(name)).read_bytes()
+                if saved.startswith(key):
+                    return unpack(saved[len(key) :], (1, -1)).tobytes()
         return None
 
     def save(self, name: object, key: bytes, result: bytes) -> bytes:
         with suppress(OSError):  # A cache that cannot be written costs only time.
             self._folder.mkdir(parents=True, exist_ok=True)
-            self._path(name).write_bytes(key + pack(np.frombuffer(result, np.uint8)))
+            (self._folder / str(name)).write_bytes(key + pack(np.frombuffer(result, np.uint8)))
         return result
 
     def results(
@@ -70,23 +74,22 @@ class DayCache:
             yield next(fresh) if day in lacking else self.load(day, key) or do(job(day))
 
     def _holds(self, day: int, key: bytes) -> bool:
-        with suppress(OSError), self._path(day).open("rb") as file:
-            return file.read(len(key)) == key
+        for folder in self._readable:
+            with suppress(OSError), (folder / str(day)).open("rb") as file:
+                if file.read(len(key)) == key:
+                    return True
         return False
-
-    def _path(self, name: object) -> Path:
-        return self._folder / str(name)
 
 
 def drop_days(workspace: Workspace, series: Series, frames: Frames) -> None:
     """Delete what any cache holds for the days of these frames."""
     for day in days_of(frames):
-        for path in _folder_of(workspace, series).glob(f"*/{day}"):
+        for path in _folder_of(workspace.cache, series).glob(f"*/{day}"):
             path.unlink(missing_ok=True)
 
 
-def _folder_of(workspace: Workspace, series: Series) -> Path:
-    return workspace.cache / "days" / str(series.id)
+def _folder_of(cache: Path, series: Series) -> Path:
+    return cache / "days" / str(series.id)
 
 
 def days_of(frames: Frames, *, before: int = 0, after: int = 0) -> dict[int, Frames]:

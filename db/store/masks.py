@@ -11,6 +11,7 @@ from sqlalchemy import Connection, func, select
 from sqlalchemy.dialects.sqlite import insert
 
 from db import schema
+from db.radar.continuity import NEVER
 from db.radar.levels import HIDDEN, Levels
 from db.radar.places import Place, Target
 from db.radar.series import Series
@@ -74,13 +75,25 @@ def current_mask(
     It is the latest that the user made. Or else it is learnt from the frames as they are now, and
     hides what is bad ground in any era that the period from `start` to `end` seconds touches.
     """
+    mask = quick_mask(workspace, series)
+    if mask.origin != AUTOMATIC:
+        return mask
     with workspace.read() as connection:
-        to_cache: Learnt = {}
+        blind, hot = bad_ground(workspace, connection, series, start=start, end=end)
+    version = mask.version or int(blind.any() or hot.any())
+    return Mask(version, mask.hidden | blind | hot, blind=blind, hot=hot)
+
+
+def present_mask(workspace: Workspace, series: Series) -> Mask:
+    """`current_mask` for the present, which hides the bad ground of the latest era alone."""
+    return current_mask(workspace, series, start=NEVER)
+
+
+def quick_mask(workspace: Workspace, series: Series) -> Mask:
+    """`overlay_mask`, which also caches the overlays that it had to learn."""
+    to_cache: Learnt = {}
+    with workspace.read() as connection:
         mask = overlay_mask(connection, series, to_cache)
-        if mask.origin == AUTOMATIC:
-            blind, hot = bad_ground(workspace, connection, series, start=start, end=end)
-            version = mask.version or int(blind.any() or hot.any())
-            mask = Mask(version, mask.hidden | blind | hot, blind=blind, hot=hot)
     for cache_key, overlays in () if workspace.read_only else to_cache.items():
         with workspace.write() as connection:
             _store(connection, series, 0, overlays, cache_key)

@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 from db.radar.places import Target
 from db.radar.series import Series
 from db.store.frames import frame_times
-from db.store.masks import Mask, current_mask, require_visible
+from db.store.masks import Mask, current_mask, present_mask, require_visible
 from db.store.series import all_series, matching_series
 from db.store.targets import find_targets, site_targets
 from db.support.errors import UserError, argument, unknown_choice
@@ -55,7 +55,7 @@ def choose(
             learnt_sites |= {one.site for one in tried.card.sources if one.targets}
             try:
                 chosen = _series_for(workspace, connection, tried.card, found, learnt_sites)
-                source = source_for(workspace, tried, chosen)
+                source = source_for(workspace, tried, chosen, period)
                 served = _targets_for(connection, tried.card, source, targets)
             except UserError as objection:
                 objections.append(objection)
@@ -78,7 +78,7 @@ def servable(workspace: Workspace) -> list[tuple[str, str]]:
     )
     for series in every:
         fitting = [one.card for one in models if not one.card.misfit_of(series)]
-        hidden = current_mask(workspace, series).hidden
+        hidden = present_mask(workspace, series).hidden
         for target in sorted(targets[series.site], key=lambda t: t.name not in card.targets):
             served = any(one.serves(target.place) for one in fitting)
             if served and not hidden[target.place.slices].all():
@@ -86,14 +86,21 @@ def servable(workspace: Workspace) -> list[tuple[str, str]]:
     return pairs
 
 
-def source_for(workspace: Workspace, model: Model, series: Series) -> FrameSource:
+def source_for(
+    workspace: Workspace, model: Model, series: Series, period: Period | None
+) -> FrameSource:
     """How to read the series so that its frames are masked and cleaned as in the model's training.
 
     Overlays differ between sites, so a mask stored in the model is used only at its own site.
+    Elsewhere the bad ground is that of the `period`, or with none that of the present.
     """
     of_site = [one.series for one in model.card.sources_at(series) if one.series in model.masks]
     if not of_site:
-        return FrameSource(series, current_mask(workspace, series), model.card.cleaned)
+        if period:
+            mask = current_mask(workspace, series, start=period[0], end=period[1])
+        else:
+            mask = present_mask(workspace, series)
+        return FrameSource(series, mask, model.card.cleaned)
     hidden = model.masks[series.name if series.name in of_site else of_site[0]]
     return FrameSource(series, Mask(0, hidden | series.picture.unobserved()), model.card.cleaned)
 

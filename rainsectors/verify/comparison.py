@@ -85,6 +85,6 @@ def _forecasts(workspace: Workspace, model: Model, windows: Split) -> Floats | N
             windows,
             run,
             recipe=model.card.recipe,
-            source_of=lambda series: source_for(workspace, model, series),
+            source_of=lambda series: source_for(workspace, model, series, (None, None)),
             on_radar=model.card.centred_on == "radar",
         )

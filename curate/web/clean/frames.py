@@ -23,7 +23,7 @@ from db.store.cleaning import Cleaning
 from db.store.frames import good_frames
 from db.store.grids import read_grids
 from db.store.labels import StoredLabel, same_name, standing_regions
-from db.store.masks import Mask, current_mask
+from db.store.masks import Mask, quick_mask
 from db.store.pages import ChangeWatcher
 from db.support.arrays import Bools
 from db.workspace import Workspace
@@ -144,7 +144,7 @@ class FrameReaders:
         with self._lock:
             version, kept = self._watcher.version(), self._kept.get(series.name)
             if not kept or kept.version != version:
-                mask = current_mask(workspace, series)
+                mask = quick_mask(workspace, series)
                 kept = self._kept[series.name] = FrameReader(workspace, series, mask, version)
         return kept
 

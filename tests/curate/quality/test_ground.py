@@ -5,10 +5,13 @@ import pytest
 import xarray as xr
 
 import curate
+import rainsectors
+from db.radar.ground import Ground
 from db.store.masks import current_mask
 from db.store.series import find_series
 from db.support.errors import UserError
 from db.support.times import parse_time, to_seconds
+from db.workspace import Workspace
 from tests.curate.numeric.kit import COLS, ROWS, cube, imported
 
 BLIND, HOT = np.s_[:, :12], (10, 22)
@@ -77,6 +80,23 @@ def test_a_new_hot_spot_is_hidden_from_its_own_era_on(tmp_path):
     assert not hidden(workspace, end="2024-06-30").any()
     assert hidden(workspace, start="2024-07-20")[HOT]
     assert hidden(workspace).sum() == 1
+
+
+def test_ground_that_a_new_radar_sees_takes_targets_and_forecasts(tmp_path):
+    values = rain(50)
+    values[:30, :, *BLIND] = 0
+    workspace = series_of(tmp_path, values)
+    curate.add_target(workspace, "hill", pixel=(3, 3))
+    assert [one.name for one in rainsectors.Forecaster(workspace).targets] == ["hill"]
+    with pytest.raises(UserError, match="on bad ground"):
+        rainsectors.predict(workspace, start="2024-06-10", end="2024-06-11")
+
+
+def test_a_read_only_workspace_uses_the_findings_that_it_holds(tmp_path, monkeypatch):
+    workspace = series_of(tmp_path, faulty(9))
+    expected = hidden(workspace)
+    monkeypatch.delattr(Ground, "count_day")
+    assert np.array_equal(hidden(Workspace(workspace.root, read_only=True)), expected)
 
 
 def test_a_fixed_mask_is_as_it_was_made(tmp_path):
