@@ -192,13 +192,15 @@ class Meaning:
         field = self._field
         if field.period or self.amount_period:
             return field.period or self.amount_period
-        if field.fixed_by_format or not self._options.stamp:
+        if field.fixed_by_format or not self._options.stamp or len(field.times) == 1:
             return None
-        if not self._shortest_step:
+        usual_step = round(np.median(np.diff(np.sort(field.times))) / MINUTE) * MINUTE
+        if not usual_step or usual_step != self._shortest_step:
             raise UnusableGrid(
-                f"it holds a rate at one time, with no period; leave out {argument('stamp')}"
+                "its rates come at uneven times, which give no period for "
+                f"{argument('stamp')}; give its times bounds, or import it with no stamp"
             )
-        return self._shortest_step
+        return usual_step
 
     @property
     def times(self) -> list[int]:

@@ -196,6 +196,12 @@ def test_a_description_gives_the_period_only_if_it_is_clear(tmp_path, words, min
         assert "over how long" in causes(report) and not report.good
 
 
+def test_a_frame_that_was_called_an_amount_can_be_corrected_to_a_rate(tmp_path):
+    cube(1, units=None).to_netcdf(path := tmp_path / "a.nc")
+    imported(tmp_path, path, units="mm/5min", stamp="start")
+    assert assert_is_the_cube(imported(tmp_path, path, units="mm/h")[0], 1).period_minutes is None
+
+
 def test_the_user_says_what_a_stamp_means_and_the_frames_move(tmp_path):
     in_units(cube(), "mm", 1 / 12).to_netcdf(path := tmp_path / "a.nc")
     assert "units='mm/5min' stamp='end'" in causes(imported(tmp_path, path)[1])
@@ -219,6 +225,7 @@ def test_the_user_says_what_a_stamp_means_and_the_frames_move(tmp_path):
         (lambda data: described(data, long_name="Rain rate nowcast"), {}, "a forecast"),
         (lambda data: data.assign_coords(reference_time=START), {}, "a forecast"),
         (lambda data: data.assign_attrs(forecast_reference_time="2024-07-10"), {}, "a forecast"),
+        (lambda data: data.isel(time=[0, 1, 3]), {"stamp": "end"}, "uneven times"),
         (lambda data: data.expand_dims(member=3), {}, "a forecast"),
         (lambda data: data.isel(time=0).assign_coords(step=STEP), {}, "a forecast"),
         (lambda data: data.isel(time=[0, 1, 1]), {}, "2 frames for 2024-07-10T12:05"),
