@@ -147,7 +147,7 @@ class Continuity:
                 yield from found
                 del trusted[len(trusted) - len(found) :]
                 frame, doubt = _after(trusted, frame)
-                if len(trusted) == 2 and not found and (fault := _bad_start(*trusted, frame)):
+                if not found and (fault := _bad_start(trusted, frame)):
                     yield fault
                     trusted = [replace(trusted[1], change=frame.change)]
             # A single frame may itself be a flood, so it cannot make real echo count as blank.
@@ -242,10 +242,11 @@ def _lost_between(before: Outline, frame: Outline, after: Outline) -> float:
     return _excess(common * thinner, DECAY * frame.cells + frame.unseen)
 
 
-def _bad_start(first: Outline, second: Outline, third: Outline) -> Fault | None:
+def _bad_start(trusted: list[Outline], third: Outline) -> Fault | None:
     """The fault of a frame with none before it, judged backwards from the two that follow."""
-    if third.time - first.time > NEIGHBOURHOOD:
+    if len(trusted) != 2 or third.time - trusted[0].time > NEIGHBOURHOOD:
         return None
+    first, second = trusted
     _, fault = _after([third, replace(second, change=third.change)], first)
     return fault and fault._replace(since=third.time)
 
