@@ -15,7 +15,7 @@ from db.radar.cleaner import PROBABILITIES
 from db.radar.geography import pixel_centres, projection
 from db.radar.levels import Levels, rate_table
 from db.store.cleaning import CleanedFrame, Cleaning
-from db.store.frames import coarse_legend_notes, coverage, good_frames
+from db.store.frames import coverage, decoding_notes, good_frames
 from db.store.masks import current_mask
 from db.store.series import find_series
 from db.store.suspects import count_by_reason, find_suspects, left_out_times
@@ -115,7 +115,7 @@ class Contents:
         self.mask = current_mask(workspace, self.series, start=first, end=last)
         self.cleaning = Cleaning(workspace, connection, self.series, self.frames)
         self.shape = self.mask.hidden[self.series.picture.area.slices].shape
-        self.notes = coarse_legend_notes(connection, self.series, *self.frames.time[[0, -1]])
+        self.notes = decoding_notes(connection, self.series, *self.frames.time[[0, -1]])
         self.notes += self.cleaning.notes
         if composites := int(self.frames.composite.sum()):
             self.notes.append(f"{composites:,} frames are composites of neighbouring radars.")

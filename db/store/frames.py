@@ -67,7 +67,7 @@ def _read_frames(connection: Connection, wanted: list[ColumnElement[bool]]) -> F
     return Frames(**columns)
 
 
-def coarse_legend_notes(connection: Connection, series: Series, first: int, last: int) -> list[str]:
+def decoding_notes(connection: Connection, series: Series, first: int, last: int) -> list[str]:
     """Sentences on the frames of a period that were not decoded as well as the others.
 
     Some have a legend with fewer levels than the series' fullest. Each colour of such a picture

@@ -15,7 +15,7 @@ from db.radar.series import Series
 from db.settings import Settings
 from db.store.cleaning import current_cleaner
 from db.store.files.records import import_options
-from db.store.frames import Frames, coarse_legend_notes, even_sample
+from db.store.frames import Frames, decoding_notes, even_sample
 from db.store.grids import read_grids
 from db.store.labels import LabelCount, label_counts
 from db.store.masks import Mask, current_mask
@@ -175,7 +175,7 @@ def _limits(workspace: Workspace, connection: Connection, source: SourceFacts) -
     if series.scale.note:
         limits.append(series.scale.note)
     if len(frames):
-        limits += coarse_legend_notes(connection, series, *frames.time[[0, -1]])
+        limits += decoding_notes(connection, series, *frames.time[[0, -1]])
     if composites := int(frames.composite.sum()):
         limits.append(
             f"{composites:,} frames of {series.name} are composites of other radars. "
