@@ -130,7 +130,7 @@ def _timeline(findings: Findings, times: Times, mean_rates: Floats) -> Figure:
     ):
         rain.vlines(times.astype("datetime64[s]"), 0, means, colour, label=label, rasterized=True)
     rain.set(ylabel=f"mean rate, {findings.series.scale.unit}", ylim=(0, None))
-    rain.legend(ncols=2)
+    rain.legend(ncols=2, loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0)
     left_out = [one for one in findings.suspects if one.left_out]
     when = np.array([one.time for one in left_out], "datetime64[s]")
     faults.plot(when, [one.reason for one in left_out], "|", color="#c02636", rasterized=True)
