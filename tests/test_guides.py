@@ -24,7 +24,7 @@ from curate.demo.drawing import draw_frame
 from curate.demo.server import RadarServer
 from curate.demo.weather import Weather
 from curate.fetch import client
-from curate.live import alerts, forecasting
+from curate.live import alerts
 from db.support.times import parse_time, to_seconds
 from tests.pictures import START, frame_name
 from tests.reference import DOCS, PACKAGES
@@ -85,9 +85,9 @@ def simulated_world(monkeypatch, archive):
     now = int(time.time() - START) // 360 * 6
     with RadarServer(archive | pictures(range(now - 102, now + 12, 6))) as server:
         quick = {"base_url": server.url, "requests_per_second": 2000}
-        real_client, real_follow = client.Client, forecasting.follow
+        real_client, real_follow = client.Client, curate.follow
         monkeypatch.setattr(client, "Client", lambda **given: real_client(**given | quick))
-        monkeypatch.setattr(forecasting, "follow", lambda now: islice(real_follow(now), 1))
+        monkeypatch.setattr(curate, "follow", lambda now: islice(real_follow(now), 1))
         monkeypatch.setattr(alerts.Alerts, "update", lambda *_, **__: None)
         monkeypatch.setattr(uvicorn.Server, "main_loop", lambda _: asyncio.sleep(0))
         monkeypatch.setattr(rainsectors, "train", partial(rainsectors.train, epochs=1, members=1))

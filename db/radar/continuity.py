@@ -16,12 +16,10 @@ import numpy as np
 from db.radar.levels import HIDDEN, Levels, rate_table
 from db.radar.series import Series
 from db.support.arrays import Array, Floats
-from db.support.times import HOUR, MINUTE
+from db.support.times import HOUR, MINUTE, NEVER
 
 DROPOUT, MISSING_SECTOR, FLOOD = "dropout", "missing sector", "flood"
 DISCONTINUITY, SPOKE = "discontinuity", "spoke"
-# The end of a suspicion that no later frame has lifted.
-NEVER = 2**62
 
 # Frames further apart than this are not compared.
 NEIGHBOURHOOD = HOUR

@@ -11,16 +11,15 @@ from sqlalchemy import Connection, func, select
 from sqlalchemy.dialects.sqlite import insert
 
 from db import schema
-from db.radar.continuity import NEVER
 from db.radar.levels import HIDDEN, Levels
 from db.radar.places import Place, Target
 from db.radar.series import Series
-from db.store.eras import bad_ground
 from db.store.frames import Frames, even_sample, frame_times, good_frames
 from db.store.grids import pack, read_grids, unpack
 from db.store.lettering import always_lit
 from db.support.arrays import Bools
 from db.support.errors import UserError
+from db.support.times import NEVER
 from db.workspace import Workspace
 
 FRAMES_PER_MONTH = 48
@@ -79,6 +78,8 @@ def current_mask(
     if mask.origin != AUTOMATIC:
         return mask
     with workspace.read() as connection:
+        from db.store.eras import bad_ground  # It loads OpenCV, which `status` does without.
+
         blind, hot = bad_ground(workspace, connection, series, start=start, end=end)
     version = mask.version or int(blind.any() or hot.any())
     return Mask(version, mask.hidden | blind | hot, blind=blind, hot=hot)

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 from sqlalchemy import Connection
 
-from db.radar.continuity import LONGEST_DROPOUT, NEIGHBOURHOOD, NEVER, Continuity, Fault
+from db.radar.continuity import LONGEST_DROPOUT, NEIGHBOURHOOD, Continuity, Fault
 from db.radar.series import Series
 from db.store.day_cache import DayCache, TimedGrids, days_of
 from db.store.frames import Frames, frames_between, good_frames
@@ -21,7 +21,7 @@ from db.store.repeats import repeats
 from db.store.state import recall, remember
 from db.support.errors import UserError
 from db.support.progress import progress
-from db.support.times import DAY, iso
+from db.support.times import DAY, NEVER, iso
 from db.workspace import Workspace
 
 FROZEN, MARKED = "frozen", "marked"

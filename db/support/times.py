@@ -8,6 +8,8 @@ from db.support.errors import UserError
 When = str | date
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
+# A time after every real one, for a period that has no end.
+NEVER = 2**62
 
 _TYPED = re.compile(
     r"(\d{4})(?:[-/.](\d\d?)(?:[-/.](\d\d?)(?:[T ]+(\d\d?)(?::(\d\d))?\s*(?:Z|UTC)?)?)?)?", re.I

@@ -8,7 +8,6 @@ import numpy as np
 from sqlalchemy import Connection
 
 from db.radar.cadence import Times
-from db.radar.continuity import NEVER
 from db.radar.levels import HIDDEN
 from db.radar.places import Target
 from db.radar.series import Series
@@ -16,7 +15,7 @@ from db.store.frames import coverage, good_frames
 from db.store.grids import read_grids
 from db.store.suspects import Suspect, find_suspects
 from db.support.arrays import Bools, Ints
-from db.support.times import DAY
+from db.support.times import DAY, NEVER
 from db.workspace import Workspace
 from rainsectors.features.source import FrameSource
 from rainsectors.features.windows import SLOTS, STEP, Timeline

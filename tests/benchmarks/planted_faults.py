@@ -13,12 +13,12 @@ from collections import Counter
 
 import numpy as np
 
-from db.radar.continuity import NEVER, Continuity
+from db.radar.continuity import Continuity
 from db.radar.levels import HIDDEN, lit, rate_table
 from db.store.frames import good_frames
 from db.store.grids import read_grids
 from db.store.series import all_series
-from db.support.times import DAY
+from db.support.times import DAY, NEVER
 from db.workspace import Workspace
 
 BEFORE, AFTER, WET_SHARE = 8, 3, 0.05

@@ -51,7 +51,7 @@ def test_winter_twins_are_scored_but_said_not_to_be_judged_in_use(tmp_path):
 
 
 def test_what_cannot_be_scored_is_explained(tmp_path, ottawa, texture_file):
-    with pytest.raises(UserError, match="import CAPPI and DPQPE"):
+    with pytest.raises(UserError, match="`phantomnet audit` needs no twin"):
         phantomnet.evaluate_frames(ottawa)
     with pytest.raises(UserError, match="not whole frames"):
         phantomnet.evaluate_frames(ottawa, model=texture_file)

@@ -10,10 +10,10 @@ from functools import partial
 
 from click.testing import CliRunner
 
+import curate
 from curate.cli import main
 from curate.demo.drawing import draw_frame
 from curate.demo.server import RadarServer
-from curate.live import forecasting
 from tests.curate.live.kit import AMHERST_PIXEL, as_composite, disc, webhook
 from tests.pictures import START, frame_name, grid
 
@@ -74,9 +74,9 @@ def test_each_shower_gets_one_message_and_no_forecast_rests_on_unseen_ground(tmp
         sent.extend((minute, one) for one in hook.messages[len(sent) :])
         return outlook
 
-    forecast = forecasting.forecast
-    monkeypatch.setattr(forecasting, "forecast", outlook_now)
-    monkeypatch.setattr(forecasting, "follow", partial(forecasting.follow, sleep=sleep))
+    forecast = curate.forecast
+    monkeypatch.setattr(curate, "forecast", outlook_now)
+    monkeypatch.setattr(curate, "follow", partial(curate.follow, sleep=sleep))
     with RadarServer(frames, clock=clock) as server, webhook() as hook:
         command = ["forecast", "--follow", "--notify", hook.url, "--json", "-w", str(tmp_path)]
         command += ["--base-url", server.url, "--rate", "2000"]

@@ -5,9 +5,10 @@ import pytest
 
 from curate.demo.weather import Weather
 from curate.profiles import load_profile
-from db.radar.continuity import NEVER, Continuity
+from db.radar.continuity import Continuity
 from db.radar.levels import HIDDEN
 from db.radar.series import Series
+from db.support.times import NEVER
 from tests.pictures import START, grid
 
 ROWS, COLS = np.ogrid[-239:241, -240:240]
