@@ -101,7 +101,11 @@ def run_commands(block):
             if program == "make":  # That is how these tests are run.
                 continue
             assert program in PACKAGES, f"fence this as console: {line}"
-            arguments += ADDED.get(f"{program} {arguments[0]}", "").split()
+            added = ADDED.get(f"{program} {arguments[0]}", "").split()
+            for option in set(added[::2]) & set(arguments):  # An option may be given only once.
+                position = arguments.index(option)
+                del arguments[position : position + 2]
+            arguments += added
             main = import_module(f"{program}.cli").main
             result = CliRunner().invoke(main, arguments, catch_exceptions=False)
             assert result.exit_code == 0, f"{command}\n{result.output}"
